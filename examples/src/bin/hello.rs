@@ -1,0 +1,3 @@
+//! A diamond.
+
+fn main() {}

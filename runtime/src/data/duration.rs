@@ -1,0 +1,42 @@
+//! Durations as people write and read them.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+/// Why a text is not a duration.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("`{text}` is not a duration ({cause}); write one like `30s`, `500ms` or `1m 30s`")]
+pub(crate) struct BadDuration {
+    text: String,
+    cause: String,
+}
+
+/// Reads `30s`, `1m 30s`, `500ms`, `1.5h`, or a bare number of seconds.
+pub(crate) fn parse(text: &str) -> Result<Duration, BadDuration> {
+    let bad = |cause: &dyn Display| BadDuration { text: text.to_owned(), cause: cause.to_string() };
+    match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| bad(&error)),
+        Err(_) => humantime::parse_duration(text.trim()).map_err(|error| bad(&error)),
+    }
+}
+
+/// Shows a measured duration to about three digits: `840µs`, `12.3ms`, `1.05s`, `2m 03s`.
+pub(crate) struct Rounded(pub(crate) Duration);
+
+impl Display for Rounded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (seconds, exact) = (self.0.as_secs(), self.0.as_secs_f64());
+        let (amount, unit) = match seconds {
+            3600.. => return f.pad(&format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60)),
+            60.. => return f.pad(&format!("{}m {:02}s", seconds / 60, seconds % 60)),
+            1.. => (exact, "s"),
+            0 if exact >= 1e-3 => (exact * 1e3, "ms"),
+            0 => (exact * 1e6, "µs"),
+        };
+        let decimals = usize::from(amount < 100.0) + usize::from(amount < 10.0);
+        let digits = format!("{amount:.decimals$}");
+        let digits =
+            if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
+        f.pad(&format!("{digits}{unit}"))
+    }
+}

@@ -1,0 +1,3 @@
+//! Workflows from annotated functions.
+
+mod data;
