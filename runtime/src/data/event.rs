@@ -1,0 +1,106 @@
+//! What happens during a run, for those who watch it.
+
+use std::time::Duration;
+
+use super::failure::Failure;
+use super::name::NodeName;
+use super::record::{ItemCounts, NodeState, Origin};
+
+/// Something that happened in a run.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Event {
+    /// The time since the run started.
+    pub at: Duration,
+    /// What happened.
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] says.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A node's deps have settled, and it may run.
+    #[non_exhaustive]
+    NodeReady {
+        /// The node.
+        node: NodeName,
+    },
+    /// A fan-out knows its list.
+    #[non_exhaustive]
+    FannedOut {
+        /// The node.
+        node: NodeName,
+        /// The length of the list, and the items that need not run.
+        items: ItemCounts,
+    },
+    /// An attempt took its slots and started.
+    #[non_exhaustive]
+    AttemptStarted {
+        /// Which attempt.
+        attempt: Attempt,
+        /// How long it was ready before it started.
+        queued: Duration,
+        /// What it waited for last.
+        waited_for: Wait,
+    },
+    /// An attempt ended. One that timed out or was cancelled ends at that moment, even if its
+    /// blocking code goes on.
+    #[non_exhaustive]
+    AttemptEnded {
+        /// Which attempt.
+        attempt: Attempt,
+        /// How long it ran.
+        took: Duration,
+        /// Why it did not succeed.
+        failure: Option<Failure>,
+        /// The backoff, if it is to be tried again.
+        retry_in: Option<Duration>,
+    },
+    /// A node reached its final state.
+    #[non_exhaustive]
+    NodeSettled {
+        /// The node.
+        node: NodeName,
+        /// The state.
+        state: NodeState,
+        /// Where the output came from, if it succeeded.
+        origin: Origin,
+    },
+    /// The last event of a run.
+    #[non_exhaustive]
+    RunEnded {
+        /// Whether the run succeeded.
+        ok: bool,
+    },
+    /// The listener fell behind, and the oldest events were dropped.
+    #[non_exhaustive]
+    Missed {
+        /// How many.
+        count: u64,
+    },
+}
+
+/// One try at a node or an item.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The node.
+    pub node: NodeName,
+    /// The item's index, under `each`.
+    pub item: Option<usize>,
+    /// 1 for the first try.
+    pub number: u32,
+}
+
+/// What a ready attempt waited for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Wait {
+    /// A worker slot, or simply its turn.
+    Worker,
+    /// A slot of one of its pools.
+    Pool,
+    /// The rate limit of one of its pools.
+    RateLimit,
+}

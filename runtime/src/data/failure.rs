@@ -1,0 +1,218 @@
+//! Why a node or an item has no output.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::duration::Rounded;
+use super::text::counted;
+use super::value::BoxError;
+
+/// Why a node or an item has no output. Cheap to clone.
+///
+/// `{}` shows the failure itself, and `{:#}` adds its causes.
+#[derive(Clone)]
+pub struct Failure(Arc<(FailureKind, Detail)>);
+
+/// The ways in which a node can end without an output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The op returned an error.
+    Error,
+    /// The op panicked.
+    Panic,
+    /// The attempt took longer than its timeout.
+    Timeout,
+    /// A fault plan made the attempt fail.
+    Injected,
+    /// A guard said no, here or further up.
+    Skipped,
+    /// A node further up failed.
+    Upstream,
+    /// The run was stopped.
+    Cancelled,
+}
+
+type DynError = dyn Error + Send + Sync;
+
+enum Detail {
+    Text(String),
+    Error(Box<dyn AsRef<DynError> + Send + Sync>),
+    /// `root` is never itself `Upstream`, so a long chain of blocked nodes nests nothing.
+    Upstream { node: String, root: Failure },
+    Items { total: usize, failed: Vec<(usize, Failure)> },
+}
+
+impl FailureKind {
+    pub(crate) const ALL: [FailureKind; 7] = [
+        FailureKind::Error,
+        FailureKind::Panic,
+        FailureKind::Timeout,
+        FailureKind::Injected,
+        FailureKind::Skipped,
+        FailureKind::Upstream,
+        FailureKind::Cancelled,
+    ];
+
+    /// The name in lower case, as `--json` prints it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            FailureKind::Error => "error",
+            FailureKind::Panic => "panic",
+            FailureKind::Timeout => "timeout",
+            FailureKind::Injected => "injected",
+            FailureKind::Skipped => "skipped",
+            FailureKind::Upstream => "upstream",
+            FailureKind::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Failure {
+    /// A failure of kind [`FailureKind::Error`], as an op's `Err` gives. Use it to call an op that
+    /// takes a `Result<&T, &Failure>` from a unit test.
+    pub fn new(error: impl Into<BoxError>) -> Failure {
+        Failure::holding(error.into())
+    }
+
+    /// Keeps a wrapper such as `anyhow::Error` as it is: boxing it would hide the error inside
+    /// from [`Failure::downcast_ref`].
+    pub(crate) fn holding(error: impl AsRef<DynError> + Send + Sync + 'static) -> Failure {
+        Failure(Arc::new((FailureKind::Error, Detail::Error(Box::new(error)))))
+    }
+
+    pub(crate) fn text(kind: FailureKind, message: impl Into<String>) -> Failure {
+        Failure(Arc::new((kind, Detail::Text(message.into()))))
+    }
+
+    pub(crate) fn panic(payload: &(dyn Any + Send)) -> Failure {
+        let message = payload.downcast_ref::<&str>().copied();
+        match message.or_else(|| payload.downcast_ref::<String>().map(String::as_str)) {
+            Some(message) => Failure::text(FailureKind::Panic, format!("panicked: {message}")),
+            None => Failure::text(FailureKind::Panic, "panicked"),
+        }
+    }
+
+    pub(crate) fn timeout(limit: Duration) -> Failure {
+        Failure::text(FailureKind::Timeout, format!("timed out after {}", Rounded(limit)))
+    }
+
+    /// The failure of a node that `dep`, which ended as `self`, kept from running.
+    pub(crate) fn blocking(&self, dep: &str) -> Failure {
+        if self.kind() == FailureKind::Upstream {
+            return self.clone();
+        }
+        let detail = Detail::Upstream { node: dep.to_owned(), root: self.clone() };
+        Failure(Arc::new((FailureKind::Upstream, detail)))
+    }
+
+    /// The failure of a fan-out. It has the kind of its first failed item.
+    pub(crate) fn of_items(total: usize, failed: Vec<(usize, Failure)>) -> Failure {
+        let kind = failed.first().map_or(FailureKind::Error, |(_, first)| first.kind());
+        Failure(Arc::new((kind, Detail::Items { total, failed })))
+    }
+
+    /// How the node ended. A fan-out has the kind of its first failed item.
+    pub fn kind(&self) -> FailureKind {
+        self.0.0
+    }
+
+    /// The failed items of a fan-out, by index. Empty for other nodes.
+    pub fn items(&self) -> &[(usize, Failure)] {
+        match &self.0.1 {
+            Detail::Items { failed, .. } => failed,
+            _ => &[],
+        }
+    }
+
+    /// The op's own error, or the first of its causes, that is an `E`. It looks into
+    /// `anyhow::Error` and boxed errors, into the items of a fan-out, and upstream.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        match &self.0.1 {
+            Detail::Text(_) => None,
+            Detail::Error(error) => causes((**error).as_ref()).find_map(|cause| cause.downcast_ref()),
+            Detail::Upstream { root, .. } => root.downcast_ref(),
+            Detail::Items { failed, .. } => failed.iter().find_map(|(_, item)| item.downcast_ref()),
+        }
+    }
+}
+
+/// `error` and its sources. The bound ends a chain that leads back to itself.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source()).take(64)
+}
+
+/// Writes failed items a line per distinct message, so that ten thousand still fit a screen.
+fn write_items(f: &mut fmt::Formatter<'_>, failed: &[(usize, Failure)]) -> fmt::Result {
+    const MESSAGES: usize = 5;
+    const INDICES: usize = 8;
+    let mut groups: Vec<(String, Vec<usize>)> = Vec::new();
+    let mut others = 0;
+    for (index, failure) in failed {
+        let message = format!("{failure:#}");
+        if let Some((_, indices)) = groups.iter_mut().find(|(known, _)| *known == message) {
+            indices.push(*index);
+        } else if groups.len() < MESSAGES {
+            groups.push((message, vec![*index]));
+        } else {
+            others += 1;
+        }
+    }
+    for (message, indices) in groups {
+        let shown: Vec<String> = indices.iter().take(INDICES).map(usize::to_string).collect();
+        write!(f, "\n  item{} {}", if indices.len() == 1 { "" } else { "s" }, shown.join(", "))?;
+        if indices.len() > INDICES {
+            write!(f, " and {} more", indices.len() - INDICES)?;
+        }
+        write!(f, ": {message}")?;
+    }
+    if others > 0 {
+        write!(f, "\n  and {} with other errors", counted(others, "item"))?;
+    }
+    Ok(())
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.1 {
+            Detail::Text(message) => f.write_str(message)?,
+            Detail::Error(error) => write!(f, "{}", (**error).as_ref())?,
+            Detail::Upstream { node, .. } => write!(f, "`{node}` failed")?,
+            Detail::Items { total, failed } => {
+                write!(f, "{} of {} failed", failed.len(), counted(*total, "item"))?;
+                write_items(f, failed)?;
+            }
+        }
+        if f.alternate() {
+            causes(self).skip(1).try_for_each(|cause| write!(f, ": {cause}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Failure({}: {self:#})", self.kind())
+    }
+}
+
+impl Error for Failure {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match &self.0.1 {
+            Detail::Error(error) => (**error).as_ref().source(),
+            Detail::Upstream { root, .. } => Some(root),
+            Detail::Text(_) | Detail::Items { .. } => None,
+        }
+    }
+}

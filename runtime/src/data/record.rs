@@ -1,0 +1,89 @@
+//! How a node, and a run, ended.
+
+use std::fmt::{self, Display};
+
+use super::time::Time;
+
+/// How a node ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NodeState {
+    /// It has an output.
+    Succeeded,
+    /// It ran, and its last attempt failed.
+    Failed,
+    /// Its guard said no, or a dep was skipped.
+    Skipped,
+    /// A failure further up kept it from running.
+    UpstreamFailed,
+    /// The run was stopped before it could finish.
+    Cancelled,
+}
+
+impl NodeState {
+    /// The name in snake case, as `--json` prints it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            NodeState::Succeeded => "succeeded",
+            NodeState::Failed => "failed",
+            NodeState::Skipped => "skipped",
+            NodeState::UpstreamFailed => "upstream_failed",
+            NodeState::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl Display for NodeState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What the scheduler knows of a settled node. A moment that never came is [`Time::NEVER`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(crate) state: NodeState,
+    pub(crate) attempts: u32,
+    pub(crate) ready_at: Time,
+    pub(crate) started_at: Time,
+    pub(crate) settled_at: Time,
+}
+
+/// What became of the items of a fan-out. Items beyond these were never finished.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ItemCounts {
+    /// The length of the list.
+    pub total: usize,
+    /// Items that have an output, the reused ones included.
+    pub succeeded: usize,
+    /// Items whose last attempt failed.
+    pub failed: usize,
+    /// Items whose output was stored by an earlier run.
+    pub reused: usize,
+    /// Positions that had already failed in the list.
+    pub carried: usize,
+}
+
+/// Why a run stopped early. A later variant is the stronger reason.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stop {
+    FailFast,
+    Deadline,
+    Cancel,
+    /// Nobody waits for the run any more, so not even cleanup starts.
+    Dropped,
+}
+
+/// Where a succeeded node's output came from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The node ran.
+    #[default]
+    Computed,
+    /// The caller provided the output.
+    Provided,
+    /// An earlier run, or an earlier attempt at this run, had done the work.
+    Reused,
+}

@@ -1,0 +1,144 @@
+//! The scheduler: a pure state machine that makes every decision of a run.
+//!
+//! A driver feeds it inputs, each with the time, and after each one drains
+//! [`Scheduler::poll_command`]. It asks [`Scheduler::poll_start`] whenever it could run something,
+//! and calls [`Scheduler::tick`] at [`Scheduler::next_deadline`]. Nothing here reads a clock, does
+//! I/O or depends on the order of a hash map, so the same inputs always give the same outputs.
+//!
+//! Each file adds one concern to [`Scheduler`]: `nodes` readiness and skips, `ready` who starts
+//! next, `attempts` timeouts and retries, `fan` items, `stop` cancellation. [`Pools`] stands apart
+//! because concurrent runs share it.
+
+mod attempts;
+mod fan;
+mod nodes;
+mod pools;
+mod protocol;
+mod ready;
+#[cfg(test)]
+mod simulation;
+mod stop;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+pub(crate) use pools::{Pools, RunKey};
+pub(crate) use protocol::{Command, Limits, Opened, Outcome, Task, TaskId, Verdict};
+
+use crate::data::name::NodeId;
+use crate::data::record::{ItemCounts, Record, Stop};
+use crate::data::time::Time;
+use crate::data::topology::Topology;
+
+/// The state of one run.
+pub(crate) struct Scheduler {
+    topology: Arc<Topology>,
+    limits: Limits,
+    /// This run's name among the users of the pools.
+    key: RunKey,
+    now: Time,
+    nodes: Vec<nodes::Node>,
+    unsettled: usize,
+    /// Nodes whose deps have all settled, and that have not been looked at yet.
+    unblocked: VecDeque<NodeId>,
+    fans: BTreeMap<NodeId, fan::Fan>,
+    ready: ready::Ready,
+    running: attempts::Running,
+    timers: BTreeSet<(Time, Timer)>,
+    stop: Option<stop::Stopping>,
+    commands: VecDeque<Command>,
+}
+
+/// Something to do at a set time. At equal times the earlier variant goes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Deadline,
+    /// The timeout of the attempt in this slot or, once it is interrupted, the end of its grace.
+    Attempt(u32),
+    Retry { node: NodeId, item: Option<usize>, number: u32 },
+}
+
+impl Scheduler {
+    /// Starts a run at `now`. `key` comes from [`Pools::join`].
+    pub(crate) fn new(topology: Arc<Topology>, limits: Limits, key: RunKey, now: Time) -> Scheduler {
+        let mut scheduler = Scheduler {
+            nodes: NodeId::all(topology.len()).map(|node| nodes::Node::new(&topology, node)).collect(),
+            unsettled: topology.len(),
+            unblocked: NodeId::all(topology.len())
+                .filter(|&node| topology.deps.of(node).is_empty())
+                .collect(),
+            fans: BTreeMap::new(),
+            ready: ready::Ready::new(&topology, &limits),
+            running: attempts::Running::default(),
+            timers: limits.deadline.iter().map(|&wait| (now.after(wait), Timer::Deadline)).collect(),
+            stop: None,
+            commands: VecDeque::new(),
+            topology,
+            limits,
+            key,
+            now,
+        };
+        scheduler.advance();
+        scheduler
+    }
+
+    /// Lets time pass: fires what is due, and takes up slots that other runs have freed.
+    pub(crate) fn tick(&mut self, now: Time, pools: &mut Pools) {
+        self.now = self.now.max(now);
+        self.fire_timers(pools, |due, now| due <= now);
+        pools.tick(self.now);
+        self.review_grants(pools);
+    }
+
+    /// Moves the clock to the moment of an input. Timers of that very moment wait, so an attempt
+    /// that ends exactly at its timeout has made it.
+    fn arrive(&mut self, now: Time, pools: &mut Pools) {
+        self.now = self.now.max(now);
+        self.fire_timers(pools, |due, now| due < now);
+    }
+
+    fn fire_timers(&mut self, pools: &mut Pools, is_due: impl Fn(Time, Time) -> bool) {
+        while let Some(&(due, timer)) = self.timers.first()
+            && is_due(due, self.now)
+        {
+            self.timers.pop_first();
+            match timer {
+                Timer::Deadline => self.stop(Stop::Deadline),
+                Timer::Attempt(slot) => self.attempt_overdue(slot, pools),
+                Timer::Retry { node, item, number } => self.retry_due(node, item, number),
+            }
+            self.advance();
+        }
+    }
+
+    /// The next thing that the driver has to do or to know.
+    pub(crate) fn poll_command(&mut self) -> Option<Command> {
+        self.commands.pop_front()
+    }
+
+    /// When to call [`Scheduler::tick`] if nothing else happens first.
+    pub(crate) fn next_deadline(&self, pools: &Pools) -> Time {
+        let timer = self.timers.first().map_or(Time::NEVER, |&(due, _)| due);
+        timer.min(pools.next_deadline(self.key))
+    }
+
+    /// Every node has settled, and no attempt holds a slot. Call [`Pools::leave`] then.
+    pub(crate) fn is_done(&self) -> bool {
+        self.unsettled == 0 && self.running.is_empty()
+    }
+
+    /// The first reason why the run stopped early, if it did.
+    pub(crate) fn stopped_by(&self) -> Option<Stop> {
+        self.stop.as_ref().map(|stop| stop.first)
+    }
+
+    /// How each node ended. Meant for a run that is done; an unsettled node counts as cancelled.
+    pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
+        self.nodes.iter().map(nodes::Node::record)
+    }
+
+    /// The items of each fan-out that has seen its list.
+    pub(crate) fn item_counts(&self) -> impl Iterator<Item = (NodeId, ItemCounts)> {
+        self.fans.iter().map(|(&node, fan)| (node, fan.counts))
+    }
+}

@@ -1,0 +1,228 @@
+//! Who starts next: the queues of ready nodes, and their way to worker and pool slots.
+//!
+//! A ready node has one entry, also a fan-out with a million items. The entry waits in the queue
+//! of its class for a worker. If it needs pools, it then moves to its lane, which claims a slot of
+//! each. A lane with entries always has a claim or a grant, or an entry in the class's queue that
+//! will bring it up again.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::nodes::Phase;
+use super::{Limits, Pools, Scheduler, Task};
+use crate::data::event::Wait;
+use crate::data::name::NodeId;
+use crate::data::time::Time;
+use crate::data::topology::{Class, Topology};
+
+/// The rank of retries and of a fan-out's later items. They take turns behind the nodes that have
+/// not started yet, so that neither a long list nor a flaky op can starve those.
+pub(super) const AGAIN: u64 = 0;
+
+/// The greater entry starts first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    rank: u64,
+    turn: Reverse<u64>,
+    node: NodeId,
+    since: Time,
+}
+
+enum Queue {
+    /// Cheaper, and as good where every entry starts at once anyway.
+    InOrder(VecDeque<Entry>),
+    Ranked(BinaryHeap<Entry>),
+}
+
+impl Queue {
+    fn push(&mut self, entry: Entry) {
+        match self {
+            Queue::InOrder(queue) => queue.push_back(entry),
+            Queue::Ranked(heap) => heap.push(entry),
+        }
+    }
+
+    fn pop(&mut self) -> Option<Entry> {
+        match self {
+            Queue::InOrder(queue) => queue.pop_front(),
+            Queue::Ranked(heap) => heap.pop(),
+        }
+    }
+
+    fn peek(&self) -> Option<&Entry> {
+        match self {
+            Queue::InOrder(queue) => queue.front(),
+            Queue::Ranked(heap) => heap.peek(),
+        }
+    }
+}
+
+struct LaneQueue {
+    entries: BinaryHeap<Entry>,
+    /// It waits for its pools, or has been granted them.
+    claimed: bool,
+    waited_for: Wait,
+}
+
+pub(super) struct Ready {
+    queues: [Queue; 2],
+    lanes: Vec<LaneQueue>,
+    /// Per class, lanes that hold a slot of each of their pools for their best entry.
+    granted: [VecDeque<usize>; 2],
+    turns: u64,
+}
+
+impl Ready {
+    pub(super) fn new(topology: &Topology, limits: &Limits) -> Ready {
+        let queue = || match limits.ranks {
+            Some(_) => Queue::Ranked(BinaryHeap::new()),
+            None => Queue::InOrder(VecDeque::new()),
+        };
+        let lane = |_| LaneQueue { entries: BinaryHeap::new(), claimed: false, waited_for: Wait::Worker };
+        Ready {
+            queues: [queue(), queue()],
+            lanes: topology.lanes.iter().map(lane).collect(),
+            granted: Default::default(),
+            turns: 0,
+        }
+    }
+
+    /// How pressing a class's best work is. A grant comes first, since it holds pool slots.
+    fn urgency(&self, class: Class) -> Option<(bool, Option<&Entry>)> {
+        let granted = !self.granted[class as usize].is_empty();
+        let best = self.queues[class as usize].peek();
+        (granted || best.is_some()).then_some((granted, best))
+    }
+}
+
+impl Scheduler {
+    /// Starts the next attempt of `class`, if its slots are free. The driver runs it at once, and
+    /// reports back with [`Scheduler::finished`].
+    pub(crate) fn poll_start(&mut self, now: Time, class: Class, pools: &mut Pools) -> Option<Task> {
+        self.tick(now, pools);
+        while self.may_start(class) {
+            let task = match self.ready.granted[class as usize].pop_front() {
+                Some(lane) => self.start_granted(lane, pools),
+                None => self.start_queued(class, pools),
+            };
+            self.review_grants(pools);
+            if task.is_some() {
+                return task;
+            }
+        }
+        None
+    }
+
+    /// Whether [`Scheduler::poll_start`] has something to do. If so, it must be called soon, though
+    /// it may only find that the work has to wait for a pool.
+    pub(crate) fn may_start(&self, class: Class) -> bool {
+        let Some(own) = self.ready.urgency(class) else { return false };
+        match self.free_workers(class) {
+            0 => false,
+            // The last shared slot goes to the better of the two classes.
+            1 if self.limits.max_workers.is_some() => match class {
+                Class::Async => Some(own) >= self.ready.urgency(Class::Blocking),
+                Class::Blocking => Some(own) > self.ready.urgency(Class::Async),
+            },
+            _ => true,
+        }
+    }
+
+    /// Changes the number of attempts at once. Running attempts finish in any case.
+    pub(crate) fn set_max_workers(&mut self, now: Time, workers: usize, pools: &mut Pools) {
+        self.limits.max_workers = Some(workers);
+        self.tick(now, pools);
+    }
+
+    fn free_workers(&self, class: Class) -> usize {
+        match (self.limits.max_workers, class) {
+            (Some(workers), _) => workers.saturating_sub(self.running.len()),
+            (None, Class::Async) => usize::MAX,
+            (None, Class::Blocking) => self.limits.default_threads.saturating_sub(self.running.blocking()),
+        }
+    }
+
+    /// The rank of a node's first attempt.
+    pub(super) fn ranked(&self, node: NodeId) -> u64 {
+        self.limits.ranks.as_ref().map_or(AGAIN, |ranks| ranks[node.index()])
+    }
+
+    pub(super) fn enqueue(&mut self, node: NodeId, rank: u64) {
+        self.ready.turns += 1;
+        let entry = Entry { rank, turn: Reverse(self.ready.turns), node, since: self.now };
+        let lane = self.topology.rules(node).lane;
+        if self.ready.lanes[lane].claimed {
+            self.ready.lanes[lane].entries.push(entry);
+        } else {
+            self.ready.queues[self.topology.lanes[lane].class as usize].push(entry);
+        }
+    }
+
+    /// Entries stay queued when their node is cancelled or gives up, and are dropped when they come up.
+    fn is_live(&self, entry: Entry) -> bool {
+        match self.nodes[entry.node.index()].phase {
+            Phase::Queued => true,
+            Phase::FanOut => self.fans.get(&entry.node).is_some_and(|fan| fan.has_work()),
+            _ => false,
+        }
+    }
+
+    fn start_queued(&mut self, class: Class, pools: &mut Pools) -> Option<Task> {
+        let entry = self.ready.queues[class as usize].pop()?;
+        let lane = self.topology.rules(entry.node).lane;
+        let needs = &self.topology.lanes[lane].pools;
+        if needs.is_empty() {
+            return self.is_live(entry).then(|| self.start(entry.node, entry.since, Wait::Worker));
+        }
+        let queue = &mut self.ready.lanes[lane];
+        queue.entries.push(entry);
+        if !queue.claimed {
+            queue.claimed = true;
+            queue.waited_for = pools.claim(self.now, self.key, lane, needs).unwrap_or(Wait::Worker);
+        }
+        None
+    }
+
+    fn start_granted(&mut self, lane: usize, pools: &mut Pools) -> Option<Task> {
+        while let Some(entry) = self.ready.lanes[lane].entries.pop() {
+            if self.is_live(entry) {
+                pools.start(self.now, self.key, &self.topology.lanes[lane].pools);
+                self.unclaim(lane);
+                return Some(self.start(entry.node, entry.since, self.ready.lanes[lane].waited_for));
+            }
+        }
+        pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);
+        self.unclaim(lane);
+        None
+    }
+
+    /// Ends a lane's claim, and sends its best entry to wait for a worker.
+    fn unclaim(&mut self, lane: usize) {
+        let queue = &mut self.ready.lanes[lane];
+        queue.claimed = false;
+        if let Some(entry) = queue.entries.pop() {
+            self.ready.queues[self.topology.lanes[lane].class as usize].push(entry);
+        }
+    }
+
+    /// Takes in new grants, and hands back those for which there is no worker: only an attempt
+    /// that runs may hold pool slots.
+    pub(super) fn review_grants(&mut self, pools: &mut Pools) {
+        if pools.is_empty() {
+            return;
+        }
+        loop {
+            while let Some(lane) = pools.take_grant(self.key) {
+                self.ready.granted[self.topology.lanes[lane].class as usize].push_back(lane);
+            }
+            let stuck = Class::BOTH.into_iter().find(|&class| {
+                self.free_workers(class) == 0 && !self.ready.granted[class as usize].is_empty()
+            });
+            let Some(lane) = stuck.and_then(|class| self.ready.granted[class as usize].pop_front()) else {
+                return;
+            };
+            pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);
+            self.unclaim(lane);
+        }
+    }
+}
