@@ -1,0 +1,115 @@
+//! How one field of a message is written and read.
+
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
+
+/// A type that a field of a message can have.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a field of a message",
+    label = "needs `serde::Serialize` and `serde::Deserialize`, and must own its data"
+)]
+pub trait FieldType: Sized {
+    /// Appends this value as MessagePack.
+    fn write(&self, out: &mut Vec<u8>) -> Result<(), String>;
+    /// Reads one MessagePack value.
+    fn read(bytes: &[u8]) -> Result<Self, String>;
+    /// `None`, if this type is an option.
+    fn absent() -> Option<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> FieldType for T {
+    fn write(&self, out: &mut Vec<u8>) -> Result<(), String> {
+        rmp_serde::encode::write_named(out, self).map_err(|error| error.to_string())
+    }
+
+    fn read(bytes: &[u8]) -> Result<Self, String> {
+        rmp_serde::from_slice(bytes).map_err(|error| match error {
+            rmp_serde::decode::Error::TypeMismatch(found) => {
+                format!("a value of the wrong type (MessagePack's {found:?})")
+            }
+            // serde quotes the offending value, which may be as long as the message.
+            other => other.to_string().chars().take(200).collect(),
+        })
+    }
+
+    fn absent() -> Option<Self> {
+        T::deserialize(Absent).ok()
+    }
+}
+
+/// A type that `omit_none` can be used on.
+#[diagnostic::on_unimplemented(
+    message = "`omit_none` is for options, and this field is a `{Self}`",
+    label = "make it an `Option<{Self}>`, or remove `omit_none`"
+)]
+pub trait Optional {
+    /// Whether there is a value to write.
+    fn is_some(&self) -> bool;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T> Optional for Option<T> {
+    fn is_some(&self) -> bool {
+        Option::is_some(self)
+    }
+}
+
+/// A field of type `T`.
+pub struct Key<T> {
+    pub(super) name: &'static str,
+    pub(super) write: fn(&T, &mut Vec<u8>) -> Result<(), String>,
+    pub(super) read: fn(&[u8]) -> Result<T, String>,
+    pub(super) absent: fn() -> Option<T>,
+    /// The field's own `default`, for a missing key.
+    pub(super) if_missing: Option<fn() -> T>,
+    /// The type's `Default`, for nil.
+    pub(super) if_nil: Option<fn() -> T>,
+}
+
+/// Describes a field.
+pub const fn key<T: FieldType>(
+    name: &'static str,
+    if_missing: Option<fn() -> T>,
+    if_nil: Option<fn() -> T>,
+) -> Key<T> {
+    Key { name, write: T::write, read: T::read, absent: T::absent, if_missing, if_nil }
+}
+
+/// Finds a type's `Default`: where there is one, the inherent constant shadows the trait's.
+pub struct Probe<T>(PhantomData<T>);
+
+impl<T: Default> Probe<T> {
+    /// `T::default`.
+    pub const DEFAULT: Option<fn() -> T> = Some(T::default);
+}
+
+/// What [`Probe`] falls back on.
+pub trait WithoutDefault<T> {
+    /// There is none.
+    const DEFAULT: Option<fn() -> T> = None;
+}
+
+impl<T> WithoutDefault<T> for Probe<T> {}
+
+/// Gives a value to options alone, under whatever alias.
+struct Absent;
+
+impl<'de> Deserializer<'de> for Absent {
+    type Error = de::value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom("not an option"))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        visitor.visit_none()
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}

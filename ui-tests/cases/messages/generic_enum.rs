@@ -1,0 +1,9 @@
+#[opweave::messages]
+enum Order<T> {
+    Start {
+        #[message(default)]
+        input: T,
+    },
+}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[derive(opweave::States)]
+struct Job;
+
+fn main() {}
