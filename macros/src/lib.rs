@@ -2,6 +2,7 @@
 
 mod common;
 mod kinds;
+mod messages;
 mod states;
 
 use proc_macro::TokenStream;
@@ -10,4 +11,10 @@ use proc_macro::TokenStream;
 #[proc_macro_derive(States, attributes(states, state))]
 pub fn derive_states(input: TokenStream) -> TokenStream {
     states::expand(input.into()).into()
+}
+
+/// Declares a set of messages.
+#[proc_macro_attribute]
+pub fn messages(options: TokenStream, input: TokenStream) -> TokenStream {
+    messages::expand(options.into(), input.into()).into()
 }
