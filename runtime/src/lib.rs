@@ -1,3 +1,5 @@
 //! Workflows from annotated functions.
 
 mod data;
+#[cfg(feature = "yaml")]
+mod tree;
