@@ -39,3 +39,5 @@ pub mod __private {
     pub use crate::states::{state_diagram, transition};
     pub use inventory;
 }
+#[cfg(feature = "yaml")]
+mod tree;
