@@ -1,3 +1,5 @@
 //! Workflows from annotated functions.
 
+#[cfg(any(feature = "journal", feature = "temporal"))]
+mod codec;
 mod data;
