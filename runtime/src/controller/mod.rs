@@ -1,0 +1,112 @@
+//! The controller supervises a whole run: it starts a worker group, restarts it and resizes it.
+
+mod group;
+mod handle;
+mod policy;
+mod state;
+mod supervisor;
+
+use std::fmt::{self, Debug};
+use std::time::Duration;
+
+pub use self::group::{ControllerError, WorkerGroup};
+pub use self::handle::ControllerHandle;
+pub use self::policy::{ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, ScalingPolicy};
+pub use self::state::{
+    ControllerState, ControllerStateKind, ControllerTransition, GroupFailure, GroupPhase,
+    RunAttempt, ScalingDecision,
+};
+use self::supervisor::{Settings, Supervisor};
+
+/// Supervises a run: restarts it from its finished work when it fails, and changes its size.
+#[must_use = "a controller does nothing until it is run"]
+pub struct Controller<G> {
+    group: G,
+    settings: Settings,
+    handle: ControllerHandle,
+}
+
+impl<G: WorkerGroup> Controller<G> {
+    /// Supervises a worker group of your own.
+    pub fn with_group(group: G) -> Self {
+        Self { group, settings: Settings::default(), handle: ControllerHandle::new() }
+    }
+
+    /// Restarts the run up to so many times. The default is 0.
+    pub fn max_failures(mut self, limit: u32) -> Self {
+        self.settings.limits = self.settings.limits.max_failures(limit);
+        self
+    }
+
+    /// Gives up after more than so many starts have failed or timed out. The default is no limit.
+    pub fn max_start_failures(mut self, limit: u32) -> Self {
+        self.settings.limits = self.settings.limits.max_start_failures(limit);
+        self
+    }
+
+    /// Lets `policy` decide whether to go on after a failure, in place of the two limits.
+    pub fn failure_policy(mut self, policy: impl FailurePolicy) -> Self {
+        self.settings.failure_policy = Some(Box::new(policy));
+        self
+    }
+
+    /// Lets `policy` decide the number of workers. Without one, the group keeps its own default.
+    pub fn scaling(mut self, policy: impl ScalingPolicy) -> Self {
+        self.settings.scaling = Some(Box::new(policy));
+        self
+    }
+
+    /// How long the group may take to start. The default is 30 seconds.
+    pub fn start_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.start_timeout = timeout;
+        self
+    }
+
+    /// After failures the controller waits `min`, twice that, and so on up to `max`. The defaults
+    /// are 250 milliseconds and a minute.
+    pub fn backoff(mut self, min: Duration, max: Duration) -> Self {
+        self.settings.next_backoff = min.min(max);
+        self.settings.max_backoff = max;
+        self
+    }
+
+    /// Calls `listener` at each change of state, in order, on the controller's own task. Staying
+    /// in a state is not a change. Each call of this method adds a listener.
+    pub fn on_transition(
+        mut self,
+        listener: impl FnMut(ControllerTransition<'_>) + Send + 'static,
+    ) -> Self {
+        self.settings.listeners.push(Box::new(listener));
+        self
+    }
+
+    /// A handle with which to abort, resize and watch the run.
+    pub fn handle(&self) -> ControllerHandle {
+        self.handle.clone()
+    }
+
+    /// Runs to a terminal state.
+    ///
+    /// Dropping the future drops the group. For a workflow that stops its async ops without
+    /// cleanup; [`ControllerHandle::abort`] is the orderly way.
+    ///
+    /// # Errors
+    ///
+    /// The failure on which the controller gave up, or the abort.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime that has its timer enabled.
+    pub async fn run(self) -> Result<G::Output, G::Error> {
+        if let Some(policy) = &self.settings.scaling {
+            policy.check()?;
+        }
+        Supervisor::new(self.group, self.settings, self.handle).run().await
+    }
+}
+
+impl<G> Debug for Controller<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Controller").field("limits", &self.settings.limits).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,4 @@
+//! The controller.
+
+mod scripted;
+mod table;
