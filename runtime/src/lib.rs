@@ -5,11 +5,17 @@ mod codec;
 // Lets generated code name this crate from inside it.
 extern crate self as opweave;
 
+mod controller;
 mod data;
 mod kind;
 mod message_faults;
 mod states;
 
+pub use controller::{
+    Controller, ControllerError, ControllerHandle, ControllerState, ControllerStateKind,
+    ControllerTransition, ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, GroupFailure,
+    GroupPhase, RunAttempt, ScalingDecision, ScalingPolicy, WorkerGroup,
+};
 pub use kind::UnknownKind;
 pub use message_faults::SendError;
 #[doc = include_str!("states.md")]
