@@ -12,6 +12,22 @@ mod message_faults;
 pub mod profiler;
 mod states;
 
+#[cfg(any(feature = "journal", feature = "temporal"))]
+mod codec;
+// Lets generated code name this crate from inside it.
+extern crate self as opweave;
+
+mod controller;
+mod data;
+mod kind;
+mod message_faults;
+mod states;
+
+pub use controller::{
+    Controller, ControllerError, ControllerHandle, ControllerState, ControllerStateKind,
+    ControllerTransition, ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, GroupFailure,
+    GroupPhase, RunAttempt, ScalingDecision, ScalingPolicy, WorkerGroup,
+};
 pub use kind::UnknownKind;
 pub use message_faults::SendError;
 #[doc = include_str!("states.md")]
@@ -25,6 +41,7 @@ pub use {
     message::{DecodeError, EncodeError, Message},
     profiler::ProfilerControlClient,
 };
+pub use states::{IllegalTransition, StateKind};
 
 #[doc(hidden)]
 pub mod __private {
@@ -41,3 +58,6 @@ pub mod __private {
 }
 #[cfg(feature = "yaml")]
 mod tree;
+    pub use crate::message_faults::MessageKinds;
+    pub use crate::states::{state_diagram, transition};
+}

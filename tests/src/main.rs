@@ -2,3 +2,5 @@
 
 mod messages;
 mod states;
+mod states;
+mod controller;
