@@ -3,9 +3,16 @@
 mod common;
 mod kinds;
 mod messages;
+mod op;
 mod states;
 
 use proc_macro::TokenStream;
+
+/// Makes a function an op.
+#[proc_macro_attribute]
+pub fn op(options: TokenStream, input: TokenStream) -> TokenStream {
+    op::expand(options.into(), input.into()).into()
+}
 
 /// Derives a checked state machine for an enum.
 #[proc_macro_derive(States, attributes(states, state))]

@@ -1,6 +1,5 @@
 //! The integration tests: one binary, a module per topic.
 
+mod controller;
 mod messages;
 mod states;
-mod states;
-mod controller;

@@ -42,8 +42,14 @@ enum Detail {
     Text(String),
     Error(Box<dyn AsRef<DynError> + Send + Sync>),
     /// `root` is never itself `Upstream`, so a long chain of blocked nodes nests nothing.
-    Upstream { node: String, root: Failure },
-    Items { total: usize, failed: Vec<(usize, Failure)> },
+    Upstream {
+        node: String,
+        root: Failure,
+    },
+    Items {
+        total: usize,
+        failed: Vec<(usize, Failure)>,
+    },
 }
 
 impl FailureKind {
@@ -139,7 +145,9 @@ impl Failure {
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
         match &self.0.1 {
             Detail::Text(_) => None,
-            Detail::Error(error) => causes((**error).as_ref()).find_map(|cause| cause.downcast_ref()),
+            Detail::Error(error) => {
+                causes((**error).as_ref()).find_map(|cause| cause.downcast_ref())
+            }
             Detail::Upstream { root, .. } => root.downcast_ref(),
             Detail::Items { failed, .. } => failed.iter().find_map(|(_, item)| item.downcast_ref()),
         }

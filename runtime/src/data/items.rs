@@ -36,7 +36,9 @@ impl<T> Items<T> {
     }
 
     /// Every outcome, in the order of the list.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Result<&T, &Failure>> + ExactSizeIterator {
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Result<&T, &Failure>> + ExactSizeIterator {
         self.0.iter().map(Result::as_ref)
     }
 

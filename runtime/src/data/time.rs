@@ -11,7 +11,12 @@ impl Time {
     pub(crate) const NEVER: Time = Time(u64::MAX);
 
     pub(crate) fn from_epoch(elapsed: Duration) -> Time {
-        Time(elapsed.as_secs().saturating_mul(1_000_000_000).saturating_add(elapsed.subsec_nanos().into()))
+        Time(
+            elapsed
+                .as_secs()
+                .saturating_mul(1_000_000_000)
+                .saturating_add(elapsed.subsec_nanos().into()),
+        )
     }
 
     pub(crate) fn after(self, wait: Duration) -> Time {

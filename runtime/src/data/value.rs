@@ -10,10 +10,10 @@ use std::sync::Arc;
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
 /// An output, an item's output, params or a resource.
-pub type Value = Arc<dyn Any + Send + Sync>;
+pub(crate) type Value = Arc<dyn Any + Send + Sync>;
 
 /// A future of any type that can cross threads.
-pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// The type behind a [`Value`].
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +40,11 @@ impl Display for Type {
         let mut pieces = self.name.split("::").peekable();
         while let Some(piece) = pieces.next() {
             let in_name = |c: char| c.is_alphanumeric() || "_{}".contains(c);
-            f.write_str(if pieces.peek().is_some() { piece.trim_end_matches(in_name) } else { piece })?;
+            f.write_str(if pieces.peek().is_some() {
+                piece.trim_end_matches(in_name)
+            } else {
+                piece
+            })?;
         }
         Ok(())
     }

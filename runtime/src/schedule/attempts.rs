@@ -15,7 +15,9 @@ use crate::data::topology::Class;
 /// What follows an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sequel {
-    Succeed { truth: bool },
+    Succeed {
+        truth: bool,
+    },
     Retry(Time),
     Fail,
     Cancel,
@@ -79,7 +81,9 @@ impl Scheduler {
             let (verdict, sequel) = match outcome {
                 Outcome::Succeeded { truth } => (Verdict::Succeeded, Sequel::Succeed { truth }),
                 Outcome::Failed { retry: false, .. } => (Verdict::Failed, Sequel::Fail),
-                Outcome::Failed { floor, .. } => (Verdict::Failed, self.after_failure(attempt.task, floor)),
+                Outcome::Failed { floor, .. } => {
+                    (Verdict::Failed, self.after_failure(attempt.task, floor))
+                }
             };
             self.report(attempt, verdict, sequel);
             sequel
@@ -107,7 +111,11 @@ impl Scheduler {
         if let Some(limit) = self.time_limit(node) {
             self.set_timer(task.id.slot, self.now.after(limit));
         }
-        self.commands.push_back(Command::Started { task, queued: self.now.since(since), waited_for });
+        self.commands.push_back(Command::Started {
+            task,
+            queued: self.now.since(since),
+            waited_for,
+        });
         task
     }
 

@@ -47,7 +47,13 @@ impl Fan {
 }
 
 impl Scheduler {
-    pub(super) fn fan_out(&mut self, node: NodeId, total: usize, reused: Vec<usize>, carried: Vec<usize>) {
+    pub(super) fn fan_out(
+        &mut self,
+        node: NodeId,
+        total: usize,
+        reused: Vec<usize>,
+        carried: Vec<usize>,
+    ) {
         let rules = self.topology.rules(node);
         let counts = ItemCounts {
             total,
@@ -123,8 +129,8 @@ impl Scheduler {
         fan.open -= 1;
         match sequel {
             Sequel::Succeed { .. } => fan.counts.succeeded += 1,
-            Sequel::Fail => fan.counts.failed += 1,
-            Sequel::Retry(_) | Sequel::Cancel | Sequel::Nothing => {}
+            Sequel::Fail | Sequel::Retry(_) => fan.counts.failed += 1,
+            Sequel::Cancel | Sequel::Nothing => {}
         }
         if fan.doom.is_none() && fan.counts.failed > fan.allowed_failures {
             self.give_up(node, NodeState::Failed);
@@ -146,8 +152,11 @@ impl Scheduler {
         let Some(fan) = self.fans.get_mut(&node) else { return };
         fan.doom.get_or_insert(state);
         let timers = self.timers.len();
-        self.timers.retain(|(_, timer)| !matches!(timer, Timer::Retry { node: own, .. } if *own == node));
-        fan.open -= timers - self.timers.len() + fan.due.len();
+        self.timers
+            .retain(|(_, timer)| !matches!(timer, Timer::Retry { node: own, .. } if *own == node));
+        let dropped = timers - self.timers.len() + fan.due.len();
+        fan.open -= dropped;
+        fan.counts.failed += dropped;
         fan.due = VecDeque::new();
         self.end_if_over(node);
     }
@@ -160,7 +169,9 @@ impl Scheduler {
         }
         match fan.doom {
             Some(state) => self.settle(node, state),
-            None if fan.counts.failed > 0 && fan.counts.succeeded == 0 => self.settle(node, NodeState::Failed),
+            None if fan.counts.failed > 0 && fan.counts.succeeded == 0 => {
+                self.settle(node, NodeState::Failed)
+            }
             None => self.succeed(node, false),
         }
     }

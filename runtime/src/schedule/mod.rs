@@ -55,14 +55,25 @@ enum Timer {
     Deadline,
     /// The timeout of the attempt in this slot or, once it is interrupted, the end of its grace.
     Attempt(u32),
-    Retry { node: NodeId, item: Option<usize>, number: u32 },
+    Retry {
+        node: NodeId,
+        item: Option<usize>,
+        number: u32,
+    },
 }
 
 impl Scheduler {
     /// Starts a run at `now`. `key` comes from [`Pools::join`].
-    pub(crate) fn new(topology: Arc<Topology>, limits: Limits, key: RunKey, now: Time) -> Scheduler {
+    pub(crate) fn new(
+        topology: Arc<Topology>,
+        limits: Limits,
+        key: RunKey,
+        now: Time,
+    ) -> Scheduler {
         let mut scheduler = Scheduler {
-            nodes: NodeId::all(topology.len()).map(|node| nodes::Node::new(&topology, node)).collect(),
+            nodes: NodeId::all(topology.len())
+                .map(|node| nodes::Node::new(&topology, node))
+                .collect(),
             unsettled: topology.len(),
             unblocked: NodeId::all(topology.len())
                 .filter(|&node| topology.deps.of(node).is_empty())
@@ -70,7 +81,11 @@ impl Scheduler {
             fans: BTreeMap::new(),
             ready: ready::Ready::new(&topology, &limits),
             running: attempts::Running::default(),
-            timers: limits.deadline.iter().map(|&wait| (now.after(wait), Timer::Deadline)).collect(),
+            timers: limits
+                .deadline
+                .iter()
+                .map(|&wait| (now.after(wait), Timer::Deadline))
+                .collect(),
             stop: None,
             commands: VecDeque::new(),
             topology,

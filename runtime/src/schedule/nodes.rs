@@ -1,10 +1,12 @@
 //! The life of a node: when it becomes ready, when it cannot run, and what its end sets free.
 
+use std::time::Duration;
+
 use super::{Command, Opened, Pools, Scheduler};
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Record, Stop};
 use crate::data::time::Time;
-use crate::data::topology::{EdgeKind, Topology};
+use crate::data::topology::{Edge, EdgeKind, Topology};
 
 /// Where a node is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,6 +124,23 @@ impl Scheduler {
         self.nodes[node.index()].phase == Phase::Opening
     }
 
+    /// The first dep whose failure keeps `node` from running.
+    pub(crate) fn blocker(&self, node: NodeId) -> Option<NodeId> {
+        let always = self.topology.rules(node).policy.always;
+        let blocks = |edge: &&Edge| match self.nodes[edge.node.index()].phase {
+            Phase::Settled(state) => {
+                Obstacle::of(edge.kind, state, false, always) == Obstacle::Failure
+            }
+            _ => false,
+        };
+        self.topology.deps.of(node).iter().find(blocks).map(|edge| edge.node)
+    }
+
+    /// How long ago the first attempt of `node` started.
+    pub(crate) fn running_for(&self, node: NodeId) -> Duration {
+        self.now.since(self.nodes[node.index()].started_at)
+    }
+
     /// Answers [`Command::Close`].
     pub(crate) fn closed(&mut self, now: Time, node: NodeId, ok: bool, pools: &mut Pools) {
         self.arrive(now, pools);
@@ -197,7 +216,8 @@ impl Scheduler {
         for edge in topology.dependants.of(node) {
             let always = state != NodeState::Succeeded && topology.rules(edge.node).policy.always;
             let dependant = &mut self.nodes[edge.node.index()];
-            dependant.obstacle = dependant.obstacle.max(Obstacle::of(edge.kind, state, truth, always));
+            dependant.obstacle =
+                dependant.obstacle.max(Obstacle::of(edge.kind, state, truth, always));
             dependant.waiting -= 1;
             if dependant.waiting == 0 {
                 self.unblocked.push_back(edge.node);

@@ -94,7 +94,8 @@ impl Pool {
 
 impl Pools {
     pub(crate) fn new(limits: impl IntoIterator<Item = PoolLimits>) -> Pools {
-        let pools: Vec<Pool> = limits.into_iter().map(|limits| Pool { limits, ..Pool::default() }).collect();
+        let pools: Vec<Pool> =
+            limits.into_iter().map(|limits| Pool { limits, ..Pool::default() }).collect();
         let rated = (0..pools.len()).filter(|&pool| pools[pool].limits.rate.is_some()).collect();
         Pools { pools, rated, ..Pools::default() }
     }
@@ -115,9 +116,18 @@ impl Pools {
         self.woken.remove(&run);
         let mut freed: BTreeSet<usize> = account.held.keys().copied().collect();
         if account.waiting > 0 {
-            let tickets: Vec<Ticket> =
-                self.claims.iter().filter(|(_, claim)| claim.run == run).map(|(&ticket, _)| ticket).collect();
-            freed.extend(tickets.into_iter().filter_map(|ticket| self.remove(ticket)).flat_map(|claim| claim.pools));
+            let tickets: Vec<Ticket> = self
+                .claims
+                .iter()
+                .filter(|(_, claim)| claim.run == run)
+                .map(|(&ticket, _)| ticket)
+                .collect();
+            freed.extend(
+                tickets
+                    .into_iter()
+                    .filter_map(|ticket| self.remove(ticket))
+                    .flat_map(|claim| claim.pools),
+            );
         }
         for (pool, (taken, promised)) in account.held {
             self.pools[pool].taken -= taken;
@@ -150,13 +160,23 @@ impl Pools {
         if self.rated.is_empty() || self.runs.get(&run).is_none_or(|account| account.waiting == 0) {
             return Time::NEVER;
         }
-        let awaited = self.rated.iter().map(|&pool| &self.pools[pool]).filter(|pool| !pool.waiting.is_empty());
+        let awaited = self
+            .rated
+            .iter()
+            .map(|&pool| &self.pools[pool])
+            .filter(|pool| !pool.waiting.is_empty());
         awaited.map(Pool::next_expiry).min().unwrap_or(Time::NEVER)
     }
 
     /// Asks for a slot of each of `pools`. The grant comes through [`Pools::take_grant`]: at once,
     /// unless this says what it has to wait for.
-    pub(super) fn claim(&mut self, now: Time, run: RunKey, lane: usize, pools: &[usize]) -> Option<Wait> {
+    pub(super) fn claim(
+        &mut self,
+        now: Time,
+        run: RunKey,
+        lane: usize,
+        pools: &[usize],
+    ) -> Option<Wait> {
         self.tick(now);
         self.issued += 1;
         let ticket = self.issued;
@@ -284,6 +304,7 @@ impl Pools {
     /// Nothing is taken, promised or waited for.
     #[cfg(test)]
     pub(super) fn is_whole(&self) -> bool {
-        self.claims.is_empty() && self.pools.iter().all(|pool| pool.taken == 0 && pool.promised == 0)
+        self.claims.is_empty()
+            && self.pools.iter().all(|pool| pool.taken == 0 && pool.promised == 0)
     }
 }

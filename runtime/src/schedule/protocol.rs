@@ -86,11 +86,20 @@ pub(crate) enum Command {
     Open(NodeId),
     FannedOut(NodeId, ItemCounts),
     /// The task that `poll_start` just gave out.
-    Started { task: Task, queued: Duration, waited_for: Wait },
+    Started {
+        task: Task,
+        queued: Duration,
+        waited_for: Wait,
+    },
     /// Stop the attempt. It holds its slots until `finished` is called, with any outcome.
     Interrupt(TaskId),
     /// Comes once per attempt: when it finishes or is interrupted, whichever is first.
-    Ended { task: Task, verdict: Verdict, took: Duration, retry_in: Option<Duration> },
+    Ended {
+        task: Task,
+        verdict: Verdict,
+        took: Duration,
+        retry_in: Option<Duration>,
+    },
     /// An interrupted attempt outlived the grace period, and is forgotten.
     Abandoned(Task),
     /// Gather the node's items, commit its output to the store, and answer with `closed`.

@@ -78,7 +78,8 @@ impl Ready {
             Some(_) => Queue::Ranked(BinaryHeap::new()),
             None => Queue::InOrder(VecDeque::new()),
         };
-        let lane = |_| LaneQueue { entries: BinaryHeap::new(), claimed: false, waited_for: Wait::Worker };
+        let lane =
+            |_| LaneQueue { entries: BinaryHeap::new(), claimed: false, waited_for: Wait::Worker };
         Ready {
             queues: [queue(), queue()],
             lanes: topology.lanes.iter().map(lane).collect(),
@@ -98,7 +99,12 @@ impl Ready {
 impl Scheduler {
     /// Starts the next attempt of `class`, if its slots are free. The driver runs it at once, and
     /// reports back with [`Scheduler::finished`].
-    pub(crate) fn poll_start(&mut self, now: Time, class: Class, pools: &mut Pools) -> Option<Task> {
+    pub(crate) fn poll_start(
+        &mut self,
+        now: Time,
+        class: Class,
+        pools: &mut Pools,
+    ) -> Option<Task> {
         self.tick(now, pools);
         while self.may_start(class) {
             let task = match self.ready.granted[class as usize].pop_front() {
@@ -138,7 +144,9 @@ impl Scheduler {
         match (self.limits.max_workers, class) {
             (Some(workers), _) => workers.saturating_sub(self.running.len()),
             (None, Class::Async) => usize::MAX,
-            (None, Class::Blocking) => self.limits.default_threads.saturating_sub(self.running.blocking()),
+            (None, Class::Blocking) => {
+                self.limits.default_threads.saturating_sub(self.running.blocking())
+            }
         }
     }
 
@@ -188,7 +196,11 @@ impl Scheduler {
             if self.is_live(entry) {
                 pools.start(self.now, self.key, &self.topology.lanes[lane].pools);
                 self.unclaim(lane);
-                return Some(self.start(entry.node, entry.since, self.ready.lanes[lane].waited_for));
+                return Some(self.start(
+                    entry.node,
+                    entry.since,
+                    self.ready.lanes[lane].waited_for,
+                ));
             }
         }
         pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);
@@ -218,7 +230,8 @@ impl Scheduler {
             let stuck = Class::BOTH.into_iter().find(|&class| {
                 self.free_workers(class) == 0 && !self.ready.granted[class as usize].is_empty()
             });
-            let Some(lane) = stuck.and_then(|class| self.ready.granted[class as usize].pop_front()) else {
+            let Some(lane) = stuck.and_then(|class| self.ready.granted[class as usize].pop_front())
+            else {
                 return;
             };
             pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);

@@ -46,7 +46,8 @@ impl Scheduler {
     /// The moment from which on a node that has started is not retried.
     pub(super) fn last_call(&self, node: NodeId) -> Time {
         let started_at = self.nodes[node.index()].started_at;
-        self.grace_began(node).map_or(Time::NEVER, |began| began.max(started_at).after(self.limits.grace))
+        self.grace_began(node)
+            .map_or(Time::NEVER, |began| began.max(started_at).after(self.limits.grace))
     }
 
     /// Nodes that wait for deps are left alone: they are decided when those have settled, so a
@@ -55,7 +56,11 @@ impl Scheduler {
         if self.stop.as_ref().is_some_and(|stop| stop.strongest >= reason) {
             return;
         }
-        let stop = self.stop.get_or_insert(Stopping { first: reason, strongest: reason, hurried_at: None });
+        let stop = self.stop.get_or_insert(Stopping {
+            first: reason,
+            strongest: reason,
+            hurried_at: None,
+        });
         stop.strongest = reason;
         let hurry = reason != Stop::FailFast && stop.hurried_at.is_none();
         if hurry {
@@ -70,8 +75,12 @@ impl Scheduler {
         for attempt in self.running.all() {
             let (node, slot) = (attempt.task.node, attempt.task.id.slot);
             match attempt.sequel {
-                None if self.is_barred(node) => self.interrupt(attempt, Verdict::Cancelled, Sequel::Cancel),
-                Some(Sequel::Retry(_)) if self.is_barred(node) => self.set_sequel(slot, Sequel::Cancel),
+                None if self.is_barred(node) => {
+                    self.interrupt(attempt, Verdict::Cancelled, Sequel::Cancel)
+                }
+                Some(Sequel::Retry(_)) if self.is_barred(node) => {
+                    self.set_sequel(slot, Sequel::Cancel)
+                }
                 None if hurry && self.grace_began(node).is_some() => {
                     self.set_timer(slot, self.now.after(self.limits.grace));
                 }
@@ -84,7 +93,9 @@ impl Scheduler {
         for node in NodeId::all(self.nodes.len()) {
             match self.nodes[node.index()].phase {
                 _ if !self.is_barred(node) => {}
-                Phase::Opening | Phase::Queued | Phase::Backoff => self.settle(node, NodeState::Cancelled),
+                Phase::Opening | Phase::Queued | Phase::Backoff => {
+                    self.settle(node, NodeState::Cancelled)
+                }
                 Phase::FanOut => self.give_up(node, NodeState::Cancelled),
                 // A result that is being committed is finished work.
                 Phase::Waiting | Phase::Running | Phase::Closing | Phase::Settled(_) => {}

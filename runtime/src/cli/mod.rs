@@ -1,0 +1,78 @@
+//! A command line for your own binary. It needs the feature `cli`.
+//!
+//! ```no_run
+//! use std::process::ExitCode;
+//!
+//! fn main() -> ExitCode {
+//!     opweave::cli::main(opweave::Workflow::all())
+//! }
+//! ```
+//!
+//! The exit status is 0 for success, 1 if the run failed, 2 for bad usage or a bad workflow, and
+//! 130 after an interrupt. To add flags of your own, see [`Args`].
+
+mod args;
+mod json;
+mod output;
+mod run;
+mod signals;
+
+use std::process::ExitCode;
+
+pub use args::Args;
+use clap::Parser;
+
+use self::args::{Command, Standalone};
+use self::output::Status;
+use crate::Workflow;
+
+/// Parses the process's arguments, and does what they say on a runtime of its own.
+///
+/// Unlike the rest of the library, this installs signal handlers and, unless there is one, a
+/// `tracing` subscriber.
+pub fn main(workflow: Workflow) -> ExitCode {
+    match Standalone::try_parse() {
+        Ok(parsed) => parsed.args.main(workflow),
+        Err(error) => output::usage(&error).into(),
+    }
+}
+
+/// Like [`main`], inside a runtime that you started.
+pub async fn run(workflow: Workflow) -> ExitCode {
+    match Standalone::try_parse() {
+        Ok(parsed) => parsed.args.run(workflow).await,
+        Err(error) => output::usage(&error).into(),
+    }
+}
+
+impl Args {
+    /// Does what the arguments say, on a runtime of its own.
+    pub fn main(self, workflow: Workflow) -> ExitCode {
+        if tokio::runtime::Handle::try_current().is_ok() {
+            output::error(
+                "`cli::main` starts a runtime of its own; inside one, await `cli::run` instead",
+            );
+            return Status::BadUsage.into();
+        }
+        match tokio::runtime::Runtime::new() {
+            Ok(runtime) => {
+                let status = runtime.block_on(self.run(workflow));
+                // An abandoned op must not keep the process alive.
+                runtime.shutdown_background();
+                status
+            }
+            Err(error) => {
+                output::error(format_args!("cannot start the runtime: {error}"));
+                Status::Failed.into()
+            }
+        }
+    }
+
+    /// Does what the arguments say, inside a runtime that you started.
+    pub async fn run(self, workflow: Workflow) -> ExitCode {
+        let status = match self.command {
+            Command::Run(args) => run::run(workflow, args).await,
+        };
+        status.into()
+    }
+}

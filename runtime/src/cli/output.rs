@@ -1,0 +1,55 @@
+//! Writing to the user, and the exit status. A closed pipe is no reason to panic.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind as IoKind, Write};
+use std::process::ExitCode;
+
+use crate::report::{Error, ErrorKind};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    Success = 0,
+    Failed = 1,
+    BadUsage = 2,
+    Interrupted = 130,
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> ExitCode {
+        ExitCode::from(status as u8)
+    }
+}
+
+/// Writes a line to standard output. A reader that has gone away is no failure; a full disk is.
+pub(super) fn print(text: impl Display) -> Status {
+    let mut out = io::stdout().lock();
+    match writeln!(out, "{text}").and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != IoKind::BrokenPipe => {
+            error(format_args!("cannot write to standard output: {cause}"));
+            Status::Failed
+        }
+        _ => Status::Success,
+    }
+}
+
+/// Writes a line to standard error.
+pub(super) fn say(text: impl Display) {
+    // There is nowhere left to report that this failed.
+    let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+pub(super) fn error(text: impl Display) {
+    say(format_args!("error: {text}"));
+}
+
+/// Reports an error, and gives the status that it stands for.
+pub(super) fn fail(cause: &Error) -> Status {
+    error(cause);
+    if cause.kind() == ErrorKind::Invalid { Status::BadUsage } else { Status::Failed }
+}
+
+/// Prints the help, or what was wrong with the arguments.
+pub(super) fn usage(error: &clap::Error) -> Status {
+    let _ = error.print();
+    if error.use_stderr() { Status::BadUsage } else { Status::Success }
+}

@@ -1,0 +1,158 @@
+//! Running one attempt, so that nothing it does can take the runner with it.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use tracing::{Instrument, Span};
+
+use super::ledger::is_true;
+use super::shared::Shared;
+use super::signal::Signal;
+use crate::data::failure::{Failure, FailureKind};
+use crate::op::{Attempted, Call, Context, Fault};
+use crate::schedule::{Outcome, Task, TaskId};
+use crate::seam::Work;
+
+/// An attempt that the scheduler has started.
+pub(super) struct Job {
+    pub(super) task: Task,
+    pub(super) call: Call,
+    pub(super) context: Option<Context>,
+}
+
+/// An attempt that has come back.
+pub(super) struct Done {
+    pub(super) id: TaskId,
+    pub(super) outcome: Outcome,
+    /// Taken by the ledger, unless it came too late.
+    pub(super) attempted: Option<Attempted>,
+    /// An item's output, for the store.
+    pub(super) encoded: Option<Vec<u8>>,
+}
+
+/// The output of `future`, or its panic as a failure.
+pub(crate) async fn caught<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
+    let mut future = pin!(future);
+    poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+        Ok(poll) => poll.map(Ok),
+        Err(payload) => Poll::Ready(Err(Failure::panic(&*payload))),
+    })
+    .await
+}
+
+fn caught_now<T>(code: impl FnOnce() -> T) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(|payload| Failure::panic(&*payload))
+}
+
+/// The scheduler has its own verdict on an interrupted attempt, and ignores this one.
+fn interrupted() -> Attempted {
+    Err(Fault::fatal(Failure::text(FailureKind::Cancelled, "interrupted")))
+}
+
+impl Shared {
+    fn span(&self, task: Task) -> Span {
+        tracing::info_span!(
+            parent: &self.span,
+            "attempt",
+            node = self.plan.graph.name(task.node),
+            item = task.item,
+            attempt = task.number,
+        )
+    }
+
+    /// Runs an attempt on the runtime. On an interrupt its future is dropped.
+    pub(super) async fn attempt(&self, job: Job, signal: &Signal) -> Done {
+        let Job { task, call, context } = job;
+        let attempt = async {
+            if signal.is_raised() {
+                return interrupted();
+            }
+            let mut work = self.executor.execute(task, call);
+            loop {
+                work = match work {
+                    Work::Done(attempted) => return attempted,
+                    Work::Async(future) => {
+                        return signal.unless_raised(future).await.unwrap_or_else(interrupted);
+                    }
+                    // Boxed, or every runner would carry the room for a timer.
+                    Work::Delayed(wait, then) => {
+                        match signal.unless_raised(Box::pin(tokio::time::sleep(wait))).await {
+                            Some(()) => then(),
+                            None => return interrupted(),
+                        }
+                    }
+                };
+            }
+        };
+        let attempted = caught(attempt.instrument(self.span(task))).await;
+        self.done(task, context, attempted)
+    }
+
+    /// Runs an attempt on this thread. Only a wait before the op's own code can be interrupted.
+    pub(super) fn attempt_blocking(&self, job: Job, signal: &Signal) -> Done {
+        let Job { task, call, context } = job;
+        let attempted = caught_now(|| {
+            let _span = self.span(task).entered();
+            let mut work = self.executor.execute(task, call);
+            loop {
+                work = match work {
+                    Work::Done(attempted) => return attempted,
+                    Work::Async(future) => {
+                        return self
+                            .runtime
+                            .block_on(signal.unless_raised(future))
+                            .unwrap_or_else(interrupted);
+                    }
+                    Work::Delayed(wait, then) => {
+                        match self.runtime.block_on(signal.unless_raised(tokio::time::sleep(wait)))
+                        {
+                            Some(()) => then(),
+                            None => return interrupted(),
+                        }
+                    }
+                };
+            }
+        });
+        self.done(task, context, attempted)
+    }
+
+    /// Works out what the scheduler and the store need to know, before the run is locked.
+    pub(super) fn done(
+        &self,
+        task: Task,
+        context: Option<Context>,
+        attempted: Result<Attempted, Failure>,
+    ) -> Done {
+        let mut attempted = attempted.unwrap_or_else(|panic| Err(Fault::fatal(panic)));
+        let mut encoded = None;
+        let checked = match (&mut attempted, &self.store) {
+            (Ok(value), Some(store)) if task.item.is_some() => {
+                caught_now(|| encoded = store.encode_item(task.node, value))
+            }
+            (Err(fault), _) if fault.failure.kind() == FailureKind::Error => {
+                let retry_if = self.plan.graph.node(task.node).options().retry_if.as_ref();
+                caught_now(|| {
+                    fault.retry &= retry_if.is_none_or(|retry_if| retry_if(&fault.failure))
+                })
+            }
+            _ => Ok(()),
+        };
+        if let Err(panic) = checked {
+            super::shared::drop_quietly(std::mem::replace(
+                &mut attempted,
+                Err(Fault::fatal(panic)),
+            ));
+        }
+        let outcome = match &attempted {
+            Ok(value) => Outcome::Succeeded { truth: is_true(value) },
+            Err(fault) => Outcome::Failed {
+                retry: fault.retry,
+                floor: context.map_or(Duration::ZERO, |cx| cx.floor()),
+            },
+        };
+        Done { id: task.id, outcome, attempted: Some(attempted), encoded }
+    }
+}

@@ -1,0 +1,322 @@
+//! The values and failures of a run, kept in step with the scheduler, which knows nothing of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::data::duration::Rounded;
+use crate::data::event::{Attempt, Event, EventKind};
+use crate::data::failure::{Failure, FailureKind};
+use crate::data::name::NodeId;
+use crate::data::record::{NodeState, Origin};
+use crate::data::time::Time;
+use crate::data::topology::EdgeKind;
+use crate::data::value::Value;
+use crate::graph::Plan;
+use crate::op::{Attempted, Input, Scope};
+use crate::report::{Facts, Report};
+use crate::schedule::{Command, Limits, Opened, Scheduler, Task, Verdict};
+use crate::seam::{Recalled, Watcher};
+
+pub(super) struct Ledger {
+    plan: Arc<Plan>,
+    started_at: Time,
+    grace: std::time::Duration,
+    outputs: Vec<Option<Value>>,
+    /// The last failure of each node that has had one and has not succeeded since.
+    failures: BTreeMap<NodeId, Failure>,
+    items: BTreeMap<NodeId, ItemTable>,
+    origins: BTreeMap<NodeId, Origin>,
+    reruns: BTreeMap<NodeId, String>,
+    watchers: Vec<Box<dyn Watcher>>,
+    /// To be dropped once the run is unlocked: destructors are the user's code.
+    pub(super) trash: Trash,
+}
+
+pub(super) type Trash = SmallVec<[Input; 2]>;
+
+/// The items of a fan-out that has not settled.
+#[derive(Default)]
+struct ItemTable {
+    values: Vec<Option<Value>>,
+    failures: BTreeMap<usize, Failure>,
+    /// Failures that the list had already.
+    carried: BTreeMap<usize, Failure>,
+}
+
+/// Whether a guard with this output says yes.
+pub(super) fn is_true(value: &Value) -> bool {
+    value.downcast_ref() == Some(&true)
+}
+
+impl Ledger {
+    pub(super) fn new(
+        plan: &Arc<Plan>,
+        limits: &Limits,
+        now: Time,
+        watchers: Vec<Box<dyn Watcher>>,
+    ) -> Ledger {
+        Ledger {
+            plan: Arc::clone(plan),
+            started_at: now,
+            grace: limits.grace,
+            outputs: vec![None; plan.graph.len()],
+            failures: BTreeMap::new(),
+            items: BTreeMap::new(),
+            origins: BTreeMap::new(),
+            reruns: BTreeMap::new(),
+            watchers,
+            trash: Trash::new(),
+        }
+    }
+
+    /// How the deps that `node` reads ended.
+    pub(super) fn inputs(&self, node: NodeId) -> impl Iterator<Item = Input> {
+        let read = self.plan.graph.deps.of(node).iter().filter(|edge| edge.kind.reads());
+        read.map(|edge| {
+            self.outputs[edge.node.index()].clone().ok_or_else(|| self.failure(edge.node))
+        })
+    }
+
+    fn failure(&self, node: NodeId) -> Failure {
+        let known = self.failures.get(&node).cloned();
+        known.unwrap_or_else(|| {
+            Failure::new(format!("the output of `{}` is lost", self.plan.graph.name(node)))
+        })
+    }
+
+    pub(super) fn fail(&mut self, node: NodeId, failure: Failure) {
+        self.trash.extend(self.failures.insert(node, failure).map(Err));
+    }
+
+    /// The answer to [`Command::Open`] for a provided node.
+    pub(super) fn provide(&mut self, node: NodeId) -> Option<Opened> {
+        let value = self.plan.provided.get(&node)?.clone();
+        Some(self.take_over(node, Some(value), Origin::Provided))
+    }
+
+    fn take_over(&mut self, node: NodeId, value: Option<Value>, origin: Origin) -> Opened {
+        let truth = value.as_ref().is_some_and(is_true);
+        self.outputs[node.index()] = value;
+        self.origins.insert(node, origin);
+        Opened::Done { truth }
+    }
+
+    /// The answer to [`Command::Open`], given what the store knows.
+    pub(super) fn open(&mut self, node: NodeId, recalled: Recalled) -> Opened {
+        let done = match recalled {
+            Recalled::Reused(value) => return self.take_over(node, value, Origin::Reused),
+            Recalled::Run { items, why } => {
+                self.reruns.extend(why.map(|why| (node, why)));
+                items
+            }
+        };
+        let graph = &self.plan.graph;
+        let Some(fan) = graph.node(node).body.fan() else { return Opened::Run };
+        let source = graph.deps.of(node).iter().find(|edge| edge.kind == EdgeKind::Each);
+        let Some(list) = source.and_then(|edge| self.outputs[edge.node.index()].as_ref()) else {
+            return Opened::Failed;
+        };
+        let total = (fan.length)(list);
+        let mut table = ItemTable { values: vec![None; total], ..ItemTable::default() };
+        if fan.over_items {
+            let failed = |index| Some((index, (fan.element)(list, index)?.err()?.clone()));
+            table.carried = (0..total).filter_map(failed).collect();
+        }
+        let mut reused = Vec::new();
+        for (index, value) in done {
+            if !table.carried.contains_key(&index)
+                && table.values.get(index).is_some_and(Option::is_none)
+            {
+                table.values[index] = Some(value);
+                reused.push(index);
+            }
+        }
+        let carried = table.carried.keys().copied().collect();
+        self.items.insert(node, table);
+        Opened::Items { total, reused, carried }
+    }
+
+    /// The whole output of a node whose work is done, for [`Command::Close`].
+    pub(super) fn close(&mut self, node: NodeId) -> Option<Value> {
+        let def = self.plan.graph.node(node);
+        if let Some(fan) = def.body.fan()
+            && let Some(mut table) = self.items.remove(&node)
+        {
+            table.failures.append(&mut table.carried);
+            let as_items = fan.over_items || def.options().policy.max_failed_items.is_some();
+            self.outputs[node.index()] = (fan.gather)(table.values, table.failures, as_items);
+        }
+        self.outputs[node.index()].clone()
+    }
+
+    /// Records the end of an attempt, and gives its failure. `returned` is taken if it counts.
+    pub(super) fn ended(
+        &mut self,
+        task: Task,
+        verdict: Verdict,
+        returned: &mut Option<Attempted>,
+    ) -> Option<Failure> {
+        let ending = match verdict {
+            Verdict::Succeeded | Verdict::Failed => returned.take()?.map_err(|fault| fault.failure),
+            Verdict::TimedOut(limit) => Err(Failure::timeout(limit)),
+            Verdict::Cancelled => Err(cancelled()),
+        };
+        let failure = ending.as_ref().err().cloned();
+        let Task { node, item, .. } = task;
+        let replaced = match (ending, item.zip(item.and_then(|_| self.items.get_mut(&node)))) {
+            (Ok(value), Some((item, table))) => {
+                table.values[item] = Some(value);
+                table.failures.remove(&item)
+            }
+            (Err(_), Some((item, table))) if verdict == Verdict::Cancelled => {
+                table.failures.remove(&item)
+            }
+            (Err(failure), Some((item, table))) => table.failures.insert(item, failure),
+            (Ok(value), None) => {
+                self.outputs[node.index()] = Some(value);
+                if task.number > 1 { self.failures.remove(&node) } else { None }
+            }
+            (Err(failure), None) => self.failures.insert(node, failure),
+        };
+        if let Some(replaced) = replaced {
+            self.trash.push(Err(replaced));
+        }
+        failure
+    }
+
+    /// Adds to an attempt's failure that its code never let go.
+    pub(super) fn abandoned(&mut self, task: Task) {
+        let failure = match task.item {
+            Some(item) => {
+                self.items.get_mut(&task.node).and_then(|table| table.failures.get_mut(&item))
+            }
+            None => self.failures.get_mut(&task.node),
+        };
+        if let Some(failure) = failure {
+            let grace = Rounded(self.grace);
+            *failure = Failure::text(
+                failure.kind(),
+                format!("{failure}, and was abandoned after {grace} more"),
+            );
+        }
+        tracing::warn!(
+            node = self.plan.graph.name(task.node),
+            item = task.item,
+            "abandoned an attempt that did not stop"
+        );
+    }
+
+    /// Gives a node that did not succeed its final failure. Returns the items that it had finished.
+    pub(super) fn fell(
+        &mut self,
+        node: NodeId,
+        state: NodeState,
+        scheduler: &Scheduler,
+    ) -> Vec<Option<Value>> {
+        let table = self.items.remove(&node).unwrap_or_default();
+        self.trash.extend(self.outputs[node.index()].take().map(Ok));
+        let own = self.failures.get(&node);
+        let failure = match state {
+            NodeState::Failed if own.is_none() && !table.failures.is_empty() => {
+                Failure::of_items(table.values.len(), table.failures.into_iter().collect())
+            }
+            NodeState::Failed => self.failure(node),
+            NodeState::UpstreamFailed => match scheduler.blocker(node) {
+                Some(dep) => self.failure(dep).blocking(self.plan.graph.name(dep)),
+                None => self.failure(node),
+            },
+            NodeState::Cancelled => match own {
+                Some(own) if own.kind() == FailureKind::Cancelled => own.clone(),
+                Some(own) => Failure::text(
+                    FailureKind::Cancelled,
+                    format!("cancelled before its retry; it had failed: {own:#}"),
+                ),
+                None => cancelled(),
+            },
+            NodeState::Skipped | NodeState::Succeeded => {
+                Failure::text(FailureKind::Skipped, "skipped")
+            }
+        };
+        self.fail(node, failure);
+        table.values
+    }
+
+    pub(super) fn release(&mut self, node: NodeId) {
+        if let Some(value) = self.outputs[node.index()].take() {
+            self.trash.push(Ok(value));
+        }
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        self.watchers.iter().any(|watcher| watcher.is_listening())
+    }
+
+    pub(super) fn attempt(&self, task: Task) -> Attempt {
+        Attempt {
+            node: self.plan.graph.shared_name(task.node),
+            item: task.item,
+            number: task.number,
+        }
+    }
+
+    /// Tells the watchers of a command. `failure` is what [`Ledger::ended`] gave.
+    pub(super) fn announce(&mut self, now: Time, command: Command, failure: Option<Failure>) {
+        let name = |node| self.plan.graph.shared_name(node);
+        let kind = match command {
+            Command::Ready(node) => EventKind::NodeReady { node: name(node) },
+            Command::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
+            Command::Started { task, queued, waited_for } => {
+                EventKind::AttemptStarted { attempt: self.attempt(task), queued, waited_for }
+            }
+            Command::Ended { task, took, retry_in, .. } => {
+                EventKind::AttemptEnded { attempt: self.attempt(task), took, failure, retry_in }
+            }
+            Command::Settled(node, state) => {
+                let origin = self.origins.get(&node).copied().unwrap_or_default();
+                EventKind::NodeSettled { node: name(node), state, origin }
+            }
+            _ => return,
+        };
+        self.emit(now, kind);
+    }
+
+    fn emit(&mut self, now: Time, kind: EventKind) {
+        let event = Event { at: now.since(self.started_at), kind };
+        for watcher in self.watchers.iter_mut().filter(|watcher| watcher.is_listening()) {
+            watcher.event(&event);
+        }
+    }
+
+    /// Ends the ledger of a run that is done. The watchers are yet to be finished.
+    pub(super) fn conclude(
+        &mut self,
+        now: Time,
+        scheduler: &Scheduler,
+        scope: &Scope,
+    ) -> (Report, Vec<Box<dyn Watcher>>) {
+        let report = Report::new(Facts {
+            run_id: scope.run_id.clone(),
+            plan: Arc::clone(&self.plan),
+            started_at: self.started_at,
+            ended_at: now,
+            stopped_by: scheduler.stopped_by(),
+            records: scheduler.records().collect(),
+            outputs: std::mem::take(&mut self.outputs),
+            failures: std::mem::take(&mut self.failures),
+            items: scheduler.item_counts().collect(),
+            origins: std::mem::take(&mut self.origins),
+            reruns: std::mem::take(&mut self.reruns),
+            map: Arc::clone(&scope.map),
+        });
+        if self.is_watched() {
+            self.emit(now, EventKind::RunEnded { ok: report.is_ok() });
+        }
+        (report, std::mem::take(&mut self.watchers))
+    }
+}
+
+fn cancelled() -> Failure {
+    Failure::text(FailureKind::Cancelled, "cancelled")
+}

@@ -1,0 +1,55 @@
+//! Telling a runner to drop its attempt.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, Waker};
+
+use crate::data::sync::lock;
+
+/// A flag that wakes the one task that waits for it. It costs a load for a future that is ready at
+/// once, which is why each runner has one of these and not a channel per attempt.
+#[derive(Default)]
+pub(super) struct Signal {
+    raised: AtomicBool,
+    waker: Mutex<Option<Waker>>,
+}
+
+impl Signal {
+    pub(super) fn raise(&self) {
+        self.raised.store(true, Ordering::Release);
+        let waker = lock(&self.waker).take();
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+
+    pub(super) fn lower(&self) {
+        self.raised.store(false, Ordering::Release);
+    }
+
+    pub(super) fn is_raised(&self) -> bool {
+        self.raised.load(Ordering::Acquire)
+    }
+
+    /// The output of `future`, or `None` if the signal is raised first.
+    pub(super) async fn unless_raised<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            if self.is_raised() {
+                return Poll::Ready(None);
+            }
+            if let Poll::Ready(output) = future.as_mut().poll(cx) {
+                return Poll::Ready(Some(output));
+            }
+            let mut waker = lock(&self.waker);
+            if !waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+                *waker = Some(cx.waker().clone());
+            }
+            // A `raise` since the first look may have missed the waker.
+            if self.is_raised() { Poll::Ready(None) } else { Poll::Pending }
+        })
+        .await
+    }
+}

@@ -1,0 +1,155 @@
+//! The caller's side of a run: it makes the resources, keeps the timers, and waits for the end.
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::Launch;
+use super::shared::Shared;
+use crate::data::record::Stop;
+use crate::data::time::Time;
+use crate::data::value::Value;
+use crate::report::{Error, ErrorKind, Report};
+
+impl Launch {
+    /// Runs to the end. The error is for a run that never began; the report may hold failures.
+    ///
+    /// If this future is dropped, the run's async ops are dropped and nothing more starts.
+    pub(crate) async fn run(mut self) -> Result<Report, Error> {
+        let runtime = Handle::try_current().map_err(|_| no_runtime())?;
+        let resources = if self.plan.resources.is_empty() {
+            Vec::new()
+        } else {
+            Box::pin(self.make_resources()).await?
+        };
+        let remote = self.remote.take();
+        let shared = Shared::new(self, runtime, resources);
+        let mut guard = StopOnDrop(Some(Closing(Arc::clone(&shared))));
+        if let Some(remote) = remote {
+            remote.attach(&shared);
+        }
+        supervise(&shared).await;
+        guard.0.take();
+        Ok(conclude(&shared).await)
+    }
+
+    /// The time that this takes comes off the deadline.
+    async fn make_resources(&mut self) -> Result<Vec<Value>, Error> {
+        let began = Instant::now();
+        let resources = {
+            let mut all = pin!(async {
+                let mut values = Vec::new();
+                for resource in &self.plan.resources {
+                    values.push(
+                        resource
+                            .get()
+                            .await
+                            .map_err(|error| Error::new(ErrorKind::Setup, error))?,
+                    );
+                }
+                Ok(values)
+            });
+            let mut cancelled = pin!(async {
+                match &self.remote {
+                    Some(remote) => remote.cancelled().await,
+                    None => pending().await,
+                }
+                Error::new(
+                    ErrorKind::Cancelled,
+                    "the run was cancelled while its resources were being made",
+                )
+            });
+            let mut late = pin!(async {
+                match self.limits.deadline {
+                    Some(deadline) => tokio::time::sleep(deadline).await,
+                    None => pending().await,
+                }
+                Error::new(
+                    ErrorKind::Deadline,
+                    "the run missed its deadline while its resources were being made",
+                )
+            });
+            poll_fn(|cx| match all.as_mut().poll(cx) {
+                Poll::Pending => match cancelled.as_mut().poll(cx) {
+                    Poll::Pending => late.as_mut().poll(cx).map(Err),
+                    stopped => stopped.map(Err),
+                },
+                made => made,
+            })
+            .await
+        };
+        self.limits.deadline =
+            self.limits.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
+        resources
+    }
+}
+
+pub(crate) fn no_runtime() -> Error {
+    Error::new(
+        ErrorKind::Setup,
+        "a workflow runs on tokio; start it inside a runtime, such as `#[tokio::main]`",
+    )
+}
+
+/// Fires the scheduler's timers until the run is done.
+async fn supervise(shared: &Arc<Shared>) {
+    loop {
+        let alarm = shared.step(|step| {
+            step.core.scheduler.tick(step.now, step.pools);
+            step.drain(&mut None);
+            let scheduler = &step.core.scheduler;
+            step.core.alarm = (!scheduler.is_done()).then(|| scheduler.next_deadline(step.pools));
+            step.core.alarm
+        });
+        let Some(alarm) = alarm else { return };
+        let woken = shared.supervisor.notified();
+        match alarm.known().and_then(|alarm| shared.epoch.checked_add(alarm.since(Time::default())))
+        {
+            Some(alarm) => drop(Box::pin(tokio::time::timeout_at(alarm, woken)).await),
+            None => woken.await,
+        }
+    }
+}
+
+async fn conclude(shared: &Arc<Shared>) -> Report {
+    let (report, watchers) = shared
+        .step(|step| step.core.ledger.conclude(step.now, &step.core.scheduler, &shared.scope));
+    if let Some(store) = &shared.store {
+        store.finish(&report).await;
+    }
+    for watcher in watchers {
+        watcher.finish(&report);
+    }
+    report
+}
+
+/// Closes the run when dropped, be it by a runtime that shuts down.
+struct Closing(Arc<Shared>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// Stops a run whose future is dropped. A task then sees it to its end, because blocking ops keep
+/// their pool slots until they return or their grace is over.
+struct StopOnDrop(Option<Closing>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        let Some(closing) = self.0.take() else { return };
+        let shared = Arc::clone(&closing.0);
+        shared.step(|step| step.core.scheduler.cancel(step.now, Stop::Dropped, step.pools));
+        shared.runtime.spawn(async move {
+            let shared = Arc::clone(&closing.0);
+            supervise(&shared).await;
+            drop(closing);
+            conclude(&shared).await;
+        });
+    }
+}

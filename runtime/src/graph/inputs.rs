@@ -1,0 +1,223 @@
+//! Typed handles to nodes, and the shapes in which a closure can take its inputs.
+
+use std::fmt::{self, Debug};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Draft;
+use crate::data::failure::Failure;
+use crate::data::name::NodeId;
+use crate::data::problem::ProblemKind;
+use crate::data::topology::EdgeKind;
+use crate::op::{Call, Context, Input, wired};
+
+/// A handle to a node of a [`Builder`](crate::Builder) whose output is a `T`.
+///
+/// As an input, it gives `Arc<T>`, and the node that takes it runs only if this one succeeded.
+pub struct Node<T> {
+    pub(crate) id: NodeId,
+    pub(crate) tag: u32,
+    output: PhantomData<fn() -> T>,
+}
+
+/// An input that gives `Option<Arc<T>>`. See [`Node::optional`].
+#[derive(Debug)]
+pub struct OptionOf<T>(Node<T>);
+
+/// An input that gives `Result<Arc<T>, Failure>`. See [`Node::outcome`].
+#[derive(Debug)]
+pub struct OutcomeOf<T>(Node<T>);
+
+/// An input that gives the attempt's [`Context`].
+#[derive(Debug, Clone, Copy)]
+pub struct WithContext;
+
+impl<T> Node<T> {
+    pub(super) fn new(id: NodeId, tag: u32) -> Node<T> {
+        Node { id, tag, output: PhantomData }
+    }
+
+    /// An input that is `None` where this node was skipped: the join after a branch.
+    pub fn optional(self) -> OptionOf<T> {
+        OptionOf(self)
+    }
+
+    /// An input that tells how this node ended, however that was.
+    pub fn outcome(self) -> OutcomeOf<T> {
+        OutcomeOf(self)
+    }
+}
+
+impl<T> Clone for Node<T> {
+    fn clone(&self) -> Node<T> {
+        *self
+    }
+}
+
+impl<T> Copy for Node<T> {}
+
+impl<T> Debug for Node<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Node({})", self.id.0)
+    }
+}
+
+/// What a closure node takes.
+///
+/// | Input | The closure gets |
+/// |---|---|
+/// | `()` | `()` |
+/// | [`Node<T>`] | `Arc<T>` |
+/// | [`node.optional()`](Node::optional) | `Option<Arc<T>>` |
+/// | [`node.outcome()`](Node::outcome) | `Result<Arc<T>, Failure>` |
+/// | [`WithContext`] | [`Context`] |
+/// | a tuple of up to eight inputs, an array or a `Vec` of inputs | the same shape, of their values |
+pub trait Inputs: Send + Sync + 'static {
+    /// What the closure gets.
+    type Values;
+
+    // The types of these methods cannot be named outside the crate, which seals the trait.
+    #[doc(hidden)]
+    fn wire(&self, wiring: &mut Wiring<'_>);
+
+    #[doc(hidden)]
+    fn take(&self, feed: &mut Feed) -> Self::Values;
+}
+
+/// Adds the edges of the node that was added last.
+pub struct Wiring<'a> {
+    pub(super) draft: &'a mut Draft,
+    pub(super) tag: u32,
+}
+
+impl Wiring<'_> {
+    pub(super) fn depend<T>(&mut self, dep: Node<T>, kind: EdgeKind) {
+        if dep.tag == self.tag {
+            self.draft.depend(dep.id, kind);
+        } else {
+            let complaint = "depends on a node of another builder; add both nodes to the same one";
+            self.draft.complain(ProblemKind::Wiring, complaint);
+        }
+    }
+}
+
+/// Hands out the inputs of a call, in order.
+pub struct Feed {
+    inputs: smallvec::IntoIter<[Input; 2]>,
+    context: Option<Context>,
+}
+
+impl Feed {
+    pub(super) fn new(call: Call) -> Feed {
+        Feed { inputs: call.inputs.into_iter(), context: call.extras.map(|extras| extras.context) }
+    }
+
+    fn next<T: Send + Sync + 'static>(&mut self) -> Result<Arc<T>, Failure> {
+        wired(self.inputs.next()).map(|value| wired(value.downcast().ok()))
+    }
+}
+
+impl<T: Send + Sync + 'static> Inputs for Node<T> {
+    type Values = Arc<T>;
+
+    fn wire(&self, wiring: &mut Wiring<'_>) {
+        wiring.depend(*self, EdgeKind::Value);
+    }
+
+    fn take(&self, feed: &mut Feed) -> Arc<T> {
+        wired(feed.next().ok())
+    }
+}
+
+impl<T: Send + Sync + 'static> Inputs for OptionOf<T> {
+    type Values = Option<Arc<T>>;
+
+    fn wire(&self, wiring: &mut Wiring<'_>) {
+        wiring.depend(self.0, EdgeKind::Optional);
+    }
+
+    fn take(&self, feed: &mut Feed) -> Self::Values {
+        feed.next().ok()
+    }
+}
+
+impl<T: Send + Sync + 'static> Inputs for OutcomeOf<T> {
+    type Values = Result<Arc<T>, Failure>;
+
+    fn wire(&self, wiring: &mut Wiring<'_>) {
+        wiring.depend(self.0, EdgeKind::Outcome);
+    }
+
+    fn take(&self, feed: &mut Feed) -> Self::Values {
+        feed.next()
+    }
+}
+
+impl Inputs for WithContext {
+    type Values = Context;
+
+    fn wire(&self, wiring: &mut Wiring<'_>) {
+        wiring.draft.last().extras = true;
+    }
+
+    fn take(&self, feed: &mut Feed) -> Context {
+        wired(feed.context.clone())
+    }
+}
+
+impl<I: Inputs> Inputs for Vec<I> {
+    type Values = Vec<I::Values>;
+
+    fn wire(&self, wiring: &mut Wiring<'_>) {
+        self.iter().for_each(|input| input.wire(wiring));
+    }
+
+    fn take(&self, feed: &mut Feed) -> Self::Values {
+        self.iter().map(|input| input.take(feed)).collect()
+    }
+}
+
+impl<I: Inputs, const N: usize> Inputs for [I; N] {
+    type Values = [I::Values; N];
+
+    fn wire(&self, wiring: &mut Wiring<'_>) {
+        self.iter().for_each(|input| input.wire(wiring));
+    }
+
+    fn take(&self, feed: &mut Feed) -> Self::Values {
+        self.each_ref().map(|input| input.take(feed))
+    }
+}
+
+impl Inputs for () {
+    type Values = ();
+
+    fn wire(&self, _: &mut Wiring<'_>) {}
+
+    fn take(&self, _: &mut Feed) {}
+}
+
+macro_rules! tuple_inputs {
+    ($($input:ident $at:tt)+) => {
+        impl<$($input: Inputs),+> Inputs for ($($input,)+) {
+            type Values = ($($input::Values,)+);
+
+            fn wire(&self, wiring: &mut Wiring<'_>) {
+                $(self.$at.wire(wiring);)+
+            }
+
+            fn take(&self, feed: &mut Feed) -> Self::Values {
+                ($(self.$at.take(feed),)+)
+            }
+        }
+    };
+}
+
+tuple_inputs!(A 0);
+tuple_inputs!(A 0 B 1);
+tuple_inputs!(A 0 B 1 C 2);
+tuple_inputs!(A 0 B 1 C 2 D 3);
+tuple_inputs!(A 0 B 1 C 2 D 3 E 4);
+tuple_inputs!(A 0 B 1 C 2 D 3 E 4 F 5);
+tuple_inputs!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
+tuple_inputs!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);

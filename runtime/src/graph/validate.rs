@@ -1,0 +1,205 @@
+//! Finds what is wrong with a graph and its settings.
+
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
+
+use super::{Graph, Settings};
+use crate::data::name::NodeId;
+use crate::data::policy::Tolerance;
+use crate::data::problem::{Problem, ProblemKind};
+use crate::data::text::nearest;
+use crate::data::topology::EdgeKind;
+use crate::data::value::Type;
+use crate::op::OpDef;
+
+/// The most nodes in one graph. Each takes some hundred bytes while it runs.
+const MAX_NODES: usize = 100_000_000;
+
+impl Graph {
+    /// A problem of one node. `complaint` continues a sentence that begins with its name.
+    pub(crate) fn problem(&self, node: NodeId, kind: ProblemKind, complaint: &str) -> Problem {
+        Problem::new(kind, format!("`{}` {complaint}", self.name(node))).at(self.node(node).place())
+    }
+
+    /// What is wrong whatever the settings are: names, cycles and types.
+    pub(crate) fn structural_problems(&self) -> Vec<Problem> {
+        if self.len() > MAX_NODES {
+            let message = format!("the graph has over {MAX_NODES} nodes; use a fan-out for lists");
+            return vec![Problem::new(ProblemKind::Setting, message)];
+        }
+        let mut problems = self.problems.clone();
+        self.check_names(&mut problems);
+        if !self.in_order {
+            self.check_cycles(&mut problems);
+        }
+        for (node, op) in self.ops() {
+            self.check_types(node, op, &mut problems);
+        }
+        problems
+    }
+
+    fn check_names(&self, problems: &mut Vec<Problem>) {
+        let mut seen = HashMap::with_capacity_and_hasher(self.len(), FixedState::default());
+        for node in self.ids() {
+            let name = self.name(node);
+            if name.is_empty() {
+                let problem =
+                    Problem::new(ProblemKind::Setting, "a node has an empty name; give it one");
+                problems.push(problem.at(self.node(node).place()));
+            } else if let Some(first) = seen.insert(name, node) {
+                let (first, second) = (self.node(first).place(), self.node(node).place());
+                let message = format!(
+                    "two nodes are named `{name}`, at {first} and at {second}; give one another `name`"
+                );
+                problems.push(Problem::new(ProblemKind::DuplicateName, message).at(second));
+            }
+        }
+    }
+
+    /// Reports cycles that share no node, each beginning at its first node.
+    fn check_cycles(&self, problems: &mut Vec<Problem>) {
+        // What cannot be sorted lies on a cycle or depends on one, so it has a dep of the same sort,
+        // and a walk along those must come back to itself or join an earlier walk.
+        let mut tangled = vec![true; self.len()];
+        for node in self.deps.reversed().sorted() {
+            tangled[node.index()] = false;
+        }
+        let mut walked = vec![false; self.len()];
+        for start in self.ids().filter(|node| tangled[node.index()]) {
+            let mut path = Vec::new();
+            let mut next = Some(start);
+            while let Some(node) =
+                next.filter(|node| !std::mem::replace(&mut walked[node.index()], true))
+            {
+                path.push(node);
+                next = self
+                    .deps
+                    .of(node)
+                    .iter()
+                    .map(|edge| edge.node)
+                    .find(|dep| tangled[dep.index()]);
+            }
+            let Some(entry) = path.iter().position(|&node| Some(node) == next) else { continue };
+            let cycle = &mut path[entry..];
+            let first = (0..cycle.len()).min_by_key(|&at| cycle[at]).unwrap_or(0);
+            cycle.rotate_left(first);
+            let names: Vec<&str> =
+                cycle.iter().chain(&cycle[..1]).map(|&node| self.name(node)).collect();
+            let problem = Problem::new(
+                ProblemKind::Cycle,
+                format!("dependency cycle: {}", names.join(" -> ")),
+            );
+            problems.push(problem.at(self.node(cycle[0]).place()));
+        }
+    }
+
+    /// The compiler has checked the declared wiring; a pipeline file may have changed it.
+    fn check_types(&self, node: NodeId, op: &OpDef, problems: &mut Vec<Problem>) {
+        let mut inputs = op.inputs.iter();
+        for edge in self.deps.of(node) {
+            let wanted = match edge.kind {
+                EdgeKind::Order => continue,
+                EdgeKind::When | EdgeKind::Unless => Some((None, Type::of::<bool>())),
+                _ => inputs.next().map(|input| (Some(input.name), input.ty)),
+            };
+            let given = self.node(edge.node).op().map(|dep| dep.output.ty);
+            let Some(((parameter, wanted), given)) = wanted.zip(given).filter(|((_, a), b)| a != b)
+            else {
+                continue;
+            };
+            let what =
+                parameter.map_or("its guard".to_owned(), |name| format!("its parameter `{name}`"));
+            let (wanted, given) = match (wanted.to_string(), given.to_string()) {
+                (a, b) if a == b => (wanted.name.to_owned(), given.name.to_owned()),
+                short => short,
+            };
+            let dep = self.name(edge.node);
+            let complaint = format!("needs `{wanted}` for {what}, but `{dep}` gives `{given}`");
+            problems.push(self.problem(node, ProblemKind::Wiring, &complaint));
+        }
+    }
+
+    /// What is wrong with the options of a node that is going to run.
+    pub(super) fn check_options(
+        &self,
+        node: NodeId,
+        settings: &Settings,
+        problems: &mut Vec<Problem>,
+    ) {
+        let def = self.node(node);
+        let policy = &def.options().policy;
+        let mut complain =
+            |complaint: &str| problems.push(self.problem(node, ProblemKind::Setting, complaint));
+        for pool in policy.pools.iter().filter(|&pool| !settings.pools.contains_key(pool)) {
+            let hint = match nearest(pool, settings.pools.keys().map(String::as_str)) {
+                Some(other) => format!("did you mean `{other}`?"),
+                None => format!(
+                    "call `.pool({pool:?}, size)` or `.rate_limit({pool:?}, ..)` on the workflow"
+                ),
+            };
+            complain(&format!(
+                "needs the pool `{pool}`, which has neither a size nor a rate; {hint}"
+            ));
+        }
+        if policy.timeout.is_some_and(|limit| limit.is_zero()) {
+            complain("has a `timeout` of zero; give it time, or leave the option out");
+        }
+        if !(0.0..=1.0).contains(&policy.jitter) {
+            complain(&format!("has a `jitter` of {}; it is a share, from 0 to 1", policy.jitter));
+        }
+        if policy.concurrency == Some(0) {
+            complain("has a `concurrency` of zero, so no item could start; use at least 1");
+        }
+        if let Some(Tolerance::Percent(percent)) = policy.max_failed_items
+            && !(0.0..=100.0).contains(&percent)
+        {
+            complain(&format!("lets {percent}% of its items fail; use 0 to 100"));
+        }
+        let options = [
+            ("concurrency", policy.concurrency.is_some()),
+            ("max_failed_items", policy.max_failed_items.is_some()),
+        ];
+        if def.body.fan().is_none() {
+            for (option, _) in options.into_iter().filter(|&(_, set)| set) {
+                complain(&format!(
+                    "has `{option}`, but does not fan out; it applies only with `each`"
+                ));
+            }
+        } else if policy.max_failed_items.is_some()
+            && def.op().is_some_and(|op| !op.link.gives_items())
+        {
+            complain(
+                "cannot have `max_failed_items`, because its output is a `Vec`, which has no place for \
+                 a failure; give the op that option in code, which makes the output an `Items`",
+            );
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn check_limits(&self, problems: &mut Vec<Problem>) {
+        let mut complain =
+            |message: String| problems.push(Problem::new(ProblemKind::Setting, message));
+        if self.max_workers == Some(0) {
+            complain("`max_workers` is zero, so nothing could run; use at least 1".to_owned());
+        }
+        for (name, limits) in &self.pools {
+            if limits.size == Some(0) {
+                complain(format!(
+                    "the pool `{name}` has a size of zero, so nothing could run; use at least 1"
+                ));
+            }
+            if limits.rate.is_some_and(|rate| rate.starts == 0) {
+                complain(format!(
+                    "the pool `{name}` has a rate of zero, so nothing could run; use at least 1"
+                ));
+            }
+            if limits.rate.is_some_and(|rate| rate.per.is_zero()) {
+                complain(format!(
+                    "the rate of the pool `{name}` is per no time at all; give it a period"
+                ));
+            }
+        }
+    }
+}

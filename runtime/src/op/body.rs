@@ -1,0 +1,52 @@
+//! The code of a node, whether it is an op or a closure.
+
+use std::fmt::{self, Display};
+
+use super::{Attempted, Call, FanType, OpDef};
+use crate::data::value::BoxFuture;
+
+/// What calling a body gives.
+pub(crate) enum Called {
+    /// From an async body: the attempt, yet to be awaited.
+    Started(BoxFuture<'static, Attempted>),
+    /// From a blocking body, which has run on the calling thread.
+    Returned(Attempted),
+}
+
+pub(crate) trait Body: Send + Sync {
+    /// Makes one attempt. This runs the user's code, which may panic.
+    fn call(&self, call: Call) -> Called;
+
+    /// Where it is written.
+    fn place(&self) -> Place<'static>;
+
+    /// Its list and its items, if it fans out.
+    fn fan(&self) -> Option<FanType> {
+        None
+    }
+
+    /// Its descriptor, if it is an op.
+    fn op(&self) -> Option<&OpDef> {
+        None
+    }
+}
+
+/// Where a node was declared.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Place<'a> {
+    Code {
+        file: &'a str,
+        line: u32,
+    },
+    /// In a pipeline file, which words the place itself.
+    File(&'a str),
+}
+
+impl Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Place::Code { file, line } => write!(f, "{file}:{line}"),
+            Place::File(place) => f.write_str(place),
+        }
+    }
+}

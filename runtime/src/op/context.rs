@@ -1,0 +1,138 @@
+//! What an attempt can see of its run.
+
+use std::fmt::{self, Debug};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::SharedMap;
+use crate::data::event::Attempt;
+use crate::data::name::{Names, NodeName};
+use crate::data::sync::lock;
+
+/// What the attempts of one run have in common.
+pub(crate) struct Scope {
+    pub(crate) run_id: String,
+    pub(crate) map: Arc<SharedMap>,
+}
+
+/// An attempt's view of its run, for a parameter `#[context] cx: &Context`. Cheap to clone.
+///
+/// ```
+/// use opweave::{Context, op};
+///
+/// #[op(retries = 2)]
+/// async fn charge(#[context] cx: &Context) -> String {
+///     cx.update("charges", |count: Option<&u32>| count.map_or(1, |count| count + 1));
+///     format!("attempt {} with the key {}", cx.attempt(), cx.idempotency_key())
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Context(Arc<Inner>);
+
+struct Inner {
+    scope: Arc<Scope>,
+    attempt: Attempt,
+    cancelled: AtomicBool,
+    floor: Mutex<Duration>,
+}
+
+impl Context {
+    pub(crate) fn new(scope: &Arc<Scope>, attempt: Attempt) -> Context {
+        let scope = Arc::clone(scope);
+        Context(Arc::new(Inner {
+            scope,
+            attempt,
+            cancelled: AtomicBool::new(false),
+            floor: Mutex::default(),
+        }))
+    }
+
+    /// A context that belongs to no run, for calling an op as a plain function in a unit test.
+    /// It is the first attempt of the node `node`, with an empty map.
+    pub fn detached(node: &str) -> Context {
+        let mut names = Names::default();
+        let id = names.push(node);
+        let node = NodeName::new(&Arc::new(names), id);
+        let scope = Scope { run_id: "detached".to_owned(), map: Arc::default() };
+        Context::new(&Arc::new(scope), Attempt { node, item: None, number: 1 })
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.0.cancelled.store(true, Ordering::Release);
+    }
+
+    /// What [`Context::retry_after`] asked for.
+    pub(crate) fn floor(&self) -> Duration {
+        *lock(&self.0.floor)
+    }
+
+    /// The id of the run. A resumed run keeps its id.
+    pub fn run_id(&self) -> &str {
+        &self.0.scope.run_id
+    }
+
+    /// The id of the node.
+    pub fn node_id(&self) -> &str {
+        &self.0.attempt.node
+    }
+
+    /// The number of this attempt, from 1. Each item counts its own.
+    pub fn attempt(&self) -> u32 {
+        self.0.attempt.number
+    }
+
+    /// The index of the item, under `each`.
+    pub fn item(&self) -> Option<usize> {
+        self.0.attempt.item
+    }
+
+    /// A key that is the same for every attempt at this node or item in this run, also after a
+    /// resume, and differs from all others. Hand it to a service that must not act twice.
+    pub fn idempotency_key(&self) -> String {
+        let item = self.item().map(|item| item.to_string()).unwrap_or_default();
+        format!("{}:{}:{item}", self.run_id(), self.node_id())
+    }
+
+    /// Whether this attempt has timed out or its run has stopped. Whatever it returns after that is
+    /// discarded. Blocking code should look now and then, since nothing else can stop it.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancelled.load(Ordering::Acquire)
+    }
+
+    /// If this attempt returns an error and is retried, the wait is at least `wait`, even beyond
+    /// `max_backoff`. Made for a `Retry-After` header.
+    pub fn retry_after(&self, wait: Duration) {
+        let mut floor = lock(&self.0.floor);
+        *floor = wait.max(*floor);
+    }
+
+    /// Puts a value into the map that all the ops of this run share.
+    pub fn set<T: Send + Sync + 'static>(&self, key: &str, value: T) {
+        self.update(key, |_| value);
+    }
+
+    /// The value under `key` in the run's map, if there is one and it is a `T`.
+    pub fn get<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
+        self.0.scope.map.get(key)
+    }
+
+    /// Replaces the value under `key` with what `change` makes of it, and returns the new value.
+    /// No other write to the map comes in between, so keep `change` short.
+    pub fn update<T: Send + Sync + 'static>(
+        &self,
+        key: &str,
+        change: impl FnOnce(Option<&T>) -> T,
+    ) -> Arc<T> {
+        self.0.scope.map.update(self.0.attempt.node.position(), key, change)
+    }
+}
+
+impl Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("run_id", &self.run_id())
+            .field("attempt", &self.0.attempt)
+            .finish()
+    }
+}

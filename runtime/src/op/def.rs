@@ -1,0 +1,231 @@
+//! The descriptor of an op, as its generated code puts it together.
+
+use std::time::Duration;
+
+use super::probe::{Codec, Reader, Writer};
+use super::typing::Guard;
+use super::{Attempted, Body, Call, Called, FanType, Link, List, Op, Options, Place};
+use crate::data::policy::{Policy, Tolerance};
+use crate::data::topology::EdgeKind;
+use crate::data::value::{BoxFuture, Type, Value};
+
+/// The generated code that calls the function.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// For an `async fn`.
+    Async(fn(Call) -> BoxFuture<'static, Attempted>),
+    /// For a plain `fn`.
+    Blocking(fn(Call) -> Attempted),
+}
+
+/// A type, and its encoding if it has one and a feature needs it.
+#[derive(Clone, Copy)]
+pub(crate) struct ValueType {
+    pub(crate) ty: Type,
+    pub(crate) codec: Option<Codec>,
+}
+
+impl ValueType {
+    pub(crate) fn of<T: 'static>(codec: Option<Codec>) -> ValueType {
+        ValueType { ty: Type::of::<T>(), codec }
+    }
+}
+
+/// The type of a `#[params]` parameter, and what it can do.
+#[derive(Clone, Copy)]
+pub(crate) struct ParamsType {
+    pub(crate) value: ValueType,
+    pub(crate) default: Option<fn() -> Value>,
+    pub(crate) read: Option<Reader>,
+    pub(crate) write: Option<Writer>,
+}
+
+/// A parameter that reads a dep. A fan-out has one for its list even if the function ignores it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct InputDef {
+    /// Without leading underscores.
+    pub(crate) name: &'static str,
+    pub(crate) dep: &'static Link,
+    pub(crate) kind: EdgeKind,
+    /// The output type of the declared dep, which any other source must have too.
+    pub(crate) ty: Type,
+}
+
+/// All that is known of an op.
+pub struct OpDef {
+    pub(crate) link: &'static Link,
+    /// Its doc comment.
+    pub(crate) doc: &'static str,
+    /// A hash of the function's tokens, without comments or formatting.
+    pub(crate) code: u128,
+    pub(crate) entry: Entry,
+    pub(crate) output: ValueType,
+    pub(crate) inputs: Vec<InputDef>,
+    /// `When` and `Unless` edges.
+    pub(crate) guards: Vec<(&'static Link, EdgeKind)>,
+    pub(crate) fan: Option<FanType>,
+    pub(crate) params: Option<ParamsType>,
+    pub(crate) resources: Vec<Type>,
+    pub(crate) context: bool,
+    pub(crate) options: Options,
+}
+
+impl OpDef {
+    /// The deps as declared that are neither read nor guards.
+    pub(crate) fn order_only(&self) -> impl Iterator<Item = &'static Link> {
+        self.link.deps.iter().copied().filter(|&dep| {
+            self.inputs.iter().all(|input| input.dep != dep)
+                && self.guards.iter().all(|&(guard, _)| guard != dep)
+        })
+    }
+
+    /// The edges as declared, inputs first.
+    pub(crate) fn edges(&self) -> impl Iterator<Item = (&'static Link, EdgeKind)> {
+        let inputs = self.inputs.iter().map(|input| (input.dep, input.kind));
+        inputs
+            .chain(self.order_only().map(|dep| (dep, EdgeKind::Order)))
+            .chain(self.guards.iter().copied())
+    }
+}
+
+// One method per part of the attribute and the signature. They take `&mut self`, which is less for
+// the compiler to check in every op than a chain of moves.
+#[expect(missing_docs, reason = "each does what the option of the same name says")]
+impl OpDef {
+    pub fn new<O: Op>(doc: &'static str, code: u128, codec: Option<Codec>, entry: Entry) -> OpDef {
+        OpDef::erased(O::link(), doc, code, ValueType::of::<O::Output>(codec), entry)
+    }
+
+    fn erased(
+        link: &'static Link,
+        doc: &'static str,
+        code: u128,
+        output: ValueType,
+        entry: Entry,
+    ) -> OpDef {
+        OpDef {
+            link,
+            doc,
+            code,
+            entry,
+            output,
+            inputs: Vec::new(),
+            guards: Vec::new(),
+            fan: None,
+            params: None,
+            resources: Vec::new(),
+            context: false,
+            options: Options {
+                policy: Policy { always: link.always, ..Policy::DEFAULT },
+                ..Options::DEFAULT
+            },
+        }
+    }
+
+    pub fn input<D: Op>(&mut self, name: &'static str, kind: EdgeKind) {
+        self.inputs.push(InputDef { name, dep: D::link(), kind, ty: Type::of::<D::Output>() });
+    }
+
+    pub fn guard<D: Op<Output: Guard>>(&mut self, kind: EdgeKind) {
+        self.guards.push((D::link(), kind));
+    }
+
+    pub fn each<L: List, T: Send + Sync + 'static>(
+        &mut self,
+        element: Option<Codec>,
+        item: Option<Codec>,
+    ) {
+        let mut fan = FanType::of::<L, T>();
+        fan.element_type.codec = element;
+        fan.item_type.codec = item;
+        self.fan = Some(fan);
+    }
+
+    pub fn params<O: Op>(
+        &mut self,
+        default: Option<fn() -> Value>,
+        read: Option<Reader>,
+        write: Option<Writer>,
+        codec: Option<Codec>,
+    ) {
+        self.params =
+            Some(ParamsType { value: ValueType::of::<O::Params>(codec), default, read, write });
+    }
+
+    pub fn resource<R: Send + Sync + 'static>(&mut self) {
+        self.resources.push(Type::of::<R>());
+    }
+
+    pub fn context(&mut self) {
+        self.context = true;
+    }
+
+    pub fn concurrency(&mut self, items: usize) {
+        self.options.policy.concurrency = Some(items);
+    }
+
+    pub fn max_failed_items(&mut self, items: usize) {
+        self.options.policy.max_failed_items = Some(Tolerance::Count(items));
+    }
+
+    pub fn max_failed_percent(&mut self, percent: f64) {
+        self.options.policy.max_failed_items = Some(Tolerance::Percent(percent));
+    }
+
+    pub fn retries(&mut self, retries: u32) {
+        self.options.policy.retries = retries;
+    }
+
+    pub fn min_backoff(&mut self, wait: Duration) {
+        self.options.policy.min_backoff = wait;
+    }
+
+    pub fn max_backoff(&mut self, wait: Duration) {
+        self.options.policy.max_backoff = Some(wait);
+    }
+
+    pub fn jitter(&mut self, share: Option<f64>) {
+        self.options.policy.jitter = share.unwrap_or(Policy::JITTER);
+    }
+
+    pub fn timeout(&mut self, limit: Duration) {
+        self.options.policy.timeout = Some(limit);
+    }
+
+    pub fn pool(&mut self, name: &str) {
+        self.options.policy.pools.push(name.to_owned());
+    }
+
+    pub fn cache(&mut self, cache: bool) {
+        self.options.cache = cache;
+    }
+
+    pub fn version(&mut self, version: &str) {
+        self.options.version = Some(version.to_owned());
+    }
+
+    pub fn store(&mut self, store: bool) {
+        self.options.store = store;
+    }
+}
+
+impl Body for OpDef {
+    fn call(&self, call: Call) -> Called {
+        match self.entry {
+            Entry::Async(start) => Called::Started(start(call)),
+            Entry::Blocking(run) => Called::Returned(run(call)),
+        }
+    }
+
+    fn place(&self) -> Place<'static> {
+        self.link.place()
+    }
+
+    fn fan(&self) -> Option<FanType> {
+        self.fan
+    }
+
+    fn op(&self) -> Option<&OpDef> {
+        Some(self)
+    }
+}

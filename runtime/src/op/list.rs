@@ -1,0 +1,137 @@
+//! Lists that a node can fan out over, and how its items come together again.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::ValueType;
+use crate::data::failure::Failure;
+use crate::data::items::Items;
+use crate::data::value::Value;
+
+/// What `each` can run over: a `Vec` or an [`Items`].
+#[diagnostic::on_unimplemented(
+    message = "`each` needs a list, but this dep gives `{Self}`",
+    label = "not a `Vec` or an `Items`"
+)]
+pub trait List: sealed::Sealed + Send + Sync + 'static {
+    /// What it holds.
+    type Element: Send + Sync + 'static;
+    /// The same kind of list, holding `U`.
+    type Of<U: Send + Sync + 'static>: List<Element = U>;
+
+    #[doc(hidden)]
+    const IS_ITEMS: bool;
+
+    #[doc(hidden)]
+    fn element(&self, index: usize) -> Option<Result<&Self::Element, &Failure>>;
+
+    #[doc(hidden)]
+    fn length(&self) -> usize;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<T> Sealed for Vec<T> {}
+    impl<T> Sealed for super::Items<T> {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + Sync + 'static> List for Vec<T> {
+    type Element = T;
+    type Of<U: Send + Sync + 'static> = Vec<U>;
+    const IS_ITEMS: bool = false;
+
+    fn element(&self, index: usize) -> Option<Result<&T, &Failure>> {
+        self.get(index).map(Ok)
+    }
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + Sync + 'static> List for Items<T> {
+    type Element = T;
+    type Of<U: Send + Sync + 'static> = Items<U>;
+    const IS_ITEMS: bool = true;
+
+    fn element(&self, index: usize) -> Option<Result<&T, &Failure>> {
+        self.get(index)
+    }
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+}
+
+/// Picks the output type of a fan-out whose items give `T`.
+pub struct Gathered<T, const ITEMS: bool>(PhantomData<T>);
+
+/// See [`Gathered`].
+pub trait Gather {
+    /// The output.
+    type List;
+}
+
+impl<T> Gather for Gathered<T, false> {
+    type List = Vec<T>;
+}
+
+impl<T> Gather for Gathered<T, true> {
+    type List = Items<T>;
+}
+
+type Element<'a> = Result<&'a (dyn Any + Send + Sync), &'a Failure>;
+
+/// Makes the output from each item's value or failure: an [`Items`] if asked for, else a `Vec`.
+/// `None` if an item is missing, or if someone else still holds its value.
+type GatherFn = fn(Vec<Option<Value>>, BTreeMap<usize, Failure>, bool) -> Option<Value>;
+
+/// A fan-out's list and items, with their types erased.
+#[derive(Clone, Copy)]
+pub(crate) struct FanType {
+    /// The list is an [`Items`], so the output is one too.
+    pub(crate) over_items: bool,
+    pub(crate) length: fn(&Value) -> usize,
+    pub(crate) element: fn(&Value, usize) -> Option<Element<'_>>,
+    pub(crate) gather: GatherFn,
+    /// What the list holds.
+    pub(crate) element_type: ValueType,
+    /// What one item gives.
+    pub(crate) item_type: ValueType,
+}
+
+impl FanType {
+    pub(crate) fn of<L: List, T: Send + Sync + 'static>() -> FanType {
+        FanType {
+            over_items: L::IS_ITEMS,
+            length: |list| list.downcast_ref().map_or(0, L::length),
+            element: |list, index| {
+                Some(list.downcast_ref::<L>()?.element(index)?.map(|element| element as _))
+            },
+            gather: gather::<T>,
+            element_type: ValueType::of::<L::Element>(None),
+            item_type: ValueType::of::<T>(None),
+        }
+    }
+}
+
+fn gather<T: Send + Sync + 'static>(
+    values: Vec<Option<Value>>,
+    mut failures: BTreeMap<usize, Failure>,
+    as_items: bool,
+) -> Option<Value> {
+    let own = |value: Value| Arc::into_inner(value.downcast::<T>().ok()?);
+    if as_items {
+        let outcomes = values.into_iter().enumerate().map(|(index, value)| match value {
+            Some(value) => own(value).map(Ok),
+            None => failures.remove(&index).map(Err),
+        });
+        Some(Arc::new(outcomes.collect::<Option<Items<T>>>()?))
+    } else {
+        Some(Arc::new(values.into_iter().map(|value| own(value?)).collect::<Option<Vec<T>>>()?))
+    }
+}

@@ -1,0 +1,51 @@
+//! What an op is to the library: its descriptor, how it is called, and what it sees of the run.
+//!
+//! Items that are `pub` here but missing from the crate's docs are for generated code.
+
+mod body;
+mod call;
+mod context;
+pub(crate) mod cycle;
+mod def;
+mod link;
+mod list;
+mod options;
+pub(crate) mod probe;
+mod shared_map;
+pub(crate) mod typing;
+
+pub(crate) use body::{Body, Called, Place};
+
+pub(crate) use call::{Attempted, Call, Extras, Fault, Input, wired};
+pub use context::Context;
+pub(crate) use context::Scope;
+pub use def::{Entry, OpDef};
+pub(crate) use def::{ParamsType, ValueType};
+pub use link::{BROKEN, Link};
+pub(crate) use list::FanType;
+pub use list::{Gather, Gathered, List};
+pub(crate) use options::Options;
+pub(crate) use shared_map::SharedMap;
+
+/// The type that [`#[op]`](macro@crate::op) adds beside a function, under the same name.
+///
+/// It names the op in `deps` and in calls such as [`Workflow::of`](crate::Workflow::of). Only the
+/// macro implements this trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an op",
+    label = "not an op",
+    note = "an op is a function with `#[op]` on it"
+)]
+pub trait Op: 'static {
+    /// What its dependants read: the return value without its `Result`, or a list of those under `each`.
+    type Output: Send + Sync + 'static;
+    /// The type of its `#[params]` parameter, or [`NoParams`].
+    type Params: Send + Sync + 'static;
+
+    #[doc(hidden)]
+    fn link() -> &'static Link;
+}
+
+/// The [`Op::Params`] of an op that has no `#[params]` parameter. It has no values.
+#[derive(Debug)]
+pub enum NoParams {}

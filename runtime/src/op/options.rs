@@ -1,0 +1,43 @@
+//! Everything that can be set on one node.
+
+use std::sync::Arc;
+
+use crate::data::failure::Failure;
+use crate::data::policy::Policy;
+
+pub(crate) type RetryIf = Arc<dyn Fn(&Failure) -> bool + Send + Sync>;
+
+/// A node's options: its op's, with those of its pipeline stage on top, or a closure's.
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub(crate) policy: Policy,
+    pub(crate) cache: bool,
+    pub(crate) version: Option<String>,
+    pub(crate) store: bool,
+    /// A closure's filter. An op's is part of its generated code, which knows the error's type.
+    pub(crate) retry_if: Option<RetryIf>,
+    /// The stage's place in its pipeline file.
+    pub(crate) place: Option<String>,
+    /// The stage's params.
+    #[cfg(feature = "yaml")]
+    pub(crate) params: Option<crate::tree::Tree>,
+}
+
+impl Options {
+    pub(crate) const DEFAULT: Options = Options {
+        policy: Policy::DEFAULT,
+        cache: false,
+        version: None,
+        store: true,
+        retry_if: None,
+        place: None,
+        #[cfg(feature = "yaml")]
+        params: None,
+    };
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options::DEFAULT
+    }
+}

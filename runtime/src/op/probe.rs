@@ -1,0 +1,115 @@
+//! Finds out what a concrete type can do, without asking the user to say so.
+//!
+//! An inherent constant of [`Probe`] exists only where its bound holds, and then shadows the
+//! constant of the same name in [`Fallback`]. Serde is probed for `Deserialize<'static>`, because
+//! asking for every lifetime is a hard error on a type that holds a `&'static str`.
+
+use std::error::Error;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::value::{Error as EmptyMapError, MapDeserializer};
+
+use crate::data::failure::Failure;
+use crate::data::items::Items;
+use crate::data::value::Value;
+
+/// See the module.
+pub struct Probe<T>(PhantomData<T>);
+
+/// The answers for a type that cannot do what is asked.
+pub trait Fallback<T> {
+    /// `T` is a `Result`.
+    const IS_RESULT: bool = false;
+    /// `T` is an `Items`.
+    const IS_ITEMS: bool = false;
+    /// `T` is a wrapper around an error, such as `anyhow::Error`.
+    const HOLD: Option<fn(T) -> Failure> = None;
+    /// `T` has a default.
+    const DEFAULT: Option<fn() -> Value> = None;
+    /// `T` can be read as params.
+    const READ: Option<Reader> = None;
+    /// `T` can be written as params.
+    const WRITE: Option<Writer> = None;
+    /// `T` can be stored.
+    const CODEC: Option<Codec> = None;
+}
+
+impl<T> Fallback<T> for Probe<T> {}
+
+impl<T, E> Probe<Result<T, E>> {
+    /// See [`Fallback`].
+    pub const IS_RESULT: bool = true;
+}
+
+impl<T> Probe<Items<T>> {
+    /// See [`Fallback`].
+    pub const IS_ITEMS: bool = true;
+}
+
+impl<E: AsRef<dyn Error + Send + Sync> + Send + Sync + 'static> Probe<E> {
+    /// See [`Fallback`].
+    pub const HOLD: Option<fn(E) -> Failure> = Some(Failure::holding);
+}
+
+impl<T: Default + Send + Sync + 'static> Probe<T> {
+    /// See [`Fallback`].
+    pub const DEFAULT: Option<fn() -> Value> = Some(|| Arc::new(T::default()));
+}
+
+fn erased<T: Send + Sync + 'static>(value: T) -> Value {
+    Arc::new(value)
+}
+
+/// Reads params.
+#[derive(Clone, Copy)]
+pub struct Reader {
+    pub(crate) empty_map: fn() -> Result<Value, EmptyMapError>,
+    #[cfg(feature = "yaml")]
+    pub(crate) tree: fn(&crate::tree::Tree) -> Result<Value, Vec<crate::tree::TreeError>>,
+}
+
+impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
+    /// See [`Fallback`].
+    pub const READ: Option<Reader> = Some(Reader {
+        empty_map: || {
+            T::deserialize(MapDeserializer::new(std::iter::empty::<((), ())>())).map(erased)
+        },
+        #[cfg(feature = "yaml")]
+        tree: |tree| crate::tree::from_tree::<T>(tree).map(erased),
+    });
+}
+
+/// Writes params, so that they can be shown and merged with others.
+#[derive(Clone, Copy)]
+pub struct Writer {
+    #[cfg(feature = "yaml")]
+    pub(crate) tree: fn(&Value) -> Result<crate::tree::Tree, crate::tree::TreeError>,
+}
+
+#[cfg(feature = "yaml")]
+impl<T: serde::Serialize + 'static> Probe<T> {
+    /// See [`Fallback`].
+    pub const WRITE: Option<Writer> = Some(Writer {
+        tree: |value| crate::tree::to_tree(super::wired(value.downcast_ref::<T>())),
+    });
+}
+
+/// Turns values into bytes and back. Both run the user's serde code, which may panic.
+#[derive(Clone, Copy)]
+pub struct Codec {
+    #[cfg(any(feature = "journal", feature = "temporal"))]
+    pub(crate) encode: fn(&dyn std::any::Any) -> Result<Vec<u8>, crate::codec::CodecError>,
+    #[cfg(any(feature = "journal", feature = "temporal"))]
+    pub(crate) decode: fn(&[u8]) -> Result<Value, crate::codec::CodecError>,
+}
+
+#[cfg(any(feature = "journal", feature = "temporal"))]
+impl<T: serde::Serialize + Deserialize<'static> + Send + Sync + 'static> Probe<T> {
+    /// See [`Fallback`].
+    pub const CODEC: Option<Codec> = Some(Codec {
+        encode: |value| crate::codec::encode(super::wired(value.downcast_ref::<T>())),
+        decode: |bytes| crate::codec::decode::<T>(bytes).map(erased),
+    });
+}

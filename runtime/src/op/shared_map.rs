@@ -1,0 +1,75 @@
+//! The map that all the ops of a run share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
+
+use crate::data::name::NodeId;
+use crate::data::sync::lock;
+use crate::data::value::Value;
+
+#[derive(Default)]
+pub(crate) struct SharedMap {
+    state: Mutex<State>,
+    /// Held for the whole of a write, while `state` is not: so the closure of an update may use the map.
+    writing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    values: BTreeMap<String, Value>,
+    writers: BTreeSet<NodeId>,
+    /// The thread that holds `writing`.
+    writer: Option<ThreadId>,
+}
+
+/// Clears [`State::writer`], also when an update panics.
+struct Writing<'a>(&'a Mutex<State>);
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        lock(self.0).writer = None;
+    }
+}
+
+impl SharedMap {
+    pub(crate) fn new(values: BTreeMap<String, Value>) -> SharedMap {
+        SharedMap {
+            state: Mutex::new(State { values, ..State::default() }),
+            writing: Mutex::new(()),
+        }
+    }
+
+    pub(crate) fn get<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
+        let value = lock(&self.state).values.get(key).cloned();
+        value?.downcast().ok()
+    }
+
+    pub(crate) fn update<T: Send + Sync + 'static>(
+        &self,
+        writer: NodeId,
+        key: &str,
+        change: impl FnOnce(Option<&T>) -> T,
+    ) -> Arc<T> {
+        let thread = Some(thread::current().id());
+        let nested = lock(&self.state).writer == thread;
+        let _exclusive = (!nested).then(|| {
+            let guard = lock(&self.writing);
+            lock(&self.state).writer = thread;
+            (Writing(&self.state), guard)
+        });
+        let new = Arc::new(change(self.get(key).as_deref()));
+        let mut state = lock(&self.state);
+        state.writers.insert(writer);
+        let old = state.values.insert(key.to_owned(), new.clone());
+        // The old value's destructor is the user's code, and may use the map.
+        drop(state);
+        drop(old);
+        new
+    }
+
+    /// Whether an attempt of `node` has written to the map.
+    pub(crate) fn was_written_by(&self, node: NodeId) -> bool {
+        lock(&self.state).writers.contains(&node)
+    }
+}

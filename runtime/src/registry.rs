@@ -1,0 +1,25 @@
+//! The ops of the whole program. This is the only reader of `inventory`.
+
+use crate::op::Link;
+
+/// What `#[op]` submits.
+pub struct Registered(pub &'static Link);
+
+inventory::collect!(Registered);
+
+/// Every op, in an order that depends only on the source.
+pub(crate) fn ops() -> Vec<&'static Link> {
+    sorted(|_| true)
+}
+
+/// Every op that says `always`, in the same order.
+pub(crate) fn cleanups() -> Vec<&'static Link> {
+    sorted(|link| link.always)
+}
+
+fn sorted(wanted: impl Fn(&Link) -> bool) -> Vec<&'static Link> {
+    let all = inventory::iter::<Registered>().map(|registered| registered.0);
+    let mut links: Vec<&'static Link> = all.filter(|link| wanted(link)).collect();
+    links.sort_by_key(|link| (link.module, link.order));
+    links
+}

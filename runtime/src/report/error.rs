@@ -1,0 +1,148 @@
+//! The error of a workflow.
+
+use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
+
+use super::Report;
+use crate::data::failure::Failure;
+use crate::data::problem::Problem;
+use crate::data::record::Stop;
+use crate::data::text::Printable;
+use crate::data::value::BoxError;
+use crate::op::Op;
+
+/// Why a workflow could not run, or why its run did not succeed. Cheap to clone.
+///
+/// `Display` and `Debug` both give the whole story: every problem, or every failure with its causes
+/// and what it blocked. So returning it from `main` reads well.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    detail: Detail,
+}
+
+/// What sort of [`Error`] it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The workflow cannot run as it is. See [`Error::problems`].
+    Invalid,
+    /// Something that the run needs could not be had, such as a resource or the journal.
+    Setup,
+    /// A node failed.
+    Failed,
+    /// The run was cancelled.
+    Cancelled,
+    /// The run's deadline passed.
+    Deadline,
+    /// The output that was asked for is not there.
+    NoOutput,
+}
+
+#[derive(Clone)]
+enum Detail {
+    Problems(Arc<[Problem]>),
+    Run(Report),
+    Cause(Failure),
+}
+
+/// The most problems that an error spells out.
+const PROBLEMS_SHOWN: usize = 50;
+
+impl Error {
+    pub(crate) fn invalid(problems: Vec<Problem>) -> Error {
+        Error { kind: ErrorKind::Invalid, detail: Detail::Problems(problems.into()) }
+    }
+
+    /// An error without a report.
+    pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Error {
+        Error { kind, detail: Detail::Cause(Failure::new(cause)) }
+    }
+
+    pub(super) fn no_output(message: String) -> Error {
+        Error::new(ErrorKind::NoOutput, message)
+    }
+
+    pub(super) fn of_run(report: Report) -> Error {
+        let kind = match report.facts().stopped_by {
+            Some(Stop::Deadline) => ErrorKind::Deadline,
+            Some(Stop::Cancel | Stop::Dropped) => ErrorKind::Cancelled,
+            Some(Stop::FailFast) | None => ErrorKind::Failed,
+        };
+        Error { kind, detail: Detail::Run(report) }
+    }
+
+    /// What sort of error it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// How each node ended, or `None` if nothing ran.
+    pub fn report(&self) -> Option<&Report> {
+        match &self.detail {
+            Detail::Run(report) => Some(report),
+            _ => None,
+        }
+    }
+
+    /// Everything that is wrong with an invalid workflow. Empty for other errors.
+    pub fn problems(&self) -> &[Problem] {
+        match &self.detail {
+            Detail::Problems(problems) => problems,
+            _ => &[],
+        }
+    }
+
+    /// The output of an op that succeeded although the run did not.
+    ///
+    /// # Errors
+    ///
+    /// See [`Report::output`]. If nothing ran, this error itself.
+    pub fn output<O: Op>(&self) -> Result<&O::Output, Error> {
+        self.report().ok_or_else(|| self.clone())?.output::<O>()
+    }
+
+    /// The first error of a failed op, or cause of one, that is an `E`. For the error of a certain
+    /// node, see [`NodeReport::failure`](crate::NodeReport::failure).
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        match &self.detail {
+            Detail::Problems(_) => None,
+            Detail::Run(report) => {
+                report.failures().find_map(|(_, failure)| failure.downcast_ref())
+            }
+            Detail::Cause(cause) => {
+                cause.downcast_ref().or_else(|| cause.downcast_ref::<Failure>()?.downcast_ref())
+            }
+        }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            Detail::Run(report) => report.write_failure(f),
+            Detail::Cause(cause) => write!(f, "{}", Printable(format_args!("{cause:#}"))),
+            Detail::Problems(problems) if problems.len() == 1 => write!(f, "{}", problems[0]),
+            Detail::Problems(problems) => {
+                write!(f, "the workflow has {} problems", problems.len())?;
+                problems
+                    .iter()
+                    .take(PROBLEMS_SHOWN)
+                    .try_for_each(|problem| write!(f, "\n  {problem}"))?;
+                if problems.len() > PROBLEMS_SHOWN {
+                    write!(f, "\n  and {} more", problems.len() - PROBLEMS_SHOWN)?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+// No `source`: the message holds the causes already, and there may be several.
+impl std::error::Error for Error {}

@@ -1,0 +1,229 @@
+//! What a run leaves behind: its report, its outputs, or an error.
+
+mod error;
+mod node;
+mod summary;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub use error::{Error, ErrorKind};
+pub use node::NodeReport;
+
+use crate::data::failure::Failure;
+use crate::data::name::NodeId;
+use crate::data::record::{ItemCounts, NodeState, Origin, Record, Stop};
+use crate::data::text::quoted_list;
+use crate::data::time::Time;
+use crate::data::value::{Type, Value};
+use crate::graph::{Graph, Node, Plan, Target};
+use crate::op::{Op, SharedMap};
+
+/// All that a driver knows at the end of a run.
+pub(crate) struct Facts {
+    pub(crate) run_id: String,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) started_at: Time,
+    pub(crate) ended_at: Time,
+    pub(crate) stopped_by: Option<Stop>,
+    /// Per node.
+    pub(crate) records: Vec<Record>,
+    /// Per node.
+    pub(crate) outputs: Vec<Option<Value>>,
+    /// For each node that did not succeed.
+    pub(crate) failures: BTreeMap<NodeId, Failure>,
+    pub(crate) items: BTreeMap<NodeId, ItemCounts>,
+    /// For each output that was not computed.
+    pub(crate) origins: BTreeMap<NodeId, Origin>,
+    /// Why a stored result was not used.
+    pub(crate) reruns: BTreeMap<NodeId, String>,
+    pub(crate) map: Arc<SharedMap>,
+}
+
+/// How each node of a run ended, and the outputs that were kept. Cheap to clone.
+///
+/// `Display` gives a table with a line per node.
+#[derive(Clone)]
+pub struct Report(Arc<(Facts, OnceLock<Vec<NodeReport>>)>);
+
+impl Report {
+    pub(crate) fn new(facts: Facts) -> Report {
+        Report(Arc::new((facts, OnceLock::new())))
+    }
+
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.0.0
+    }
+
+    pub(crate) fn graph(&self) -> &Arc<Graph> {
+        &self.facts().plan.graph
+    }
+
+    pub(crate) fn state(&self, node: NodeId) -> NodeState {
+        self.facts().records[node.index()].state
+    }
+
+    /// What the caller of the run gets.
+    pub(crate) fn into_result(self) -> Result<Run, Error> {
+        if self.is_ok() { Ok(Run(self)) } else { Err(Error::of_run(self)) }
+    }
+
+    /// The id of the run.
+    pub fn run_id(&self) -> &str {
+        &self.facts().run_id
+    }
+
+    /// Whether every node succeeded or was skipped.
+    pub fn is_ok(&self) -> bool {
+        self.facts()
+            .records
+            .iter()
+            .all(|record| matches!(record.state, NodeState::Succeeded | NodeState::Skipped))
+    }
+
+    /// How long the run took.
+    pub fn elapsed(&self) -> Duration {
+        self.facts().ended_at.since(self.facts().started_at)
+    }
+
+    /// Every node that was part of the run.
+    pub fn nodes(&self) -> &[NodeReport] {
+        self.0.1.get_or_init(|| {
+            self.graph().ids().map(|node| NodeReport::new(self.facts(), node)).collect()
+        })
+    }
+
+    /// The node with this id.
+    pub fn node(&self, id: &str) -> Option<&NodeReport> {
+        self.graph().names.find(id).map(|node| &self.nodes()[node.index()])
+    }
+
+    /// The nodes that ran and failed, each with its id.
+    pub fn failures(&self) -> impl Iterator<Item = (&str, &Failure)> {
+        let failures = self.facts().failures.iter();
+        let failed = failures.filter(|&(&node, _)| self.state(node) == NodeState::Failed);
+        failed.map(|(&node, failure)| (self.graph().name(node), failure))
+    }
+
+    /// The output of an op.
+    ///
+    /// # Errors
+    ///
+    /// If the op was not part of the run, did not succeed, or its output was not kept; or if a
+    /// pipeline file used it twice, and neither node has the op's own name.
+    pub fn output<O: Op>(&self) -> Result<&O::Output, Error> {
+        let (graph, name) = (self.graph(), O::link().name);
+        let nodes: Vec<NodeId> = graph.nodes_of(O::link()).collect();
+        match (&nodes[..], nodes.iter().find(|&&node| graph.name(node) == name)) {
+            ([], _) => Err(Error::no_output(format!("`{name}` was not part of this run"))),
+            ([node], _) | (_, Some(node)) => self.output_at(*node),
+            _ => Err(Error::no_output(format!(
+                "`{name}` ran as {}; pick one with `output_of`",
+                quoted_list(nodes.iter().map(|&node| graph.name(node)))
+            ))),
+        }
+    }
+
+    /// The output of the node with this id.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Report::output`], and if the output is not a `T`.
+    pub fn output_of<T: 'static>(&self, id: &str) -> Result<&T, Error> {
+        let nodes = self.graph().resolve(&Target::Name(id.to_owned()));
+        self.output_at(nodes.map_err(|problem| Error::no_output(problem.to_string()))?[0])
+    }
+
+    /// The output of a node that a [`Builder`](crate::Builder) made.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Report::output`].
+    pub fn get<T: 'static>(&self, node: Node<T>) -> Result<&T, Error> {
+        let plan = &self.facts().plan;
+        match (node.tag == plan.whole.tag).then(|| plan.selected(node.id)).flatten() {
+            Some(node) => self.output_at(node),
+            None => Err(Error::no_output("the node was not part of this run".to_owned())),
+        }
+    }
+
+    /// The value under `key` in the map that the ops shared, if there is one and it is a `T`.
+    pub fn shared<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
+        self.facts().map.get(key)
+    }
+
+    fn output_at<T: 'static>(&self, node: NodeId) -> Result<&T, Error> {
+        let (facts, name) = (self.facts(), self.graph().name(node));
+        let message = match (&facts.outputs[node.index()], facts.failures.get(&node)) {
+            (_, Some(failure)) => format!("`{name}` has no output: {failure:#}"),
+            (Some(value), _) => match value.downcast_ref() {
+                Some(output) => return Ok(output),
+                None => format!("the output of `{name}` is not a `{}`", Type::of::<T>()),
+            },
+            (None, None) => format!(
+                "the output of `{name}` was dropped once its readers had finished; \
+                 make it a target, or ask the workflow to `keep` it"
+            ),
+        };
+        Err(Error::no_output(message))
+    }
+}
+
+impl Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Report")
+            .field("run_id", &self.run_id())
+            .field("nodes", &self.nodes())
+            .finish()
+    }
+}
+
+/// A run in which every node succeeded or was skipped.
+#[derive(Debug, Clone)]
+pub struct Run(Report);
+
+impl Run {
+    /// The id of the run.
+    pub fn id(&self) -> &str {
+        self.0.run_id()
+    }
+
+    /// How each node ended.
+    pub fn report(&self) -> &Report {
+        &self.0
+    }
+
+    /// The output of an op.
+    ///
+    /// # Errors
+    ///
+    /// See [`Report::output`].
+    pub fn output<O: Op>(&self) -> Result<&O::Output, Error> {
+        self.0.output::<O>()
+    }
+
+    /// The output of the node with this id.
+    ///
+    /// # Errors
+    ///
+    /// See [`Report::output_of`].
+    pub fn output_of<T: 'static>(&self, id: &str) -> Result<&T, Error> {
+        self.0.output_of(id)
+    }
+
+    /// The output of a node that a [`Builder`](crate::Builder) made.
+    ///
+    /// # Errors
+    ///
+    /// See [`Report::get`].
+    pub fn get<T: 'static>(&self, node: Node<T>) -> Result<&T, Error> {
+        self.0.get(node)
+    }
+
+    /// The value under `key` in the map that the ops shared, if there is one and it is a `T`.
+    pub fn shared<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
+        self.0.shared(key)
+    }
+}

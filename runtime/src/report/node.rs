@@ -1,0 +1,98 @@
+//! The report of one node.
+
+use std::time::Duration;
+
+use super::Facts;
+use crate::data::failure::Failure;
+use crate::data::name::{NodeId, NodeName};
+use crate::data::record::{ItemCounts, NodeState, Origin};
+use crate::data::time::Time;
+
+/// How one node ended. Its moments count from the start of the run.
+#[derive(Debug, Clone)]
+pub struct NodeReport {
+    id: NodeName,
+    state: NodeState,
+    attempts: u32,
+    ready_at: Option<Duration>,
+    started_at: Option<Duration>,
+    settled_at: Duration,
+    items: Option<ItemCounts>,
+    failure: Option<Failure>,
+    origin: Origin,
+    rerun_reason: Option<String>,
+}
+
+impl NodeReport {
+    pub(super) fn new(facts: &Facts, node: NodeId) -> NodeReport {
+        let record = facts.records[node.index()];
+        let offset = |moment: Time| moment.known().map(|moment| moment.since(facts.started_at));
+        NodeReport {
+            id: facts.plan.graph.shared_name(node),
+            state: record.state,
+            attempts: record.attempts,
+            ready_at: offset(record.ready_at),
+            started_at: offset(record.started_at),
+            settled_at: record.settled_at.min(facts.ended_at).since(facts.started_at),
+            items: facts.items.get(&node).copied(),
+            failure: facts.failures.get(&node).cloned(),
+            origin: facts.origins.get(&node).copied().unwrap_or_default(),
+            rerun_reason: facts.reruns.get(&node).cloned(),
+        }
+    }
+
+    /// The id of the node.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// How it ended.
+    pub fn state(&self) -> NodeState {
+        self.state
+    }
+
+    /// How many attempts started. For a fan-out, those of all its items.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// When its deps had settled, if it was allowed to run then.
+    pub fn ready_at(&self) -> Option<Duration> {
+        self.ready_at
+    }
+
+    /// When its first attempt started.
+    pub fn started_at(&self) -> Option<Duration> {
+        self.started_at
+    }
+
+    /// When it reached its final state.
+    pub fn settled_at(&self) -> Duration {
+        self.settled_at
+    }
+
+    /// The time from its first start to its end, backoffs included. Zero if it never started.
+    pub fn elapsed(&self) -> Duration {
+        self.started_at.map_or(Duration::ZERO, |started| self.settled_at.saturating_sub(started))
+    }
+
+    /// What became of its items, if it fanned out.
+    pub fn items(&self) -> Option<ItemCounts> {
+        self.items
+    }
+
+    /// Why it has no output, unless it succeeded.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    /// Where its output came from, if it succeeded.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// Why it ran although a result of it was stored.
+    pub fn rerun_reason(&self) -> Option<&str> {
+        self.rerun_reason.as_deref()
+    }
+}

@@ -1,0 +1,125 @@
+//! Reports as text.
+
+use std::fmt::{self, Display};
+
+use super::{NodeReport, Report};
+use crate::data::duration::Rounded;
+use crate::data::failure::{Failure, causes};
+use crate::data::name::NodeId;
+use crate::data::record::{NodeState, Origin, Stop};
+use crate::data::text::{Printable, counted, quoted_list};
+
+/// The most failures that an error spells out.
+const FAILURES_SHOWN: usize = 20;
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ids: Vec<String> =
+            self.nodes().iter().map(|node| Printable(node.id()).to_string()).collect();
+        let width = ids.iter().map(|id| id.chars().count()).max().unwrap_or(0).min(60);
+        for (id, node) in ids.iter().zip(self.nodes()) {
+            let elapsed =
+                node.started_at().map(|_| Rounded(node.elapsed()).to_string()).unwrap_or_default();
+            let line = format!(
+                "{id:width$}  {:15} {elapsed:>7}  {}",
+                node.state(),
+                node.remarks().join(", ")
+            );
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        let verdict = if self.is_ok() { "succeeded" } else { "did not succeed" };
+        write!(f, "run {} {verdict} in {}", Printable(self.run_id()), Rounded(self.elapsed()))
+    }
+}
+
+impl NodeReport {
+    /// What is worth saying besides the state and the time.
+    pub(crate) fn remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::new();
+        let mut first_tries = 1;
+        if let Some(items) = self.items() {
+            first_tries = items.total.saturating_sub(items.reused + items.carried);
+            remarks.push(format!("{} of {}", items.succeeded, counted(items.total, "item")));
+            remarks.extend((items.reused > 0).then(|| format!("{} reused", items.reused)));
+            remarks.extend((items.failed > 0).then(|| format!("{} failed", items.failed)));
+        }
+        if self.attempts() as usize > first_tries {
+            remarks.push(counted(self.attempts() as usize, "attempt"));
+        }
+        match self.origin() {
+            Origin::Computed => remarks
+                .extend(self.rerun_reason().map(|why| format!("ran again: {}", Printable(why)))),
+            Origin::Provided => remarks.push("provided".to_owned()),
+            Origin::Reused => remarks.push("reused".to_owned()),
+        }
+        remarks
+    }
+}
+
+impl Report {
+    /// Every failure with its causes and what it blocked, and what was cancelled.
+    pub(super) fn write_failure(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let graph = self.graph();
+        let in_state = |state| graph.ids().filter(move |&node| self.state(node) == state);
+        let failed = in_state(NodeState::Failed).count();
+        write!(f, "run {} ", Printable(self.run_id()))?;
+        match self.facts().stopped_by {
+            Some(Stop::Deadline) => f.write_str("missed its deadline")?,
+            Some(Stop::Cancel | Stop::Dropped) => f.write_str("was cancelled")?,
+            Some(Stop::FailFast) | None => {
+                write!(f, "failed in {failed} of {}", counted(graph.len(), "node"))?
+            }
+        }
+        for node in in_state(NodeState::Failed).take(FAILURES_SHOWN) {
+            write!(f, "\n  `{}` failed", Printable(graph.name(node)))?;
+            let attempts = self.facts().records[node.index()].attempts;
+            if attempts > 1 && !self.facts().items.contains_key(&node) {
+                write!(f, " after {attempts} attempts")?;
+            }
+            if let Some(failure) = self.facts().failures.get(&node) {
+                write_causes(f, failure)?;
+            }
+            let blocked = self.blocked_by(node);
+            if !blocked.is_empty() {
+                write!(
+                    f,
+                    "\n    blocked: {}",
+                    Printable(quoted_list(blocked.iter().map(|&node| graph.name(node))))
+                )?;
+            }
+        }
+        if failed > FAILURES_SHOWN {
+            write!(f, "\n  and {} more, which the report lists", failed - FAILURES_SHOWN)?;
+        }
+        if in_state(NodeState::Cancelled).next().is_some() {
+            let names = in_state(NodeState::Cancelled).map(|node| graph.name(node));
+            write!(f, "\n  cancelled: {}", Printable(quoted_list(names)))?;
+        }
+        Ok(())
+    }
+
+    /// The nodes that could not run because `failed` failed, nearest first.
+    fn blocked_by(&self, failed: NodeId) -> Vec<NodeId> {
+        let dependants = &self.facts().plan.topology.dependants;
+        let mut seen = vec![false; dependants.len()];
+        let mut blocked = vec![failed];
+        let mut next = 0;
+        while let Some(&node) = blocked.get(next) {
+            next += 1;
+            let followers = dependants.of(node).iter().map(|edge| edge.node);
+            blocked.extend(followers.filter(|&follower| {
+                self.state(follower) == NodeState::UpstreamFailed
+                    && !std::mem::replace(&mut seen[follower.index()], true)
+            }));
+        }
+        blocked.split_off(1)
+    }
+}
+
+fn write_causes(f: &mut fmt::Formatter<'_>, failure: &Failure) -> fmt::Result {
+    for (depth, cause) in causes(failure).enumerate() {
+        let text = Printable(cause).to_string().replace('\n', "\n    ");
+        write!(f, "{}{text}", if depth == 0 { ": " } else { "\n    caused by: " })?;
+    }
+    Ok(())
+}

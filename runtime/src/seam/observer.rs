@@ -1,0 +1,38 @@
+//! Watching runs.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::data::event::Event;
+use crate::graph::Graph;
+use crate::report::Report;
+
+/// Belongs to a workflow, and makes a watcher for each of its runs.
+pub(crate) trait Observer: Send + Sync {
+    fn watch(&self, run: &RunInfo<'_>) -> Box<dyn Watcher>;
+}
+
+/// A run that is about to start.
+pub(crate) struct RunInfo<'a> {
+    pub(crate) run_id: &'a str,
+    /// The selected nodes. [`NodeName::position`](crate::NodeName) in an event is an id in this graph.
+    pub(crate) graph: &'a Arc<Graph>,
+    /// The moment that [`Event::at`] counts from.
+    pub(crate) started: SystemTime,
+}
+
+/// Sees the events of one run, in order.
+///
+/// The first two methods are called while the run is locked. They must be quick, must not wait,
+/// and must not call back into the run.
+pub(crate) trait Watcher: Send {
+    /// While no watcher listens, no event is even made.
+    fn is_listening(&self) -> bool {
+        true
+    }
+
+    fn event(&mut self, event: &Event);
+
+    /// Called after the last event, before the caller gets the result.
+    fn finish(self: Box<Self>, _report: &Report) {}
+}

@@ -1,0 +1,51 @@
+//! Keeping results beyond a run.
+
+use std::time::Duration;
+
+use crate::data::failure::Failure;
+use crate::data::name::NodeId;
+use crate::data::record::NodeState;
+use crate::data::value::{BoxFuture, Value};
+use crate::op::Input;
+use crate::report::Report;
+
+/// What a store knows of a node that is ready.
+pub(crate) enum Recalled {
+    /// Run it, but for these items of a fan-out, which are ascending and held by nobody else.
+    /// `why` says why a stored result was not good enough.
+    Run { items: Vec<(usize, Value)>, why: Option<String> },
+    /// It has succeeded before. The output may be left out if nothing will read it, guards included.
+    Reused(Option<Value>),
+}
+
+/// The store of one run. A failure of `recall` or `commit` fails that node.
+///
+/// The methods that return futures are called, and their futures run, in tasks of their own.
+pub(crate) trait Store: Send + Sync {
+    /// Asked when a node is ready, before it takes any slot. `inputs` has one entry per edge that
+    /// reads. Not asked for a provided node.
+    fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Result<Recalled, Failure>>;
+
+    /// Encodes what an item came back with, on the thread that ran it. The value must not be kept,
+    /// and may yet be discarded, if the attempt was too late.
+    fn encode_item(&self, node: NodeId, value: &Value) -> Option<Vec<u8>>;
+
+    /// An item that `encode_item` encoded has succeeded. The run is locked: only queue it.
+    fn save_item(&self, node: NodeId, item: usize, encoded: Vec<u8>);
+
+    /// Makes a node's output, and the items saved before it, safe. Its dependants wait for this.
+    /// `took` is the time from its first start.
+    fn commit(
+        &self,
+        node: NodeId,
+        output: Value,
+        took: Duration,
+    ) -> BoxFuture<'_, Result<(), Failure>>;
+
+    /// A node has settled, before any dependant is recalled. `items` are those that a fan-out had
+    /// finished if it did not succeed, by index. The run is locked.
+    fn settled(&self, node: NodeId, state: NodeState, items: Vec<Option<Value>>);
+
+    /// The run is over. Its caller waits for this.
+    fn finish<'a>(&'a self, report: &'a Report) -> BoxFuture<'a, ()>;
+}

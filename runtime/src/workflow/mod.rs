@@ -1,0 +1,224 @@
+//! [`Workflow`]: a graph with its settings, and the ways to run it.
+
+#[cfg(feature = "test-util")]
+mod explore;
+mod handle;
+mod settings;
+mod targets;
+
+use std::fmt::{self, Debug};
+use std::sync::{Arc, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+#[cfg(feature = "test-util")]
+pub use explore::{Counterexample, Exploration, ExploreError};
+pub use handle::{Canceller, Events, RunHandle};
+pub use targets::Targets;
+
+use crate::data::random;
+use crate::driver::{Launch, SharedPools};
+use crate::fault::{FaultPlan, Faulty};
+use crate::graph::{Builder, Draft, Graph, Plan, Settings, Target};
+use crate::op::SharedMap;
+use crate::registry;
+use crate::report::{Error, Run};
+use crate::schedule::Limits;
+use crate::seam::{Direct, Executor, Observer};
+
+/// A graph of ops and the settings to run it with.
+///
+/// ```
+/// use opweave::{Workflow, op};
+///
+/// #[op]
+/// async fn words() -> Vec<String> {
+///     vec!["warp".into(), "weft".into()]
+/// }
+///
+/// #[op(deps = [words], each = words, pool = "model")]
+/// async fn length(words: &str) -> usize {
+///     words.len()
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
+/// let run = Workflow::of::<length>().pool("model", 8).run().await?;
+/// assert_eq!(run.output::<length>()?, &[4, 4]);
+/// # Ok(()) }
+/// ```
+///
+/// No setting fails when it is made: [`check`](Workflow::check), or the run, lists all problems at
+/// once. A workflow may run many times, also at once. Those runs share its pools, rate limits and
+/// resources, and so does a clone until its pools are changed.
+#[derive(Clone)]
+#[must_use = "a workflow does nothing until it is run"]
+pub struct Workflow {
+    graph: Arc<Graph>,
+    settings: Arc<Settings>,
+    pub(crate) faults: Option<Arc<FaultPlan>>,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    /// Made on first use, and forgotten when the graph or a setting changes.
+    plan: OnceLock<Result<Arc<Plan>, Error>>,
+    /// Made on first use. `None` while there are no pools.
+    pools: Option<Arc<OnceLock<Arc<SharedPools>>>>,
+}
+
+impl Workflow {
+    /// A workflow of one op or a tuple of ops, and all that they need: `of::<a>()`, `of::<(a, b)>()`.
+    ///
+    /// It also takes in each `always` op of the program that has a dep among those, and reads only
+    /// from them: choosing targets never loses a cleanup.
+    pub fn of<T: Targets>() -> Workflow {
+        let targets = T::links();
+        let mut workflow = Workflow::new(Draft::of_ops(&targets));
+        workflow.settings_mut().targets = targets.into_iter().map(Target::Op).collect();
+        workflow
+    }
+
+    /// A workflow of every op in the program.
+    ///
+    /// The ops of another crate count only if the program names that crate: `use my_ops as _;`.
+    pub fn all() -> Workflow {
+        Workflow::new(Draft::of_ops(&registry::ops()))
+    }
+
+    /// Starts a workflow of closures.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(crate) fn new(graph: Graph) -> Workflow {
+        Workflow {
+            graph: Arc::new(graph),
+            settings: Arc::default(),
+            faults: None,
+            observers: Vec::new(),
+            plan: OnceLock::new(),
+            pools: None,
+        }
+    }
+
+    /// The whole graph, before targets narrow it.
+    pub(crate) fn graph(&self) -> &Arc<Graph> {
+        &self.graph
+    }
+
+    /// Keeps the settings, which name ops and not positions.
+    pub(crate) fn set_graph(&mut self, graph: Graph) {
+        self.graph = Arc::new(graph);
+        self.plan.take();
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// For all but the pools, which have [`Workflow::pool_mut`].
+    pub(crate) fn settings_mut(&mut self) -> &mut Settings {
+        self.plan.take();
+        Arc::make_mut(&mut self.settings)
+    }
+
+    /// Validates the workflow without running anything.
+    ///
+    /// # Errors
+    ///
+    /// An error of kind [`Invalid`](crate::ErrorKind::Invalid) that lists every problem.
+    pub fn check(&self) -> Result<(), Error> {
+        self.plan().map(|_| ())
+    }
+
+    pub(crate) fn plan(&self) -> Result<&Arc<Plan>, Error> {
+        let plan = self.plan.get_or_init(|| {
+            let faults =
+                self.faults.as_ref().map(|faults| faults.problems(&self.graph)).unwrap_or_default();
+            match Plan::new(&self.graph, &self.settings) {
+                Ok(plan) if faults.is_empty() => Ok(Arc::new(plan)),
+                Ok(_) => Err(Error::invalid(faults)),
+                Err(problems) => Err(Error::invalid([problems, faults].concat())),
+            }
+        });
+        plan.as_ref().map_err(Error::clone)
+    }
+
+    /// Runs the workflow on the current tokio runtime.
+    ///
+    /// Dropping the future drops the async ops that are running and starts nothing more, cleanup
+    /// included. To stop a run and have its cleanup, use [`Workflow::start`].
+    ///
+    /// # Errors
+    ///
+    /// If the workflow is invalid, a resource cannot be made, any node fails, or the deadline
+    /// passes. The error has the report of a run that began.
+    ///
+    /// # Panics
+    ///
+    /// If the run needs a timer, and the runtime was built without `enable_time`.
+    pub fn run(&self) -> impl Future<Output = Result<Run, Error>> + Send + 'static + use<> {
+        self.run_as(self.launch())
+    }
+
+    /// The one way in which a launch of this workflow is run locally.
+    pub(crate) fn run_as(
+        &self,
+        launch: Result<Launch, Error>,
+    ) -> impl Future<Output = Result<Run, Error>> + Send + use<> {
+        async move { launch?.run().await?.into_result() }
+    }
+
+    /// Prepares one run.
+    pub(crate) fn launch(&self) -> Result<Launch, Error> {
+        let (plan, settings) = (self.plan()?, &*self.settings);
+        let chance = random::fresh();
+        let new_pools = || Arc::new(SharedPools::new(settings.pools.values().copied()));
+        Ok(Launch {
+            run_id: run_id(chance),
+            plan: Arc::clone(plan),
+            topology: Arc::clone(&plan.topology),
+            limits: Limits {
+                max_workers: settings.max_workers,
+                default_threads: plan.default_threads,
+                deadline: settings.deadline,
+                grace: settings.grace(),
+                fail_fast: settings.fail_fast,
+                seed: settings.seed.unwrap_or(chance),
+                stored: false,
+                ranks: plan.ranks.clone(),
+            },
+            pools: self.pools.as_ref().map(|pools| Arc::clone(pools.get_or_init(new_pools))),
+            map: Arc::new(SharedMap::new(settings.shared.clone())),
+            executor: self.with_faults(&plan.graph, Arc::new(Direct(Arc::clone(&plan.graph)))),
+            observers: self.observers.clone(),
+            store: None,
+            remote: None,
+        })
+    }
+
+    fn with_faults(&self, graph: &Graph, inner: Arc<dyn Executor>) -> Arc<dyn Executor> {
+        match &self.faults {
+            Some(faults) => Arc::new(Faulty { injector: faults.injector(graph), inner }),
+            None => inner,
+        }
+    }
+}
+
+/// Milliseconds since 1970 and 48 random bits, so that ids sort by time.
+fn run_id(chance: u64) -> String {
+    let millis =
+        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    format!("{millis:011x}-{:012x}", chance >> 16)
+}
+
+impl Builder {
+    /// The workflow of the nodes that were added.
+    pub fn build(self) -> Workflow {
+        Workflow::new(self.finish())
+    }
+}
+
+impl Debug for Workflow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workflow")
+            .field("nodes", &Vec::from_iter(self.graph.names.iter()))
+            .finish_non_exhaustive()
+    }
+}

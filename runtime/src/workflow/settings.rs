@@ -1,0 +1,174 @@
+//! The settings of a workflow.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Workflow;
+use crate::data::failure::Failure;
+use crate::data::policy::{PoolLimits, Rate};
+use crate::data::value::{BoxError, Type, Value};
+use crate::driver::caught;
+use crate::fault::FaultPlan;
+use crate::graph::{Node, Resource, Settings, Target};
+use crate::op::Op;
+
+impl Workflow {
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Workflow {
+        change(self.settings_mut());
+        self
+    }
+
+    /// Changing a pool parts this workflow from the clones that it shared the pools with.
+    pub(crate) fn pool_mut(&mut self, name: String) -> &mut PoolLimits {
+        self.pools = Some(Arc::default());
+        self.settings_mut().pools.entry(name).or_default()
+    }
+
+    /// Runs only the nodes with these ids, what they need, and their cleanups. It replaces any
+    /// earlier targets; with none, everything runs.
+    pub fn targets(self, ids: impl IntoIterator<Item = impl Into<String>>) -> Workflow {
+        self.with(|settings| {
+            settings.targets = ids.into_iter().map(|id| Target::Name(id.into())).collect()
+        })
+    }
+
+    /// How many attempts may run at once in each run. By default async ops have no limit, and plain
+    /// functions one of four or the number of cores, whichever is more.
+    pub fn max_workers(self, attempts: usize) -> Workflow {
+        self.with(|settings| settings.max_workers = Some(attempts))
+    }
+
+    /// How many attempts that name this pool may run at once, in all runs together.
+    pub fn pool(mut self, name: impl Into<String>, size: usize) -> Workflow {
+        self.pool_mut(name.into()).size = Some(size);
+        self
+    }
+
+    /// At most `starts` attempts that name this pool start within any stretch of length `per`, in
+    /// all runs together. Retries count.
+    pub fn rate_limit(mut self, name: impl Into<String>, starts: usize, per: Duration) -> Workflow {
+        self.pool_mut(name.into()).rate = Some(Rate { starts, per });
+        self
+    }
+
+    /// The object that `#[resource]` parameters of type `&R` get. It replaces an earlier `R`.
+    pub fn resource<R: Send + Sync + 'static>(self, resource: R) -> Workflow {
+        let value: Value = Arc::new(resource);
+        self.add_resource(Resource::new(
+            Type::of::<R>(),
+            Box::new(move || Box::pin(std::future::ready(Ok(value.clone())))),
+        ))
+    }
+
+    /// Like [`Workflow::resource`], but `make` is called only when a run has a node that needs the
+    /// resource: once, before that run's first node.
+    pub fn resource_with<R, F>(
+        self,
+        make: impl FnOnce() -> F + Clone + Send + Sync + 'static,
+    ) -> Workflow
+    where
+        R: Send + Sync + 'static,
+        F: Future<Output = R> + Send + 'static,
+    {
+        self.try_resource_with(move || async move { Ok::<R, BoxError>(make().await) })
+    }
+
+    /// Like [`Workflow::resource_with`], for a resource that may fail to be made. The run then ends
+    /// with an error of kind [`Setup`](crate::ErrorKind::Setup), and the next run tries again.
+    pub fn try_resource_with<R, E, F>(
+        self,
+        make: impl FnOnce() -> F + Clone + Send + Sync + 'static,
+    ) -> Workflow
+    where
+        R: Send + Sync + 'static,
+        E: Into<BoxError>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        self.add_resource(Resource::new(
+            Type::of::<R>(),
+            Box::new(move || {
+                let make = make.clone();
+                let made = async move {
+                    make().await.map(|made| Arc::new(made) as Value).map_err(Failure::new)
+                };
+                Box::pin(async move { caught(made).await.flatten() })
+            }),
+        ))
+    }
+
+    fn add_resource(self, resource: Resource) -> Workflow {
+        self.with(|settings| {
+            settings.resources.retain(|known| known.ty != resource.ty);
+            settings.resources.push(Arc::new(resource));
+        })
+    }
+
+    /// The params of every node of this op. They replace those of a pipeline file, whole.
+    pub fn params<O: Op>(self, params: O::Params) -> Workflow {
+        self.with(|settings| settings.params.push((O::link(), Arc::new(params))))
+    }
+
+    /// Changes one value in the params of one node, as `--set` does: `"chunk.size=200"`. The value
+    /// is YAML, and is merged over the params from code or a file: maps merge, lists replace.
+    #[cfg(feature = "yaml")]
+    pub fn set(self, setting: impl Into<String>) -> Workflow {
+        self.with(|settings| settings.overrides.push(setting.into()))
+    }
+
+    /// The output of this op, which then does not run, nor does anything that only it needed.
+    pub fn provide<O: Op>(self, output: O::Output) -> Workflow {
+        self.with(|settings| settings.provided.push((O::link(), Arc::new(output))))
+    }
+
+    /// Keeps this op's output for the caller. Others are dropped once their last reader has
+    /// settled, except those of the targets or, without targets, of nodes that nothing depends on.
+    pub fn keep<O: Op>(self) -> Workflow {
+        self.with(|settings| settings.kept.push(Target::Op(O::link())))
+    }
+
+    /// Like [`Workflow::keep`], for a node that a [`Builder`](crate::Builder) made.
+    pub fn keep_node<T>(self, node: Node<T>) -> Workflow {
+        self.with(|settings| settings.kept.push(Target::Handle { id: node.id, tag: node.tag }))
+    }
+
+    /// Puts a value into the map that the ops of a run share; see [`Context::get`](crate::Context::get).
+    /// Each run starts with a map of its own, which [`Run::shared`](crate::Run::shared) reads afterwards.
+    pub fn share<T: Send + Sync + 'static>(self, key: impl Into<String>, value: T) -> Workflow {
+        self.with(|settings| drop(settings.shared.insert(key.into(), Arc::new(value))))
+    }
+
+    /// Cancels a run that takes longer than this. Cleanup still runs.
+    pub fn deadline(self, limit: Duration) -> Workflow {
+        self.with(|settings| settings.deadline = Some(limit))
+    }
+
+    /// How long blocking code may take to notice that it has timed out or is cancelled, before it
+    /// is abandoned; and how long a cleanup without a `timeout` may take after a cancel or the
+    /// deadline. The default is ten seconds.
+    pub fn grace(self, period: Duration) -> Workflow {
+        self.with(|settings| settings.grace = Some(period))
+    }
+
+    /// The first failed node cancels the rest of the run. Cleanup still runs.
+    pub fn fail_fast(self) -> Workflow {
+        self.with(|settings| settings.fail_fast = true)
+    }
+
+    /// When slots are scarce, starts nodes in the order in which they became ready. By default the
+    /// node with the longest path still ahead of it goes first.
+    pub fn first_come_first_served(self) -> Workflow {
+        self.with(|settings| settings.first_come = true)
+    }
+
+    /// Makes the jitter of backoffs the same in every run. By default each run has its own seed.
+    pub fn seed(self, seed: u64) -> Workflow {
+        self.with(|settings| settings.seed = Some(seed))
+    }
+
+    /// Injects faults into every run. It replaces an earlier plan.
+    pub fn faults(mut self, plan: FaultPlan) -> Workflow {
+        self.faults = Some(Arc::new(plan));
+        self.plan.take();
+        self
+    }
+}
