@@ -90,7 +90,7 @@ pub mod __private {
         pub use crate::data::topology::EdgeKind;
         pub use crate::op::cycle::{closes_cycle, describe_cycle};
         pub use crate::op::probe::{Fallback, Probe};
-        pub use crate::op::typing::{Returns, finish, lend_element, op_future};
+        pub use crate::op::typing::{Returns, finish, finish_item, lend_element, op_future};
         pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
         pub use crate::registry::Registered;
     }

@@ -8,7 +8,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Ident, ItemFn, Meta, Path, Type};
+use syn::{Expr, Ident, ItemFn, Meta, Type};
 
 use super::signature::{Form, Parameter, Role, gives_reference};
 use super::{Op, code};
@@ -28,27 +28,17 @@ fn marker(function: &ItemFn) -> TokenStream {
     }
 }
 
-/// The type of an op that has errors, so that its dependants have none. An error in place of its
-/// output makes that a type which the compiler is silent about.
-pub(super) fn stub(function: &ItemFn, library: &Path, error: Error) -> TokenStream {
-    let (name, marker) = (&function.sig.ident, marker(function));
-    let mut errors = error.into_iter().map(|error| error.to_compile_error());
-    let first = errors.next();
+/// The type of an op that has errors, with as much of its output as is known, so that its
+/// dependants have no errors of their own.
+pub(super) fn stub(op: &Op) -> TokenStream {
+    let (name, marker, library) = (&op.function.sig.ident, marker(op.function), &op.options.library);
+    let tolerant = op.options.key("max_failed_items").is_some();
+    let types = op.types(&quote!(#tolerant));
     quote! {
         #marker
-        #(#errors)*
         const _: () = {
-            use #library::__private::op as __o;
-            type __Broken = #first;
-            impl #name {
-                #[doc(hidden)]
-                pub const fn __opweave_link() -> &'static __o::Link { &__o::BROKEN }
-            }
-            impl __o::Op for #name {
-                type Output = __Broken;
-                type Params = __Broken;
-                fn link() -> &'static __o::Link { &__o::BROKEN }
-            }
+            use #library::__private::op::{self as __o, BROKEN as __LINK, Fallback as _};
+            #types
         };
     }
 }
@@ -60,7 +50,9 @@ pub(super) fn op(op: &Op) -> TokenStream {
         let (alias, path) = (op.dep(index), &dep.path);
         quote!(type #alias = #path;)
     });
-    let (types, link, describe) = (op.types(), op.link(), op.describe());
+    // Through the links and not the dep's type, which may be private or on a cycle.
+    let types = op.types(&quote!(__LINK.gives_items()));
+    let (link, describe) = (op.link(), op.describe());
     quote! {
         #marker
         #[allow(deprecated)]
@@ -70,10 +62,6 @@ pub(super) fn op(op: &Op) -> TokenStream {
             #types
             #link
             #describe
-            impl #name {
-                #[doc(hidden)]
-                pub const fn __opweave_link() -> &'static __o::Link { &__LINK }
-            }
             __o::inventory::submit!(__o::Registered(&__LINK));
         };
     }
@@ -92,26 +80,28 @@ impl Op<'_> {
         })
     }
 
-    fn types(&self) -> TokenStream {
+    /// `gives_items` says whether a fan-out's output is an `Items`.
+    fn types(&self, gives_items: &TokenStream) -> TokenStream {
         let (name, returns) = (&self.function.sig.ident, &self.returns);
         let span = at(returns.span());
-        let params =
-            self.marked(Role::Params).next().map_or(quote!(__o::NoParams), |ty| quote!(#ty));
-        let output = match self.wiring.each {
-            // Through the links and not the dep's type, which may be private or on a cycle.
-            Some(_) => {
-                quote_spanned!(span=> <__o::Gathered<__Value, { __LINK.gives_items() }> as __o::Gather>::List)
-            }
+        let params = self.marked(Role::Params).next().map_or(quote!(__o::NoParams), |ty| quote!(#ty));
+        let output = match self.options.each {
+            Some(_) => quote_spanned!(span=> <__o::Gathered<__Value, { #gives_items }> as __o::Gather>::List),
             None => quote_spanned!(span=> __Value),
         };
         quote! {
             type __Returns = #returns;
             const __FALLIBLE: bool = __o::Probe::<__Returns>::IS_RESULT;
             type __Value = <__Returns as __o::Returns<__FALLIBLE>>::Value;
+            type __Error = <__Returns as __o::Returns<__FALLIBLE>>::Error;
             impl __o::Op for #name {
                 type Output = #output;
                 type Params = #params;
                 fn link() -> &'static __o::Link { &__LINK }
+            }
+            impl #name {
+                #[doc(hidden)]
+                pub const fn __opweave_link() -> &'static __o::Link { &__LINK }
             }
         }
     }
@@ -281,10 +271,15 @@ impl Op<'_> {
             }
         };
         let awaited = is_async.then(|| quote!(.await));
-        let finished = quote_spanned! {at(self.returns.span())=>
-            __o::finish::<__Returns, __FALLIBLE>(
-                #name(#(#arguments),*) #awaited,
-                __o::Probe::<<__Returns as __o::Returns<__FALLIBLE>>::Error>::HOLD,
+        let span = at(self.returns.span());
+        let finish = match self.wiring.each {
+            Some(_) => quote_spanned!(span=> finish_item::<__Value, __Error>),
+            None => quote_spanned!(span=> finish::<#name, __Error>),
+        };
+        let finished = quote_spanned! {span=>
+            __o::#finish(
+                __o::Returns::<__FALLIBLE>::split(#name(#(#arguments),*) #awaited),
+                __o::Probe::<__Error>::HOLD,
                 #retry_if,
             )
         };

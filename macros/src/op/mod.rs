@@ -16,7 +16,7 @@ use self::signature::Parameter;
 use self::wiring::Wiring;
 use crate::common::combine;
 
-/// An op that has passed every check that a macro can make.
+/// An op, as far as it could be read.
 struct Op<'a> {
     function: &'a ItemFn,
     options: Options,
@@ -37,27 +37,21 @@ pub(crate) fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
         Err(_) => return item,
     };
     let (options, mut errors) = options::read(attribute);
-    let library = options.library.clone();
-    let generated = match model(&function, options, &mut errors) {
-        Ok(op) => generate::op(&op),
+    let (parameters, returns) = signature::read(&function.sig, &mut errors);
+    // A misread option or parameter would only make the wiring complain about its absence.
+    let wiring = combine(errors).and_then(|()| wiring::wire(&options, &parameters));
+    let mut op = Op { function: &function, options, parameters, returns, wiring: Wiring::default() };
+    let generated = match wiring {
+        Ok(wiring) => {
+            op.wiring = wiring;
+            generate::op(&op)
+        }
         // Inside an `impl` there is no room for a type.
         Err(error) if function.sig.receiver().is_some() => error.to_compile_error(),
-        Err(error) => generate::stub(&function, &library, error),
+        Err(error) => [error.to_compile_error(), generate::stub(&op)].into_iter().collect(),
     };
     let function = callable(function.clone());
     quote!(#function #generated)
-}
-
-fn model<'a>(
-    function: &'a ItemFn,
-    options: Options,
-    errors: &mut Vec<Error>,
-) -> syn::Result<Op<'a>> {
-    let (parameters, returns) = signature::read(&function.sig, errors);
-    // A misread option or parameter would only make the next step complain about its absence.
-    combine(errors.drain(..))?;
-    let wiring = wiring::wire(&options, &parameters)?;
-    Ok(Op { function, options, parameters, returns, wiring })
 }
 
 /// The function as the user wrote it, without the attributes that only we understand.

@@ -8,6 +8,7 @@ use super::signature::{Form, Parameter};
 use crate::common::{combine, nearest};
 
 /// Numbers are positions in `deps`.
+#[derive(Default)]
 pub(super) struct Wiring {
     /// As declared, then the guards that were not.
     pub(super) deps: Vec<Dep>,

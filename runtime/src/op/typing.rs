@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::{Attempted, Fault};
+use super::{Attempted, Fault, Op};
 use crate::data::failure::Failure;
 use crate::data::value::{BoxError, BoxFuture};
 
@@ -147,15 +147,22 @@ impl<T, E> Returns<true> for Result<T, E> {
 }
 
 /// Erases the types of what an op returned. `hold` comes from a probe.
-pub fn finish<
-    R: Returns<FALLIBLE, Value: Send + Sync + 'static, Error: OpError>,
-    const FALLIBLE: bool,
->(
-    returned: R,
-    hold: Option<fn(R::Error) -> Failure>,
-    retry_if: Option<fn(&R::Error) -> bool>,
+pub fn finish<O: Op, E: OpError>(
+    returned: Result<O::Output, E>,
+    hold: Option<fn(E) -> Failure>,
+    retry_if: Option<fn(&E) -> bool>,
 ) -> Attempted {
-    match returned.split() {
+    finish_item::<O::Output, E>(returned, hold, retry_if)
+}
+
+/// Like [`finish`], for an item. That one takes its bounds from the op, so that an output which
+/// does not meet them is reported only once.
+pub fn finish_item<T: Send + Sync + 'static, E: OpError>(
+    returned: Result<T, E>,
+    hold: Option<fn(E) -> Failure>,
+    retry_if: Option<fn(&E) -> bool>,
+) -> Attempted {
+    match returned {
         Ok(value) => Ok(Arc::new(value)),
         Err(error) => {
             let retry = retry_if.is_none_or(|retry_if| retry_if(&error));

@@ -1,0 +1,6 @@
+use opweave::op;
+
+#[op(timeout = "30 parsecs")]
+async fn fetch() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use opweave::op;
+
+#[op(deps = [again])]
+fn again() {}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use opweave::op;
+
+struct Users;
+
+#[op(deps = [Users])]
+fn count() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use opweave::op;
+
+#[op]
+fn empty<T>() -> Vec<T> { Vec::new() }
+
+fn main() {}

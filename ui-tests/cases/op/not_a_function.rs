@@ -1,0 +1,7 @@
+use opweave::op;
+
+/// Settings.
+#[op]
+struct Settings;
+
+fn main() {}

@@ -1,0 +1,8 @@
+use opweave::op;
+
+struct Rows;
+
+#[op]
+pub fn load() -> Rows { Rows }
+
+fn main() {}
