@@ -1,0 +1,172 @@
+//! Documents from files: plain text, Markdown, and records with a `content` field.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use opweave_examples::{Table, read_text};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tracing::warn;
+use unicode_segmentation::UnicodeSegmentation;
+use walkdir::WalkDir;
+
+const FORMATS: &str = ".txt, .md, .json, .jsonl or .csv";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Document {
+    /// The file, relative to the input. It has no record number, which an insertion would shift
+    /// for every later record, and their cached chunks with it.
+    pub(crate) source: String,
+    pub(crate) text: String,
+}
+
+pub(crate) fn built_in() -> Vec<Document> {
+    let files = [
+        ("computing.txt", include_str!("computing.txt")),
+        ("rivers.txt", include_str!("rivers.txt")),
+        ("rivers-zh.txt", include_str!("rivers-zh.txt")),
+    ];
+    files.map(|(source, text)| Document { source: source.into(), text: text.into() }).into()
+}
+
+/// Reads a file, or all below a folder in the order of their names. Hidden files are left out.
+pub(crate) fn load(input: &Path) -> Result<Vec<Document>> {
+    let (mut documents, mut others) = (Vec::new(), Vec::new());
+    let walk = WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter();
+    let hidden = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !hidden(entry)) {
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(input).display().to_string();
+            let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+            anyhow::anyhow!("cannot read {path}: {cause}")
+        })?;
+        let path = entry.path();
+        if !entry.file_type().is_file() {
+            continue;
+        }
+        let name = if entry.depth() == 0 { entry.file_name().as_ref() } else { path };
+        let source = name.strip_prefix(input).ok().filter(|_| entry.depth() > 0).unwrap_or(name);
+        let source = source.to_string_lossy().into_owned();
+        let Some(parse) = parser(path) else {
+            others.push(source);
+            continue;
+        };
+        let texts = parse(&read_text(path)?);
+        let texts = texts.with_context(|| format!("cannot read {}", path.display()))?;
+        let texts = texts.into_iter().filter(|text| !text.trim().is_empty());
+        documents.extend(texts.map(|text| Document { source: source.clone(), text }));
+    }
+    ensure!(
+        !documents.is_empty(),
+        "{} holds no text that kgqa reads; give it {FORMATS}",
+        input.display()
+    );
+    if let Some(first) = others.first() {
+        warn!("files left out, as they are not {FORMATS}: {} (the first: {first})", others.len());
+    }
+    Ok(documents)
+}
+
+/// From a file's text to the texts of its documents.
+type Parse = fn(&str) -> Result<Vec<String>>;
+
+fn parser(path: &Path) -> Option<Parse> {
+    Some(match path.extension()?.to_ascii_lowercase().to_str()? {
+        "txt" => |text| Ok(vec![text.to_owned()]),
+        "md" => |text| Ok(vec![markdown_prose(text)]),
+        "json" | "jsonl" => json_records,
+        "csv" => csv_records,
+        _ => return None,
+    })
+}
+
+/// The text without its markup and code blocks.
+fn markdown_prose(text: &str) -> String {
+    let (mut prose, mut in_code) = (String::new(), false);
+    let options = Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
+    for event in Parser::new_ext(text, options) {
+        match event {
+            Event::Start(Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => in_code = true,
+            Event::End(TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => in_code = false,
+            Event::Text(text) if !in_code => prose += &text,
+            Event::Code(code) => prose.extend(["`", &code, "`"]),
+            Event::SoftBreak | Event::HardBreak => prose.push('\n'),
+            Event::Start(Tag::Paragraph | Tag::Heading { .. } | Tag::Item | Tag::TableCell) => {
+                prose += "\n\n";
+            }
+            _ => {}
+        }
+    }
+    prose
+}
+
+/// Takes an array of records and a record per line alike, whatever the extension says.
+fn json_records(text: &str) -> Result<Vec<String>> {
+    let mut records = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter() {
+        match value.context("it is not valid JSON")? {
+            Value::Array(values) => records.extend(values),
+            value => records.push(value),
+        }
+    }
+    let content = |(record, number): (Value, usize)| {
+        let mut fields = record.as_object().into_iter().flatten();
+        match fields.find(|(key, _)| key.trim().eq_ignore_ascii_case("content")) {
+            Some((_, Value::String(text))) => Ok(text.clone()),
+            Some(_) => bail!("the `content` of record {number} is not text"),
+            None => bail!("record {number} has no `content` field"),
+        }
+    };
+    records.into_iter().zip(1..).map(content).collect()
+}
+
+fn csv_records(text: &str) -> Result<Vec<String>> {
+    let Table { key, rows, .. } = Table::parse(text, "content")?;
+    Ok(rows.into_iter().map(|mut row| row.cells.swap_remove(key)).collect())
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Statistics {
+    documents: usize,
+    /// A Chinese character counts as a word.
+    words: usize,
+    characters: usize,
+}
+
+impl Statistics {
+    pub(crate) fn of(documents: &[Document]) -> Self {
+        let total = |count: fn(&str) -> usize| documents.iter().map(|d| count(&d.text)).sum();
+        Self {
+            documents: documents.len(),
+            words: total(|text| text.unicode_words().count()),
+            characters: total(|text| text.chars().count()),
+        }
+    }
+}
+
+impl Display for Statistics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { documents, words, characters } = self;
+        write!(f, "documents: {documents}, words: {words}, characters: {characters}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markdown_loses_its_markup_and_code() {
+        let text = "# Title\n[Rust](x.html) has *no* `null`.\n```\nlet x;\n```\n- One.\n- Two.";
+        assert_eq!(markdown_prose(text), "\n\nTitle\n\nRust has no `null`.\n\nOne.\n\nTwo.");
+    }
+
+    #[test]
+    fn a_record_without_text_is_named() {
+        assert_eq!(json_records(r#"[{"content":"a"}] {"Content":"b"}"#).unwrap(), ["a", "b"]);
+        let error = json_records("{\"content\":\"a\"}\n{\"text\":\"b\"}").unwrap_err();
+        assert_eq!(error.to_string(), "record 2 has no `content` field");
+    }
+}

@@ -1,0 +1,8 @@
+//! What the examples share: reading text and CSV as people save them, and writing results.
+//! The workflows themselves are in `src/bin/`.
+
+mod file;
+mod table;
+
+pub use file::{read_text, write_file};
+pub use table::{Row, Table};
