@@ -145,7 +145,7 @@ struct GateParams {
 
 impl Default for GateParams {
     fn default() -> Self {
-        Self { min_accuracy: 0.85 }
+        Self { min_accuracy: 0.8 }
     }
 }
 
@@ -183,5 +183,5 @@ fn reject(train: &Candidate) {
 }
 
 fn main() -> ExitCode {
-    opweave::cli::main(Workflow::all().journal("crossval.db"))
+    opweave::cli::main(Workflow::all())
 }

@@ -132,7 +132,7 @@ fn active<'a>(word: &str, next: &'a str) -> Option<(usize, Vec<&'a str>)> {
         let base = forms.split('/').next()?;
         // "Values returned by" and "the uses of" hold no verb, and "returns it" no answer.
         let has_object = !among("of and them", next) && !among(NOT_IN_SUBJECT, next)
-            || among("several many some all both one each every", next);
+            || among("all any both each every many one several some", next);
         match *prepositions {
             "" => has_object.then(|| (form, vec![base])),
             _ => among(prepositions, next).then(|| (form, vec![base, next])),

@@ -1,0 +1,7 @@
+//! Tests that run the example binaries, a module per topic.
+
+mod crossval;
+mod hello;
+mod kgqa;
+mod linkcheck;
+mod support;
