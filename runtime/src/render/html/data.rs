@@ -1,0 +1,124 @@
+//! A recorded run as the JSON that the page's script reads. Times are in microseconds.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Finished;
+use super::recording::{Slice, Tally, micros, shortened};
+use crate::data::failure::FailureKind;
+use crate::data::name::NodeId;
+use crate::data::record::{NodeState, Origin};
+use crate::report::NodeReport;
+
+/// More than a picture can hold, so that a picture's nodes are all there, at their own positions.
+const MAX_NODES: usize = 10_000;
+
+pub(super) fn of(run: &Finished) -> Value {
+    let Finished { report, recording, restarts } = run;
+    let mut critical = vec![false; report.nodes().len()];
+    report.critical_nodes().into_iter().for_each(|node| critical[node.index()] = true);
+
+    let mut shown: Vec<NodeId> = report.graph().ids().collect();
+    shown.sort_by_key(|node| {
+        let node = &report.nodes()[node.index()];
+        Reverse((node.state() == NodeState::Failed, node.elapsed()))
+    });
+    shown.truncate(MAX_NODES);
+    shown.sort();
+
+    let (path, tallies) = (report.critical_path(), recording.nodes.values());
+    let outcomes = ["succeeded"].into_iter().chain(FailureKind::ALL.map(FailureKind::as_str));
+    json!({
+        "id": report.run_id(),
+        "ok": report.is_ok(),
+        "restarts": restarts,
+        "elapsed": micros(report.elapsed()),
+        "critical": { "text": path.to_string(), "duration": micros(path.duration()) },
+        "busy": total(tallies.clone().map(|tally| tally.busy)),
+        "attempts": recording.attempts,
+        "failed_attempts": tallies.clone().map(|tally| tally.failed_attempts).sum::<u64>(),
+        "waits": waits(report.nodes(), tallies),
+        "outcomes": Value::from_iter(outcomes),
+        "node_count": report.nodes().len(),
+        "nodes": Value::from_iter(shown.into_iter().map(|id| node(run, id, critical[id.index()]))),
+    })
+}
+
+fn node(Finished { report, recording, .. }: &Finished, id: NodeId, critical: bool) -> Value {
+    let (node, op) = (&report.nodes()[id.index()], report.graph().node(id).op());
+    let never_ran = Tally::default();
+    let tally = recording.nodes.get(&id).unwrap_or(&never_ran);
+    let errors = tally.errors.iter().map(|group| {
+        json!({ "message": group.message, "count": group.count, "first_item": group.first_item })
+    });
+    let items = node.items().map(|items| {
+        let counts = [
+            ("in all", items.total),
+            ("succeeded", items.succeeded),
+            ("failed", items.failed),
+            ("reused", items.reused),
+            ("had failed before", items.carried),
+        ];
+        json!(counts)
+    });
+    let slices = &recording.slices[recording.slices.partition_point(|slice| slice.node < id)..];
+    json!({
+        "id": node.id(),
+        "op": op.map(|op| op.link.name).filter(|&op| op != node.id()),
+        "doc": op.map(|op| op.doc),
+        "state": node.state().as_str(),
+        "origin": match node.origin() {
+            Origin::Computed => None,
+            Origin::Provided => Some("provided"),
+            Origin::Reused => Some("reused"),
+        },
+        "critical": critical,
+        "ready": node.ready_at().map(micros),
+        "started": node.started_at().map(micros),
+        "settled": micros(node.settled_at()),
+        "items": items,
+        "attempts": node.attempts(),
+        "failed_attempts": tally.failed_attempts,
+        "busy": micros(tally.busy),
+        "p50": tally.durations.percentile(50),
+        "p95": tally.durations.percentile(95),
+        "max": tally.durations.percentile(100),
+        "waits": waits([node], [tally].into_iter()),
+        "failure": node.failure().map(shortened),
+        "errors": Value::from_iter(errors),
+        "slices": packed(slices.iter().take_while(|slice| slice.node == id)),
+    })
+}
+
+fn waits<'a>(
+    nodes: impl IntoIterator<Item = &'a NodeReport>,
+    tallies: impl Iterator<Item = &'a Tally> + Clone,
+) -> Value {
+    let of = |cause: fn(&Tally) -> Duration| total(tallies.clone().map(cause));
+    json!({
+        "deps": total(nodes.into_iter().filter_map(NodeReport::ready_at)),
+        "worker": of(|tally| tally.worker),
+        "pool": of(|tally| tally.pool),
+        "rate_limit": of(|tally| tally.rate_limit),
+        "backoff": of(|tally| tally.backoff),
+    })
+}
+
+fn total(durations: impl Iterator<Item = Duration>) -> u64 {
+    micros(durations.fold(Duration::ZERO, Duration::saturating_add))
+}
+
+/// Five numbers a slice: the time since the start of the one before, its length, its item from 1
+/// (0 for none), its attempt, and its position in `outcomes`.
+fn packed<'a>(slices: impl Iterator<Item = &'a Slice>) -> Value {
+    let mut before = 0;
+    let numbers = slices.flat_map(|slice| {
+        let gap = slice.start - std::mem::replace(&mut before, slice.start);
+        let kind = FailureKind::ALL.iter().position(|&kind| Some(kind) == slice.failure);
+        let from_one = |index: Option<usize>| index.map_or(0, |index| index as u64 + 1);
+        [gap, slice.took, from_one(slice.item), slice.number.into(), from_one(kind)]
+    });
+    numbers.collect()
+}

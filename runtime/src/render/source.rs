@@ -1,0 +1,88 @@
+//! A diagram as source text for Mermaid and for Graphviz. Nodes are `n0`, `n1` and so on, so that
+//! an id appears only inside a label, where it cannot be taken for syntax.
+
+use std::fmt;
+
+use super::diagram::{Diagram, EdgeLook, Escaped, Line};
+
+impl Diagram {
+    /// A Mermaid flowchart, which GitHub draws inside a `mermaid` code block.
+    #[must_use]
+    pub fn mermaid(&self) -> String {
+        fmt::from_fn(|f| self.write_mermaid(f)).to_string()
+    }
+
+    /// A graph in Graphviz's DOT language.
+    #[must_use]
+    pub fn dot(&self) -> String {
+        fmt::from_fn(|f| self.write_dot(f)).to_string()
+    }
+
+    fn write_mermaid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Mermaid reads HTML, Markdown, icons and directives even between quotes.
+        let escape = |c: char| {
+            let is_plain = !c.is_ascii_punctuation() || "_-.,/=".contains(c);
+            (!is_plain).then(|| format!("#{};", u32::from(c)))
+        };
+        writeln!(f, "flowchart LR")?;
+        for (index, node) in self.nodes.iter().enumerate() {
+            let (open, close) = if node.fans_out { ("[[", "]]") } else { ("(", ")") };
+            write!(f, "    n{index}{open}\"{}", Escaped(&node.id, escape))?;
+            if !node.note.is_empty() {
+                write!(f, "<br>{}", Escaped(&node.note, escape))?;
+            }
+            writeln!(f, "\"{close}")?;
+            if node.state.is_some() {
+                let (fill, border) = node.colours();
+                writeln!(f, "    style n{index} fill:{fill},stroke:{border},color:#0f172a")?;
+            }
+        }
+        for edge in &self.edges {
+            let EdgeLook { label, line, .. } = edge.kind.look();
+            let arrow = match line {
+                Line::Solid => "-->",
+                Line::Bold => "==>",
+                Line::Dashed => "-.->",
+                Line::Dotted => "-.-o",
+            };
+            let label = label.map(|label| format!("|{label}|")).unwrap_or_default();
+            writeln!(f, "    n{} {arrow}{label} n{}", edge.from, edge.to)?;
+        }
+        Ok(())
+    }
+
+    fn write_dot(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escape = |c: char| match c {
+            '"' | '\\' => Some(format!("\\{c}")),
+            '&' => Some("&amp;".to_owned()),
+            _ => None,
+        };
+        writeln!(f, "digraph workflow {{\n    rankdir=LR;")?;
+        writeln!(f, "    node [shape=box, style=\"rounded,filled\", fontname=Helvetica];")?;
+        writeln!(f, "    edge [fontname=Helvetica, fontsize=10];")?;
+        for (index, node) in self.nodes.iter().enumerate() {
+            write!(f, "    n{index} [label=\"{}", Escaped(&node.id, escape))?;
+            if !node.note.is_empty() {
+                write!(f, "\\n{}", Escaped(&node.note, escape))?;
+            }
+            let (fill, border) = node.colours();
+            let stack = if node.fans_out { ", peripheries=2" } else { "" };
+            writeln!(f, "\", fillcolor=\"{fill}\", color=\"{border}\"{stack}];")?;
+        }
+        for edge in &self.edges {
+            let EdgeLook { label, line, colour } = edge.kind.look();
+            let style = match line {
+                Line::Solid => "solid",
+                Line::Bold => "bold",
+                Line::Dashed => "dashed",
+                Line::Dotted => "dotted",
+            };
+            write!(f, "    n{} -> n{} [style={style}, color=\"{colour}\"", edge.from, edge.to)?;
+            if let Some(label) = label {
+                write!(f, ", label={label}, fontcolor=\"{colour}\"")?;
+            }
+            writeln!(f, "];")?;
+        }
+        writeln!(f, "}}")
+    }
+}
