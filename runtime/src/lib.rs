@@ -29,6 +29,7 @@ mod seam;
 mod controller;
 #[cfg(feature = "profiler")]
 pub mod profiler;
+pub mod render;
 mod workflow;
 
 #[cfg(feature = "cli")]
@@ -62,7 +63,7 @@ pub use opweave_macros::messages;
 pub use opweave_macros::op;
 #[cfg(feature = "profiler")]
 pub use profiler::ProfilerControlClient;
-pub use report::{Error, ErrorKind, NodeReport, Report, Run};
+pub use report::{CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
 pub use states::{IllegalTransition, StateKind};
 pub use workflow::{Canceller, Events, RunHandle, Targets, Workflow};
 #[cfg(feature = "test-util")]

@@ -2,6 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
+use super::graph::GraphArgs;
 use super::run::RunArgs;
 use crate::Workflow;
 use crate::report::Error;
@@ -45,6 +46,8 @@ pub(super) struct Standalone {
 pub(super) enum Command {
     /// Run the workflow
     Run(RunArgs),
+    /// Draw the workflow
+    Graph(GraphArgs),
 }
 
 /// The flags that say which workflow is meant.

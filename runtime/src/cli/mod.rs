@@ -12,8 +12,11 @@
 //! 130 after an interrupt. To add flags of your own, see [`Args`].
 
 mod args;
+mod graph;
 mod json;
 mod output;
+#[cfg(feature = "profiler")]
+mod report;
 mod run;
 mod signals;
 
@@ -72,6 +75,7 @@ impl Args {
     pub async fn run(self, workflow: Workflow) -> ExitCode {
         let status = match self.command {
             Command::Run(args) => run::run(workflow, args).await,
+            Command::Graph(args) => graph::graph(workflow, &args),
         };
         status.into()
     }

@@ -18,6 +18,10 @@ pub(super) struct RunArgs {
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
 
+    #[cfg(feature = "profiler")]
+    #[command(flatten)]
+    report: super::report::ReportArgs,
+
     /// Print the outcome to standard output, as one JSON object
     #[arg(long)]
     json: bool,
@@ -30,6 +34,10 @@ pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
         output::say(report);
     }
     let mut status = result.as_ref().map_or_else(output::fail, |_| Status::Success);
+    #[cfg(feature = "profiler")]
+    if args.report.write() != Status::Success {
+        status = Status::Failed;
+    }
     if args.json
         && output::print(serde_json::Value::Object(json::outcome(&result))) != Status::Success
     {
@@ -51,6 +59,8 @@ async fn execute(
     if let Some(workers) = args.workers {
         workflow = workflow.max_workers(workers.get());
     }
+    #[cfg(feature = "profiler")]
+    let workflow = args.report.apply(workflow)?;
     let mut launch = workflow.launch()?;
     let remote = launch.remote.get_or_insert_default().clone();
     *interrupts = Some(Interrupts::listen(move || remote.cancel()));

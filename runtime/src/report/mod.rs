@@ -1,5 +1,6 @@
 //! What a run leaves behind: its report, its outputs, or an error.
 
+mod critical;
 mod error;
 mod node;
 mod summary;
@@ -9,6 +10,7 @@ use std::fmt::{self, Debug};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use critical::CriticalPath;
 pub use error::{Error, ErrorKind};
 pub use node::NodeReport;
 
