@@ -4,4 +4,5 @@ mod crossval;
 mod hello;
 mod kgqa;
 mod linkcheck;
+mod pictures;
 mod support;

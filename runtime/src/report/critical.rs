@@ -31,6 +31,11 @@ impl Report {
     }
 
     pub(crate) fn critical_nodes(&self) -> Vec<NodeId> {
+        self.longest_chain(|node| self.nodes()[node.index()].elapsed())
+    }
+
+    /// The nodes that ran on the longest chain of deps, when each takes `duration`.
+    pub(crate) fn longest_chain(&self, duration: impl Fn(NodeId) -> Duration) -> Vec<NodeId> {
         let (deps, nodes) = (&self.graph().deps, self.nodes());
         // Per node, the longest chain that ends in it. Of two equally long, more work done wins.
         let mut longest = vec![(Duration::ZERO, 0_usize); nodes.len()];
@@ -41,7 +46,7 @@ impl Report {
             let before = slowest_dep(&longest, node).map(|dep| longest[dep.index()]);
             let ((time, count), own) = (before.unwrap_or_default(), &nodes[node.index()]);
             longest[node.index()] =
-                (time.saturating_add(own.elapsed()), count + usize::from(own.attempts() > 0));
+                (time.saturating_add(duration(node)), count + usize::from(own.attempts() > 0));
         }
         let last = self.graph().ids().max_by_key(|node| longest[node.index()]);
         let chain = iter::successors(last, |&node| slowest_dep(&longest, node));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use opweave_examples::{Row, Table};
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 /// With fewer, some class could be missing from the test rows.
 const MIN_ROWS_PER_CLASS: usize = 5;
@@ -27,12 +28,22 @@ pub(crate) struct Sample {
 impl Dataset {
     pub(crate) fn parse(text: &str, target: &str, ignore: &[String]) -> Result<Self> {
         let Table { columns, key, rows } = Table::parse(text, target)?;
+        ensure!(!rows.is_empty(), "there are no rows below the header");
         let ignore: Vec<String> = ignore.iter().map(|name| name.trim().to_lowercase()).collect();
         for name in &ignore {
             ensure!(columns.contains(name), "`ignore` names `{name}`, which is no column");
         }
         let mut used: Vec<usize> = (0..columns.len()).collect();
         used.retain(|&at| at != key && !ignore.contains(&columns[at]));
+        let cells = |at: usize| rows.iter().map(move |row| &row.cells[at]);
+        for at in used.extract_if(.., |at| !cells(*at).any(|c| c.contains(char::is_numeric))) {
+            warn!("the column {:?} holds no numbers, and is left out", columns[at]);
+        }
+        // `1,234` may be a thousand or one. Only a cell like `1,25` settles it for its column.
+        let is_decimal = |cell: &String| cell.split_once(',').is_some_and(|(_, f)| f.len() < 3);
+        let decimal_comma: Vec<bool> = (0..columns.len())
+            .map(|at| cells(at).any(is_decimal) && !cells(at).any(|cell| cell.contains('.')))
+            .collect();
         used.sort_by_key(|&at| &columns[at]);
         ensure!(!used.is_empty(), "there is no column of numbers beside `{target}`");
 
@@ -42,8 +53,8 @@ impl Dataset {
         for Row { line, cells } in &rows {
             let value = |&at: &usize| {
                 let (cell, column) = (&cells[at], &columns[at]);
-                // `1,234` may be a thousand or one, so only the plain form counts as a number.
-                cell.parse().ok().filter(|value: &f64| value.abs() < 1e100).with_context(|| {
+                let plain = if decimal_comma[at] { &cell.replace(',', ".") } else { cell };
+                plain.parse().ok().filter(|value: &f64| value.abs() < 1e100).with_context(|| {
                     format!(
                         "line {line}: {cell:?} in column `{column}` is not a number; \
                          write it like 1234.5, or list the column under `ignore`"
@@ -103,8 +114,17 @@ mod tests {
     }
 
     #[test]
+    fn decimal_commas_and_a_column_of_remarks_change_nothing() {
+        let read = |header: &str, rows: &str| {
+            Dataset::parse(&format!("{header}\n{}", rows.repeat(5)), "label", &[]).unwrap()
+        };
+        let plain = read("x,label", "1.5,a\n2.125,b\n");
+        assert_eq!(read("Label;note;X", "a;fine;1,5\nb;;2,125\n"), plain);
+    }
+
+    #[test]
     fn a_doubtful_number_is_refused_with_its_place() {
-        for cell in ["1,5", "NaN", "inf", "n/a", ""] {
+        for cell in ["1,500", "NaN", "inf", "n/a", ""] {
             let error = Dataset::parse(&format!("x;label\n1;a\n{cell};b"), "label", &[]);
             let expected = format!("line 3: {cell:?} in column `x` is not a number");
             assert!(error.unwrap_err().to_string().starts_with(&expected));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -43,6 +44,10 @@ async fn answer(mut stream: TcpStream, visits: Arc<Visits>) -> io::Result<()> {
         let mut visits = visits.lock().unwrap_or_else(PoisonError::into_inner);
         *visits.entry(path.to_owned()).and_modify(|count| *count += 1).or_insert(1)
     };
+
+    // A different delay for each page, as over a real network.
+    let scatter = path.bytes().fold(0, |sum, byte| (sum * 31 + u64::from(byte) * 37) % 120);
+    tokio::time::sleep(Duration::from_millis(30 + scatter)).await;
 
     let anchors =
         |paths: &str| paths.split(' ').map(|p| format!("<a href={p}>{p}</a>\n")).collect();

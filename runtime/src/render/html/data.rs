@@ -10,7 +10,7 @@ use super::recording::{Slice, Tally, micros, shortened};
 use crate::data::failure::FailureKind;
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Origin};
-use crate::report::NodeReport;
+use crate::graph::DEFAULT_CONCURRENCY;
 
 /// More than a picture can hold, so that a picture's nodes are all there, at their own positions.
 const MAX_NODES: usize = 10_000;
@@ -36,17 +36,19 @@ pub(super) fn of(run: &Finished) -> Value {
         "restarts": restarts,
         "elapsed": micros(report.elapsed()),
         "critical": { "text": path.to_string(), "duration": micros(path.duration()) },
+        "without_waits": without_waits(run),
         "busy": total(tallies.clone().map(|tally| tally.busy)),
         "attempts": recording.attempts,
         "failed_attempts": tallies.clone().map(|tally| tally.failed_attempts).sum::<u64>(),
-        "waits": waits(report.nodes(), tallies),
+        "waits": waits(run, &Vec::from_iter(report.graph().ids())),
         "outcomes": Value::from_iter(outcomes),
         "node_count": report.nodes().len(),
         "nodes": Value::from_iter(shown.into_iter().map(|id| node(run, id, critical[id.index()]))),
     })
 }
 
-fn node(Finished { report, recording, .. }: &Finished, id: NodeId, critical: bool) -> Value {
+fn node(run: &Finished, id: NodeId, critical: bool) -> Value {
+    let Finished { report, recording, .. } = run;
     let (node, op) = (&report.nodes()[id.index()], report.graph().node(id).op());
     let never_ran = Tally::default();
     let tally = recording.nodes.get(&id).unwrap_or(&never_ran);
@@ -85,25 +87,43 @@ fn node(Finished { report, recording, .. }: &Finished, id: NodeId, critical: boo
         "p50": tally.durations.percentile(50),
         "p95": tally.durations.percentile(95),
         "max": tally.durations.percentile(100),
-        "waits": waits([node], [tally].into_iter()),
+        "waits": waits(run, &[id]),
         "failure": node.failure().map(shortened),
         "errors": Value::from_iter(errors),
         "slices": packed(slices.iter().take_while(|slice| slice.node == id)),
     })
 }
 
-fn waits<'a>(
-    nodes: impl IntoIterator<Item = &'a NodeReport>,
-    tallies: impl Iterator<Item = &'a Tally> + Clone,
-) -> Value {
-    let of = |cause: fn(&Tally) -> Duration| total(tallies.clone().map(cause));
+/// Summed over `nodes`.
+fn waits(Finished { report, recording, .. }: &Finished, nodes: &[NodeId]) -> Value {
+    let tallies = nodes.iter().filter_map(|&node| Some((node, recording.nodes.get(&node)?)));
+    let of = |cause: fn(&Tally) -> Duration| total(tallies.clone().map(|(_, tally)| cause(tally)));
+    // A fan-out that has its concurrency from the size of a pool is held up by that pool.
+    let saturated = |by_pool: bool| {
+        let matching = tallies.clone().filter(|&(node, _)| {
+            let rules = report.facts().plan.topology.rules(node);
+            let is_own = rules.policy.concurrency.is_some();
+            by_pool == (!is_own && rules.fan_out != Some(DEFAULT_CONCURRENCY))
+        });
+        total(matching.map(|(_, tally)| tally.saturated))
+    };
     json!({
-        "deps": total(nodes.into_iter().filter_map(NodeReport::ready_at)),
+        "deps": total(nodes.iter().filter_map(|node| report.nodes()[node.index()].ready_at())),
         "worker": of(|tally| tally.worker),
-        "pool": of(|tally| tally.pool),
+        "pool": of(|tally| tally.pool).saturating_add(saturated(true)),
+        "concurrency": saturated(false),
         "rate_limit": of(|tally| tally.rate_limit),
         "backoff": of(|tally| tally.backoff),
     })
+}
+
+/// The run's length if each node took no longer than its longest attempt.
+fn without_waits(Finished { report, recording, .. }: &Finished) -> u64 {
+    let longest = |node: NodeId| {
+        let attempt = recording.nodes.get(&node).and_then(|tally| tally.durations.percentile(100));
+        Duration::from_micros(attempt.unwrap_or(0))
+    };
+    total(report.longest_chain(longest).into_iter().map(longest))
 }
 
 fn total(durations: impl Iterator<Item = Duration>) -> u64 {

@@ -9,6 +9,7 @@ const CAUSES = [
   ["deps", "deps", "#94a3b8"],
   ["worker", "a worker", "#38bdf8"],
   ["pool", "a pool", "#818cf8"],
+  ["concurrency", "concurrency", "#2dd4bf"],
   ["rate_limit", "a rate limit", "#e879f9"],
   ["backoff", "backoff", "#fb923c"],
 ];
@@ -51,10 +52,10 @@ function showSummary() {
   const figures = [
     ["elapsed", duration(run.elapsed)],
     ["critical path", duration(run.critical.duration)],
-    ["beyond the critical path", duration(over) + share],
+    ["beyond it", duration(over) + share],
+    ["with no waits or retries", duration(run.without_waits)],
     ["running, in sum", duration(run.busy)],
-    ["attempts", count(run.attempts)],
-    ["failed attempts", count(run.failed_attempts)],
+    [`attempts, ${count(run.failed_attempts)} failed`, count(run.attempts)],
   ];
   $("figures").append(...figures.map(([name, value]) => element("div", {}, element("b", {}, value), element("small", {}, name))));
   if (run.restarts) $("restarts").textContent = `This is start ${run.restarts + 1} of the run. What earlier ones finished shows as reused.`;
@@ -103,7 +104,7 @@ const COLUMNS = [
   ["took", span, duration],
   ["p50", (node) => node.p50, duration],
   ["p95", (node) => node.p95, duration],
-  ["queued", (node) => node.waits.worker + node.waits.pool + node.waits.rate_limit, duration],
+  ["queued", (node) => node.waits.worker + node.waits.pool + node.waits.concurrency + node.waits.rate_limit, duration],
 ];
 let order = { column: 5, sign: 1 };
 

@@ -44,6 +44,11 @@ pub(super) struct Tally {
     pub(super) pool: Duration,
     pub(super) rate_limit: Duration,
     pub(super) backoff: Duration,
+    /// How long a fan-out had items left and its `concurrency` in flight.
+    pub(super) saturated: Duration,
+    /// The same since the last first try. It counts once another shows that items were left.
+    maybe_saturated: Duration,
+    last_start: Option<Duration>,
     pub(super) failed_attempts: u64,
     pub(super) errors: Vec<ErrorGroup>,
 }
@@ -66,6 +71,13 @@ impl Recording {
                     Wait::RateLimit => &mut tally.rate_limit,
                 };
                 *sum = sum.saturating_add(*queued);
+                // A fan-out queues for its next item as soon as it has room for one. So the rest
+                // of the time between two starts, it had none.
+                let before = tally.last_start.replace(event.at).unwrap_or(event.at);
+                tally.maybe_saturated += event.at.saturating_sub(before).saturating_sub(*queued);
+                if attempt.number == 1 {
+                    tally.saturated += std::mem::take(&mut tally.maybe_saturated);
+                }
             }
             EventKind::AttemptEnded { attempt, took, failure, retry_in } => {
                 let Attempt { ref node, item, number } = *attempt;

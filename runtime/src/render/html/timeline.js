@@ -103,7 +103,6 @@ function drawTimeline() {
   for (const time of ticks.filter((time) => xOf(time, width) < LABELS + width - 40)) {
     pen.fillText(time / size + unit, xOf(time, width), 14);
   }
-  canvas.dataset.view = `${view.start} ${view.length}`;
 }
 
 function moveView(start, length) {

@@ -1,0 +1,35 @@
+//! `graph` and `--report`.
+
+use crate::support::Example;
+
+fn kgqa() -> Example {
+    Example::new(env!("CARGO_BIN_EXE_kgqa"))
+}
+
+#[test]
+fn the_picture_in_the_docs_is_current() {
+    let drawn = kgqa().call(&["graph", "--format", "svg"]).stdout;
+    let hint = "write it again with `kgqa graph --format svg`";
+    assert!(drawn.lines().eq(include_str!("../../../docs/images/kgqa.svg").lines()), "{hint}");
+}
+
+#[test]
+fn graph_draws_what_the_targets_need() {
+    let drawn = kgqa().call(&["graph", "chunk"]).stdout;
+    assert_eq!(drawn, "flowchart LR\n    n0(\"read\")\n    n1(\"chunk\")\n    n0 --> n1\n");
+    assert_eq!(kgqa().call(&["graph", "chunks"]).says("`chunk`").status, Some(2));
+}
+
+#[test]
+fn a_failed_run_has_a_report_too() {
+    let kgqa = kgqa();
+    kgqa.run("--report run.html --set read.input_file=gone.txt", 1).says("report: run.html");
+    assert!(kgqa.take("run.html").unwrap().contains("cannot read gone.txt"));
+}
+
+#[test]
+fn a_report_that_cannot_be_written_is_refused_before_the_run() {
+    let kgqa = kgqa();
+    kgqa.run("--report missing/run.html", 1).says("cannot write the report to missing/run.html");
+    assert_eq!(kgqa.take("qa.jsonl"), None);
+}
