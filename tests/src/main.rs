@@ -2,4 +2,5 @@
 
 mod controller;
 mod messages;
+mod render;
 mod states;

@@ -19,6 +19,8 @@ use std::sync::Arc;
 pub use builder::{Builder, NodeOptions};
 pub(crate) use draft::Draft;
 pub use inputs::{Inputs, Node, OptionOf, OutcomeOf, WithContext};
+#[cfg(feature = "profiler")]
+pub(crate) use plan::DEFAULT_CONCURRENCY;
 pub(crate) use plan::Plan;
 pub(crate) use resources::Resource;
 pub(crate) use settings::{Settings, Target};

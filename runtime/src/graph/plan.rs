@@ -13,7 +13,7 @@ use crate::data::topology::{Class, Lane, Rules, Topology};
 use crate::data::value::{Type, Value};
 
 /// Items in flight for a fan-out that has no `concurrency` and no pool with a size.
-const DEFAULT_CONCURRENCY: usize = 64;
+pub(crate) const DEFAULT_CONCURRENCY: usize = 64;
 
 /// Made once per workflow, and shared by its runs. Its node ids are those of `graph`.
 pub(crate) struct Plan {
