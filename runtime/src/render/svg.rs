@@ -108,13 +108,15 @@ impl<'a> Drawing<'a> {
         if edge.critical {
             writeln!(f, r#"<path d="{path}" fill="none" stroke="{HIGHLIGHT}" stroke-width="8"/>"#)?;
         }
-        writeln!(f, r#"<path d="{path}" fill="none" stroke="{colour}" {stroke}/>"#)?;
-        let (x, y) = (self.columns[self.layout.nodes[edge.to].column].0, self.ports[index]);
-        writeln!(f, r#"<path d="M{x} {y:.1}l-{ARROW} -4v8z" fill="{colour}"/>"#)
+        writeln!(f, r#"<path d="{path}" fill="none" stroke="{colour}" {stroke}/>"#)
     }
 
-    fn label(&self, f: &mut fmt::Formatter<'_>, index: usize, edge: &Edge) -> fmt::Result {
-        let EdgeLook { label: Some(label), colour, .. } = edge.kind.look() else { return Ok(()) };
+    /// The arrow's head and the label, which lie on top of all lines and boxes.
+    fn marks(&self, f: &mut fmt::Formatter<'_>, index: usize, edge: &Edge) -> fmt::Result {
+        let EdgeLook { label, colour, .. } = edge.kind.look();
+        let (x, y) = (self.columns[self.layout.nodes[edge.to].column].0, self.ports[index]);
+        writeln!(f, r#"<path d="M{x} {y:.1}l-{ARROW} -4v8z" fill="{colour}"/>"#)?;
+        let Some(label) = label else { return Ok(()) };
         let Some([(x0, y0), (x1, y1)]) = self.hops(index, edge).pop() else { return Ok(()) };
         let (x, y) = (f64::midpoint(x0, x1), f64::midpoint(y0, y1));
         let wide = width(label, NOTE_SIZE).ceil() + 4.0;
@@ -134,7 +136,7 @@ impl<'a> Drawing<'a> {
         };
         let shifts: &[f64] = if node.fans_out { &[7.0, 3.5, 0.0] } else { &[0.0] };
         for &shift in shifts.iter().filter(|_| node.critical) {
-            frame(shift, format_args!(r#"fill="none" stroke="{HIGHLIGHT}" stroke-width="8""#))?;
+            frame(shift, format_args!(r#"fill="none" stroke="{HIGHLIGHT}" stroke-width="6""#))?;
         }
         for &shift in shifts {
             frame(shift, format_args!(r#"fill="{fill}" stroke="{border}" stroke-width="1.2""#))?;
@@ -165,9 +167,9 @@ impl fmt::Display for Drawing<'_> {
         writeln!(f, r#"<g transform="translate({MARGIN} {})">"#, MARGIN / 2.0)?;
         let edges = self.diagram.edges.iter().enumerate();
         edges.clone().try_for_each(|(index, edge)| self.edge(f, index, edge))?;
-        edges.clone().try_for_each(|(index, edge)| self.label(f, index, edge))?;
         let mut nodes = self.diagram.nodes.iter().enumerate();
         nodes.try_for_each(|(index, node)| self.node(f, index, node))?;
+        edges.clone().try_for_each(|(index, edge)| self.marks(f, index, edge))?;
         writeln!(f, "</g></svg>")
     }
 }

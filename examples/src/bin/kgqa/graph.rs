@@ -91,6 +91,7 @@ mod tests {
     fn walked(method: Walk, units: usize) -> Vec<String> {
         let relations = ["ab", "ac", "bd", "ab", "de", "xy"].map(|edge| Relation {
             head: edge[..1].into(),
+            subject: edge[..1].into(),
             tails: vec![edge[1..].into()],
             question: String::new(),
             passage: edge.into(),

@@ -62,15 +62,18 @@ impl Method {
     }
 
     fn pair<'a>(self, relation: &'a Relation, community: &'a Community) -> Option<Pair<'a>> {
-        let Relation { head, question, passage, .. } = relation;
+        let Relation { head, subject, question, passage, .. } = relation;
         let chinese = question.contains(is_chinese);
         let mut others = community.iter().filter(|other| {
             other.passage != *passage && (other.head == *head || other.tails.contains(head))
         });
         let (question, evidence) = match self {
             Self::Atomic => (question.clone(), vec![relation]),
+            // "The Rust source" is not about Rust itself.
+            _ if !subject.trim_start_matches("the ").eq_ignore_ascii_case(head) => return None,
             Self::MultiHop => {
-                let clue = others.find(|other| other.head != *head)?;
+                // An edge that leads to the entity makes a better clue than one that leaves it.
+                let clue = others.min_by_key(|other| other.head == *head)?;
                 let gap = if chinese { "" } else { " " };
                 let hidden = [hide(&clue.passage, head)?, hide(question, head)?];
                 (hidden.join(gap), vec![clue, relation])
@@ -79,10 +82,9 @@ impl Method {
                 let evidence =
                     [relation, others.next()?].into_iter().chain(others.take(MAX_PASSAGES));
                 let question = if chinese {
-                    format!("请介绍{head}。")
+                    format!("请介绍{subject}。")
                 } else {
-                    let has_article = passage.starts_with(&format!("The {head} "));
-                    format!("What is known about {}{head}?", if has_article { "the " } else { "" })
+                    format!("What is known about {subject}?")
                 };
                 (question, evidence.collect())
             }

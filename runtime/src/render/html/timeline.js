@@ -42,10 +42,11 @@ const xOf = (time, width) => LABELS + ((time - view.start) / view.length) * widt
 const timeAt = (x) => view.start + ((x - LABELS) / plotWidth()) * view.length;
 
 function drawRow(pen, row, top, width) {
+  // Fills whole pixels, at least one, and gives the first that it left free.
   const box = (from, to, y, height) => {
-    const left = Math.max(LABELS, xOf(from, width));
-    const right = Math.min(LABELS + width, xOf(to, width));
-    if (right >= left) pen.fillRect(left, y, Math.max(1, right - left - (right - left > 4 ? 1 : 0)), height);
+    const left = Math.max(LABELS, Math.floor(xOf(from, width)));
+    const right = Math.min(LABELS + width, Math.floor(xOf(to, width))) + 1;
+    if (right > left) pen.fillRect(left, y, right - left - (right - left > 6 ? 2 : 0), height);
     return right;
   };
   const { node, lanes, height } = row;
@@ -68,7 +69,7 @@ function drawRow(pen, row, top, width) {
     for (let at = firstAfter(lane, view.start); at < lane.length && lane[at].start <= view.start + view.length; at++) {
       const slice = lane[at];
       if (slice.outcome != "succeeded") failures.push([slice, place]);
-      else if (xOf(slice.end, width) >= drawn + 1) drawn = box(slice.start, slice.end, ...place);
+      else if (xOf(slice.end, width) >= drawn) drawn = box(slice.start, slice.end, ...place);
     }
   });
   // Last, so that a single failure shows among a thousand successes.

@@ -12,7 +12,7 @@ const VERBS: &[(&str, &str)] = &[
 const NOT_IN_SUBJECT: &str = "这 那 该 此 其 它 他 她 我 你 您 们 但 而 就 也 都 还 不 没 未 或 若 只 总 \
     于 在 了 是 将 被 把 并 且 则 很 更 最 仅 些 个 为 有 会 要 可 能 请 从 对 如 因 当 所以 虽然 \
     以下 下面 下列 上面 上述 通常 一般 已 尤 特别 使用 通过 必须 应 否 无 即 等 像 \
-    至少 仍 专 适 本节 本章 接下来";
+    至少 仍 专 适 避免 部分 本节 本章 接下来";
 
 pub(super) fn relations(sentence: &str, chunk: &Chunk) -> Vec<Relation> {
     let Some(statement) = sentence.strip_suffix('。') else { return Vec::new() };
@@ -35,6 +35,7 @@ pub(super) fn relations(sentence: &str, chunk: &Chunk) -> Vec<Relation> {
         let Some(head) = topic else { continue };
         relations.push(Relation {
             head: head.to_owned(),
+            subject: head.to_owned(),
             tails: names(object),
             question: format!("{head}{asked}？"),
             passage: sentence.to_owned(),
@@ -67,7 +68,10 @@ fn with_verb(clause: &str) -> Option<(&str, String, &str)> {
         verbs.filter_map(|(verb, ask)| Some((clause.find(verb)?, verb, ask))).min()?;
     let (subject, object) = (&clause[..at], clause[at + verb.len()..].trim());
     // After 的 the word is a noun ("the connection of"), and 是否 asks rather than states.
-    let is_verb = !subject.ends_with('的') && !object.starts_with(['的', '否']);
+    // 工具有 is "the tools have", and a connection is between two things.
+    let is_verb = !subject.ends_with(['的', '工'])
+        && !object.starts_with(['的', '否'])
+        && (verb != "连接" || object.contains(['和', '与']));
     // 是 also stresses or describes. It defines only before a noun: "是一种…", "是…的首都".
     let names_a_thing = (object.starts_with(['一', '指']) || object.contains('的'))
         && !object.starts_with(['在', '用', '由', '为'])

@@ -47,7 +47,8 @@ pub(super) fn relation(sentence: &str, chunk: &Chunk) -> Option<Relation> {
     let head = head(subject, ask.defines)?;
     // After anything but a name, a past form is as likely a participle: "Special value used ..".
     let ends_in_name = is_name(subject[at - 1]) && !subject[at - 1].ends_with("ly");
-    if ask.before.ends_with("did") && !ends_in_name {
+    let object_is_named = words[at..].iter().take(3).any(|w| is_name(w) || among(ARTICLES, w));
+    if ask.before.ends_with("did") && !(ends_in_name && (at > 1 || object_is_named)) {
         return None;
     }
 
@@ -65,6 +66,7 @@ pub(super) fn relation(sentence: &str, chunk: &Chunk) -> Option<Relation> {
         tails: names(&words[at..]).into_iter().filter(|name| *name != head).collect(),
         head,
         question: format!("{} {phrase}{}?", ask.before, ask.after),
+        subject: phrase,
         passage: sentence[sentence.len() - words.join(" ").len() - 1..].to_owned(),
         source: chunk.source.clone(),
     })
@@ -126,6 +128,7 @@ fn predicate(words: &[&str]) -> Option<Ask> {
 
 /// Which form of a known verb `word` is, and the verb as a question ends in it.
 fn active<'a>(word: &str, next: &'a str) -> Option<(usize, Vec<&'a str>)> {
+    let next = next.trim_end_matches([',', ';']);
     VERBS.iter().filter(|(verbs, _)| verbs.contains(word)).find_map(|(verbs, prepositions)| {
         let forms = verbs.split(' ').find(|forms| forms.split('/').any(|form| form == word))?;
         let form = forms.split('/').position(|form| form == word)?;

@@ -13,6 +13,8 @@ use crate::chunks::{Chunk, is_chinese};
 pub(crate) struct Relation {
     /// The entity that the statement is about.
     pub(crate) head: String,
+    /// The phrase that names it: "the loss of ABC1".
+    pub(crate) subject: String,
     /// The other entities that it names.
     pub(crate) tails: Vec<String>,
     /// The relation, worded as a question about `head`.
@@ -83,6 +85,10 @@ mod tests {
             "Rust never uses a collector.",
             "Rust uses the following:",
             "Does Rust use a collector?",
+            "User defined flags for a file.",
+            "Rust uses this, for example.",
+            "备份工具有很多。",
+            "建立网络连接之后再试。",
             "这是一个例子。",
             "但是问题不大。",
             "长江不是湖泊。",
