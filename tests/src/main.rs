@@ -1,6 +1,15 @@
 //! The integration tests: one binary, a module per topic.
 
 mod controller;
+mod engine;
+mod fan_out;
+mod layers;
 mod messages;
+mod ops;
+mod pools;
 mod render;
+mod retries;
+mod settings;
 mod states;
+mod stopping;
+mod support;

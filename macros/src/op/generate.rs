@@ -31,7 +31,7 @@ fn marker(function: &ItemFn) -> TokenStream {
 /// The type of an op that has errors, with as much of its output as is known, so that its
 /// dependants have no errors of their own.
 pub(super) fn stub(op: &Op) -> TokenStream {
-    let (name, marker, library) = (&op.function.sig.ident, marker(op.function), &op.options.library);
+    let (marker, library) = (marker(op.function), &op.options.library);
     let tolerant = op.options.key("max_failed_items").is_some();
     let types = op.types(&quote!(#tolerant));
     quote! {
@@ -44,8 +44,7 @@ pub(super) fn stub(op: &Op) -> TokenStream {
 }
 
 pub(super) fn op(op: &Op) -> TokenStream {
-    let (name, marker, library) =
-        (&op.function.sig.ident, marker(op.function), &op.options.library);
+    let (marker, library) = (marker(op.function), &op.options.library);
     let aliases = op.wiring.deps.iter().enumerate().map(|(index, dep)| {
         let (alias, path) = (op.dep(index), &dep.path);
         quote!(type #alias = #path;)
@@ -55,7 +54,7 @@ pub(super) fn op(op: &Op) -> TokenStream {
     let (link, describe) = (op.link(), op.describe());
     quote! {
         #marker
-        #[allow(deprecated)]
+        #[allow(deprecated, unreachable_code)]
         const _: () = {
             use #library::__private::op::{self as __o, Fallback as _};
             #(#aliases)*
@@ -84,9 +83,12 @@ impl Op<'_> {
     fn types(&self, gives_items: &TokenStream) -> TokenStream {
         let (name, returns) = (&self.function.sig.ident, &self.returns);
         let span = at(returns.span());
-        let params = self.marked(Role::Params).next().map_or(quote!(__o::NoParams), |ty| quote!(#ty));
+        let params =
+            self.marked(Role::Params).next().map_or(quote!(__o::NoParams), |ty| quote!(#ty));
         let output = match self.options.each {
-            Some(_) => quote_spanned!(span=> <__o::Gathered<__Value, { #gives_items }> as __o::Gather>::List),
+            Some(_) => {
+                quote_spanned!(span=> <__o::Gathered<__Value, { #gives_items }> as __o::Gather>::List)
+            }
             None => quote_spanned!(span=> __Value),
         };
         quote! {
@@ -278,7 +280,7 @@ impl Op<'_> {
         };
         let finished = quote_spanned! {span=>
             __o::#finish(
-                __o::Returns::<__FALLIBLE>::split(#name(#(#arguments),*) #awaited),
+                <__Returns as __o::Returns<__FALLIBLE>>::split(#name(#(#arguments),*) #awaited),
                 __o::Probe::<__Error>::HOLD,
                 #retry_if,
             )

@@ -1,0 +1,87 @@
+//! Imports run one way: the table in `docs/architecture.md` is checked against the source.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn sources(path: PathBuf) -> Vec<PathBuf> {
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| sources(entry.unwrap().path())).collect(),
+        Err(_) => path
+            .extension()
+            .is_some_and(|extension| extension == "rs")
+            .then_some(path)
+            .into_iter()
+            .collect(),
+    }
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Without comments, whose links may point anywhere.
+fn code(file: &Path) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+}
+
+fn word(text: &str) -> &str {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap()
+}
+
+#[test]
+fn no_module_imports_from_a_higher_layer() {
+    let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let mut layers = BTreeMap::new();
+    for row in page.lines().map(|line| line.split('|').collect::<Vec<_>>()) {
+        if let [_, layer, modules, ..] = row[..]
+            && let Ok(layer) = layer.trim().parse::<u32>()
+        {
+            layers.extend(modules.split('`').skip(1).step_by(2).map(|module| (module, layer)));
+        }
+    }
+    let src = root().join("runtime/src");
+    let mut wrong = Vec::new();
+    let mut imports = 0;
+    for file in sources(src.clone()).iter().filter(|file| !file.ends_with("lib.rs")) {
+        let path = file.strip_prefix(&src).unwrap().to_str().unwrap();
+        let own = *layers.get(word(path)).unwrap_or_else(|| panic!("{path} is in no layer"));
+        for used in code(file).split("crate::").skip(1).map(word) {
+            imports += 1;
+            // What the crate's root exports may come from anywhere, so only the top may name it that way.
+            let layer = layers.get(used).copied().unwrap_or(if used == "States" { 1 } else { 5 });
+            if layer > own {
+                wrong.push(format!("{path} imports crate::{used}"));
+            }
+        }
+    }
+    assert!(imports > 100);
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+fn the_scheduler_is_pure_and_only_the_registry_reads_inventory() {
+    for file in sources(root().join("runtime/src")) {
+        let code = code(&file);
+        if file.components().any(|part| part.as_os_str() == "schedule") {
+            for impure in [
+                "tokio",
+                "Instant",
+                "SystemTime",
+                "HashMap",
+                "HashSet",
+                "fresh(",
+                "std::fs",
+                "std::io",
+            ] {
+                assert!(!code.contains(impure), "{} uses {impure}", file.display());
+            }
+        }
+        assert!(
+            file.ends_with("registry.rs") || !code.contains("inventory::iter"),
+            "{} reads inventory",
+            file.display()
+        );
+    }
+}

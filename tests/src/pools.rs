@@ -1,0 +1,105 @@
+//! Pools and rate limits, within a run and across runs.
+
+use opweave::{Builder, NodeOptions, NodeState, Workflow};
+use tokio::time::sleep;
+
+use crate::support::{Log, report, secs, state};
+
+/// A node that notes its start, and takes a while.
+fn busy<'a>(
+    graph: &'a mut Builder,
+    log: &Log,
+    name: &'static str,
+    seconds: u64,
+) -> NodeOptions<'a, ()> {
+    let log = log.clone();
+    graph.node(name, (), move |()| {
+        log.note(name);
+        async move { Ok(sleep(secs(seconds)).await) }
+    })
+}
+
+/// A fan-out whose items note their start.
+fn many<'a>(
+    graph: &'a mut Builder,
+    log: &Log,
+    name: &'static str,
+    items: usize,
+    seconds: u64,
+) -> NodeOptions<'a, Vec<()>> {
+    let list = graph
+        .node(format!("{name} list"), (), move |()| async move { Ok(vec![(); items]) })
+        .handle();
+    let log = log.clone();
+    graph.each(name, list, (), move |(), ()| {
+        log.note(name);
+        async move { Ok(sleep(secs(seconds)).await) }
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_times_out_or_panics_frees_its_slot() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    busy(&mut graph, &log, "slow", 3600).pool("one").timeout(secs(5));
+    graph.node("panics", (), |()| async { Ok(assert_eq!(1, 2)) }).pool("one");
+    busy(&mut graph, &log, "waiter", 1).pool("one");
+    let workflow = graph.build().pool("one", 1);
+    for _ in 0..2 {
+        assert_eq!(state(report(&workflow.run().await), "waiter"), NodeState::Succeeded);
+    }
+    assert_eq!(log.times("waiter"), [5, 11].map(secs));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_is_cancelled_or_dropped_frees_its_slot_for_another_run() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    busy(&mut graph, &log, "holder", 100).pool("one");
+    let workflow = graph.build().pool("one", 1);
+    let [cancelled, dropped, left, last] = [(); 4].map(|()| workflow.start());
+    sleep(secs(1)).await;
+    drop(left);
+    cancelled.cancel();
+    sleep(secs(1)).await;
+    drop(dropped);
+    last.await.unwrap();
+    workflow.run().await.unwrap();
+    assert_eq!(log.times("holder"), [0, 1, 2, 102].map(secs));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_holds_in_every_window_and_across_runs() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    many(&mut graph, &log, "call", 5, 0).pool("api");
+    let workflow = graph.build().rate_limit("api", 4, secs(60));
+    let (first, second) = tokio::join!(workflow.run(), workflow.run());
+    assert!(first.is_ok() && second.is_ok());
+    sleep(secs(30)).await;
+    workflow.clone().fail_fast().run().await.unwrap();
+    assert_eq!(
+        log.times("call"),
+        [0, 0, 0, 0, 60, 60, 60, 60, 120, 120, 150, 150, 180, 180, 210].map(secs)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_waits_for_one_pool_holds_no_slot_of_another() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    busy(&mut graph, &log, "long", 100).pool("a");
+    busy(&mut graph, &log, "both", 1).pool("a").pool("b");
+    busy(&mut graph, &log, "other", 1).pool("b");
+    graph.build().pool("a", 1).pool("b", 1).run().await.unwrap();
+    assert_eq!((log.times("other"), log.times("both")), (vec![secs(0)], vec![secs(100)]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_lists_starve_neither_a_node_of_two_pools_nor_each_other() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    many(&mut graph, &log, "left", 1000, 7).pool("a").concurrency(4);
+    many(&mut graph, &log, "rival", 1000, 7).pool("a");
+    many(&mut graph, &log, "right", 1000, 11).pool("b");
+    let pause = busy(&mut graph, &log, "pause", 1).handle();
+    busy(&mut graph, &log, "both", 1).pool("a").pool("b").after(pause);
+    graph.build().pool("a", 1).pool("b", 1).run().await.unwrap();
+    assert!(log.times("both")[0] < secs(100), "{:?}", log.times("both"));
+    assert!(log.times("rival")[5] < secs(200) && log.times("left")[5] < secs(200));
+}

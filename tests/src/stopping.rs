@@ -1,0 +1,287 @@
+//! Branches, cleanup, cancellation, the deadline, and blocking code that does not stop.
+
+use std::time::Duration;
+
+use opweave::{
+    Context, ErrorKind, EventKind, FailureKind, NodeState, RunHandle, WithContext, Workflow, op,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::support::{Gate, Log, ms, report, secs, state};
+
+#[tokio::test(start_paused = true)]
+async fn a_join_waits_for_the_branch_that_runs_and_then_runs_once() {
+    #[op]
+    async fn is_big() -> bool {
+        true
+    }
+    #[op(when = is_big)]
+    async fn big() -> u32 {
+        sleep(secs(5)).await;
+        9
+    }
+    #[op(unless = is_big)]
+    async fn small() -> u32 {
+        1
+    }
+    #[op(deps = [small])]
+    async fn after_small() {}
+    #[op(deps = [big, small])]
+    async fn join(big: Option<&u32>, small: Option<&u32>, #[resource] log: &Log) {
+        log.note(format!("{big:?} {small:?}"));
+    }
+
+    let log = Log::new();
+    let run = Workflow::of::<(join, after_small)>().resource(log.clone()).run().await.unwrap();
+    assert_eq!((log.entries().len(), log.times("Some(9) None")), (1, vec![secs(5)]));
+    assert_eq!(state(run.report(), "after_small"), NodeState::Skipped);
+
+    let failing =
+        Workflow::of::<join>().resource(log).faults(opweave::FaultPlan::new().fail("big", 1));
+    assert_eq!(state(report(&failing.run().await), "join"), NodeState::UpstreamFailed);
+}
+
+/// How long each step takes, and whether it fails.
+#[derive(Default, Clone, Copy)]
+struct Script(u64, bool);
+
+async fn act(name: &str, Script(seconds, fails): Script, log: &Log) -> Result<(), String> {
+    log.note(name);
+    sleep(secs(seconds)).await;
+    if fails { Err(format!("{name} broke")) } else { Ok(()) }
+}
+
+#[op]
+async fn take_lock(#[params] script: &Script, #[resource] log: &Log) -> Result<(), String> {
+    act("acquire", *script, log).await
+}
+
+#[op(deps = [take_lock], retries = 3, min_backoff = "1m")]
+async fn use_lock(#[params] script: &Script, #[resource] log: &Log) -> Result<(), String> {
+    act("work", *script, log).await
+}
+
+#[op(deps = [take_lock, use_lock], always)]
+async fn free_lock(
+    _take_lock: &(),
+    #[params] script: &Script,
+    #[resource] log: &Log,
+) -> Result<(), String> {
+    act("release", *script, log).await
+}
+
+fn locked(acquire: Script, work: Script, release: Script) -> (Workflow, Log) {
+    let (workflow, log) = (Workflow::of::<use_lock>(), Log::new());
+    (
+        workflow
+            .params::<take_lock>(acquire)
+            .params::<use_lock>(work)
+            .params::<free_lock>(release)
+            .resource(log.clone()),
+        log,
+    )
+}
+
+const FINE: Script = Script(0, false);
+const FAILS: Script = Script(0, true);
+const LONG: Script = Script(3600, false);
+
+#[tokio::test(start_paused = true)]
+async fn release_runs_once_after_failed_work_and_its_error_stands_beside_the_first() {
+    let (workflow, log) = locked(FINE, FAILS, FAILS);
+    let text = workflow.run().await.unwrap_err().to_string();
+    assert!(text.contains("work broke") && text.contains("release broke"), "{text}");
+    assert_eq!(log.times("release").len(), 1);
+
+    let (workflow, log) = locked(FAILS, FINE, FINE);
+    assert_eq!(state(report(&workflow.run().await), "free_lock"), NodeState::UpstreamFailed);
+    assert_eq!(log.entries(), ["acquire"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_during_a_backoff_returns_at_once_without_another_attempt() {
+    let (workflow, log) = locked(FINE, FAILS, FINE);
+    let (run, began) = (workflow.start(), Instant::now());
+    sleep(secs(10)).await;
+    run.cancel();
+    let error = run.await.unwrap_err();
+    assert_eq!((error.kind(), began.elapsed()), (ErrorKind::Cancelled, secs(10)));
+    assert_eq!(log.entries(), ["acquire", "work", "release"]);
+    let failure = error.report().unwrap().node("use_lock").unwrap().failure().unwrap();
+    assert!(failure.kind() == FailureKind::Cancelled && failure.to_string().contains("work broke"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_stop_a_cleanup_gets_the_grace_period() {
+    let (workflow, _) = locked(FINE, LONG, LONG);
+    let error = workflow.deadline(secs(5)).grace(secs(2)).run().await.unwrap_err();
+    let report = error.report().unwrap();
+    assert_eq!((error.kind(), report.elapsed()), (ErrorKind::Deadline, secs(7)));
+    assert_eq!(report.node("free_lock").unwrap().failure().unwrap().kind(), FailureKind::Timeout);
+    assert_eq!(report.node("use_lock").unwrap().attempts(), 1, "a cancel causes no retry");
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropping_the_future_stops_its_ops_and_starts_no_cleanup() {
+    let (workflow, log) = locked(FINE, Script(5, true), FINE);
+    assert!(tokio::time::timeout(secs(1), workflow.run()).await.is_err());
+    sleep(secs(3600)).await;
+    assert_eq!(log.entries(), ["acquire", "work"]);
+
+    let (sender, receiver) = tokio::sync::oneshot::channel::<()>();
+    let (sender, mut graph) = (std::sync::Mutex::new(Some(sender)), Workflow::builder());
+    graph.node("holds", (), move |()| {
+        let held = sender.lock().unwrap().take();
+        async move { Ok((std::future::pending::<()>().await, held)) }
+    });
+    let workflow = graph.build();
+    assert!(tokio::time::timeout(secs(1), workflow.run()).await.is_err());
+    assert!(receiver.await.is_err(), "the op's future is dropped");
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_the_deadline_a_half_done_fan_out_is_no_success_and_only_cleanup_starts() {
+    let mut graph = Workflow::builder();
+    let list = graph.node("list", (), |()| async { Ok(vec![(); 10]) }).handle();
+    let half = graph
+        .each("half", list, (), |(), ()| async { Ok(sleep(secs(2)).await) })
+        .concurrency(1)
+        .max_failed_items(10)
+        .handle();
+    graph.node("reader", half.outcome(), |_| async { Ok(()) });
+    let cleanup = graph
+        .node("cleanup", half.outcome(), |half| async move {
+            Ok(half.err().map(|failure| failure.kind()))
+        })
+        .always()
+        .handle();
+
+    let error = graph.build().deadline(secs(5)).run().await.unwrap_err();
+    let report = error.report().unwrap();
+    let half = report.node("half").unwrap();
+    assert_eq!(
+        (half.state(), half.attempts(), half.items().unwrap().succeeded),
+        (NodeState::Cancelled, 3, 2)
+    );
+    assert_eq!(
+        (state(report, "reader"), report.node("reader").unwrap().attempts()),
+        (NodeState::Cancelled, 0)
+    );
+    assert_eq!(report.get(cleanup).unwrap(), &Some(FailureKind::Cancelled));
+}
+
+#[tokio::test(start_paused = true)]
+async fn fail_fast_cancels_unrelated_branches() {
+    #[op]
+    async fn unrelated() {
+        sleep(secs(3600)).await;
+    }
+    let workflow = Workflow::of::<(use_lock, unrelated)>()
+        .params::<take_lock>(Script(1, true))
+        .resource(Log::new());
+    assert_eq!(state(report(&workflow.run().await), "unrelated"), NodeState::Succeeded);
+    let error = workflow.fail_fast().run().await.unwrap_err();
+    let report = error.report().unwrap();
+    assert_eq!((error.kind(), report.elapsed()), (ErrorKind::Failed, secs(1)));
+    assert_eq!(
+        [state(report, "unrelated"), state(report, "use_lock")],
+        [NodeState::Cancelled, NodeState::UpstreamFailed]
+    );
+}
+
+async fn until(run: &RunHandle, wanted: impl Fn(&EventKind) -> bool) {
+    let mut events = run.events();
+    while !wanted(&events.next().await.expect("the run ended first").kind) {}
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test]
+async fn blocking_code_times_out_on_time_keeps_its_slot_and_is_not_overlapped() {
+    let (log, gate, mut graph) = (Log::new(), Gate::default(), Workflow::builder());
+    let (own_log, own_gate) = (log.clone(), gate.clone());
+    let stubborn = graph.blocking("stubborn", WithContext, move |cx: Context| {
+        if cx.attempt() == 1 {
+            own_gate.wait();
+            own_log.note(format!("first ends, cancelled: {}", cx.is_cancelled()));
+        }
+        Ok(cx.attempt())
+    });
+    // Only the first attempt may time out, so the clock is moved by hand.
+    let stubborn = stubborn.timeout(HOUR).retries(1).min_backoff(ms(0)).pool("one").handle();
+    let own_log = log.clone();
+    graph.blocking("waiter", (), move |()| Ok(own_log.note("waiter"))).pool("one");
+
+    let run = graph.build().pool("one", 1).grace(HOUR).start();
+    until(&run, |kind| matches!(kind, EventKind::AttemptStarted { .. })).await;
+    let timed_out = until(&run, |kind| {
+        matches!(kind, EventKind::AttemptEnded { failure: Some(_), retry_in: Some(_), .. })
+    });
+    tokio::join!(timed_out, async {
+        tokio::time::pause();
+        tokio::time::advance(HOUR + ms(2)).await;
+        tokio::time::resume();
+    });
+    assert_eq!(log.entries(), [""; 0]);
+    gate.open();
+    assert_eq!(run.await.unwrap().get(stubborn).unwrap(), &2, "the late value is discarded");
+    assert_eq!(log.entries(), ["first ends, cancelled: true", "waiter"]);
+}
+
+#[tokio::test]
+async fn what_follows_a_timed_out_blocking_op_does_not_wait_for_it() {
+    let (gate, mut graph) = (Gate::default(), Workflow::builder());
+    let own_gate = gate.clone();
+    let stuck = graph.blocking("stuck", (), move |()| Ok(own_gate.wait())).timeout(ms(1)).handle();
+    graph.blocking("rescue", (), move |()| Ok(gate.open())).after(stuck).always();
+    assert!(
+        graph
+            .build()
+            .grace(HOUR)
+            .run()
+            .await
+            .unwrap_err()
+            .to_string()
+            .ends_with("timed out after 1ms")
+    );
+}
+
+#[test]
+fn blocking_code_that_never_returns_is_abandoned_and_holds_up_no_shutdown() {
+    let mut graph = Workflow::builder();
+    graph
+        .blocking("forever", (), |()| Ok(Gate::default().wait()))
+        .timeout(ms(1))
+        .retries(5)
+        .pool("one");
+    graph.blocking("waiter", (), |()| Ok(())).pool("one");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let error = runtime.block_on(graph.build().pool("one", 1).grace(ms(5)).run()).unwrap_err();
+    // This waits for whatever `spawn_blocking` has started.
+    drop(runtime);
+    let report = error.report().unwrap();
+    assert_eq!(
+        (report.node("forever").unwrap().attempts(), state(report, "waiter")),
+        (1, NodeState::Succeeded)
+    );
+    assert!(
+        error.to_string().ends_with("timed out after 1ms, and was abandoned after 5ms more"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_blocking_op_that_returns_early_on_a_cancel_is_no_success() {
+    let mut graph = Workflow::builder();
+    graph.blocking("polite", WithContext, |cx| {
+        while !cx.is_cancelled() {
+            std::thread::yield_now();
+        }
+        Ok("half of it")
+    });
+    let run = graph.build().grace(HOUR).start();
+    until(&run, |kind| matches!(kind, EventKind::AttemptStarted { .. })).await;
+    let canceller = run.canceller();
+    std::thread::spawn(move || canceller.cancel());
+    assert_eq!(state(report(&run.await), "polite"), NodeState::Cancelled);
+}
