@@ -1,0 +1,215 @@
+//! Building and running graphs, against hand-written tokio and the peers.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use opweave::Workflow;
+use tokio::runtime::Runtime;
+
+use crate::engines::{self, with_dagrs, with_dagx, with_operese};
+use crate::harness::{Target, heading, medians, ratio, runtime, timed};
+use crate::shape::Shape;
+
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/ops.rs"));
+    pub type Last = op999;
+}
+
+/// Times an engine on a shape, and checks its result.
+pub fn contestant<'a>(
+    runtime: &'a Runtime,
+    shape: &'a Shape,
+    engine: impl AsyncFn(&Shape) -> u64 + 'a,
+) -> impl FnMut() -> Duration + 'a {
+    move || timed(|| assert_eq!(runtime.block_on(engine(shape)), shape.expected))
+}
+
+pub fn run() {
+    let runtime = &runtime();
+    heading("10,000 trivial nodes, built and run");
+    for (name, shape) in
+        [("chain", Shape::chain(10_000)), ("fan", Shape::fan(10_000)), ("grid", Shape::grid(100))]
+    {
+        let shape = &shape;
+        let [own, tokio, operese, dagx, dagrs, serial] = medians(
+            21,
+            [
+                &mut contestant(runtime, shape, engines::opweave),
+                &mut contestant(runtime, shape, engines::tokio),
+                &mut contestant(runtime, shape, with_operese::run),
+                &mut contestant(runtime, shape, with_dagx::run),
+                &mut contestant(runtime, shape, with_dagrs::run),
+                &mut || timed(|| assert_eq!(black_box(shape).serial(), shape.expected)),
+            ],
+        )
+        .map(|seconds| seconds * 1e9 / 10_000.0);
+        ratio(
+            &format!("{name}: tokio by hand / opweave"),
+            tokio,
+            own,
+            "ns per node",
+            Target::AtLeast(3.0),
+        );
+        for (peer, time) in [("operese-dagx", operese), ("dagx", dagx), ("dagrs", dagrs)] {
+            ratio(
+                &format!("{name}: {peer} / opweave"),
+                time,
+                own,
+                "ns per node",
+                Target::AtLeast(1.0),
+            );
+        }
+        ratio(
+            &format!("{name}: a serial loop / opweave"),
+            serial,
+            own,
+            "ns per node",
+            Target::None,
+        );
+    }
+    heading("Other shapes");
+    diamond(runtime);
+    uneven(runtime);
+    cpu(runtime);
+    declared(runtime);
+}
+
+/// Only opweave against tokio, many times over: for a profiler.
+pub fn trivial() {
+    let runtime = &runtime();
+    heading("10,000 trivial nodes, built and run");
+    for (name, shape) in
+        [("chain", Shape::chain(10_000)), ("fan", Shape::fan(10_000)), ("grid", Shape::grid(100))]
+    {
+        let [own, tokio] = medians(
+            51,
+            [
+                &mut contestant(runtime, &shape, engines::opweave),
+                &mut contestant(runtime, &shape, engines::tokio),
+            ],
+        );
+        ratio(
+            &format!("{name}: tokio by hand / opweave"),
+            tokio * 1e5,
+            own * 1e5,
+            "ns per node",
+            Target::AtLeast(3.0),
+        );
+    }
+    diamond(runtime);
+}
+
+fn diamond(runtime: &Runtime) {
+    const RUNS: u32 = 10_000;
+    let shape = Shape::grid(2);
+    let (workflow, last) = engines::workflow(&shape);
+    let repeated =
+        |run: &dyn Fn() -> u64| timed(|| (0..RUNS).for_each(|_| assert_eq!(run(), shape.expected)));
+    let own =
+        async || *workflow.run().await.expect("the run succeeds").get(last).expect("it is kept");
+    let [own, tokio, operese] = medians(
+        7,
+        [
+            &mut || repeated(&|| runtime.block_on(own())),
+            &mut || repeated(&|| runtime.block_on(engines::tokio(&shape))),
+            &mut || repeated(&|| runtime.block_on(with_operese::run(&shape))),
+        ],
+    )
+    .map(|seconds| seconds * 1e6 / f64::from(RUNS));
+    ratio(
+        "diamond, 10,000 times: tokio by hand / opweave",
+        tokio,
+        own,
+        "µs per run",
+        Target::AtLeast(1.0),
+    );
+    ratio(
+        "diamond, 10,000 times: operese-dagx / opweave",
+        operese,
+        own,
+        "µs per run",
+        Target::None,
+    );
+}
+
+fn uneven(runtime: &Runtime) {
+    let shape = &Shape::uneven();
+    let times = medians(
+        5,
+        [
+            &mut contestant(runtime, shape, engines::opweave),
+            &mut contestant(runtime, shape, engines::tokio),
+            &mut contestant(runtime, shape, with_operese::run),
+            &mut contestant(runtime, shape, with_dagx::run),
+            &mut contestant(runtime, shape, with_dagrs::run),
+        ],
+    );
+    for (engine, time) in
+        ["opweave", "tokio by hand", "operese-dagx", "dagx", "dagrs"].into_iter().zip(times)
+    {
+        let target = if engine == "opweave" { Target::AtMost(1.06) } else { Target::None };
+        ratio(
+            &format!("uneven chains: {engine} / the critical path"),
+            time * 1e3,
+            103.0,
+            "ms",
+            target,
+        );
+    }
+}
+
+/// Work that the compiler cannot take away, and that takes no less when a thread is put aside.
+fn churn(rounds: u64, seed: u64) -> u64 {
+    (0..rounds).fold(seed, |state, round| black_box(state.rotate_left(5) ^ round).wrapping_mul(31))
+}
+
+fn cpu(runtime: &Runtime) {
+    let pace = (0..5).map(|_| {
+        let began = Instant::now();
+        black_box(churn(1_000_000, 1));
+        began.elapsed()
+    });
+    let rounds = (10e-6 * 1e6 / pace.min().unwrap_or_default().as_secs_f64()) as u64;
+    let serial = || (0..10_000).fold(0, |all, seed| all ^ churn(rounds, seed));
+    let expected = serial();
+    let parallel = async || {
+        let mut graph = Workflow::builder();
+        let nodes: Vec<_> = (0..10_000)
+            .map(|seed| graph.blocking(seed, (), move |()| Ok(churn(rounds, seed))).handle())
+            .collect();
+        let run = graph.build().run().await.expect("the run succeeds");
+        nodes.into_iter().fold(0, |all, node| all ^ run.get(node).expect("it is kept"))
+    };
+    let [own, serial] = medians(
+        11,
+        [&mut || timed(|| assert_eq!(runtime.block_on(parallel()), expected)), &mut || {
+            timed(|| assert_eq!(serial(), expected))
+        }],
+    );
+    ratio(
+        "10,000 plain functions of 10 µs: a serial loop / opweave",
+        serial * 1e3,
+        own * 1e3,
+        "ms",
+        Target::AtLeast(1.7),
+    );
+}
+
+fn declared(runtime: &Runtime) {
+    let shape = &Shape::chain(1000);
+    let ops = async |_: &Shape| {
+        let run = Workflow::of::<generated::Last>().run().await.expect("the run succeeds");
+        *run.output::<generated::Last>().expect("it is the target")
+    };
+    let [own, tokio] = medians(
+        51,
+        [&mut contestant(runtime, shape, ops), &mut contestant(runtime, shape, engines::tokio)],
+    );
+    ratio(
+        "a chain of 1,000 `#[op]`s: tokio by hand / opweave",
+        tokio * 1e6,
+        own * 1e6,
+        "ns per node",
+        Target::None,
+    );
+}

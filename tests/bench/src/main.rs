@@ -1,0 +1,43 @@
+//! Benchmarks: `cargo run --release --manifest-path tests/bench/Cargo.toml [TOPIC..]`.
+//!
+//! Contestants take turns within one process and check their own results. Only the ratios mean
+//! anything on another machine.
+
+mod compile;
+mod engines;
+mod graphs;
+mod harness;
+mod order;
+mod scale;
+mod shape;
+mod source;
+
+use std::process::ExitCode;
+
+const TOPICS: &[(&str, fn())] = &[
+    ("graphs", graphs::run),
+    ("scale", scale::run),
+    ("order", order::run),
+    ("compile", compile::run),
+];
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    match args[..] {
+        ["--peak", engine] => scale::print_peak(engine),
+        ["--trivial"] => graphs::trivial(),
+        _ if args.iter().all(|arg| TOPICS.iter().any(|(name, _)| name == arg)) => {
+            TOPICS
+                .iter()
+                .filter(|(name, _)| args.is_empty() || args.contains(name))
+                .for_each(|(_, run)| run());
+        }
+        _ => {
+            let names: Vec<&str> = TOPICS.iter().map(|&(name, _)| name).collect();
+            eprintln!("error: unknown topic; choose from {}", names.join(", "));
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}
