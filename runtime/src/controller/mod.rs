@@ -2,6 +2,8 @@
 
 mod group;
 mod handle;
+mod local;
+mod memory;
 mod policy;
 mod state;
 mod supervisor;
@@ -11,19 +13,48 @@ use std::time::Duration;
 
 pub use self::group::{ControllerError, WorkerGroup};
 pub use self::handle::ControllerHandle;
+pub use self::local::LocalGroup;
 pub use self::policy::{ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, ScalingPolicy};
 pub use self::state::{
     ControllerState, ControllerStateKind, ControllerTransition, GroupFailure, GroupPhase,
     RunAttempt, ScalingDecision,
 };
 use self::supervisor::{Settings, Supervisor};
+use crate::workflow::Workflow;
 
 /// Supervises a run: restarts it from its finished work when it fails, and changes its size.
+///
+/// ```
+/// use opweave::{Controller, FaultPlan, FixedScaling, Origin, Workflow, op};
+///
+/// #[op]
+/// async fn train() -> f64 {
+///     0.93
+/// }
+///
+/// #[op(deps = [train])]
+/// async fn upload(train: f64) -> String {
+///     format!("accuracy {train}")
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
+/// let workflow = Workflow::of::<upload>().faults(FaultPlan::new().fail("upload", 1));
+/// let run = Controller::new(workflow).max_failures(1).scaling(FixedScaling::new(4)).run().await?;
+/// assert_eq!(run.report().node("train").unwrap().origin(), Origin::Reused);
+/// # Ok(()) }
+/// ```
 #[must_use = "a controller does nothing until it is run"]
-pub struct Controller<G> {
+pub struct Controller<G = LocalGroup> {
     group: G,
     settings: Settings,
     handle: ControllerHandle,
+}
+
+impl Controller {
+    /// Supervises one run of a workflow, in this process.
+    pub fn new(workflow: Workflow) -> Self {
+        Self::with_group(LocalGroup::new(workflow))
+    }
 }
 
 impl<G: WorkerGroup> Controller<G> {

@@ -100,7 +100,7 @@ pub trait FailurePolicy: Send + 'static {
 /// The default failure policy: two counts that never reset. It gives up when one exceeds its limit.
 #[derive(Debug, Clone, Default)]
 pub struct FailureLimits {
-    max_failures: u32,
+    pub(super) max_failures: u32,
     max_start_failures: Option<u32>,
     failures: u64,
     start_failures: u64,

@@ -1,10 +1,10 @@
 //! The controller's states, and what they carry.
 
 use std::fmt::{self, Display};
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use crate::States;
+use crate::data::random;
 
 /// Where a supervised run stands.
 #[derive(Debug, Clone, PartialEq, Eq, States)]
@@ -99,11 +99,21 @@ impl Display for GroupFailure {
 pub struct RunAttempt {
     number: u32,
     id: Arc<str>,
+    may_restart: bool,
 }
 
 impl RunAttempt {
-    pub(super) fn new(number: u32) -> Self {
-        Self { number, id: format!("{:016x}", RandomState::new().hash_one(number)).into() }
+    pub(super) fn new(number: u32, may_restart: bool) -> Self {
+        Self { number, id: format!("{:016x}", random::fresh()).into(), may_restart }
+    }
+
+    pub(super) fn next(&self) -> Self {
+        Self::new(self.number.saturating_add(1), self.may_restart)
+    }
+
+    /// False if the controller allows no restart at all, so that nothing need be kept for one.
+    pub fn may_restart(&self) -> bool {
+        self.may_restart
     }
 
     /// Counts from 1.

@@ -63,7 +63,8 @@ pub(super) struct Supervisor<G: WorkerGroup> {
 
 impl<G: WorkerGroup> Supervisor<G> {
     pub(super) fn new(group: G, settings: Settings, handle: ControllerHandle) -> Self {
-        let (state, attempt) = (State::Initializing, RunAttempt::new(1));
+        let may_restart = settings.failure_policy.is_some() || settings.limits.max_failures > 0;
+        let (state, attempt) = (State::Initializing, RunAttempt::new(1, may_restart));
         Self {
             group,
             settings,
@@ -92,7 +93,7 @@ impl<G: WorkerGroup> Supervisor<G> {
         let from = self.state.clone();
         self.state.transition(next).expect("each step gives a state that its own may go to");
         if self.state.needs_new_attempt() {
-            self.attempt = RunAttempt::new(self.attempt.number().saturating_add(1));
+            self.attempt = self.attempt.next();
         }
         tracing::debug!(from = %from.kind(), to = %self.state.kind(), attempt = self.attempt.id(), "controller");
         self.handle.state.send_replace(self.state.clone());

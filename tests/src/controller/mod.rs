@@ -1,4 +1,5 @@
 //! The controller.
 
+mod local;
 mod scripted;
 mod table;

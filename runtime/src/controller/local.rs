@@ -1,0 +1,202 @@
+//! The worker group of one process: so many slots that run a workflow.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+
+use super::group::{ControllerError, WorkerGroup};
+use super::memory::Memory;
+use super::state::{RunAttempt, ScalingDecision};
+use crate::data::name::NodeId;
+use crate::data::sync::lock;
+use crate::data::value::BoxFuture;
+use crate::driver::{Launch, Remote};
+use crate::op::Call;
+use crate::report::{Error, ErrorKind, Run};
+use crate::schedule::Task;
+use crate::seam::{Executor, Work};
+use crate::workflow::{OpenJournal, Workflow};
+
+/// The worker group that [`Controller::new`](crate::Controller::new) supervises: a worker is a
+/// slot for one attempt, and any number of them is on offer.
+pub struct LocalGroup {
+    workflow: Workflow,
+    remote: Remote,
+    /// The attempt under way. It has the `Progress`, and gives it back at its end.
+    running: Option<BoxFuture<'static, (Progress, Result<Run, Error>)>>,
+    progress: Option<Progress>,
+}
+
+/// What carries over from one attempt to the next.
+struct Progress {
+    /// Each attempt is a copy of this, so all have the same id and share one map.
+    launch: Launch,
+    began: Instant,
+    may_restart: bool,
+    /// `None` until the journal has been opened, if there is one.
+    journal: Option<OpenJournal>,
+    memory: Option<Arc<Memory>>,
+    first_failure: Option<String>,
+    last_failure: Option<Error>,
+}
+
+impl LocalGroup {
+    pub(super) fn new(workflow: Workflow) -> Self {
+        Self { workflow, remote: Remote::default(), running: None, progress: None }
+    }
+
+    fn begin(&mut self, attempt: &RunAttempt, size: ScalingDecision) -> Result<Progress, Error> {
+        if let Some(workers) = size.workers() {
+            // The plan orders its nodes only if it knows that slots are scarce.
+            self.workflow = self.workflow.clone().max_workers(workers);
+        }
+        let mut launch = self.workflow.launch()?;
+        launch.remote = Some(self.remote.clone());
+        if self.workflow.faults.is_some() {
+            launch.executor =
+                Arc::new(CountingOn { inner: launch.executor, counts: Mutex::default() });
+        }
+        Ok(Progress {
+            launch,
+            began: Instant::now(),
+            may_restart: attempt.may_restart(),
+            journal: None,
+            memory: None,
+            first_failure: None,
+            last_failure: None,
+        })
+    }
+
+    async fn close(&mut self) {
+        if let Some(journal) = self.progress.take().and_then(|progress| progress.journal) {
+            journal.close().await;
+        }
+    }
+}
+
+impl Progress {
+    async fn attempt(&mut self, workflow: &Workflow) -> Result<Run, Error> {
+        match &self.journal {
+            Some(journal) => journal.note_restart(),
+            None => self.journal = Some(workflow.open_journal(&mut self.launch).await?),
+        }
+        if self.may_restart && self.memory.is_none() {
+            let memory = Arc::new(Memory::new(&self.launch.topology, self.launch.store.take()));
+            self.launch.store = Some(Arc::clone(&memory) as _);
+            self.memory = Some(memory);
+        }
+        if let Some(failure) = self.last_failure.take()
+            && let Some((memory, report)) = self.memory.as_ref().zip(failure.report())
+        {
+            memory.prepare_restart(report);
+        }
+        let mut launch = self.launch.clone();
+        let deadline = &mut launch.limits.deadline;
+        *deadline = deadline.map(|limit| limit.saturating_sub(self.began.elapsed()));
+        launch.run().await?.into_result()
+    }
+
+    /// Remembers a failure, and adds the first one to it if that was another.
+    fn failed(&mut self, error: Error) -> Error {
+        let message = error.to_string();
+        let first = self.first_failure.get_or_insert_with(|| message.clone());
+        let error = if *first == message {
+            error
+        } else {
+            error.with_note(format!("before it was restarted, {first}"))
+        };
+        self.last_failure.insert(error).clone()
+    }
+}
+
+impl WorkerGroup for LocalGroup {
+    type Output = Run;
+    type Error = Error;
+
+    async fn capacity(&mut self) -> usize {
+        usize::MAX
+    }
+
+    async fn start(&mut self, attempt: &RunAttempt, size: ScalingDecision) -> Result<(), Error> {
+        if let Some(workers) = size.workers() {
+            self.remote.set_max_workers(workers);
+        }
+        if self.running.is_none() {
+            let mut progress =
+                self.progress.take().map_or_else(|| self.begin(attempt, size), Ok)?;
+            let workflow = self.workflow.clone();
+            self.running = Some(Box::pin(async move {
+                let result = progress.attempt(&workflow).await;
+                let result = result.map_err(|error| progress.failed(error));
+                (progress, result)
+            }));
+        }
+        Ok(())
+    }
+
+    async fn wait(&mut self) -> Result<Run, Error> {
+        let Some(running) = &mut self.running else { return pending().await };
+        let (progress, result) = running.await;
+        (self.running, self.progress) = (None, Some(progress));
+        result
+    }
+
+    async fn abort(&mut self) -> Option<Error> {
+        self.remote.cancel();
+        let error = if self.running.is_some() {
+            self.wait().await.err()
+        } else {
+            let last = self.progress.as_mut().and_then(|progress| progress.last_failure.take());
+            last.map(|error| error.with_note("it was aborted before it could be restarted"))
+        };
+        self.close().await;
+        error.map(|error| error.with_kind(ErrorKind::Cancelled))
+    }
+
+    async fn shut_down(&mut self) -> Result<(), Error> {
+        self.close().await;
+        Ok(())
+    }
+
+    fn is_fatal(&self, error: &Error) -> bool {
+        let has_begun = self.progress.as_ref().is_some_and(|progress| progress.journal.is_some());
+        !has_begun || !matches!(error.kind(), ErrorKind::Failed | ErrorKind::Setup)
+    }
+}
+
+impl Debug for LocalGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalGroup").field("workflow", &self.workflow).finish_non_exhaustive()
+    }
+}
+
+impl From<ControllerError> for Error {
+    fn from(error: ControllerError) -> Error {
+        let kind = match error {
+            ControllerError::Aborted => ErrorKind::Cancelled,
+            ControllerError::StartTimeout(_) => ErrorKind::Setup,
+            ControllerError::NoWorkers | ControllerError::EmptyRange { .. } => ErrorKind::Invalid,
+        };
+        Error::new(kind, error)
+    }
+}
+
+/// Numbers attempts on across restarts, so that a fault plan's "first two attempts" happen once.
+struct CountingOn {
+    inner: Arc<dyn Executor>,
+    counts: Mutex<BTreeMap<(NodeId, Option<usize>), u32>>,
+}
+
+impl Executor for CountingOn {
+    fn execute(&self, task: Task, call: Call) -> Work {
+        let mut counts = lock(&self.counts);
+        let count = counts.entry((task.node, task.item)).or_default();
+        *count = count.saturating_add(1);
+        let task = Task { number: *count, ..task };
+        drop(counts);
+        self.inner.execute(task, call)
+    }
+}

@@ -1,0 +1,184 @@
+//! What a restart keeps: a store in memory, in front of the journal if there is one.
+//!
+//! A node is *final* once it has succeeded or was skipped, and all its deps are final. A restart
+//! reuses the final nodes and runs the others, so a value is held only while a node that is not
+//! final reads it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::data::failure::Failure;
+use crate::data::name::NodeId;
+use crate::data::record::NodeState;
+use crate::data::sync::lock;
+use crate::data::topology::{Edge, EdgeKind, Topology};
+use crate::data::value::{BoxFuture, Value};
+use crate::op::Input;
+use crate::report::Report;
+use crate::seam::{Recalled, Store};
+
+pub(super) struct Memory {
+    topology: Arc<Topology>,
+    journal: Option<Arc<dyn Store>>,
+    slots: Mutex<Vec<Slot>>,
+}
+
+#[derive(Default)]
+struct Slot {
+    is_final: bool,
+    /// Edges that need the value, from nodes that may yet run. Being kept counts as one.
+    holders: usize,
+    value: Option<Value>,
+    /// What a fan-out had finished when it failed.
+    items: Vec<Option<Value>>,
+}
+
+impl Memory {
+    pub(super) fn new(topology: &Arc<Topology>, journal: Option<Arc<dyn Store>>) -> Memory {
+        let slot = |node: NodeId| {
+            let edges = topology.dependants.of(node).iter();
+            let holders = edges.filter(|edge| edge.kind != EdgeKind::Order).count();
+            Slot { holders: holders + usize::from(topology.kept[node.index()]), ..Slot::default() }
+        };
+        let slots = Mutex::new(NodeId::all(topology.len()).map(slot).collect());
+        Memory { topology: Arc::clone(topology), journal, slots }
+    }
+
+    /// Forgets what cannot outlive the failed attempt. What a cleanup has released before the work
+    /// was done is acquired anew.
+    pub(super) fn prepare_restart(&self, failed: &Report) {
+        let Topology { deps, dependants, .. } = &*self.topology;
+        let mut slots = lock(&self.slots);
+        let released_early = |&node: &NodeId| {
+            matches!(failed.state(node), NodeState::Succeeded | NodeState::Failed)
+                && self.topology.rules(node).policy.always
+                && !self.has_final_deps(&slots, node)
+        };
+        let cleanups: Vec<NodeId> = NodeId::all(slots.len()).filter(released_early).collect();
+        let mut forgotten = Vec::new();
+        // Items are of no use if what they were made from is going to be made again.
+        for node in NodeId::all(slots.len()) {
+            let was_tried = matches!(failed.state(node), NodeState::Failed | NodeState::Cancelled);
+            if was_tried && !self.has_final_deps(&slots, node) {
+                forgotten.append(&mut slots[node.index()].items);
+            }
+        }
+        for lease in cleanups.into_iter().flat_map(|node| deps.of(node)).filter(takes_output) {
+            let slot = &mut slots[lease.node.index()];
+            slot.is_final = false;
+            forgotten.push(slot.value.take());
+            for fan in dependants.of(lease.node).iter().filter(|edge| edge.kind == EdgeKind::Each) {
+                forgotten.append(&mut slots[fan.node.index()].items);
+            }
+        }
+        // Destructors are the user's code.
+        drop(slots);
+    }
+
+    fn has_final_deps(&self, slots: &[Slot], node: NodeId) -> bool {
+        self.topology.deps.of(node).iter().all(|edge| slots[edge.node.index()].is_final)
+    }
+
+    /// Whether a cleanup takes the node's output, which may make it run again although it is final.
+    fn is_lease(&self, node: NodeId) -> bool {
+        let mut readers = self.topology.dependants.of(node).iter().filter(takes_output);
+        readers.any(|edge| self.topology.rules(edge.node).policy.always)
+    }
+
+    fn hold(&self, node: NodeId, value: Option<Value>) {
+        let _earlier = std::mem::replace(&mut lock(&self.slots)[node.index()].value, value);
+    }
+}
+
+fn takes_output(edge: &&Edge) -> bool {
+    matches!(edge.kind, EdgeKind::Value | EdgeKind::Optional | EdgeKind::Each)
+}
+
+impl Store for Memory {
+    fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Result<Recalled, Failure>> {
+        Box::pin(async move {
+            if let Slot { is_final: true, value, .. } = &lock(&self.slots)[node.index()] {
+                return Ok(Recalled::Reused(value.clone()));
+            }
+            let recalled = match &self.journal {
+                Some(journal) => journal.recall(node, inputs).await?,
+                None => Recalled::Run { items: Vec::new(), why: None },
+            };
+            let own = std::mem::take(&mut lock(&self.slots)[node.index()].items);
+            Ok(match recalled {
+                Recalled::Reused(value) => {
+                    self.hold(node, value.clone());
+                    Recalled::Reused(value)
+                }
+                Recalled::Run { items, why } => {
+                    let own = own.into_iter().enumerate();
+                    let own = own.filter_map(|(index, value)| Some((index, value?)));
+                    let items: BTreeMap<usize, Value> = items.into_iter().chain(own).collect();
+                    Recalled::Run { items: items.into_iter().collect(), why }
+                }
+            })
+        })
+    }
+
+    fn encode_item(&self, node: NodeId, value: &Value) -> Result<Option<Vec<u8>>, Failure> {
+        self.journal.as_ref().map_or(Ok(None), |journal| journal.encode_item(node, value))
+    }
+
+    fn save_item(&self, node: NodeId, item: usize, encoded: Vec<u8>) {
+        if let Some(journal) = &self.journal {
+            journal.save_item(node, item, encoded);
+        }
+    }
+
+    fn commit(
+        &self,
+        node: NodeId,
+        output: Value,
+        took: Duration,
+    ) -> BoxFuture<'_, Result<(), Failure>> {
+        self.hold(node, Some(Arc::clone(&output)));
+        match &self.journal {
+            Some(journal) => journal.commit(node, output, took),
+            None => Box::pin(async { Ok(()) }),
+        }
+    }
+
+    // The run still holds each value that is let go here, so no destructor runs under its lock.
+    fn settled(&self, node: NodeId, state: NodeState, items: Vec<Option<Value>>) {
+        if let Some(journal) = &self.journal {
+            journal.settled(node, state, Vec::new());
+        }
+        let mut slots = lock(&self.slots);
+        let on_firm_ground = self.has_final_deps(&slots, node);
+        let slot = &mut slots[node.index()];
+        if slot.is_final {
+            return;
+        }
+        slot.is_final =
+            on_firm_ground && matches!(state, NodeState::Succeeded | NodeState::Skipped);
+        if !items.is_empty() {
+            slot.items = items;
+        }
+        if !slot.is_final || slot.holders == 0 {
+            slot.value = None;
+        }
+        if slot.is_final && !self.is_lease(node) {
+            // A guard is asked again even when the node that it guards is final.
+            for edge in self.topology.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
+                let dep = &mut slots[edge.node.index()];
+                dep.holders -= 1;
+                if dep.holders == 0 {
+                    dep.value = None;
+                }
+            }
+        }
+    }
+
+    fn finish<'a>(&'a self, report: &'a Report) -> BoxFuture<'a, ()> {
+        match &self.journal {
+            Some(journal) => journal.finish(report),
+            None => Box::pin(async {}),
+        }
+    }
+}
