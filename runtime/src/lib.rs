@@ -38,7 +38,7 @@ pub mod cli;
 pub use controller::{
     Controller, ControllerError, ControllerHandle, ControllerState, ControllerStateKind,
     ControllerTransition, ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, GroupFailure,
-    GroupPhase, RunAttempt, ScalingDecision, ScalingPolicy, WorkerGroup,
+    GroupPhase, LocalGroup, RunAttempt, ScalingDecision, ScalingPolicy, WorkerGroup,
 };
 pub use data::event::{Attempt, Event, EventKind, Wait};
 pub use data::failure::{Failure, FailureKind};

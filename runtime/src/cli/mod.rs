@@ -19,6 +19,7 @@ mod output;
 mod report;
 mod run;
 mod signals;
+mod supervise;
 
 use std::process::ExitCode;
 

@@ -1,12 +1,11 @@
 //! The `run` command.
 
-use std::num::NonZeroUsize;
-
 use super::args::WorkflowArgs;
 use super::json;
 use super::output::{self, Status};
-use super::signals::Interrupts;
+use super::supervise::{ControllerArgs, Supervision};
 use crate::Workflow;
+use crate::controller::Controller;
 use crate::report::{Error, Run};
 
 #[derive(Debug, clap::Args)]
@@ -14,9 +13,8 @@ pub(super) struct RunArgs {
     #[command(flatten)]
     workflow: WorkflowArgs,
 
-    /// How many attempts may run at once
-    #[arg(long, value_name = "N")]
-    workers: Option<NonZeroUsize>,
+    #[command(flatten)]
+    controller: ControllerArgs,
 
     #[cfg(feature = "profiler")]
     #[command(flatten)]
@@ -28,8 +26,8 @@ pub(super) struct RunArgs {
 }
 
 pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
-    let mut interrupts = None;
-    let result = execute(workflow, &args, &mut interrupts).await;
+    let mut supervision = Supervision::default();
+    let result = execute(workflow, &args, &mut supervision).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
         output::say(report);
     }
@@ -38,31 +36,23 @@ pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     if args.report.write() != Status::Success {
         status = Status::Failed;
     }
-    if args.json
-        && output::print(serde_json::Value::Object(json::outcome(&result))) != Status::Success
-    {
-        status = Status::Failed;
+    if args.json {
+        let mut outcome = json::outcome(&result);
+        outcome.insert("states".to_owned(), supervision.states());
+        if output::print(serde_json::Value::Object(outcome)) != Status::Success {
+            status = Status::Failed;
+        }
     }
-    if interrupts.is_some_and(|interrupts| interrupts.were_seen()) {
-        Status::Interrupted
-    } else {
-        status
-    }
+    if supervision.was_interrupted() { Status::Interrupted } else { status }
 }
 
 async fn execute(
     workflow: Workflow,
     args: &RunArgs,
-    interrupts: &mut Option<Interrupts>,
+    supervision: &mut Supervision,
 ) -> Result<Run, Error> {
-    let mut workflow = args.workflow.apply(workflow)?;
-    if let Some(workers) = args.workers {
-        workflow = workflow.max_workers(workers.get());
-    }
+    let workflow = args.workflow.apply(workflow)?;
     #[cfg(feature = "profiler")]
     let workflow = args.report.apply(workflow)?;
-    let mut launch = workflow.launch()?;
-    let remote = launch.remote.get_or_insert_default().clone();
-    *interrupts = Some(Interrupts::listen(move || remote.cancel()));
-    workflow.run_as(Ok(launch)).await
+    supervision.run(Controller::new(workflow), &args.controller).await
 }

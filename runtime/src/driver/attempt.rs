@@ -130,7 +130,8 @@ impl Shared {
         let mut encoded = None;
         let checked = match (&mut attempted, &self.store) {
             (Ok(value), Some(store)) if task.item.is_some() => {
-                caught_now(|| encoded = store.encode_item(task.node, value))
+                caught_now(|| store.encode_item(task.node, value).map(|bytes| encoded = bytes))
+                    .flatten()
             }
             (Err(fault), _) if fault.failure.kind() == FailureKind::Error => {
                 let retry_if = self.plan.graph.node(task.node).options().retry_if.as_ref();
@@ -140,10 +141,10 @@ impl Shared {
             }
             _ => Ok(()),
         };
-        if let Err(panic) = checked {
+        if let Err(failure) = checked {
             super::shared::drop_quietly(std::mem::replace(
                 &mut attempted,
-                Err(Fault::fatal(panic)),
+                Err(Fault::fatal(failure)),
             ));
         }
         let outcome = match &attempted {

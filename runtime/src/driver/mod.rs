@@ -29,6 +29,7 @@ use crate::schedule::Limits;
 use crate::seam::{Executor, Observer, Store};
 
 /// All that one run needs. Those who supervise a run change it before they call [`Launch::run`].
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub(crate) run_id: String,
     pub(crate) plan: Arc<Plan>,

@@ -19,6 +19,8 @@ use crate::op::Op;
 pub struct Error {
     kind: ErrorKind,
     detail: Detail,
+    /// Further lines, from whoever supervised the run.
+    notes: Vec<String>,
 }
 
 /// What sort of [`Error`] it is.
@@ -51,12 +53,16 @@ const PROBLEMS_SHOWN: usize = 50;
 
 impl Error {
     pub(crate) fn invalid(problems: Vec<Problem>) -> Error {
-        Error { kind: ErrorKind::Invalid, detail: Detail::Problems(problems.into()) }
+        Error {
+            kind: ErrorKind::Invalid,
+            detail: Detail::Problems(problems.into()),
+            notes: Vec::new(),
+        }
     }
 
     /// An error without a report.
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Error {
-        Error { kind, detail: Detail::Cause(Failure::new(cause)) }
+        Error { kind, detail: Detail::Cause(Failure::new(cause)), notes: Vec::new() }
     }
 
     pub(super) fn no_output(message: String) -> Error {
@@ -69,7 +75,16 @@ impl Error {
             Some(Stop::Cancel | Stop::Dropped) => ErrorKind::Cancelled,
             Some(Stop::FailFast) | None => ErrorKind::Failed,
         };
-        Error { kind, detail: Detail::Run(report) }
+        Error { kind, detail: Detail::Run(report), notes: Vec::new() }
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Error {
+        Error { kind, ..self }
+    }
+
+    pub(crate) fn with_note(mut self, note: impl Into<String>) -> Error {
+        self.notes.push(note.into());
+        self
     }
 
     /// What sort of error it is.
@@ -119,7 +134,14 @@ impl Error {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.detail {
+        self.detail.fmt(f)?;
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}
+
+impl Display for Detail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
             Detail::Run(report) => report.write_failure(f),
             Detail::Cause(cause) => write!(f, "{}", Printable(format_args!("{cause:#}"))),
             Detail::Problems(problems) if problems.len() == 1 => write!(f, "{}", problems[0]),

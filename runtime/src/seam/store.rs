@@ -27,8 +27,9 @@ pub(crate) trait Store: Send + Sync {
     fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Result<Recalled, Failure>>;
 
     /// Encodes what an item came back with, on the thread that ran it. The value must not be kept,
-    /// and may yet be discarded, if the attempt was too late.
-    fn encode_item(&self, node: NodeId, value: &Value) -> Option<Vec<u8>>;
+    /// and may yet be discarded, if the attempt was too late. A store that can no longer save
+    /// fails the item, so that the rest of the list is not worked through in vain.
+    fn encode_item(&self, node: NodeId, value: &Value) -> Result<Option<Vec<u8>>, Failure>;
 
     /// An item that `encode_item` encoded has succeeded. The run is locked: only queue it.
     fn save_item(&self, node: NodeId, item: usize, encoded: Vec<u8>);

@@ -3,6 +3,7 @@
 #[cfg(feature = "test-util")]
 mod explore;
 mod handle;
+mod journal;
 mod settings;
 mod targets;
 
@@ -13,6 +14,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 #[cfg(feature = "test-util")]
 pub use explore::{Counterexample, Exploration, ExploreError};
 pub use handle::{Canceller, Events, RunHandle};
+pub(crate) use journal::OpenJournal;
 pub use targets::Targets;
 
 use crate::data::random;
