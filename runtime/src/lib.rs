@@ -53,7 +53,7 @@ pub use kind::UnknownKind;
 #[cfg(feature = "profiler")]
 pub use message::{DecodeError, EncodeError, Message};
 pub use message_faults::SendError;
-pub use op::{Context, List, NoParams, Op};
+pub use op::{Context, List, NoParams, Op, Span};
 #[doc = include_str!("states.md")]
 pub use opweave_macros::States;
 #[cfg(feature = "profiler")]

@@ -21,7 +21,7 @@ use crate::seam::{Recalled, Watcher};
 
 pub(super) struct Ledger {
     plan: Arc<Plan>,
-    started_at: Time,
+    pub(super) started_at: Time,
     grace: std::time::Duration,
     outputs: Vec<Option<Value>>,
     /// The last failure of each node that has had one and has not succeeded since.
@@ -29,7 +29,7 @@ pub(super) struct Ledger {
     items: BTreeMap<NodeId, ItemTable>,
     origins: BTreeMap<NodeId, Origin>,
     reruns: BTreeMap<NodeId, String>,
-    watchers: Vec<Box<dyn Watcher>>,
+    pub(super) watchers: Vec<Box<dyn Watcher>>,
     /// To be dropped once the run is unlocked: destructors are the user's code.
     pub(super) trash: Trash,
 }

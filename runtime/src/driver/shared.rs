@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -14,6 +14,7 @@ use super::pools::SharedPools;
 use super::step::{Chore, Core, Step};
 use super::threads::Threads;
 use super::{Launch, runner};
+use crate::data::event::Attempt;
 use crate::data::sync::lock;
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -21,7 +22,7 @@ use crate::data::value::Value;
 use crate::graph::Plan;
 use crate::op::Scope;
 use crate::schedule::{Pools, RunKey, Scheduler};
-use crate::seam::{Executor, RunInfo, Store};
+use crate::seam::{Executor, LiveRun, RunInfo, Store};
 
 pub(super) struct Shared {
     pub(super) plan: Arc<Plan>,
@@ -74,7 +75,8 @@ impl Shared {
                 started: SystemTime::now(),
             })
         });
-        let watchers = watchers.collect();
+        let watchers: Vec<_> = watchers.collect();
+        let spans = watchers.iter().filter_map(|watcher| watcher.spans()).collect();
         let start = Instant::now();
         let epoch = pools.as_ref().map_or(start, |pools| *pools.epoch.get_or_init(|| start));
         let now = Time::from_epoch(start.saturating_duration_since(epoch));
@@ -93,7 +95,7 @@ impl Shared {
                 Pools::default(),
             )),
             span: Span::current(),
-            scope: Arc::new(Scope { run_id, map }),
+            scope: Arc::new(Scope { run_id, map, spans }),
             resources: resources.into(),
             threads: Threads::default(),
             supervisor: Notify::new(),
@@ -107,6 +109,9 @@ impl Shared {
         });
         if let Some((pools, key)) = &shared.pools {
             lock(&pools.state).runs.insert(*key, Arc::downgrade(&shared));
+        }
+        for watcher in &mut lock(&shared.core).0.ledger.watchers {
+            watcher.attach(Arc::<Shared>::downgrade(&shared), start);
         }
         shared
     }
@@ -181,6 +186,15 @@ impl Shared {
             let woken = state.take_woken().collect();
             drop(state);
             tick_all(woken);
+        }
+    }
+}
+
+impl LiveRun for Shared {
+    fn running(&self, visit: &mut dyn FnMut(Attempt, Duration)) {
+        let Core { scheduler, ledger, .. } = &lock(&self.core).0;
+        for (task, started_at) in scheduler.in_flight() {
+            visit(ledger.attempt(task), started_at.since(ledger.started_at));
         }
     }
 }

@@ -1,11 +1,11 @@
 //! What an attempt can see of its run.
 
-use std::fmt::{self, Debug};
+use std::fmt::{self, Debug, Display};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::SharedMap;
+use super::{SharedMap, Span, SpanSink};
 use crate::data::event::Attempt;
 use crate::data::name::{Names, NodeName};
 use crate::data::sync::lock;
@@ -14,6 +14,7 @@ use crate::data::sync::lock;
 pub(crate) struct Scope {
     pub(crate) run_id: String,
     pub(crate) map: Arc<SharedMap>,
+    pub(crate) spans: Vec<Arc<dyn SpanSink>>,
 }
 
 /// An attempt's view of its run, for a parameter `#[context] cx: &Context`. Cheap to clone.
@@ -54,7 +55,7 @@ impl Context {
         let mut names = Names::default();
         let id = names.push(node);
         let node = NodeName::new(&Arc::new(names), id);
-        let scope = Scope { run_id: "detached".to_owned(), map: Arc::default() };
+        let scope = Scope { run_id: "detached".to_owned(), map: Arc::default(), spans: Vec::new() };
         Context::new(&Arc::new(scope), Attempt { node, item: None, number: 1 })
     }
 
@@ -105,6 +106,12 @@ impl Context {
     pub fn retry_after(&self, wait: Duration) {
         let mut floor = lock(&self.0.floor);
         *floor = wait.max(*floor);
+    }
+
+    /// Marks the time until the result is dropped, which a profiler shows inside this attempt:
+    /// `let _span = cx.span("parse");`. While none records, `name` is not even formatted.
+    pub fn span(&self, name: impl Display) -> Span {
+        Span::enter(&self.0.scope.spans, &self.0.attempt, &name)
     }
 
     /// Puts a value into the map that all the ops of this run share.

@@ -12,6 +12,7 @@ mod list;
 mod options;
 pub(crate) mod probe;
 mod shared_map;
+mod span;
 pub(crate) mod typing;
 
 pub(crate) use body::{Body, Called, Place};
@@ -26,6 +27,8 @@ pub(crate) use list::FanType;
 pub use list::{Gather, Gathered, List};
 pub(crate) use options::Options;
 pub(crate) use shared_map::SharedMap;
+pub use span::Span;
+pub(crate) use span::SpanSink;
 
 /// The type that [`#[op]`](macro@crate::op) adds beside a function, under the same name.
 ///

@@ -72,6 +72,12 @@ impl Running {
 }
 
 impl Scheduler {
+    /// The attempts that have started and not ended, with their starts.
+    pub(crate) fn in_flight(&self) -> impl Iterator<Item = (Task, Time)> {
+        let live = self.running.slots.iter().flatten().filter(|attempt| attempt.sequel.is_none());
+        live.map(|attempt| (attempt.task, attempt.started_at))
+    }
+
     /// An attempt came back. For one that was interrupted or abandoned, `outcome` is ignored.
     pub(crate) fn finished(&mut self, now: Time, id: TaskId, outcome: Outcome, pools: &mut Pools) {
         self.arrive(now, pools);

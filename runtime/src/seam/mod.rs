@@ -7,5 +7,5 @@ mod observer;
 mod store;
 
 pub(crate) use executor::{Direct, Executor, Work};
-pub(crate) use observer::{Observer, RunInfo, Watcher};
+pub(crate) use observer::{LiveRun, Observer, RunInfo, Watcher};
 pub(crate) use store::{Recalled, Store};

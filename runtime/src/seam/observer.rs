@@ -1,10 +1,13 @@
 //! Watching runs.
 
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
 
-use crate::data::event::Event;
+use tokio::time::Instant;
+
+use crate::data::event::{Attempt, Event};
 use crate::graph::Graph;
+use crate::op::SpanSink;
 use crate::report::Report;
 
 /// Belongs to a workflow, and makes a watcher for each of its runs.
@@ -33,6 +36,22 @@ pub(crate) trait Watcher: Send {
 
     fn event(&mut self, event: &Event);
 
+    /// Where the spans that ops mark should go. Asked once, before the run starts.
+    fn spans(&self) -> Option<Arc<dyn SpanSink>> {
+        None
+    }
+
+    /// Called before the first event, with the moment that [`Event::at`] counts from.
+    fn attach(&mut self, _run: Weak<dyn LiveRun>, _started: Instant) {}
+
     /// Called after the last event, before the caller gets the result.
     fn finish(self: Box<Self>, _report: &Report) {}
+}
+
+/// Lets a watcher that starts to listen in mid-run catch up.
+pub(crate) trait LiveRun: Send + Sync {
+    /// Visits each running attempt, with the [`Event::at`] of its start. The run is locked
+    /// meanwhile, so no end of one is announced before its visit.
+    #[cfg_attr(not(feature = "profiler"), expect(dead_code))]
+    fn running(&self, visit: &mut dyn FnMut(Attempt, Duration));
 }
