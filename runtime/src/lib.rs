@@ -48,10 +48,13 @@ pub use data::problem::{Problem, ProblemKind};
 pub use data::record::{ItemCounts, NodeState, Origin};
 pub use data::value::BoxError;
 pub use fault::FaultPlan;
+#[cfg(feature = "profiler")]
+pub use fault::{FaultySender, MessageSender};
 pub use graph::{Builder, Inputs, Node, NodeOptions, OptionOf, OutcomeOf, WithContext};
 pub use kind::UnknownKind;
 #[cfg(feature = "profiler")]
 pub use message::{DecodeError, EncodeError, Message};
+#[cfg(feature = "profiler")]
 pub use message_faults::SendError;
 pub use op::{Context, List, NoParams, Op, Span};
 #[doc = include_str!("states.md")]
@@ -81,7 +84,7 @@ pub mod __private {
         read::MapReader,
         write::{MapWriter, encode},
     };
-    pub use crate::message_faults::MessageKinds;
+    pub use crate::registry::MessageKinds;
     pub use crate::states::{state_diagram, transition};
 
     /// For `#[op]`.

@@ -7,6 +7,16 @@ pub struct Registered(pub &'static Link);
 
 inventory::collect!(Registered);
 
+/// What `#[messages]` submits: the names of an enum's kinds.
+pub struct MessageKinds(pub &'static [&'static str]);
+
+inventory::collect!(MessageKinds);
+
+/// The names of all kinds of messages, in no order.
+pub(crate) fn message_kinds() -> impl Iterator<Item = &'static str> {
+    inventory::iter::<MessageKinds>().flat_map(|kinds| kinds.0).copied()
+}
+
 /// Every op, in an order that depends only on the source.
 pub(crate) fn ops() -> Vec<&'static Link> {
     sorted(|_| true)

@@ -2,6 +2,10 @@
 
 mod executor;
 mod plan;
+#[cfg(feature = "profiler")]
+mod sender;
 
 pub(crate) use executor::{Faulty, Injection, Injector};
 pub use plan::FaultPlan;
+#[cfg(feature = "profiler")]
+pub use sender::{FaultySender, MessageSender};

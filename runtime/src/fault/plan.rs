@@ -64,6 +64,29 @@ impl FaultPlan {
         self
     }
 
+    /// The first `sends` sends of each distinct message of these kinds, to each destination, fail
+    /// at once with [`SendError::Injected`](crate::SendError::Injected), and nothing is sent.
+    ///
+    /// A kind is a variant of a generated `..Kind` enum, or its name. Temporal's are `dispatch`,
+    /// `result` and `ping`. Whatever takes the plan refuses a name that the program does not have.
+    pub fn fail_messages(
+        mut self,
+        kinds: impl IntoIterator<Item = impl AsRef<str>>,
+        sends: u32,
+    ) -> FaultPlan {
+        for kind in kinds {
+            self.messages.fail(kind.as_ref(), sends);
+        }
+        self
+    }
+
+    /// Each message of this kind waits so long before it is written. That counts against the send's
+    /// timeout, and a message that timed out is still delivered. An injected failure does not wait.
+    pub fn delay_messages(mut self, kind: impl AsRef<str>, delay: Duration) -> FaultPlan {
+        self.messages.delay(kind.as_ref(), delay);
+        self
+    }
+
     /// The names in the plan that `graph`, or the program, does not have.
     pub(crate) fn problems(&self, graph: &Graph) -> Vec<Problem> {
         let unknown = self.nodes.keys().filter(|name| graph.names.find(name).is_none());

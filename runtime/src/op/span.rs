@@ -8,7 +8,11 @@ use crate::data::event::Attempt;
 /// Where the spans of one run go.
 pub(crate) trait SpanSink: Send + Sync {
     /// Starts a span, which ends when the result is dropped. `None` while nothing records.
-    fn enter(self: Arc<Self>, attempt: &Attempt, name: &dyn Display) -> Option<Box<dyn Send + Sync>>;
+    fn enter(
+        self: Arc<Self>,
+        attempt: &Attempt,
+        name: &dyn Display,
+    ) -> Option<Box<dyn Send + Sync>>;
 }
 
 /// A stretch of an attempt, from [`Context::span`](crate::Context::span) until this is dropped.
@@ -19,8 +23,14 @@ pub struct Span {
 }
 
 impl Span {
-    pub(super) fn enter(sinks: &[Arc<dyn SpanSink>], attempt: &Attempt, name: &dyn Display) -> Span {
-        Span { open: sinks.iter().filter_map(|sink| Arc::clone(sink).enter(attempt, name)).collect() }
+    pub(super) fn enter(
+        sinks: &[Arc<dyn SpanSink>],
+        attempt: &Attempt,
+        name: &dyn Display,
+    ) -> Span {
+        Span {
+            open: sinks.iter().filter_map(|sink| Arc::clone(sink).enter(attempt, name)).collect(),
+        }
     }
 }
 

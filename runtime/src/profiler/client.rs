@@ -15,6 +15,8 @@ use super::endpoint::Endpoint;
 use super::zmtp::{Connection, MAX_MESSAGE_BYTES, Role};
 use super::{Control, ProfilerError, ProfilerStart, ProfilerStop};
 use crate::data::duration::Rounded;
+use crate::fault::FaultPlan;
+use crate::kind::UnknownKind;
 use crate::message_faults::{Injector, SendError};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
@@ -91,6 +93,15 @@ impl ProfilerControlClient {
     #[must_use]
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
+    }
+
+    /// Applies the message faults of `plan` to this client's sends. A stage is a destination.
+    ///
+    /// # Errors
+    ///
+    /// If the plan names a kind of message that the program does not have.
+    pub fn faults(self, plan: &FaultPlan) -> Result<Self, UnknownKind> {
+        Ok(Self { injector: Arc::new(Injector::new(&plan.messages)?), ..self })
     }
 
     /// Connects to each stage that is not connected yet, and tells whether all now are. It may

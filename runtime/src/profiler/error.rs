@@ -50,6 +50,13 @@ pub enum ProfilerError {
         /// The name.
         stage: String,
     },
+    /// A text in a [`ProfilerStart`](super::ProfilerStart) is too long to be part of a path.
+    #[error("`{key}` is longer than {} bytes; shorten it", super::folder::MAX_TEXT_BYTES)]
+    #[non_exhaustive]
+    TooLong {
+        /// Its key.
+        key: &'static str,
+    },
     /// A trace or an event log could not be written.
     #[error("cannot write `{}`: {cause}", Printable(path.display()))]
     #[non_exhaustive]

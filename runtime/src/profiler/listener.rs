@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::sync::mpsc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -13,7 +13,7 @@ use tracing::warn;
 use super::endpoint::Endpoint;
 use super::socket::{Access, Socket};
 use super::zmtp::{Connection, Incoming, MAX_MESSAGE_BYTES, Role, Stream};
-use super::{Control, ControlHandler, ProfilerError};
+use super::{Control, ControlHandler, ProfilerError, thread};
 
 /// With the limit on a message, this bounds the memory. One more connection closes the oldest,
 /// whose client connects again when it has something to say.
@@ -38,10 +38,7 @@ impl Listener {
         let wanted = Endpoint::parse(endpoint)?;
         let (tell_bound, bound) = mpsc::channel();
         let (stop, stopped) = oneshot::channel();
-        let log = tracing::dispatcher::get_default(Clone::clone);
-        let log = (!log.is::<tracing::subscriber::NoSubscriber>()).then_some(log);
         let body = move || {
-            let _log = log.as_ref().map(tracing::dispatcher::set_default);
             let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => runtime,
                 Err(cause) => {
@@ -58,8 +55,7 @@ impl Listener {
                 let _ = stopped.await;
             });
         };
-        let thread =
-            thread::Builder::new().name("opweave-control".into()).spawn(body).map_err(failed)?;
+        let thread = thread::spawn("opweave-control", body).map_err(failed)?;
         let endpoint = bound.recv().map_err(|error| failed(io::Error::other(error)))??;
         Ok(Self { endpoint, running: Some((stop, thread)) })
     }

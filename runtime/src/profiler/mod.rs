@@ -2,16 +2,28 @@
 
 mod broadcast;
 mod client;
+mod details;
 mod endpoint;
 mod error;
+mod event_log;
+mod folder;
+mod handle;
+mod lanes;
 mod listener;
 mod protocol;
+mod queue;
+mod recording;
 mod socket;
+mod thread;
+mod timeline;
+mod trace;
+mod watcher;
 mod zmtp;
 
 pub use broadcast::{Broadcast, Delivery};
 pub use client::ProfilerControlClient;
 pub use error::ProfilerError;
+pub use handle::Profiler;
 pub use listener::Listener;
 pub use protocol::{
     Control, ControlHandler, ControlKind, ProfilerConfig, ProfilerStart, ProfilerStop,

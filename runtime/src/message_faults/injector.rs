@@ -1,61 +1,19 @@
-//! Failures and delays injected into the sending of messages, whatever carries them.
+//! Applies message faults to sends on tokio.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use super::MessageFaults;
 use crate::data::duration::Rounded;
+use crate::data::sync::lock;
 use crate::kind::UnknownKind;
-
-/// The library's own kinds. They are known under any features, so that one fault file serves
-/// every build of a program.
-const BUILT_IN: [&str; 5] = ["dispatch", "ping", "profiler_start", "profiler_stop", "result"];
 
 /// The least time that a write gets after its delay, when its sender may have stopped waiting.
 const LATE_WRITE: Duration = Duration::from_secs(60);
-
-/// The names of the kinds of one `#[messages]` enum, which registers them.
-pub struct MessageKinds(pub &'static [&'static str]);
-
-inventory::collect!(MessageKinds);
-
-/// Checks that some protocol in this program has a kind of that name.
-pub(crate) fn check_kind(name: &str) -> Result<(), UnknownKind> {
-    let declared = inventory::iter::<MessageKinds>().flat_map(|kinds| kinds.0);
-    let known: BTreeSet<&str> = declared.copied().chain(BUILT_IN).collect();
-    if known.contains(name) {
-        return Ok(());
-    }
-    Err(UnknownKind::new("message kind", name, known.iter().copied()))
-}
-
-/// The part of a fault plan that is about messages.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct MessageFaults {
-    failures: BTreeMap<String, u32>,
-    delays: BTreeMap<String, Duration>,
-}
-
-impl MessageFaults {
-    /// Fails the first `sends` sends of each distinct message of `kind` to each destination.
-    pub(crate) fn fail(&mut self, kind: &str, sends: u32) {
-        self.failures.insert(kind.to_owned(), sends);
-    }
-
-    /// Waits before each write of a message of `kind`.
-    pub(crate) fn delay(&mut self, kind: &str, delay: Duration) {
-        self.delays.insert(kind.to_owned(), delay);
-    }
-
-    /// An error for each name that [`check_kind`] refuses.
-    pub(crate) fn unknown_kinds(&self) -> impl Iterator<Item = UnknownKind> {
-        let named: BTreeSet<&String> = self.failures.keys().chain(self.delays.keys()).collect();
-        named.into_iter().filter_map(|kind| check_kind(kind).err())
-    }
-}
 
 /// Why a message was not sent, or not in time. `E` is the error of the transport.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -88,8 +46,9 @@ pub(crate) struct Injector {
 }
 
 impl Injector {
-    pub(crate) fn new(faults: MessageFaults) -> Self {
-        Self { faults, failed: Mutex::default() }
+    pub(crate) fn new(faults: &MessageFaults) -> Result<Self, UnknownKind> {
+        faults.unknown_kinds().next().map_or(Ok(()), Err)?;
+        Ok(Self { faults: faults.clone(), failed: Mutex::default() })
     }
 
     /// Runs `write` within `limit`, unless the plan fails this send. Sends with equal `kind`,
@@ -132,7 +91,7 @@ impl Injector {
         let &to_fail = self.faults.failures.get(kind).filter(|&&sends| sends > 0)?;
         let mut hasher = DefaultHasher::new();
         (kind, destination, identity).hash(&mut hasher);
-        let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failed = lock(&self.failed);
         let failed = failed.entry(hasher.finish()).or_default();
         (*failed < to_fail).then(|| {
             *failed += 1;
