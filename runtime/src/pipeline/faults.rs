@@ -1,0 +1,151 @@
+//! Fault plans from files.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::reader::{At, Reader, Source, is_free};
+use crate::data::problem::ProblemKind;
+use crate::fault::FaultPlan;
+use crate::graph::Graph;
+use crate::message_faults::check_kind;
+use crate::report::Error;
+use crate::tree::{Entry, Tree};
+
+/// The last three are the spelling of PyTorch's faulty RPC agent.
+const KEYS: [&str; 8] = [
+    "fail",
+    "panic",
+    "delay",
+    "fail_messages",
+    "delay_messages",
+    "messages_to_fail",
+    "num_fail_sends",
+    "messages_to_delay",
+];
+
+impl FaultPlan {
+    /// The plan that the text of a fault file describes. It needs the feature `yaml`.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use opweave::FaultPlan;
+    ///
+    /// let plan = FaultPlan::from_yaml("{fail: {fetch: 2}, delay: {parse: 500ms}}")?;
+    /// assert_eq!(plan, FaultPlan::new().fail("fetch", 2).delay("parse", Duration::from_millis(500)));
+    /// # Ok::<(), opweave::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// An error of kind [`Invalid`](crate::ErrorKind::Invalid) that lists what is wrong with the
+    /// file. Its node ids are checked with the workflow that gets the plan.
+    pub fn from_yaml(text: impl AsRef<str>) -> Result<FaultPlan, Error> {
+        load(Source::Text(text.as_ref(), "<faults>"), None)
+    }
+
+    /// Like [`FaultPlan::from_yaml`], for a file.
+    ///
+    /// # Errors
+    ///
+    /// As for [`FaultPlan::from_yaml`], and if the file cannot be read.
+    pub fn from_yaml_file(path: impl AsRef<Path>) -> Result<FaultPlan, Error> {
+        load(Source::File(path.as_ref()), None)
+    }
+
+    /// Knowing the graph, it can give an unknown node its place in the file.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_graph(path: &Path, graph: &Graph) -> Result<FaultPlan, Error> {
+        load(Source::File(path), Some(graph))
+    }
+}
+
+fn load(source: Source<'_>, graph: Option<&Graph>) -> Result<FaultPlan, Error> {
+    let (mut reader, root) = Reader::open(source)?;
+    let plan = read(&root, graph, &mut reader);
+    reader.finish().map(|()| plan)
+}
+
+fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
+    let mut plan = FaultPlan::new();
+    let Some(entries) = root.entries() else {
+        let cause = match root.is_null() {
+            true => "the file is empty".to_owned(),
+            false => format!("expected a map, found {}", root.describe()),
+        };
+        reader
+            .problem(root.place(), format_args!("{cause}; write faults like `fail: {{node: 2}}`"));
+        return plan;
+    };
+    let (mut kinds, mut sends) = (Vec::new(), 0);
+    for entry in entries.iter().filter(|entry| !is_free(entry)) {
+        plan = match entry.name() {
+            key if KEYS.contains(&key) && entry.value.is_null() => plan,
+            "fail" => per_node(entry, graph, reader).fold(plan, |plan, (id, n)| plan.fail(id, n)),
+            "panic" => per_node(entry, graph, reader).fold(plan, |plan, (id, n)| plan.panic(id, n)),
+            "delay" => per_node(entry, graph, reader).fold(plan, |plan, (id, t)| plan.delay(id, t)),
+            "fail_messages" => per_kind(entry, reader)
+                .fold(plan, |plan, (kind, sends)| plan.fail_messages([kind], sends)),
+            "delay_messages" | "messages_to_delay" => per_kind::<Duration>(entry, reader)
+                .fold(plan, |plan, (kind, delay)| plan.delay_messages(kind, delay)),
+            "messages_to_fail" => {
+                kinds = reader.names(entry).unwrap_or_default();
+                kinds.iter().for_each(|kind| check(kind, reader));
+                plan
+            }
+            "num_fail_sends" => {
+                sends = reader.value(entry).map_or(0, |sends| sends.value);
+                plan
+            }
+            _ => {
+                reader.unknown_key(entry, &KEYS);
+                plan
+            }
+        };
+    }
+    plan.fail_messages(kinds.iter().map(|kind| &kind.value), sends)
+}
+
+fn per_node<T: serde::Deserialize<'static>>(
+    entry: &Entry,
+    graph: Option<&Graph>,
+    reader: &mut Reader,
+) -> impl Iterator<Item = (String, T)> {
+    table(entry, "{node: 2}", reader, |id, reader| {
+        if let Some(graph) = graph.filter(|graph| graph.names.find(&id.value).is_none()) {
+            reader.unknown_name(
+                id,
+                graph.names.iter(),
+                format_args!("unknown node `{}`", id.value),
+            );
+        }
+    })
+}
+
+fn per_kind<T: serde::Deserialize<'static>>(
+    entry: &Entry,
+    reader: &mut Reader,
+) -> impl Iterator<Item = (String, T)> {
+    table(entry, "{dispatch: 2}", reader, check)
+}
+
+fn check(kind: &At<String>, reader: &mut Reader) {
+    if let Err(unknown) = check_kind(&kind.value) {
+        reader.report(ProblemKind::UnknownName, &kind.place, unknown);
+    }
+}
+
+/// A map from names, each of which `check` sees, to values.
+fn table<T: serde::Deserialize<'static>>(
+    entry: &Entry,
+    example: &str,
+    reader: &mut Reader,
+    check: impl Fn(&At<String>, &mut Reader),
+) -> std::vec::IntoIter<(String, T)> {
+    let mut rows = Vec::new();
+    for row in reader.map(entry, example) {
+        let name = reader.key(row).inspect(|name| check(name, reader));
+        rows.extend(name.zip(reader.value(row)).map(|(name, value)| (name.value, value.value)));
+    }
+    rows.into_iter()
+}
