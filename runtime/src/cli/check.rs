@@ -1,0 +1,289 @@
+//! The `check` command: validates, and prints each setting in effect with where it came from.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use console::style;
+
+use super::args::WorkflowArgs;
+use super::output::{self, Status};
+use crate::Workflow;
+use crate::data::name::NodeId;
+use crate::data::policy::Policy;
+use crate::data::text::{Printable, counted};
+use crate::data::topology::EdgeKind;
+use crate::graph::Plan;
+use crate::op::OpDef;
+use crate::pipeline::{At, PipelineFile, Stage, Wire};
+use crate::registry;
+use crate::tree::{Place, Tree};
+
+const DEFAULT: &str = "default";
+const CODE: &str = "code";
+const ATTRIBUTE: &str = "#[op]";
+
+#[derive(Debug, clap::Args)]
+pub(super) struct CheckArgs {
+    #[command(flatten)]
+    workflow: WorkflowArgs,
+}
+
+pub(super) fn check(workflow: Workflow, args: &CheckArgs) -> Status {
+    let described = args.workflow.apply(workflow).and_then(|workflow| {
+        let plan = workflow.plan()?;
+        Ok(Listing { workflow: &workflow, plan, file: workflow.pipeline.as_deref() }.text())
+    });
+    described.map_or_else(|error| output::fail(&error), output::print)
+}
+
+/// A heading, and under it settings with their values and origins.
+struct Section {
+    heading: String,
+    rows: Vec<[String; 3]>,
+}
+
+impl Section {
+    fn new(name: &str, remark: impl Display) -> Section {
+        let heading = format!("{}{}", style(Printable(name)).bold(), Printable(remark));
+        Section { heading, rows: Vec::new() }
+    }
+
+    fn row(&mut self, key: impl Display, value: impl Display, origin: impl Display) {
+        self.rows.push([&key as &dyn Display, &value, &origin].map(|x| Printable(x).to_string()));
+    }
+}
+
+struct Listing<'a> {
+    workflow: &'a Workflow,
+    plan: &'a Plan,
+    file: Option<&'a PipelineFile>,
+}
+
+impl Listing<'_> {
+    fn text(&self) -> String {
+        let graph = &self.plan.graph;
+        let overrides = self.plan.whole.overrides(self.workflow.settings());
+        let mut sections = vec![self.settings()];
+        sections.extend(graph.ids().map(|node| {
+            self.node(node, overrides.get(graph.name(node)).map_or(&[], Vec::as_slice))
+        }));
+        // One long value must not push every origin off the screen.
+        let width = |column: usize, limit: usize| {
+            let cells = sections.iter().flat_map(|section| &section.rows);
+            let widths = cells.map(|row| row[column].chars().count());
+            widths.filter(|&width| width <= limit).max().unwrap_or(0)
+        };
+        let (keys, values) = (width(0, 48), width(1, 36));
+        let mut text = String::new();
+        for section in &sections {
+            text += &format!("{}\n", section.heading);
+            for [key, value, origin] in &section.rows {
+                text += &format!("  {key:keys$}  {value:values$}  {}\n", style(origin).dim());
+            }
+            text.push('\n');
+        }
+        for cleanup in self.unlisted_cleanups() {
+            let cleanup = Printable(cleanup);
+            text += &format!("note: the cleanup `{cleanup}` is not listed, so it will not run\n");
+        }
+        text + &format!("ok: {}", counted(graph.len(), "node"))
+    }
+
+    fn settings(&self) -> Section {
+        let (settings, file) = (self.workflow.settings(), self.file);
+        let mut section = Section::new("workflow", "");
+        let workers = settings.max_workers.map_or("no limit".to_owned(), |limit| limit.to_string());
+        let given = file.and_then(|file| file.max_workers.as_ref());
+        section.row("max_workers", workers, origin(settings.max_workers, given));
+        for (name, limits) in &settings.pools {
+            let given = file.and_then(|file| file.pools.get(name));
+            let origin = |is_the_files: bool| match given {
+                Some(given) if is_the_files => given.place.to_string(),
+                _ => CODE.to_owned(),
+            };
+            if let Some(size) = limits.size {
+                let origin = origin(given.is_some_and(|given| given.value.size == limits.size));
+                section.row(format_args!("pools.{name}"), size, origin);
+            }
+            if let Some(rate) = limits.rate {
+                let origin = origin(given.is_some_and(|given| given.value.rate == limits.rate));
+                let value = format!("{} per {}", rate.starts, exact(rate.per));
+                section.row(format_args!("pools.{name}.rate"), value, origin);
+            }
+        }
+        let given = file.and_then(|file| file.deadline.as_ref());
+        let deadline = settings.deadline.map_or("none".to_owned(), exact);
+        section.row("deadline", deadline, origin(settings.deadline, given));
+        let given = file.and_then(|file| file.grace.as_ref());
+        section.row("grace", exact(settings.grace()), origin(settings.grace, given));
+        let given = file.and_then(|file| file.fail_fast.as_ref());
+        let fail_fast = (settings.fail_fast || given.is_some()).then_some(settings.fail_fast);
+        section.row("fail_fast", settings.fail_fast, origin(fail_fast, given));
+        if let Some(client) = file.and_then(|file| file.client.as_ref()) {
+            leaves(&mut section, "client", client, Some(client), DEFAULT);
+        }
+        section
+    }
+
+    fn node(&self, node: NodeId, overrides: &[Tree]) -> Section {
+        let (graph, name) = (&self.plan.graph, self.plan.graph.name(node));
+        let def = graph.node(node);
+        let position = self.plan.whole.names.find(name);
+        let stage = self.file.zip(position).map(|(file, node)| &file.stages[node.index()]);
+        let mut section = match def.op().map(|op| op.link.name).filter(|op| *op != name) {
+            Some(op) => Section::new(name, format_args!(" (op {op}), at {}", def.place())),
+            None => Section::new(name, format_args!(", at {}", def.place())),
+        };
+        if self.plan.provided.contains_key(&node) {
+            section.row("output", "provided", CODE);
+            return section;
+        }
+        self.edges(&mut section, node, stage);
+        self.options(&mut section, node, stage);
+        if let Some(op) = def.op() {
+            self.params(&mut section, node, op, overrides);
+        }
+        section
+    }
+
+    fn edges(&self, section: &mut Section, node: NodeId, stage: Option<&Stage>) {
+        let graph = &self.plan.graph;
+        let op = graph.node(node).op();
+        let declared = if op.is_some() { ATTRIBUTE } else { CODE }.to_owned();
+        let listed = stage.and_then(|stage| Some(stage.deps.as_ref()?.place.to_string()));
+        let listed = listed.unwrap_or_else(|| declared.clone());
+        let mut slots = 0..;
+        for edge in graph.deps.of(node) {
+            let dep = graph.name(edge.node);
+            if !edge.kind.reads() {
+                let guard =
+                    stage.and_then(|stage| stage.guards.iter().find(|own| own.0 == edge.kind));
+                let guard = guard.map_or(declared.clone(), |(_, name)| name.place.to_string());
+                match edge.kind {
+                    EdgeKind::When => section.row("when", dep, guard),
+                    EdgeKind::Unless => section.row("unless", dep, guard),
+                    _ => section.row("after", dep, &listed),
+                }
+                continue;
+            }
+            let slot = slots.next().unwrap_or(0);
+            let parameter = op.map_or(slot.to_string(), |op| op.inputs[slot].name.to_owned());
+            let origin = match stage.map(|stage| &stage.wires[slot]) {
+                Some(Wire::Named) => {
+                    let mut inputs = stage.iter().flat_map(|stage| &stage.inputs);
+                    let given =
+                        inputs.find(|(key, _)| key.value.trim_start_matches('_') == parameter);
+                    given.map(|(key, _)| key.place.to_string()).unwrap_or_default()
+                }
+                Some(Wire::SameType) => "inferred: the one dep of its type".to_owned(),
+                Some(Wire::Ancestor) => "inferred: its declared dep is an ancestor".to_owned(),
+                Some(Wire::Declared) if op.is_some_and(|op| op.inputs[slot].dep.name != dep) => {
+                    "inferred: the one stage of its declared dep".to_owned()
+                }
+                Some(Wire::Declared) | None => listed.clone(),
+            };
+            let each = if edge.kind == EdgeKind::Each { " (each)" } else { "" };
+            section.row(format_args!("inputs.{parameter}"), format_args!("{dep}{each}"), origin);
+        }
+    }
+
+    /// The options that are set, and the defaults that matter because of those.
+    fn options(&self, section: &mut Section, node: NodeId, stage: Option<&Stage>) {
+        let def = self.plan.graph.node(node);
+        let (options, policy) = (def.options(), &def.options().policy);
+        let mut row = |key: &str, value: &dyn Display, is_set: bool, matters: bool| match stage
+            .and_then(|stage| stage.options.iter().find(|(given, _)| *given == key))
+        {
+            Some((_, given)) => section.row(key, value, &given.place),
+            None if is_set => section.row(key, value, def.op().map_or(CODE, |_| ATTRIBUTE)),
+            None if matters => section.row(key, value, DEFAULT),
+            None => {}
+        };
+        let retries = policy.retries > 0;
+        let has_min_backoff = policy.min_backoff != Policy::DEFAULT.min_backoff;
+        row("retries", &policy.retries, retries, false);
+        row("min_backoff", &exact(policy.min_backoff), has_min_backoff, retries);
+        row("max_backoff", &exact(policy.backoff_cap()), policy.max_backoff.is_some(), retries);
+        row("jitter", &policy.jitter, policy.jitter > 0.0, false);
+        let timeout = policy.timeout.map_or("none".to_owned(), exact);
+        row("timeout", &timeout, policy.timeout.is_some(), false);
+        row("pool", &format!("[{}]", policy.pools.join(", ")), !policy.pools.is_empty(), false);
+        if let Some(in_flight) = self.plan.topology.rules(node).fan_out {
+            row("concurrency", &in_flight, policy.concurrency.is_some(), true);
+        }
+        if let Some(tolerance) = policy.max_failed_items {
+            row("max_failed_items", &tolerance, true, true);
+        }
+        row("always", &policy.always, policy.always, false);
+        row("cache", &options.cache, options.cache, false);
+        if let Some(version) = &options.version {
+            row("version", version, true, true);
+        }
+        row("store", &options.store, !options.store, false);
+    }
+
+    fn params(&self, section: &mut Section, node: NodeId, op: &OpDef, overrides: &[Tree]) {
+        let Some((ty, value)) = op.params.zip(self.plan.params.get(&node)) else { return };
+        let is_from_code = self.workflow.settings().params.iter().any(|(link, _)| *link == op.link);
+        let from_file = self.plan.graph.node(node).options().params.as_ref();
+        let mut given =
+            from_file.filter(|_| !is_from_code).cloned().unwrap_or_else(Tree::empty_map);
+        overrides.iter().cloned().for_each(|over| given.merge(over));
+        let rest = match from_file.filter(|_| is_from_code) {
+            Some(replaced) => format!("{CODE}, in place of {}", replaced.place()),
+            None => if is_from_code { CODE } else { DEFAULT }.to_owned(),
+        };
+        match ty.write.and_then(|write| (write.tree)(value).ok()) {
+            Some(all) => leaves(section, "params", &all, Some(&given), &rest),
+            // Without `Serialize`, only what was written can be shown.
+            None if given.entries().is_some_and(<[_]>::is_empty) => {
+                section.row("params", format_args!("({})", ty.value.ty), rest);
+            }
+            None => leaves(section, "params", &given, Some(&given), &rest),
+        }
+    }
+
+    /// The cleanups that `Workflow::of` would have taken in, which a file has to list.
+    fn unlisted_cleanups(&self) -> Vec<&'static str> {
+        let is_listed = |link| self.plan.whole.nodes_of(link).next().is_some();
+        let mut cleanups = if self.file.is_some() { registry::cleanups() } else { Vec::new() };
+        cleanups.retain(|link| !is_listed(link) && link.deps.iter().any(|dep| is_listed(dep)));
+        cleanups.into_iter().map(|link| link.name).collect()
+    }
+}
+
+/// A row for each value in `all`. Its origin is its place in `given`, else `rest`.
+fn leaves(section: &mut Section, path: &str, all: &Tree, given: Option<&Tree>, rest: &str) {
+    let Some(entries) = all.entries().filter(|entries| !entries.is_empty()) else {
+        match given.map(Tree::place) {
+            None | Some(Place::Code) => section.row(path, all, rest),
+            // The flag's value is in the row already.
+            Some(Place::Flag(_)) => section.row(path, all, "--set"),
+            Some(place) => section.row(path, all, place),
+        }
+        return;
+    };
+    for entry in entries {
+        let given = match given.map(Tree::entries) {
+            Some(Some(written)) => {
+                written.iter().find(|other| other.name() == entry.name()).map(|other| &other.value)
+            }
+            _ => given,
+        };
+        leaves(section, &format!("{path}.{}", entry.name()), &entry.value, given, rest);
+    }
+}
+
+/// Where a workflow's setting came from, given what the file says about it.
+fn origin<T: PartialEq>(effective: Option<T>, in_file: Option<&At<T>>) -> String {
+    match (effective, in_file) {
+        (None, _) => DEFAULT.to_owned(),
+        (Some(effective), Some(given)) if given.value == effective => given.place.to_string(),
+        (Some(_), Some(given)) => format!("{CODE}, in place of {}", given.place),
+        (Some(_), None) => CODE.to_owned(),
+    }
+}
+
+fn exact(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
+}

@@ -1,0 +1,173 @@
+//! The state of a run as its events tell it, and the lines that they are worth.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
+
+use console::style;
+
+use crate::data::duration::Rounded;
+use crate::data::event::{Attempt, Event, EventKind};
+use crate::data::failure::{Failure, FailureKind};
+use crate::data::name::{NodeId, NodeName};
+use crate::data::record::{ItemCounts, NodeState, Origin};
+use crate::data::text::{Printable, counted};
+
+/// A fan-out can fail a million times. After this many lines its failures are only counted.
+const ITEM_FAILURES_SHOWN: usize = 5;
+
+/// Which events get a line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    /// Failures and retries. The live display shows the rest.
+    Trouble,
+    Everything,
+}
+
+pub(super) struct Board {
+    detail: Detail,
+    pub(super) total: usize,
+    pub(super) settled: usize,
+    pub(super) failed: usize,
+    /// Nodes that are ready, and have not had a slot yet.
+    pub(super) queued: usize,
+    is_queued: Vec<bool>,
+    /// Nodes that have started and not settled.
+    pub(super) active: BTreeMap<NodeId, Activity>,
+}
+
+pub(super) struct Activity {
+    pub(super) name: NodeName,
+    pub(super) started_at: Option<Duration>,
+    pub(super) running: usize,
+    /// The number of the latest attempt.
+    pub(super) attempt: u32,
+    /// When the backoff ends, for a node that does not fan out.
+    pub(super) retry_at: Option<Duration>,
+    pub(super) retries: usize,
+    pub(super) items: Option<ItemCounts>,
+    failed_attempts: usize,
+}
+
+impl Board {
+    pub(super) fn new(total: usize, detail: Detail) -> Board {
+        let (is_queued, active) = (vec![false; total], BTreeMap::new());
+        Board { detail, total, settled: 0, failed: 0, queued: 0, is_queued, active }
+    }
+
+    /// Takes in an event, and gives its line if it has one.
+    pub(super) fn apply(&mut self, event: &Event) -> Option<String> {
+        let is_chatty = self.detail == Detail::Everything;
+        let (node, news) = match &event.kind {
+            EventKind::NodeReady { node } => {
+                self.set_queued(node, true);
+                return None;
+            }
+            EventKind::FannedOut { node, items } => {
+                self.activity(node).items = Some(*items);
+                let reused = (items.reused > 0).then(|| format!(", {} reused", items.reused));
+                let news =
+                    format!("has {}{}", counted(items.total, "item"), reused.unwrap_or_default());
+                (node, is_chatty.then_some(news)?)
+            }
+            EventKind::AttemptStarted { attempt, .. } => {
+                let activity = self.activity(&attempt.node);
+                let is_first = activity.started_at.is_none();
+                activity.started_at.get_or_insert(event.at);
+                activity.running += 1;
+                activity.attempt = attempt.number;
+                activity.retry_at = None;
+                (&attempt.node, (is_chatty && is_first).then(|| "started".to_owned())?)
+            }
+            EventKind::AttemptEnded { attempt, failure, retry_in, .. } => {
+                let activity = self.activity(&attempt.node);
+                (&attempt.node, activity.ended(attempt, failure.as_ref(), *retry_in, event.at)?)
+            }
+            EventKind::NodeSettled { node, state, origin } => {
+                self.set_queued(node, false);
+                self.settled += 1;
+                self.failed += usize::from(*state == NodeState::Failed);
+                let started_at = self.active.remove(&node.position()).and_then(|a| a.started_at);
+                let news = || match (origin, started_at) {
+                    (Origin::Reused, _) => "reused".to_owned(),
+                    (Origin::Provided, _) => "provided".to_owned(),
+                    (_, Some(at)) => {
+                        format!("{state} after {}", Rounded(event.at.saturating_sub(at)))
+                    }
+                    (_, None) => state.to_string(),
+                };
+                (node, is_chatty.then(news)?)
+            }
+            EventKind::RunEnded { .. } | EventKind::Missed { .. } => return None,
+        };
+        Some(line(event.at, node, news))
+    }
+
+    fn set_queued(&mut self, node: &NodeName, is_queued: bool) {
+        let was_queued = std::mem::replace(&mut self.is_queued[node.position().index()], is_queued);
+        self.queued = self.queued + usize::from(is_queued) - usize::from(was_queued);
+    }
+
+    fn activity(&mut self, node: &NodeName) -> &mut Activity {
+        self.set_queued(node, false);
+        self.active.entry(node.position()).or_insert_with(|| Activity {
+            name: node.clone(),
+            started_at: None,
+            running: 0,
+            attempt: 0,
+            retry_at: None,
+            retries: 0,
+            items: None,
+            failed_attempts: 0,
+        })
+    }
+}
+
+impl Activity {
+    fn ended(
+        &mut self,
+        attempt: &Attempt,
+        failure: Option<&Failure>,
+        retry_in: Option<Duration>,
+        now: Duration,
+    ) -> Option<String> {
+        self.running = self.running.saturating_sub(1);
+        self.retries += usize::from(retry_in.is_some());
+        self.retry_at = retry_in.map(|wait| now.saturating_add(wait));
+        if failure.is_some_and(|failure| failure.kind() == FailureKind::Cancelled) {
+            return None;
+        }
+        if let Some(items) = &mut self.items {
+            items.succeeded += usize::from(failure.is_none());
+            items.failed += usize::from(failure.is_some() && retry_in.is_none());
+        }
+        let failure = failure?;
+        self.failed_attempts += 1;
+        let item = match attempt.item {
+            None => String::new(),
+            Some(item) if self.failed_attempts <= ITEM_FAILURES_SHOWN => format!("item {item}, "),
+            Some(_) => {
+                let is_next = self.failed_attempts == ITEM_FAILURES_SHOWN + 1;
+                return is_next.then(|| "has more failing attempts, which are only counted".into());
+            }
+        };
+        let verdict = match retry_in {
+            Some(wait) => style(format!("failed, retry in {}", Rounded(wait))).yellow(),
+            None => style("failed".to_owned()).red(),
+        };
+        let cause = Printable(failure).to_string();
+        let cause = console::truncate_str(cause.lines().next().unwrap_or_default(), 200, "..");
+        Some(format!("{item}attempt {} {}: {cause}", attempt.number, verdict.for_stderr()))
+    }
+}
+
+/// `[  1.204s] chunk started`
+pub(super) fn line(at: Duration, node: &str, news: impl Display) -> String {
+    let at = style(format!("[{:7.3}s]", at.as_secs_f64())).dim().for_stderr();
+    format!("{at} {} {news}", one_line(node))
+}
+
+/// A node's id, safe to put into a line whose width matters.
+pub(super) fn one_line(id: &str) -> String {
+    Printable(id).to_string().replace(['\n', '\t'], " ")
+}

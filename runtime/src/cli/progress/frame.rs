@@ -1,0 +1,217 @@
+//! A board as text: one frame of the live display, or reminders for plain lines.
+
+use std::time::Duration;
+
+use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
+
+use super::board::{Activity, Board, line, one_line};
+use crate::data::duration::Rounded;
+use crate::data::record::ItemCounts;
+
+const MAX_ROWS: usize = 12;
+const MAX_NAME_WIDTH: usize = 28;
+
+/// The room that a frame has, in characters.
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+}
+
+/// Lines that fit `size`: one per active node, fan-outs first, and one for the whole run.
+pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
+    let room = size.rows.saturating_sub(4).min(MAX_ROWS);
+    // The run waits for the board, so only the first few of a huge number are considered.
+    let mut shown: Vec<&Activity> = board.active.values().take(1000).collect();
+    shown.sort_by_key(|activity| activity.items.is_none());
+    shown.truncate(room);
+    let names: Vec<String> = shown.iter().map(|activity| one_line(&activity.name)).collect();
+    let width = names.iter().map(|name| measure_text_width(name)).max().unwrap_or(0);
+    let width = width.min(MAX_NAME_WIDTH);
+
+    let mut lines = Vec::new();
+    for (activity, name) in shown.iter().zip(&names) {
+        let name = truncate_str(name, width, "..");
+        let name = style(pad_str(&name, width, Alignment::Left, None)).bold().for_stderr();
+        let status = match activity.items {
+            Some(items) => {
+                let cells = size.columns.saturating_sub(width + 56).clamp(8, 30);
+                format!("{} {}", bar(items, cells), counts(activity, items, now))
+            }
+            None => status(activity, now),
+        };
+        lines.push(format!("  {name}  {status}"));
+    }
+    if board.active.len() > shown.len() {
+        lines.push(format!("  and {} more", board.active.len() - shown.len()));
+    }
+    lines.push(summary(board, now));
+    lines.drain(..lines.len().saturating_sub(size.rows.saturating_sub(1)));
+    // A line that wraps would make the frame taller than the room that was made for it.
+    let fit = |line: &String| truncate_str(line, size.columns.saturating_sub(1), "").into_owned();
+    lines.iter().map(fit).collect()
+}
+
+/// A line for each fan-out that is under way.
+pub(super) fn reminders(board: &Board, now: Duration) -> impl Iterator<Item = String> {
+    board.active.values().filter_map(move |activity| {
+        Some(line(now, &activity.name, counts(activity, activity.items?, now)))
+    })
+}
+
+fn summary(board: &Board, now: Duration) -> String {
+    const SPINNER: [char; 4] = ['|', '/', '-', '\\'];
+    let spinner = style(SPINNER[(now.as_millis() / 200 % 4) as usize]).cyan().for_stderr();
+    let mut text = format!("{spinner} {}/{} nodes done", board.settled, board.total);
+    if board.failed > 0 {
+        text += &format!(", {}", style(format!("{} failed", board.failed)).red().for_stderr());
+    }
+    if board.queued > 0 {
+        text += &format!(", {} waiting for a slot", board.queued);
+    }
+    format!("{text}, {}", seconds(now))
+}
+
+fn status(activity: &Activity, now: Duration) -> String {
+    let elapsed = seconds(now.saturating_sub(activity.started_at.unwrap_or(now)));
+    match activity.retry_at {
+        Some(at) => {
+            let (next, wait) = (activity.attempt.saturating_add(1), at.saturating_sub(now));
+            let text = format!("attempt {next} in {}", seconds_left(wait));
+            style(text).yellow().for_stderr().to_string()
+        }
+        None if activity.attempt > 1 => format!("running {elapsed}, attempt {}", activity.attempt),
+        None => format!("running {elapsed}"),
+    }
+}
+
+fn finished(items: ItemCounts) -> usize {
+    (items.succeeded + items.failed + items.carried).min(items.total)
+}
+
+fn bar(items: ItemCounts, cells: usize) -> String {
+    let full = finished(items).saturating_mul(cells).checked_div(items.total).unwrap_or(cells);
+    let (full, empty) = ("█".repeat(full), "░".repeat(cells - full));
+    format!("{}{}", style(full).cyan().for_stderr(), style(empty).dim().for_stderr())
+}
+
+/// `120/400, 12.5/s, 23s left, 2 failed, 7 retries`
+fn counts(activity: &Activity, items: ItemCounts, now: Duration) -> String {
+    let mut parts = vec![format!("{}/{}", finished(items), items.total)];
+    // Reused items took no time, and would make the rest look quick.
+    let worked = finished(items).saturating_sub(items.reused + items.carried);
+    let elapsed = now.saturating_sub(activity.started_at.unwrap_or(now)).as_secs_f64();
+    if worked > 0 && elapsed > 0.0 {
+        let rate = worked as f64 / elapsed;
+        parts.push(match rate {
+            100.0.. => format!("{rate:.0}/s"),
+            1.0.. => format!("{rate:.1}/s"),
+            _ => format!("{:.1}/min", rate * 60.0),
+        });
+        let left = Duration::try_from_secs_f64((items.total - finished(items)) as f64 / rate);
+        parts.extend(left.map(|left| format!("{} left", seconds_left(left))));
+    } else {
+        parts.push(format!("{} running", activity.running));
+    }
+    if items.failed > 0 {
+        parts.push(style(format!("{} failed", items.failed)).red().for_stderr().to_string());
+    }
+    if activity.retries > 0 {
+        let noun = if activity.retries == 1 { "retry" } else { "retries" };
+        parts.push(style(format!("{} {noun}", activity.retries)).yellow().for_stderr().to_string());
+    }
+    parts.join(", ")
+}
+
+/// Whole seconds, so that the display does not flicker.
+fn seconds(duration: Duration) -> String {
+    match duration.as_secs() {
+        whole @ ..60 => format!("{whole}s"),
+        _ => Rounded(duration).to_string(),
+    }
+}
+
+fn seconds_left(duration: Duration) -> String {
+    seconds(duration.saturating_add(Duration::from_millis(999)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::super::board::Detail;
+    use super::*;
+    use crate::data::event::{Attempt, Event, EventKind, Wait};
+    use crate::data::failure::Failure;
+    use crate::data::name::{Names, NodeId, NodeName};
+
+    /// At 10 s: `ask` has 20 reused items and 20 of its own behind it, and `fetch` backs off.
+    fn board() -> (Board, Vec<String>) {
+        let mut names = Names::default();
+        for name in ["fetch", "ask", "save"] {
+            names.push(name);
+        }
+        let names = Arc::new(names);
+        let [fetch, ask, save] = [0, 1, 2].map(|at| NodeName::new(&names, NodeId(at)));
+        let items = ItemCounts { total: 100, succeeded: 20, reused: 20, ..ItemCounts::default() };
+        let mut events = vec![
+            EventKind::NodeReady { node: save },
+            EventKind::FannedOut { node: ask.clone(), items },
+        ];
+        let mut attempt = |node: &NodeName, item, fails: bool, retry_in| {
+            let attempt = Attempt { node: node.clone(), item, number: 1 };
+            let (zero, failure) = (Duration::ZERO, fails.then(|| Failure::new("busy\nvery")));
+            let waited_for = Wait::Worker;
+            events.push(EventKind::AttemptStarted {
+                attempt: attempt.clone(),
+                queued: zero,
+                waited_for,
+            });
+            events.push(EventKind::AttemptEnded { attempt, took: zero, failure, retry_in });
+        };
+        attempt(&fetch, None, true, Some(Duration::from_secs(14)));
+        (20..40).for_each(|item| attempt(&ask, Some(item), item >= 32, None));
+        let mut board = Board::new(3, Detail::Trouble);
+        let lines = events.into_iter().map(|kind| Event { at: Duration::ZERO, kind });
+        let lines = plain(lines.filter_map(|event| board.apply(&event)).collect());
+        (board, lines)
+    }
+
+    fn plain(lines: Vec<String>) -> Vec<String> {
+        lines.iter().map(|line| console::strip_ansi_codes(line).into_owned()).collect()
+    }
+
+    #[test]
+    fn a_frame_shows_rate_time_left_and_retries() {
+        let lines = frame(&board().0, Duration::from_secs(10), Size { rows: 24, columns: 71 });
+        assert_eq!(
+            plain(lines),
+            [
+                "  ask    ████░░░░░░ 40/100, 2.0/s, 30s left, 8 failed",
+                "  fetch  attempt 2 in 4s",
+                "- 0/3 nodes done, 1 waiting for a slot, 10s",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_frame_fits_any_terminal() {
+        let board = board().0;
+        for (rows, columns) in (1..8).flat_map(|rows| (1..80).map(move |columns| (rows, columns))) {
+            let lines = frame(&board, Duration::from_secs(10), Size { rows, columns });
+            assert!(lines.len() < rows, "{rows} rows: {lines:?}");
+            assert!(lines.iter().all(|line| measure_text_width(line) < columns), "{lines:?}");
+        }
+    }
+
+    #[test]
+    fn failing_items_do_not_flood_the_log() {
+        let lines = board().1;
+        assert_eq!(lines[0], "[  0.000s] fetch attempt 1 failed, retry in 14s: busy");
+        assert_eq!(lines[1], "[  0.000s] ask item 32, attempt 1 failed: busy");
+        assert_eq!(
+            lines[6..],
+            ["[  0.000s] ask has more failing attempts, which are only counted"]
+        );
+    }
+}
