@@ -27,6 +27,8 @@ mod report;
 mod seam;
 
 mod controller;
+#[cfg(feature = "yaml")]
+mod pipeline;
 #[cfg(feature = "profiler")]
 pub mod profiler;
 pub mod render;

@@ -2,5 +2,6 @@
 
 mod controller;
 mod messages;
+mod pipeline;
 mod render;
 mod states;

@@ -31,7 +31,8 @@ fn marker(function: &ItemFn) -> TokenStream {
 /// The type of an op that has errors, with as much of its output as is known, so that its
 /// dependants have no errors of their own.
 pub(super) fn stub(op: &Op) -> TokenStream {
-    let (name, marker, library) = (&op.function.sig.ident, marker(op.function), &op.options.library);
+    let (name, marker, library) =
+        (&op.function.sig.ident, marker(op.function), &op.options.library);
     let tolerant = op.options.key("max_failed_items").is_some();
     let types = op.types(&quote!(#tolerant));
     quote! {
@@ -84,9 +85,12 @@ impl Op<'_> {
     fn types(&self, gives_items: &TokenStream) -> TokenStream {
         let (name, returns) = (&self.function.sig.ident, &self.returns);
         let span = at(returns.span());
-        let params = self.marked(Role::Params).next().map_or(quote!(__o::NoParams), |ty| quote!(#ty));
+        let params =
+            self.marked(Role::Params).next().map_or(quote!(__o::NoParams), |ty| quote!(#ty));
         let output = match self.options.each {
-            Some(_) => quote_spanned!(span=> <__o::Gathered<__Value, { #gives_items }> as __o::Gather>::List),
+            Some(_) => {
+                quote_spanned!(span=> <__o::Gathered<__Value, { #gives_items }> as __o::Gather>::List)
+            }
             None => quote_spanned!(span=> __Value),
         };
         quote! {

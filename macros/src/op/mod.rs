@@ -40,7 +40,8 @@ pub(crate) fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
     let (parameters, returns) = signature::read(&function.sig, &mut errors);
     // A misread option or parameter would only make the wiring complain about its absence.
     let wiring = combine(errors).and_then(|()| wiring::wire(&options, &parameters));
-    let mut op = Op { function: &function, options, parameters, returns, wiring: Wiring::default() };
+    let mut op =
+        Op { function: &function, options, parameters, returns, wiring: Wiring::default() };
     let generated = match wiring {
         Ok(wiring) => {
             op.wiring = wiring;

@@ -1,10 +1,14 @@
 //! The commands and the flags that several of them share.
 
+use std::path::PathBuf;
+
 use clap::{Parser, Subcommand};
 
+use super::check::CheckArgs;
 use super::graph::GraphArgs;
 use super::run::RunArgs;
 use crate::Workflow;
+use crate::fault::FaultPlan;
 use crate::report::Error;
 
 /// Our commands and flags, to flatten into a `clap` parser that has flags of your own.
@@ -46,6 +50,10 @@ pub(super) struct Standalone {
 pub(super) enum Command {
     /// Run the workflow
     Run(RunArgs),
+    /// Validate the workflow, and print its settings and where each came from
+    Check(CheckArgs),
+    /// Print the ops of this program
+    List,
     /// Draw the workflow
     Graph(GraphArgs),
 }
@@ -57,9 +65,17 @@ pub(super) struct WorkflowArgs {
     #[arg(value_name = "TARGET")]
     pub(super) targets: Vec<String>,
 
+    /// Take the stages, their params and their options from this YAML or JSON file
+    #[arg(long, value_name = "FILE")]
+    pipeline: Option<PathBuf>,
+
     /// Change a param; the value is YAML
     #[arg(long, value_name = "NODE.KEY=VALUE")]
     pub(super) set: Vec<String>,
+
+    /// Inject the faults that this YAML or JSON file lists
+    #[arg(long, value_name = "FILE")]
+    faults: Option<PathBuf>,
 }
 
 impl WorkflowArgs {
@@ -67,6 +83,15 @@ impl WorkflowArgs {
         if !self.targets.is_empty() {
             workflow = workflow.targets(&self.targets);
         }
-        Ok(self.set.iter().fold(workflow, Workflow::set))
+        // These come first, since they may complete the params in the file.
+        workflow = self.set.iter().fold(workflow, Workflow::set);
+        if let Some(path) = &self.pipeline {
+            workflow = workflow.with_yaml_file(path)?;
+        }
+        if let Some(path) = &self.faults {
+            let faults = FaultPlan::for_graph(path, workflow.graph())?;
+            workflow = workflow.faults(faults);
+        }
+        Ok(workflow)
     }
 }

@@ -12,9 +12,12 @@
 //! 130 after an interrupt. To add flags of your own, see [`Args`].
 
 mod args;
+mod check;
 mod graph;
 mod json;
+mod list;
 mod output;
+mod progress;
 #[cfg(feature = "profiler")]
 mod report;
 mod run;
@@ -32,7 +35,7 @@ use crate::Workflow;
 /// Parses the process's arguments, and does what they say on a runtime of its own.
 ///
 /// Unlike the rest of the library, this installs signal handlers and, unless there is one, a
-/// `tracing` subscriber.
+/// `tracing` subscriber. On a terminal it also wraps the panic hook, to keep the display whole.
 pub fn main(workflow: Workflow) -> ExitCode {
     match Standalone::try_parse() {
         Ok(parsed) => parsed.args.main(workflow),
@@ -73,7 +76,10 @@ impl Args {
 
     /// Does what the arguments say, inside a runtime that you started.
     pub async fn run(self, workflow: Workflow) -> ExitCode {
+        progress::show_logs();
         let status = match self.command {
+            Command::Check(args) => check::check(workflow, &args),
+            Command::List => list::list(),
             Command::Run(args) => run::run(workflow, args).await,
             Command::Graph(args) => graph::graph(workflow, &args),
         };

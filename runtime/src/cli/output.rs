@@ -34,8 +34,7 @@ pub(super) fn print(text: impl Display) -> Status {
 
 /// Writes a line to standard error.
 pub(super) fn say(text: impl Display) {
-    // There is nowhere left to report that this failed.
-    let _ = writeln!(io::stderr().lock(), "{text}");
+    super::progress::write(format!("{text}\n").as_bytes());
 }
 
 pub(super) fn error(text: impl Display) {

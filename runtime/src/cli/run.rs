@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use super::args::WorkflowArgs;
 use super::json;
 use super::output::{self, Status};
+use super::progress;
 use super::signals::Interrupts;
 use crate::Workflow;
 use crate::report::{Error, Run};
@@ -31,7 +32,7 @@ pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     let mut interrupts = None;
     let result = execute(workflow, &args, &mut interrupts).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
-        output::say(report);
+        output::say(progress::closing_table(report));
     }
     let mut status = result.as_ref().map_or_else(output::fail, |_| Status::Success);
     #[cfg(feature = "profiler")]
@@ -55,7 +56,7 @@ async fn execute(
     args: &RunArgs,
     interrupts: &mut Option<Interrupts>,
 ) -> Result<Run, Error> {
-    let mut workflow = args.workflow.apply(workflow)?;
+    let mut workflow = progress::show(args.workflow.apply(workflow)?);
     if let Some(workers) = args.workers {
         workflow = workflow.max_workers(workers.get());
     }

@@ -40,6 +40,7 @@ fn spawn_listener(seen: Arc<AtomicBool>, stop: impl FnOnce() + Send + 'static) -
                 output::say("stopping; interrupt again to exit at once");
                 stop();
                 signals.next().await;
+                super::progress::clear_at_exit();
                 std::process::exit(Status::Interrupted as i32)
             })
         };

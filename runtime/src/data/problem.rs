@@ -43,6 +43,11 @@ impl Problem {
         Problem { place: Some(place.to_string()), ..self }
     }
 
+    #[cfg(feature = "yaml")]
+    pub(crate) fn place(&self) -> Option<&str> {
+        self.place.as_deref()
+    }
+
     /// What it is about.
     pub fn kind(&self) -> ProblemKind {
         self.kind

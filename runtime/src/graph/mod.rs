@@ -12,6 +12,8 @@ mod plan;
 mod resources;
 mod select;
 mod settings;
+#[cfg(feature = "yaml")]
+mod stages;
 mod validate;
 
 use std::sync::Arc;

@@ -13,7 +13,7 @@ use crate::op::{OpDef, ParamsType};
 pub(super) struct Sources<'a> {
     settings: &'a Settings,
     #[cfg(feature = "yaml")]
-    overrides: std::collections::BTreeMap<&'a str, Vec<crate::tree::Tree>>,
+    pub(super) overrides: std::collections::BTreeMap<&'a str, Vec<crate::tree::Tree>>,
 }
 
 impl<'a> Sources<'a> {

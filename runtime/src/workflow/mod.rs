@@ -56,6 +56,9 @@ pub struct Workflow {
     settings: Arc<Settings>,
     pub(crate) faults: Option<Arc<FaultPlan>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
+    /// The file that the graph came from.
+    #[cfg(feature = "yaml")]
+    pub(crate) pipeline: Option<Arc<crate::pipeline::PipelineFile>>,
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
     /// Made on first use. `None` while there are no pools.
@@ -92,6 +95,8 @@ impl Workflow {
             settings: Arc::default(),
             faults: None,
             observers: Vec::new(),
+            #[cfg(feature = "yaml")]
+            pipeline: None,
             plan: OnceLock::new(),
             pools: None,
         }
