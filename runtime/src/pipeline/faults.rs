@@ -1,7 +1,6 @@
 //! Fault plans from files.
 
 use std::path::Path;
-use std::time::Duration;
 
 use super::reader::{At, Reader, Source, is_free};
 use crate::data::problem::ProblemKind;
@@ -79,31 +78,31 @@ fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
     };
     let (mut kinds, mut sends) = (Vec::new(), 0);
     for entry in entries.iter().filter(|entry| !is_free(entry)) {
-        plan = match entry.name() {
-            key if KEYS.contains(&key) && entry.value.is_null() => plan,
-            "fail" => per_node(entry, graph, reader).fold(plan, |plan, (id, n)| plan.fail(id, n)),
-            "panic" => per_node(entry, graph, reader).fold(plan, |plan, (id, n)| plan.panic(id, n)),
-            "delay" => per_node(entry, graph, reader).fold(plan, |plan, (id, t)| plan.delay(id, t)),
-            "fail_messages" => per_kind(entry, reader)
-                .fold(plan, |plan, (kind, sends)| plan.fail_messages([kind], sends)),
-            "delay_messages" | "messages_to_delay" => per_kind::<Duration>(entry, reader)
-                .fold(plan, |plan, (kind, delay)| plan.delay_messages(kind, delay)),
+        match entry.name() {
+            key if KEYS.contains(&key) && entry.value.is_null() => {}
+            "fail" => plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.fail(id, n)),
+            "panic" => {
+                plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.panic(id, n))
+            }
+            "delay" => {
+                plan = per_node(entry, graph, reader).fold(plan, |p, (id, t)| p.delay(id, t))
+            }
+            "fail_messages" => {
+                per_kind(entry, reader).for_each(|(kind, sends)| plan.messages.fail(&kind, sends));
+            }
+            "delay_messages" | "messages_to_delay" => {
+                per_kind(entry, reader).for_each(|(kind, delay)| plan.messages.delay(&kind, delay));
+            }
             "messages_to_fail" => {
                 kinds = reader.names(entry).unwrap_or_default();
                 kinds.iter().for_each(|kind| check(kind, reader));
-                plan
             }
-            "num_fail_sends" => {
-                sends = reader.value(entry).map_or(0, |sends| sends.value);
-                plan
-            }
-            _ => {
-                reader.unknown_key(entry, &KEYS);
-                plan
-            }
-        };
+            "num_fail_sends" => sends = reader.value(entry).map_or(0, |sends| sends.value),
+            _ => reader.unknown_key(entry, &KEYS),
+        }
     }
-    plan.fail_messages(kinds.iter().map(|kind| &kind.value), sends)
+    kinds.iter().for_each(|kind| plan.messages.fail(&kind.value, sends));
+    plan
 }
 
 fn per_node<T: serde::Deserialize<'static>>(

@@ -45,6 +45,10 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
         let more = counted(report.nodes().len() - nodes.len(), "more node");
         lines.push(format!("and {more}, which `--json` lists"));
     }
+    let path = report.critical_path();
+    if path.nodes().len() > 1 {
+        lines.push(format!("critical path: {path}"));
+    }
     let verdict = match report.is_ok() {
         true => plain.green().bold().apply_to("succeeded"),
         false => plain.red().bold().apply_to("did not succeed"),
