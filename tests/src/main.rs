@@ -6,6 +6,7 @@ mod fan_out;
 mod layers;
 mod messages;
 mod ops;
+mod pipeline;
 mod pools;
 mod render;
 mod retries;

@@ -3,6 +3,7 @@
 use super::args::WorkflowArgs;
 use super::json;
 use super::output::{self, Status};
+use super::progress;
 use super::supervise::{ControllerArgs, Supervision};
 use crate::Workflow;
 use crate::controller::Controller;
@@ -29,7 +30,7 @@ pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     let mut supervision = Supervision::default();
     let result = execute(workflow, &args, &mut supervision).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
-        output::say(report);
+        output::say(progress::closing_table(report));
     }
     let mut status = result.as_ref().map_or_else(output::fail, |_| Status::Success);
     #[cfg(feature = "profiler")]
@@ -51,7 +52,7 @@ async fn execute(
     args: &RunArgs,
     supervision: &mut Supervision,
 ) -> Result<Run, Error> {
-    let workflow = args.workflow.apply(workflow)?;
+    let workflow = progress::show(args.workflow.apply(workflow)?);
     #[cfg(feature = "profiler")]
     let workflow = args.report.apply(workflow)?;
     supervision.run(Controller::new(workflow), &args.controller).await
