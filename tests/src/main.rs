@@ -1,5 +1,6 @@
 //! The integration tests: one binary, a module per topic.
 
+mod command_line;
 mod controller;
 mod engine;
 mod fan_out;

@@ -1,0 +1,72 @@
+//! A program for the tests of the command line. Its params say what its ops do, and it has a flag
+//! of its own.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use opweave::{Context, Workflow, op};
+use serde::{Deserialize, Serialize};
+
+#[derive(Default, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Act {
+    #[default]
+    Succeed,
+    Fail,
+    Hang,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Script {
+    act: Act,
+}
+
+async fn play(name: &str, script: &Script) -> Result<(), String> {
+    eprintln!("{name} began");
+    match script.act {
+        Act::Succeed => Ok(()),
+        Act::Fail => Err(format!("{name} broke")),
+        Act::Hang => std::future::pending().await,
+    }
+}
+
+#[op]
+async fn work(#[params] script: &Script, #[context] cx: &Context) -> Result<(), String> {
+    eprintln!("greeting: {}", cx.get::<String>("greeting").unwrap_or_default());
+    play("work", script).await
+}
+
+#[op(deps = [work])]
+fn publish() {}
+
+#[op(deps = [work], always, timeout = "1h")]
+async fn cleanup(#[params] script: &Script) -> Result<(), String> {
+    play("cleanup", script).await
+}
+
+#[op(timeout = "1ms")]
+fn stuck() {
+    loop {
+        std::thread::park();
+    }
+}
+
+#[derive(Parser)]
+struct Cli {
+    #[arg(long, global = true, default_value = "none")]
+    greeting: String,
+    /// Also run an op that never returns.
+    #[arg(long, global = true)]
+    stuck: bool,
+    #[command(flatten)]
+    opweave: opweave::cli::Args,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let workflow = if cli.stuck { Workflow::of::<stuck>() } else { Workflow::of::<publish>() };
+    let workflow =
+        workflow.grace(std::time::Duration::from_millis(1)).share("greeting", cli.greeting);
+    cli.opweave.run(workflow).await
+}

@@ -1,0 +1,116 @@
+//! `run` in a real process: exit statuses, JSON, signals, pipes, and flags of the user's own.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+fn puppet(args: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_puppet"));
+    command.args(args.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// The exit status, the JSON and what was said.
+fn run(args: &str) -> (i32, Value, String) {
+    let output = puppet(&format!("run --json {args}")).output().unwrap();
+    let json = serde_json::from_slice(&output.stdout).unwrap_or_default();
+    (output.status.code().unwrap(), json, String::from_utf8(output.stderr).unwrap())
+}
+
+fn states(json: &Value) -> Value {
+    let nodes = json["nodes"].as_array().unwrap().iter();
+    nodes.map(|node| (node["id"].as_str().unwrap(), node["state"].clone())).collect()
+}
+
+#[test]
+fn success_is_0_and_our_flags_stand_beside_the_users() {
+    let (status, json, said) = run("work --greeting hello --workers 1");
+    assert_eq!((status, &json["ok"]), (0, &json!(true)));
+    assert_eq!(states(&json), json!({"work": "succeeded", "cleanup": "succeeded"}));
+    assert!(
+        said.contains("greeting: hello") && said.contains(json["run_id"].as_str().unwrap()),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_failed_run_is_1_and_still_prints_its_json() {
+    let (status, json, said) = run("--set work.act=fail");
+    assert_eq!((status, &json["ok"], &json["nodes"][0]["attempts"]), (1, &json!(false), &json!(1)));
+    assert_eq!(
+        states(&json),
+        json!({"work": "failed", "publish": "upstream_failed", "cleanup": "succeeded"})
+    );
+    assert!(said.contains("`work` failed: work broke"), "{said}");
+}
+
+#[test]
+fn bad_usage_and_a_bad_workflow_are_2() {
+    for (args, hint) in [
+        ("wrok", "did you mean `work`?"),
+        ("--set work.act=explode", "explode"),
+        ("--set publish.a=1", "takes no params"),
+    ] {
+        let (status, json, said) = run(args);
+        assert_eq!((status, &json["ok"], &json["nodes"]), (2, &json!(false), &json!([])), "{said}");
+        assert!(said.contains(hint) && !said.contains("began"), "{said}");
+    }
+    assert_eq!((run("--workers 0").0, run("--no-such-flag").0), (2, 2));
+}
+
+#[test]
+fn an_op_that_never_returns_does_not_keep_the_process_alive() {
+    let (status, _, said) = run("--stuck");
+    assert!(status == 1 && said.contains("abandoned"), "{said}");
+}
+
+#[test]
+fn a_closed_pipe_is_no_panic() {
+    for args in ["run --json", "list", "check", "graph --format svg"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(puppet(args).stdout(writer).output().unwrap().status.code(), Some(0), "{args}");
+    }
+}
+
+/// Sends each signal once the process has said the line that goes with it.
+#[cfg(unix)]
+fn interrupted(args: &str, signals: &[(&str, &str)]) -> (i32, Vec<u8>) {
+    let mut child = puppet(args).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    for (line, signal) in signals {
+        assert!(lines.any(|said| said.unwrap() == *line), "it never said `{line}`");
+        let kill =
+            Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", child.id())).status();
+        assert!(kill.unwrap().success());
+    }
+    let output = child.wait_with_output().unwrap();
+    (output.status.code().unwrap(), output.stdout)
+}
+
+#[test]
+#[cfg(unix)]
+fn the_first_signal_cancels_and_runs_cleanup() {
+    for signal in ["INT", "TERM"] {
+        let (status, json) = interrupted(
+            "run --json --set work.act=hang --set cleanup.act=fail",
+            &[("work began", signal)],
+        );
+        let json = serde_json::from_slice(&json).unwrap();
+        assert_eq!(
+            (status, states(&json)),
+            (130, json!({"work": "cancelled", "publish": "cancelled", "cleanup": "failed"}))
+        );
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn the_second_signal_exits_at_once() {
+    let signals = [("work began", "INT"), ("cleanup began", "INT")];
+    assert_eq!(
+        interrupted("run --json --set work.act=hang --set cleanup.act=hang", &signals),
+        (130, vec![])
+    );
+}
