@@ -132,25 +132,28 @@ macro_rules! dagx_engine {
                         [a] => $dag.add_task(One(wait)).depends_on(&nodes[a]),
                         [a, b] => $dag.add_task(Two(wait)).depends_on((&nodes[a], &nodes[b])),
                         _ => {
-                            let mut level: Vec<TaskHandle<u64>> =
-                                deps.iter().map(|&dep| nodes[dep]).collect();
-                            let mut rest = 0;
-                            while level.len() - rest > 1 {
-                                let (joined, taken) = match &level[rest..] {
-                                    [a, b, c, d, e, f, g, h, ..] => (
-                                        $dag.add_task(Eight).depends_on((a, b, c, d, e, f, g, h)),
-                                        8,
-                                    ),
-                                    few => ($dag.add_task(Pair).depends_on((&few[0], &few[1])), 2),
+                            let mut sums: Vec<TaskHandle<u64>> = Vec::new();
+                            let (mut next, mut left) = (0, deps.len());
+                            while left > 1 {
+                                let of = |at: usize| match deps.get(next + at) {
+                                    Some(&dep) => &nodes[dep],
+                                    None => &sums[next + at - deps.len()],
                                 };
-                                level.push(joined);
-                                rest += taken;
+                                let (joined, taken) = if left >= 8 {
+                                    let inputs =
+                                        (of(0), of(1), of(2), of(3), of(4), of(5), of(6), of(7));
+                                    ($dag.add_task(Eight).depends_on(inputs), 8)
+                                } else {
+                                    ($dag.add_task(Pair).depends_on((of(0), of(1))), 2)
+                                };
+                                sums.push(joined);
+                                (next, left) = (next + taken, left - taken + 1);
                             }
-                            $dag.add_task(One(wait)).depends_on(&level[rest])
+                            $dag.add_task(One(wait)).depends_on(&sums[sums.len() - 1])
                         }
                     });
                 }
-                let $last = nodes[nodes.len() - 1];
+                let $last = nodes.pop().expect("a shape has nodes");
                 $finish
             }
         }

@@ -24,7 +24,7 @@ pub fn timed(work: impl FnOnce()) -> Duration {
 /// round to warm up. A contestant checks its own result, and returns the time that counts.
 pub fn medians<const N: usize>(
     rounds: usize,
-    mut contestants: [&mut dyn FnMut() -> Duration; N],
+    contestants: [&mut dyn FnMut() -> Duration; N],
 ) -> [f64; N] {
     let mut times = [const { Vec::new() }; N];
     for round in 0..=rounds {

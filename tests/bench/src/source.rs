@@ -27,7 +27,7 @@ pub fn ops(count: usize, deps: usize, order: Order) -> String {
         let parameters: Vec<String> = names.iter().map(|name| format!("{name}: &u64")).collect();
         let sum: String = names.iter().map(|name| format!(".wrapping_add(*{name})")).collect();
         format!(
-            "#[opweave::op(deps = [{}])]\nasync fn op{n}({}) -> u64 {{ 1u64{sum} }}\n",
+            "#[opweave::op(deps = [{}])]\npub async fn op{n}({}) -> u64 {{ 1u64{sum} }}\n",
             names.join(", "),
             parameters.join(", ")
         )

@@ -33,6 +33,8 @@ struct World<'a> {
     now: Time,
     pools: Pools,
     runs: Vec<Scheduler>,
+    /// Per run, the deadline that it gave after its last input. A driver knows no newer one.
+    alarms: Vec<Time>,
     agenda: Vec<(Time, usize, Happening)>,
     referee: Referee<'a>,
     log: Vec<(Time, usize, Command)>,
@@ -59,6 +61,7 @@ impl World<'_> {
             now,
             pools,
             runs,
+            alarms: vec![now; scenario.runs],
             agenda,
             referee,
             log: Vec::new(),
@@ -77,18 +80,11 @@ impl World<'_> {
     /// Does only what a driver is told to: it ticks the runs that are due or woken.
     fn start_all(&mut self) {
         loop {
-            (0..self.runs.len()).for_each(|run| self.drain(run));
             let woken = self.pools.take_woken();
-            let is_due = |run: &Scheduler| {
-                Some(run.key) == woken || run.next_deadline(&self.pools) <= self.now
-            };
-            if let Some(run) = self
-                .runs
-                .iter()
-                .position(|run| Some(run.key) == woken)
-                .or_else(|| self.runs.iter().position(is_due))
-            {
+            let woken = self.runs.iter().position(|run| Some(run.key) == woken);
+            if let Some(run) = woken.or(self.alarms.iter().position(|&alarm| alarm <= self.now)) {
                 self.runs[run].tick(self.now, &mut self.pools);
+                self.drain(run);
                 continue;
             }
             let all = (0..self.runs.len()).flat_map(|run| Class::BOTH.map(|class| (run, class)));
@@ -99,10 +95,12 @@ impl World<'_> {
             }
             let (run, class) = able[self.dice.below(able.len())];
             self.runs[run].poll_start(self.now, class, &mut self.pools);
+            self.drain(run);
         }
     }
 
     fn drain(&mut self, run: usize) {
+        self.alarms[run] = self.runs[run].next_deadline(&self.pools);
         while let Some(command) = self.runs[run].poll_command() {
             self.log.push((self.now, run, command));
             self.referee.check(self.now, run, command);
@@ -141,7 +139,7 @@ impl World<'_> {
     }
 
     fn next(&mut self) {
-        let timer = self.runs.iter().map(|run| run.next_deadline(&self.pools)).min().unwrap();
+        let timer = *self.alarms.iter().min().unwrap();
         let soonest = self.agenda.iter().map(|&(at, ..)| at).min().unwrap_or(Time::NEVER);
         assert!(timer.min(soonest) < Time::NEVER, "the runs hang");
         if timer.min(soonest) > self.now {
@@ -177,6 +175,7 @@ impl World<'_> {
                 scheduler.set_max_workers(now, workers, pools);
             }
         }
+        self.drain(run);
     }
 }
 

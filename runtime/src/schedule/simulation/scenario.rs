@@ -44,6 +44,7 @@ pub(super) struct Try {
 
 pub(super) struct Scenario {
     seed: u64,
+    crowded: bool,
     pub(super) topology: Arc<Topology>,
     pub(super) limits: Limits,
     pub(super) pools: Vec<PoolLimits>,
@@ -79,13 +80,18 @@ impl Scenario {
                 .then(|| Rate { starts: 1 + dice.below(3), per: dice.millis(&[3, 10]) });
             PoolLimits { size: (rate.is_none() || dice.one_in(2)).then(|| 1 + dice.below(3)), rate }
         };
-        let pools: Vec<PoolLimits> = (0..dice.below(4)).map(|_| pool(dice)).collect();
+        // Long lists that compete for two single slots, where a node that needs both could starve.
+        let crowded = dice.one_in(50);
+        let pools: Vec<PoolLimits> = match crowded {
+            true => vec![PoolLimits { size: Some(1), rate: None }; 2],
+            false => (0..dice.below(4)).map(|_| pool(dice)).collect(),
+        };
         let count = 1 + dice.below(12);
         let (mut deps, mut rules, mut lanes) = (Edges::default(), Vec::new(), Vec::new());
         for node in 0..count {
             use EdgeKind::*;
             deps.push_node();
-            for _ in 0..dice.below(4).min(node) {
+            for _ in 0..dice.below(if crowded { 2 } else { 4 }).min(node) {
                 let kind = dice.pick(&[
                     Order, Order, Value, Value, Value, Each, Optional, Outcome, When, Unless,
                 ]);
@@ -98,7 +104,7 @@ impl Scenario {
             if !lanes.contains(&lane) {
                 lanes.push(lane.clone());
             }
-            let fan_out = dice.one_in(4).then(|| 1 + dice.below(4));
+            let fan_out = dice.one_in(if crowded { 2 } else { 4 }).then(|| 1 + dice.below(4));
             let lane = lanes.iter().position(|known| *known == lane).unwrap();
             rules.push(Rules {
                 policy: policy(dice, fan_out.is_some()),
@@ -138,7 +144,16 @@ impl Scenario {
             })
             .collect();
         let resize = dice.one_in(8).then(|| (moment(dice), 1 + dice.below(4)));
-        Scenario { seed, topology: Arc::new(topology), limits, pools, runs, cancels, resize }
+        Scenario {
+            seed,
+            crowded,
+            topology: Arc::new(topology),
+            limits,
+            pools,
+            runs,
+            cancels,
+            resize,
+        }
     }
 
     fn dice(&self, node: NodeId, parts: [u64; 2]) -> Dice {
@@ -155,7 +170,7 @@ impl Scenario {
         let calm = number > 5;
         let takes = if calm { Duration::ZERO } else { dice.millis(&[0, 2, 2, 4, 4, 6, 6, 10, 40]) };
         let outcome = match dice.below(8) {
-            0 | 1 if !calm => {
+            0 | 1 if !calm && !self.crowded => {
                 Outcome::Failed { retry: !dice.one_in(5), floor: dice.millis(&[0, 0, 9]) }
             }
             _ => Outcome::Succeeded { truth: self.truth(node) },
@@ -171,7 +186,7 @@ impl Scenario {
         if rules.fan_out.is_none() {
             return Opened::Run;
         }
-        let total = dice.pick(&[0, 1, 3, 8, 30]);
+        let total = if self.crowded { 60 } else { dice.pick(&[0, 1, 3, 8, 30]) };
         let (reused, carried) =
             (0..total).filter(|_| dice.one_in(6)).partition(|item| item % 2 == 0);
         Opened::Items { total, reused, carried }
