@@ -18,7 +18,9 @@ use crate::op::Call;
 use crate::report::{Error, ErrorKind, Run};
 use crate::schedule::Task;
 use crate::seam::{Executor, Work};
-use crate::workflow::{OpenJournal, Workflow};
+#[cfg(feature = "journal")]
+use crate::workflow::OpenJournal;
+use crate::workflow::Workflow;
 
 /// The worker group that [`Controller::new`](crate::Controller::new) supervises: a worker is a
 /// slot for one attempt, and any number of them is on offer.
@@ -36,8 +38,10 @@ struct Progress {
     launch: Launch,
     began: Instant,
     may_restart: bool,
-    /// `None` until the journal has been opened, if there is one.
-    journal: Option<OpenJournal>,
+    /// False while the journal is not open, which a restart would not change.
+    has_begun: bool,
+    #[cfg(feature = "journal")]
+    journal: OpenJournal,
     memory: Option<Arc<Memory>>,
     first_failure: Option<String>,
     last_failure: Option<Error>,
@@ -63,7 +67,9 @@ impl LocalGroup {
             launch,
             began: Instant::now(),
             may_restart: attempt.may_restart(),
-            journal: None,
+            has_begun: false,
+            #[cfg(feature = "journal")]
+            journal: OpenJournal::default(),
             memory: None,
             first_failure: None,
             last_failure: None,
@@ -71,18 +77,24 @@ impl LocalGroup {
     }
 
     async fn close(&mut self) {
-        if let Some(journal) = self.progress.take().and_then(|progress| progress.journal) {
-            journal.close().await;
+        #[cfg(feature = "journal")]
+        if let Some(progress) = self.progress.take() {
+            progress.journal.close().await;
         }
     }
 }
 
 impl Progress {
     async fn attempt(&mut self, workflow: &Workflow) -> Result<Run, Error> {
-        match &self.journal {
-            Some(journal) => journal.note_restart(),
-            None => self.journal = Some(workflow.open_journal(&mut self.launch).await?),
+        #[cfg(feature = "journal")]
+        if self.has_begun {
+            self.journal.note_restart();
+        } else {
+            self.journal = workflow.open_journal(&mut self.launch).await?;
         }
+        #[cfg(not(feature = "journal"))]
+        let _ = workflow;
+        self.has_begun = true;
         if self.may_restart && self.memory.is_none() {
             let memory = Arc::new(Memory::new(&self.launch.topology, self.launch.store.take()));
             self.launch.store = Some(Arc::clone(&memory) as _);
@@ -162,7 +174,7 @@ impl WorkerGroup for LocalGroup {
     }
 
     fn is_fatal(&self, error: &Error) -> bool {
-        let has_begun = self.progress.as_ref().is_some_and(|progress| progress.journal.is_some());
+        let has_begun = self.progress.as_ref().is_some_and(|progress| progress.has_begun);
         !has_begun || !matches!(error.kind(), ErrorKind::Failed | ErrorKind::Setup)
     }
 }

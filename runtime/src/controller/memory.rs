@@ -27,6 +27,8 @@ pub(super) struct Memory {
 #[derive(Default)]
 struct Slot {
     is_final: bool,
+    /// It ran here. What the journal gave may lack the inputs to run again.
+    was_computed: bool,
     /// Edges that need the value, from nodes that may yet run. Being kept counts as one.
     holders: usize,
     value: Option<Value>,
@@ -66,6 +68,9 @@ impl Memory {
         }
         for lease in cleanups.into_iter().flat_map(|node| deps.of(node)).filter(takes_output) {
             let slot = &mut slots[lease.node.index()];
+            if !slot.was_computed {
+                continue;
+            }
             slot.is_final = false;
             forgotten.push(slot.value.take());
             for fan in dependants.of(lease.node).iter().filter(|edge| edge.kind == EdgeKind::Each) {
@@ -138,6 +143,7 @@ impl Store for Memory {
         took: Duration,
     ) -> BoxFuture<'_, Result<(), Failure>> {
         self.hold(node, Some(Arc::clone(&output)));
+        lock(&self.slots)[node.index()].was_computed = true;
         match &self.journal {
             Some(journal) => journal.commit(node, output, took),
             None => Box::pin(async { Ok(()) }),

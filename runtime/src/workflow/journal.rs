@@ -1,20 +1,149 @@
-//! A workflow's journal.
+//! A workflow's journal: the settings, and opening it for a run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
 
 use super::Workflow;
-use crate::driver::Launch;
-use crate::report::Error;
+use crate::data::name::NodeName;
+use crate::data::problem::{Problem, ProblemKind};
+use crate::driver::{Launch, no_runtime};
+use crate::graph::Plan;
+use crate::journal::{self, Resume, Session};
+use crate::report::{Error, ErrorKind, Run};
 
-/// The journal of a run under way, if it has one.
-pub(crate) struct OpenJournal {}
-
-impl OpenJournal {
-    pub(crate) fn note_restart(&self) {}
-
-    pub(crate) async fn close(self) {}
+#[derive(Debug, Clone, Default)]
+pub(crate) struct JournalSettings {
+    path: Option<PathBuf>,
+    resume: Option<Resume>,
 }
 
 impl Workflow {
-    pub(crate) async fn open_journal(&self, _: &mut Launch) -> Result<OpenJournal, Error> {
-        Ok(OpenJournal {})
+    /// Records every run in this SQLite file, which is made if it is missing. A recorded run can
+    /// be [resumed](Workflow::resume), and ops with `cache` reuse the results of earlier runs.
+    ///
+    /// An output is stored if its type is `Serialize + DeserializeOwned`, unless the op says
+    /// `store = false`. If the file cannot be used, the run's error downcasts to
+    /// [`JournalError`](crate::JournalError).
+    ///
+    /// ```
+    /// use opweave::{FaultPlan, Origin, Workflow, op};
+    ///
+    /// #[op]
+    /// async fn costly() -> u64 {
+    ///     42
+    /// }
+    ///
+    /// #[op(deps = [costly])]
+    /// async fn publish(costly: u64) -> String {
+    ///     costly.to_string()
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
+    /// # let path = std::env::temp_dir().join(format!("opweave-doc-{}.db", std::process::id()));
+    /// let workflow = Workflow::of::<publish>().journal(&path);
+    /// let error = workflow.clone().faults(FaultPlan::new().fail("publish", 1)).run().await;
+    /// let id = error.unwrap_err().report().unwrap().run_id().to_owned();
+    ///
+    /// let run = workflow.resume(id).run().await?;
+    /// assert_eq!(run.report().node("costly").unwrap().origin(), Origin::Reused);
+    /// # std::fs::remove_file(path).unwrap();
+    /// # Ok(()) }
+    /// ```
+    pub fn journal(self, path: impl AsRef<Path>) -> Workflow {
+        self.with_journal(|journal| journal.path = Some(path.as_ref().to_owned()))
+    }
+
+    /// Goes on with the run of this id in the [journal](Workflow::journal), instead of starting a
+    /// new one. A node or item is reused if its op, code, `version`, params and inputs are unchanged.
+    pub fn resume(self, run_id: impl Into<String>) -> Workflow {
+        self.with_journal(|journal| journal.resume = Some(Resume::Id(run_id.into())))
+    }
+
+    /// Like [`Workflow::resume`], for the run that started last among those that have not
+    /// succeeded. It is an error if there is none.
+    pub fn resume_latest(self) -> Workflow {
+        self.with_journal(|journal| journal.resume = Some(Resume::LatestUnfinished))
+    }
+
+    /// The nodes that a resume may repeat although they succeeded and nothing changed, each with
+    /// words on when and why. Besides these, it repeats a node that wrote to the context's map.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Workflow::check`].
+    pub fn repeated_on_resume(&self) -> Result<Vec<(NodeName, String)>, Error> {
+        let plan = self.plan()?;
+        let repeats = journal::repeats(plan, &self.settings).into_iter();
+        Ok(repeats.map(|(node, why)| (plan.graph.shared_name(node), why)).collect())
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn journal_path(&self) -> Option<&Path> {
+        self.journal.as_ref()?.path.as_deref()
+    }
+
+    fn with_journal(mut self, change: impl FnOnce(&mut JournalSettings)) -> Workflow {
+        change(Arc::make_mut(self.journal.get_or_insert_default()));
+        self.plan.take();
+        self
+    }
+
+    pub(super) fn journal_problems(&self, plan: Option<&Plan>) -> Vec<Problem> {
+        let mut problems =
+            plan.map_or_else(Vec::new, |plan| journal::cache_problems(plan, &self.settings));
+        if self.journal.as_ref().is_some_and(|journal| journal.path.is_none()) {
+            let message = "there is no journal to resume from; name it with `.journal(path)` or `--journal FILE`";
+            problems.push(Problem::new(ProblemKind::Setting, message));
+        }
+        problems
+    }
+
+    /// Opens the journal, if there is one, and makes it the store of `launch`.
+    pub(crate) async fn open_journal(&self, launch: &mut Launch) -> Result<OpenJournal, Error> {
+        let Some(JournalSettings { path: Some(path), resume }) = self.journal.as_deref().cloned()
+        else {
+            return Ok(OpenJournal(None));
+        };
+        let Launch { run_id, plan, map, limits, .. } = launch.clone();
+        let settings = Arc::clone(&self.settings);
+        let opening = Handle::try_current().map_err(|_| no_runtime())?.spawn_blocking(move || {
+            Session::open(path, resume, run_id, plan, &settings, map)
+                .map(|session| (limits.ranks.and_then(|_| session.ranks()), Arc::new(session)))
+        });
+        let opened = opening.await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
+        let (ranks, session) = opened.map_err(|error| Error::new(ErrorKind::Setup, error))?;
+        launch.run_id = session.run_id().to_owned();
+        launch.limits.ranks = ranks.or(launch.limits.ranks.take());
+        launch.store = Some(Arc::new(Arc::clone(&session)));
+        Ok(OpenJournal(Some(session)))
+    }
+
+    pub(super) async fn run_journalled(self, mut launch: Launch) -> Result<Run, Error> {
+        let journal = self.open_journal(&mut launch).await?;
+        let report = launch.run().await;
+        journal.close().await;
+        report?.into_result()
+    }
+}
+
+/// The journal of a run under way, if it has one.
+#[derive(Default)]
+pub(crate) struct OpenJournal(Option<Arc<Session>>);
+
+impl OpenJournal {
+    pub(crate) fn note_restart(&self) {
+        if let Some(session) = &self.0 {
+            session.note_restart();
+        }
+    }
+
+    /// When this is done, the run can be resumed.
+    pub(crate) async fn close(self) {
+        if let Some(session) = self.0 {
+            // If the runtime is shutting down, dropping the session closes it.
+            _ = tokio::task::spawn_blocking(move || session.close()).await;
+        }
     }
 }

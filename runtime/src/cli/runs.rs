@@ -1,0 +1,157 @@
+//! The `runs` command, and the journal's flags of `run`.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use super::output::{self, Status};
+use crate::data::duration::{self, Rounded};
+use crate::data::text::{Printable, counted};
+use crate::journal::{Journal, JournalError, JournalErrorKind, JournalNode, JournalRun};
+use crate::workflow::Workflow;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct JournalArgs {
+    /// Record the run in this SQLite file, so that it can be resumed and ops can be cached
+    #[arg(long, value_name = "FILE")]
+    journal: Option<PathBuf>,
+
+    /// Go on with this run of the journal [default: the latest unfinished run]
+    #[arg(long, value_name = "RUN_ID")]
+    resume: Option<Option<String>>,
+}
+
+impl JournalArgs {
+    pub(super) fn apply(&self, workflow: Workflow) -> Workflow {
+        let workflow = self.journal.iter().fold(workflow, Workflow::journal);
+        match &self.resume {
+            Some(Some(id)) => workflow.resume(id),
+            Some(None) => workflow.resume_latest(),
+            None => workflow,
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct RunsArgs {
+    /// Show the nodes of this run
+    #[arg(value_name = "RUN_ID")]
+    run: Option<String>,
+
+    /// The journal to read [default: the workflow's own]
+    #[arg(long, value_name = "FILE")]
+    journal: Option<PathBuf>,
+
+    /// Remove the runs and cached results that have not been used for this long, such as `30d`
+    #[arg(long, value_name = "AGE", value_parser = duration::parse, conflicts_with = "run")]
+    prune: Option<Duration>,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn runs(workflow: &Workflow, args: &RunsArgs) -> Status {
+    let Some(path) = args.journal.as_deref().or(workflow.journal_path()) else {
+        output::error("there is no journal to read; name it with `--journal FILE`");
+        return Status::BadUsage;
+    };
+    match Journal::open(path).and_then(|journal| answer(&journal, args)) {
+        Ok((_, mut json)) if args.json => {
+            json["version"] = json!(1);
+            output::print(json)
+        }
+        Ok((text, _)) => output::print(text),
+        Err(error) => {
+            output::error(&error);
+            status_of(&error)
+        }
+    }
+}
+
+/// Naming the wrong file or run is bad usage; anything else is a failure.
+pub(super) fn status_of(error: &JournalError) -> Status {
+    use JournalErrorKind::*;
+    match error.kind() {
+        Missing | NoFolder | NotAJournal | NewerFormat(_) | UnknownRun { .. } | NothingToResume => {
+            Status::BadUsage
+        }
+        _ => Status::Failed,
+    }
+}
+
+/// The answer as text and as JSON.
+fn answer(journal: &Journal, args: &RunsArgs) -> Result<(String, Value), JournalError> {
+    if let Some(age) = args.prune {
+        let pruned = journal.prune(age)?;
+        let (runs, cached) = (counted(pruned.runs, "run"), counted(pruned.cached, "cached result"));
+        let json = json!({ "pruned": { "runs": pruned.runs, "cached": pruned.cached } });
+        return Ok((format!("removed {runs} and {cached}"), json));
+    }
+    let Some(id) = &args.run else {
+        let runs = journal.runs()?;
+        return Ok((
+            runs_table(&runs),
+            json!({ "runs": Value::from_iter(runs.iter().map(run_json)) }),
+        ));
+    };
+    let (run, nodes) = (journal.run(id)?, journal.nodes(id)?);
+    let mut json = run_json(&run);
+    json["nodes"] = nodes.iter().map(node_json).collect();
+    Ok((format!("{}\n\n{}", runs_table(&[run]), nodes_table(&nodes)), json))
+}
+
+fn timestamp(time: SystemTime) -> String {
+    // The formatter fails beyond the year 9999.
+    let last = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_seconds(time.min(last)).to_string()
+}
+
+fn run_json(run: &JournalRun) -> Value {
+    json!({
+        "run_id": run.id,
+        "status": run.status.name(),
+        "started": timestamp(run.started),
+        "updated": timestamp(run.updated),
+        "resumes": run.resumes,
+        "nodes_total": run.nodes,
+        "nodes_succeeded": run.succeeded,
+    })
+}
+
+fn node_json(node: &JournalNode) -> Value {
+    let seconds = node.duration.map(|took| took.as_secs_f64());
+    json!({ "id": node.id, "state": node.state, "seconds": seconds, "items": node.items })
+}
+
+fn runs_table(runs: &[JournalRun]) -> String {
+    let row = |run: &JournalRun| {
+        let (started, updated) = (timestamp(run.started), timestamp(run.updated));
+        let done = format!("{} of {}", run.succeeded, run.nodes);
+        [run.id.clone(), run.status.to_string(), started, updated, done, run.resumes.to_string()]
+    };
+    table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES"], runs.iter().map(row))
+}
+
+fn nodes_table(nodes: &[JournalNode]) -> String {
+    let row = |node: &JournalNode| {
+        let took = node.duration.map(|took| Rounded(took).to_string()).unwrap_or_default();
+        let items = if node.items > 0 { node.items.to_string() } else { String::new() };
+        [node.id.clone(), node.state.clone(), took, items]
+    };
+    table(["NODE", "STATE", "TOOK", "STORED ITEMS"], nodes.iter().map(row))
+}
+
+fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows = rows.map(|row| row.map(|cell| Printable(cell).to_string()));
+    let rows: Vec<[String; N]> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60)
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,95 @@
+//! Getting stored outputs back.
+
+use std::collections::BTreeMap;
+
+use super::error::Result;
+use super::recipe::{Extent, Hash, Kept, Made, Recipe, Stamp, item_key};
+use super::rows;
+use super::session::Session;
+use super::values::{self, BadValue};
+use super::writer::Write;
+use crate::data::name::NodeId;
+use crate::data::value::Value;
+
+/// A value that cannot be had is no error of the journal's: its node runs again.
+pub(super) type Loaded<T = Value> = std::result::Result<T, BadValue>;
+
+impl Session {
+    /// The output that `made` stands for.
+    pub(super) fn load(&self, id: NodeId, recipe: &Recipe, made: &Made) -> Result<Loaded> {
+        let row = self.node(id).row;
+        Ok(match made.kept {
+            Kept::Value => self.decode(id, &self.writer.read(|sql| rows::value(sql, row))?),
+            Kept::Items(total) => match self.writer.read(|sql| rows::items(sql, row))? {
+                items if items.len() != total => Err(BadValue::Gone),
+                items => self.gather(id, items.iter().map(|item| Some(&item.value[..]))),
+            },
+            // Another run may have put its own result under the same key.
+            Kept::Cache => self.load_cached(id, recipe)?.and_then(|(stamp, output)| {
+                let is_same = || {
+                    made.content
+                        .is_none_or(|was| self.content(id, &output).is_none_or(|is| is == was))
+                };
+                if stamp == made.stamp && is_same() { Ok(output) } else { Err(BadValue::Gone) }
+            }),
+            Kept::Nothing | Kept::Flawed(_) => Err(BadValue::Gone),
+        })
+    }
+
+    /// The output that the cache has for a recipe. A fan-out's entry lists its elements.
+    pub(super) fn load_cached(
+        &self,
+        id: NodeId,
+        recipe: &Recipe,
+    ) -> Result<Loaded<(Stamp, Value)>> {
+        let key = recipe.key(Extent::Node);
+        let Some((stamp, bytes)) = self.writer.read(|sql| rows::cached(sql, &key))? else {
+            return Ok(Err(BadValue::Gone));
+        };
+        let output = if self.plan.graph.node(id).body.fan().is_some() {
+            let items = self.cached_items(id, &recipe.key(Extent::Items), bytes.as_chunks().0)?;
+            self.gather(id, items.iter().map(Option::as_deref))
+        } else {
+            self.decode(id, &bytes)
+        };
+        self.writer.queue(Write::CacheUsed(key));
+        Ok(output.map(|output| (stamp, output)))
+    }
+
+    /// For each element, the encoded item that the cache has.
+    pub(super) fn cached_items(
+        &self,
+        id: NodeId,
+        recipe: &Hash,
+        elements: &[Hash],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let may_know_position = self.node(id).nature.has_context;
+        self.writer.read(|sql| {
+            let find = |(position, element)| {
+                let positions =
+                    [None].into_iter().chain(may_know_position.then_some(Some(position)));
+                for key in positions.map(|position| item_key(recipe, element, position)) {
+                    if let Some((_, bytes)) = rows::cached(sql, &key)? {
+                        self.writer.queue(Write::CacheUsed(key));
+                        return Ok(Some(bytes));
+                    }
+                }
+                Ok(None)
+            };
+            elements.iter().enumerate().map(find).collect()
+        })
+    }
+
+    /// Decodes an output or, for a fan-out, an item.
+    pub(super) fn decode(&self, id: NodeId, bytes: &[u8]) -> Loaded {
+        values::decode(self.node(id).nature.storage.map_err(|_| BadValue::Gone)?, bytes)
+    }
+
+    fn gather<'a>(&self, id: NodeId, items: impl Iterator<Item = Option<&'a [u8]>>) -> Loaded {
+        let def = self.plan.graph.node(id);
+        let fan = def.body.fan().ok_or(BadValue::Gone)?;
+        let items = items.map(|bytes| self.decode(id, bytes.ok_or(BadValue::Gone)?).map(Some));
+        let as_items = fan.over_items || def.options().policy.max_failed_items.is_some();
+        (fan.gather)(items.collect::<Loaded<_>>()?, BTreeMap::new(), as_items).ok_or(BadValue::Gone)
+    }
+}

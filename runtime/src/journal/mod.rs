@@ -1,0 +1,26 @@
+//! The journal: results in one SQLite file, for resuming a run and for `cache`.
+//!
+//! From the bottom: `file`, `claim`, `rows` and `writer` keep the file; `recipe` and `nature` say
+//! when a result may be reused; `session` is the store of one run, which `forecast`, `load` and
+//! `recall` add to; `runs` is the view from outside.
+
+mod claim;
+mod error;
+mod file;
+mod forecast;
+mod load;
+mod nature;
+mod recall;
+mod recipe;
+mod rows;
+mod runs;
+mod session;
+mod store;
+mod values;
+mod writer;
+
+pub use error::{JournalError, JournalErrorKind};
+pub(crate) use nature::{cache_problems, repeats};
+pub(crate) use rows::Resume;
+pub use runs::{Journal, JournalNode, JournalRun, Pruned, RunStatus};
+pub(crate) use session::Session;

@@ -1,0 +1,187 @@
+//! Decides about a node that is ready, and that the forecast left in doubt.
+
+use std::collections::HashMap;
+
+use super::error::Result;
+use super::nature::Bar;
+use super::recipe::{Change, Extent, Flaw, Hash, Kept, Made, Recipe, Role, bytes_of, hash_of};
+use super::rows::{self, ItemRow};
+use super::session::{Fan, Session};
+use super::values::{self, BadValue};
+use super::writer::Write;
+use crate::data::name::NodeId;
+use crate::data::topology::EdgeKind;
+use crate::data::value::Value;
+use crate::op::Input;
+use crate::seam::Recalled;
+
+/// Why a node runs although it has run before.
+#[derive(Debug, thiserror::Error)]
+enum Reason {
+    #[error(transparent)]
+    Bar(Bar),
+    #[error(transparent)]
+    Change(Change),
+    #[error(transparent)]
+    Flaw(Flaw),
+    #[error("its stored value is unusable: {0}")]
+    Unusable(BadValue),
+}
+
+type Items = Vec<(usize, Value)>;
+
+impl Session {
+    pub(super) fn recall(&self, id: NodeId, inputs: &[Input]) -> Result<Recalled> {
+        let node = self.node(id);
+        let recipe = self.recipe(id, |dep| self.node(dep).slot().ended);
+        let (old_recipe, old_made, has_succeeded) = {
+            let slot = node.slot();
+            (slot.recipe.clone(), slot.made.clone(), slot.has_succeeded)
+        };
+
+        let mut reason =
+            old_recipe.as_ref().and_then(|old| self.judge(id, &recipe, old, old_made.as_ref()));
+        // A node that has succeeded is asked for again only by a restart that wants it to run.
+        if let (None, Some(made), false) = (&reason, &old_made, has_succeeded) {
+            match self.load(id, &recipe, made)? {
+                Ok(output) => return Ok(Recalled::Reused(Some(output))),
+                Err(error) => reason = Some(Reason::Unusable(error)),
+            }
+        }
+        if node.nature.cache {
+            match self.load_cached(id, &recipe)? {
+                Ok((stamp, output)) => {
+                    let made =
+                        Made { stamp, content: self.content(id, &output), kept: Kept::Cache };
+                    // Should the op lose its `cache`, these would pass for items of the new recipe.
+                    self.writer.queue(Write::DropItems { node: node.row });
+                    self.record(node, recipe, made, None, None)?;
+                    return Ok(Recalled::Reused(Some(output)));
+                }
+                Err(BadValue::Gone) if old_recipe.is_none() => {
+                    reason = self.explain_miss(id, &recipe)?
+                }
+                Err(BadValue::Gone) => {}
+                Err(error) => reason = Some(Reason::Unusable(error)),
+            }
+        }
+
+        let keeps_items = !node.nature.cache
+            && old_recipe
+                .as_ref()
+                .is_some_and(|old| recipe.change_from(old, Extent::Items).is_none());
+        if old_recipe.is_some() && !keeps_items {
+            self.writer.queue(Write::DropItems { node: node.row });
+        }
+        self.writer.queue(Write::Started { node: node.row, recipe: bytes_of(&recipe) });
+        let items = self.open_fan(id, &recipe, inputs, keeps_items, &mut reason)?;
+        {
+            let mut slot = node.slot();
+            (slot.recipe, slot.made) = (Some(recipe), None);
+        }
+        // Once the op has begun, its earlier effects are in doubt even if this process dies.
+        if old_made.is_some() { self.writer.flush() } else { self.writer.check() }?;
+        Ok(Recalled::Run { items, why: reason.map(|reason| reason.to_string()) })
+    }
+
+    /// What speaks against the work that was done after `old`, which gave `made` if it ended.
+    fn judge(&self, id: NodeId, new: &Recipe, old: &Recipe, made: Option<&Made>) -> Option<Reason> {
+        if made.is_none() && self.plan.graph.node(id).body.fan().is_none() {
+            return None;
+        }
+        match (self.node(id).nature.storage, new.change_from(old, Extent::Node), made) {
+            (Err(bar), ..) => Some(Reason::Bar(bar)),
+            (_, Some(change), _) => Some(Reason::Change(change)),
+            (_, _, Some(Made { kept: Kept::Flawed(flaw), .. })) => Some(Reason::Flaw(flaw.clone())),
+            _ => None,
+        }
+    }
+
+    /// Why the cache has nothing for a node that an earlier run had too.
+    fn explain_miss(&self, id: NodeId, recipe: &Recipe) -> Result<Option<Reason>> {
+        let name = self.plan.graph.name(id);
+        let earlier = self.writer.read(|sql| rows::precedent(sql, self.run, name))?;
+        Ok(earlier.and_then(|row| self.judge(id, recipe, &row.recipe?, row.made.as_ref())))
+    }
+
+    /// Readies a fan-out for saving its items, and gives those that are done already.
+    fn open_fan(
+        &self,
+        id: NodeId,
+        recipe: &Recipe,
+        inputs: &[Input],
+        keeps_items: bool,
+        reason: &mut Option<Reason>,
+    ) -> Result<Items> {
+        let node = self.node(id);
+        let Some(elements) =
+            node.nature.storage.ok().and_then(|_| self.elements(id, recipe, inputs))
+        else {
+            return Ok(Items::new());
+        };
+        let key = recipe.key(Extent::Items);
+        let stored = if node.nature.cache {
+            self.cached_items(id, &key, &elements)?
+        } else if keeps_items {
+            self.stored_items(id, &elements)?
+        } else {
+            Vec::new()
+        };
+        let mut items = Items::new();
+        for (position, bytes) in stored.into_iter().enumerate() {
+            match bytes.map(|bytes| self.decode(id, &bytes)) {
+                Some(Ok(value)) => items.push((position, value)),
+                Some(Err(error)) => _ = reason.get_or_insert(Reason::Unusable(error)),
+                None => {}
+            }
+        }
+        node.slot().fan = Some(Fan { key, elements, reused: items.len(), saved: 0 });
+        Ok(items)
+    }
+
+    /// The content hash of each element of a fan-out's list. One that has no encoding is known by
+    /// its place in this very list.
+    fn elements(&self, id: NodeId, recipe: &Recipe, inputs: &[Input]) -> Option<Vec<Hash>> {
+        let fan = self.plan.graph.node(id).body.fan()?;
+        let mut read = self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads());
+        let list = inputs.get(read.position(|edge| edge.kind == EdgeKind::Each)?)?.as_ref().ok()?;
+        let print = recipe.inputs.iter().find(|input| input.role == Role::List)?.print;
+        let hash = |position: usize| {
+            let element = (fan.element)(list, position).and_then(|element| element.ok());
+            let content =
+                element.and_then(|element| values::content(fan.element_type.codec, element));
+            content.unwrap_or_else(|| hash_of(&(print, position)))
+        };
+        Some((0..(fan.length)(list)).map(hash).collect())
+    }
+
+    /// For each element, the encoded item that this run has for it. Afterwards the node's rows are
+    /// those of this list alone.
+    fn stored_items(&self, id: NodeId, elements: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
+        let (node, has_context) = (self.node(id).row, self.node(id).nature.has_context);
+        let mut items = vec![None; elements.len()];
+        let mut displaced = HashMap::<Vec<u8>, Vec<Vec<u8>>>::new();
+        for ItemRow { position, element, value } in
+            self.writer.read(|sql| rows::items(sql, node))?
+        {
+            if elements.get(position).is_some_and(|now| *now == *element) {
+                items[position] = Some(value);
+                continue;
+            }
+            self.writer.queue(Write::DropItem { node, position });
+            // Through its context, an item knows its position and has a key made from it.
+            if !has_context {
+                displaced.entry(element).or_default().push(value);
+            }
+        }
+        for (position, (item, &element)) in items.iter_mut().zip(elements).enumerate() {
+            if item.is_none()
+                && let Some(value) = displaced.get_mut(&element[..]).and_then(Vec::pop)
+            {
+                *item = Some(value.clone());
+                self.writer.queue(Write::Item { node, position, element, value });
+            }
+        }
+        Ok(items)
+    }
+}

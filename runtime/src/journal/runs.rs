@@ -1,0 +1,252 @@
+//! Listing and pruning the runs of a journal.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, OptionalExtension, Row};
+
+use super::claim::{self, Claim};
+use super::error::{JournalError, JournalErrorKind, Result};
+use super::file::{self, Access, Database};
+use super::rows::item_ids;
+use crate::data::text::{Printable, suggest};
+
+/// A journal file, for looking at its runs and pruning them.
+///
+/// The methods block, and are safe to call while runs use the file.
+#[derive(Debug, Clone)]
+pub struct Journal {
+    path: PathBuf,
+}
+
+/// A run, as its journal knows it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JournalRun {
+    /// The id to resume it by.
+    pub id: String,
+    /// Where it stands.
+    pub status: RunStatus,
+    /// When it first started.
+    pub started: SystemTime,
+    /// When it last wrote to the journal.
+    pub updated: SystemTime,
+    /// How often it was resumed or restarted.
+    pub resumes: u32,
+    /// The number of its nodes.
+    pub nodes: u32,
+    /// How many of them have succeeded.
+    pub succeeded: u32,
+}
+
+/// A node of a run, as its journal knows it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JournalNode {
+    /// The node's id.
+    pub id: String,
+    /// `pending`, `started`, or the snake-case name of the state in which it ended.
+    pub state: String,
+    /// How long it took when it last succeeded.
+    pub duration: Option<Duration>,
+    /// The items stored for it. Those of a `cache` op belong to no run, and are not counted.
+    pub items: u32,
+}
+
+/// Where a journalled run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RunStatus {
+    /// A live process is working on it.
+    Running,
+    /// Its process died, or its future was dropped.
+    Interrupted,
+    /// It ended well.
+    Succeeded,
+    /// It ended with a failure.
+    Failed,
+    /// It was cancelled.
+    Cancelled,
+}
+
+impl RunStatus {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl Display for RunStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What [`Journal::prune`] removed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// Runs, each with its nodes and items.
+    pub runs: usize,
+    /// Results of `cache` ops and of their items.
+    pub cached: usize,
+}
+
+type Public<T> = std::result::Result<T, JournalError>;
+
+impl Journal {
+    /// Opens a journal that exists.
+    ///
+    /// # Errors
+    ///
+    /// If the file is missing, is not a journal, or has a newer format.
+    pub fn open(path: impl AsRef<Path>) -> Public<Self> {
+        let journal = Self { path: path.as_ref().to_owned() };
+        journal.with(Access::Read, |_| Ok(()))?;
+        Ok(journal)
+    }
+
+    /// All runs, the oldest first.
+    pub fn runs(&self) -> Public<Vec<JournalRun>> {
+        self.with(Access::Read, |database| {
+            let mut query = database.sql.prepare(&format!("{RUNS} ORDER BY id"))?;
+            let runs = query.query_map([], |row| read_run(database, row))?;
+            Ok(runs.collect::<rusqlite::Result<_>>()?)
+        })
+    }
+
+    /// The run of that id. An unknown id is an error.
+    pub fn run(&self, id: &str) -> Public<JournalRun> {
+        self.with(Access::Read, |database| {
+            let (query, run) = (format!("{RUNS} WHERE id = ?"), find(&database.sql, id)?);
+            Ok(database.sql.query_row(&query, [run], |row| read_run(database, row))?)
+        })
+    }
+
+    /// The nodes of the run of that id.
+    pub fn nodes(&self, id: &str) -> Public<Vec<JournalNode>> {
+        self.with(Access::Read, |Database { sql, .. }| {
+            let mut count = sql.prepare("SELECT count(*) FROM items WHERE id BETWEEN ? AND ?")?;
+            let mut query =
+                sql.prepare("SELECT id, name, state, micros FROM nodes WHERE run = ? ORDER BY id")?;
+            let nodes = query.query_map([find(sql, id)?], |row| {
+                let micros: Option<i64> = row.get(3)?;
+                Ok(JournalNode {
+                    id: row.get(1)?,
+                    state: row.get(2)?,
+                    duration: micros.map(|micros| Duration::from_micros(micros.unsigned_abs())),
+                    items: count.query_row(item_ids(row.get(0)?), |row| row.get(0))?,
+                })
+            })?;
+            Ok(nodes.collect::<rusqlite::Result<_>>()?)
+        })
+    }
+
+    /// Removes the runs and the cached results that have not been used for `age`, and shrinks the
+    /// file. Running runs stay, and so does every cached result that one of them has used.
+    pub fn prune(&self, age: Duration) -> Public<Pruned> {
+        self.with(Access::Write, |database| {
+            let limit = file::now().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
+            let (mut pruned, mut cache_limit) = (Pruned::default(), limit);
+            // Runs are claimed under this lock too, so none can begin while we look.
+            let transaction = database.write()?;
+            let runs: Vec<(i64, i64, i64)> = transaction
+                .prepare("SELECT id, started, updated FROM runs")?
+                .query_map([], |row| row.try_into())?
+                .collect::<rusqlite::Result<_>>()?;
+            for (run, started, updated) in runs {
+                if claim::is_claimed(&database.real_path, run) {
+                    cache_limit = cache_limit.min(started.saturating_sub(1));
+                } else if updated <= limit {
+                    delete(&transaction, run)?;
+                    // Removes the lock file that a killed process left.
+                    drop(Claim::take(&database.real_path, run)?);
+                    pruned.runs += 1;
+                }
+            }
+            pruned.cached =
+                transaction.execute("DELETE FROM cache WHERE used <= ?", [cache_limit])?;
+            transaction.commit()?;
+            // The pragma frees one page for each row that is read.
+            database.sql.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
+            Ok(pruned)
+        })
+    }
+
+    fn with<T>(&self, access: Access, work: impl FnOnce(&Database) -> Result<T>) -> Public<T> {
+        let database = Database::open(&self.path, access);
+        database.and_then(|database| work(&database)).map_err(|cause| cause.at(&self.path))
+    }
+}
+
+const RUNS: &str = "
+    SELECT id, name, outcome, started, updated, sittings,
+        (SELECT count(*) FROM nodes WHERE run = runs.id),
+        (SELECT count(*) FROM nodes WHERE run = runs.id AND state = 'succeeded')
+    FROM runs";
+
+fn read_run(database: &Database, row: &Row<'_>) -> rusqlite::Result<JournalRun> {
+    let time = |column: usize| -> rusqlite::Result<SystemTime> {
+        let since_1970 = Duration::from_millis(row.get::<_, i64>(column)?.unsigned_abs());
+        let time = SystemTime::UNIX_EPOCH.checked_add(since_1970);
+        Ok(time.unwrap_or(SystemTime::UNIX_EPOCH))
+    };
+    let outcome: Option<String> = row.get(2)?;
+    let ends = [RunStatus::Succeeded, RunStatus::Failed, RunStatus::Cancelled];
+    let status = match ends.into_iter().find(|end| Some(end.name()) == outcome.as_deref()) {
+        // Between two attempts of a controller, a run has an outcome and is claimed.
+        _ if claim::is_claimed(&database.real_path, row.get(0)?) => RunStatus::Running,
+        Some(end) => end,
+        None => RunStatus::Interrupted,
+    };
+    Ok(JournalRun {
+        id: row.get(1)?,
+        status,
+        started: time(3)?,
+        updated: time(4)?,
+        resumes: row.get::<_, u32>(5)?.saturating_sub(1),
+        nodes: row.get(6)?,
+        succeeded: row.get(7)?,
+    })
+}
+
+/// The row of the run of that id.
+pub(super) fn find(sql: &Connection, id: &str) -> Result<i64> {
+    let found = sql.query_row("SELECT id FROM runs WHERE name = ?", [id], |row| row.get(0));
+    if let Some(run) = found.optional()? {
+        return Ok(run);
+    }
+    let known: Vec<String> = sql
+        .prepare("SELECT name FROM runs ORDER BY id DESC")?
+        .query_map([], |row| row.get(0))?
+        .collect::<rusqlite::Result<_>>()?;
+    let hint = match known.is_empty() {
+        true => "; it has no runs at all".to_owned(),
+        false => Printable(suggest(id, known.iter().map(String::as_str))).to_string(),
+    };
+    Err(JournalErrorKind::UnknownRun { id: id.to_owned(), hint }.into())
+}
+
+/// The id of the run that started last, among those that have not succeeded.
+pub(super) fn latest_unfinished(sql: &Connection) -> Result<String> {
+    let query = "SELECT name FROM runs WHERE outcome IS NOT 'succeeded' ORDER BY id DESC LIMIT 1";
+    let found = sql.query_row(query, [], |row| row.get(0)).optional()?;
+    Ok(found.ok_or(JournalErrorKind::NothingToResume)?)
+}
+
+fn delete(sql: &Connection, run: i64) -> Result<()> {
+    let mut nodes = sql.prepare_cached("SELECT id FROM nodes WHERE run = ?")?;
+    let mut items = sql.prepare_cached("DELETE FROM items WHERE id BETWEEN ? AND ?")?;
+    for node in nodes.query_map([run], |row| row.get(0))? {
+        items.execute(item_ids(node?))?;
+    }
+    sql.execute("DELETE FROM nodes WHERE run = ?", [run])?;
+    sql.execute("DELETE FROM runs WHERE id = ?", [run])?;
+    Ok(())
+}

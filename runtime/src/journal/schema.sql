@@ -1,0 +1,35 @@
+-- Times are milliseconds since 1970, UTC.
+
+CREATE TABLE runs (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    name     TEXT NOT NULL UNIQUE,  -- the run id that users see
+    started  INTEGER NOT NULL,
+    updated  INTEGER NOT NULL,
+    sittings INTEGER NOT NULL,      -- 1, and 1 more for each resume or restart
+    outcome  TEXT                   -- succeeded, failed or cancelled; null until it ends
+);
+
+CREATE TABLE nodes (
+    id       INTEGER PRIMARY KEY,
+    run      INTEGER NOT NULL,
+    name     TEXT NOT NULL,
+    state    TEXT NOT NULL,         -- pending, started, or how it ended
+    recipe   BLOB,                  -- what the result was made from
+    result   BLOB,                  -- its stamp, its content hash and where its value is
+    micros   INTEGER,               -- how long it took
+    value    BLOB,                  -- null for a fan-out, a cached node, or no encoding
+    UNIQUE (run, name)
+);
+
+CREATE TABLE items (
+    id       INTEGER PRIMARY KEY,   -- nodes.id * 2^32 + the item's position
+    input    BLOB NOT NULL,         -- the content hash of its element
+    value    BLOB NOT NULL
+);
+
+CREATE TABLE cache (
+    key      BLOB NOT NULL UNIQUE,  -- the hash of the recipe, and of an item's element
+    used     INTEGER NOT NULL,
+    stamp    INTEGER NOT NULL,      -- of the execution; 0 for an item
+    value    BLOB NOT NULL
+);
