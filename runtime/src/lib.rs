@@ -23,6 +23,8 @@ mod schedule;
 
 mod driver;
 mod fault;
+#[cfg(feature = "journal")]
+mod journal;
 mod report;
 mod seam;
 
@@ -53,6 +55,10 @@ pub use fault::FaultPlan;
 #[cfg(feature = "profiler")]
 pub use fault::{FaultySender, MessageSender};
 pub use graph::{Builder, Inputs, Node, NodeOptions, OptionOf, OutcomeOf, WithContext};
+#[cfg(feature = "journal")]
+pub use journal::{
+    Journal, JournalError, JournalErrorKind, JournalNode, JournalRun, Pruned, RunStatus,
+};
 pub use kind::UnknownKind;
 #[cfg(feature = "profiler")]
 pub use message::{DecodeError, EncodeError, Message};

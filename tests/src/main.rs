@@ -5,6 +5,7 @@ mod controller;
 mod engine;
 mod fan_out;
 mod layers;
+mod journal;
 mod messages;
 mod ops;
 mod pipeline;

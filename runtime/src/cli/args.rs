@@ -56,6 +56,9 @@ pub(super) enum Command {
     List,
     /// Draw the workflow
     Graph(GraphArgs),
+    /// List or prune the runs of a journal
+    #[cfg(feature = "journal")]
+    Runs(super::runs::RunsArgs),
 }
 
 /// The flags that say which workflow is meant.

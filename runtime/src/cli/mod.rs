@@ -21,6 +21,8 @@ mod progress;
 #[cfg(feature = "profiler")]
 mod report;
 mod run;
+#[cfg(feature = "journal")]
+mod runs;
 mod signals;
 mod supervise;
 
@@ -83,6 +85,8 @@ impl Args {
             Command::List => list::list(),
             Command::Run(args) => run::run(workflow, args).await,
             Command::Graph(args) => graph::graph(workflow, &args),
+            #[cfg(feature = "journal")]
+            Command::Runs(args) => runs::runs(&workflow, &args),
         };
         status.into()
     }

@@ -44,6 +44,10 @@ pub(super) fn error(text: impl Display) {
 /// Reports an error, and gives the status that it stands for.
 pub(super) fn fail(cause: &Error) -> Status {
     error(cause);
+    #[cfg(feature = "journal")]
+    if let Some(journal) = cause.downcast_ref().filter(|_| cause.report().is_none()) {
+        return super::runs::status_of(journal);
+    }
     if cause.kind() == ErrorKind::Invalid { Status::BadUsage } else { Status::Failed }
 }
 

@@ -17,6 +17,10 @@ pub(super) struct RunArgs {
     #[command(flatten)]
     controller: ControllerArgs,
 
+    #[cfg(feature = "journal")]
+    #[command(flatten)]
+    journal: super::runs::JournalArgs,
+
     #[cfg(feature = "profiler")]
     #[command(flatten)]
     report: super::report::ReportArgs,
@@ -53,6 +57,8 @@ async fn execute(
     supervision: &mut Supervision,
 ) -> Result<Run, Error> {
     let workflow = progress::show(args.workflow.apply(workflow)?);
+    #[cfg(feature = "journal")]
+    let workflow = args.journal.apply(workflow);
     #[cfg(feature = "profiler")]
     let workflow = args.report.apply(workflow)?;
     supervision.run(Controller::new(workflow), &args.controller).await

@@ -85,13 +85,15 @@ impl Context {
 
     /// The index of the item, under `each`.
     pub fn item(&self) -> Option<usize> {
+        #[cfg(feature = "journal")]
+        self.0.scope.map.note_position_read(self.0.attempt.node.position());
         self.0.attempt.item
     }
 
     /// A key that is the same for every attempt at this node or item in this run, also after a
     /// resume, and differs from all others. Hand it to a service that must not act twice.
     pub fn idempotency_key(&self) -> String {
-        let item = self.item().map(|item| item.to_string()).unwrap_or_default();
+        let item = self.0.attempt.item.map(|item| item.to_string()).unwrap_or_default();
         format!("{}:{}:{item}", self.run_id(), self.node_id())
     }
 

@@ -19,6 +19,9 @@ pub(crate) struct SharedMap {
 struct State {
     values: BTreeMap<String, Value>,
     writers: BTreeSet<NodeId>,
+    /// Fan-outs whose items asked for their index, so that a cached one fits no other position.
+    #[cfg(feature = "journal")]
+    position_readers: BTreeSet<NodeId>,
     /// The thread that holds `writing`.
     writer: Option<ThreadId>,
 }
@@ -66,6 +69,16 @@ impl SharedMap {
         drop(state);
         drop(old);
         new
+    }
+
+    #[cfg(feature = "journal")]
+    pub(crate) fn note_position_read(&self, node: NodeId) {
+        lock(&self.state).position_readers.insert(node);
+    }
+
+    #[cfg(feature = "journal")]
+    pub(crate) fn position_was_read_by(&self, node: NodeId) -> bool {
+        lock(&self.state).position_readers.contains(&node)
     }
 
     /// Whether an attempt of `node` has written to the map.

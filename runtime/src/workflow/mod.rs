@@ -3,6 +3,7 @@
 #[cfg(feature = "test-util")]
 mod explore;
 mod handle;
+#[cfg(feature = "journal")]
 mod journal;
 mod settings;
 mod targets;
@@ -14,6 +15,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 #[cfg(feature = "test-util")]
 pub use explore::{Counterexample, Exploration, ExploreError};
 pub use handle::{Canceller, Events, RunHandle};
+#[cfg(feature = "journal")]
 pub(crate) use journal::OpenJournal;
 pub use targets::Targets;
 
@@ -57,6 +59,8 @@ pub struct Workflow {
     graph: Arc<Graph>,
     settings: Arc<Settings>,
     pub(crate) faults: Option<Arc<FaultPlan>>,
+    #[cfg(feature = "journal")]
+    pub(crate) journal: Option<Arc<journal::JournalSettings>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     /// The file that the graph came from.
     #[cfg(feature = "yaml")]
@@ -96,6 +100,8 @@ impl Workflow {
             graph: Arc::new(graph),
             settings: Arc::default(),
             faults: None,
+            #[cfg(feature = "journal")]
+            journal: None,
             observers: Vec::new(),
             #[cfg(feature = "yaml")]
             pipeline: None,
@@ -136,12 +142,15 @@ impl Workflow {
 
     pub(crate) fn plan(&self) -> Result<&Arc<Plan>, Error> {
         let plan = self.plan.get_or_init(|| {
-            let faults =
+            let more =
                 self.faults.as_ref().map(|faults| faults.problems(&self.graph)).unwrap_or_default();
-            match Plan::new(&self.graph, &self.settings) {
-                Ok(plan) if faults.is_empty() => Ok(Arc::new(plan)),
-                Ok(_) => Err(Error::invalid(faults)),
-                Err(problems) => Err(Error::invalid([problems, faults].concat())),
+            let plan = Plan::new(&self.graph, &self.settings);
+            #[cfg(feature = "journal")]
+            let more = [more, self.journal_problems(plan.as_ref().ok())].concat();
+            match plan {
+                Ok(plan) if more.is_empty() => Ok(Arc::new(plan)),
+                Ok(_) => Err(Error::invalid(more)),
+                Err(problems) => Err(Error::invalid([problems, more].concat())),
             }
         });
         plan.as_ref().map_err(Error::clone)
@@ -169,7 +178,15 @@ impl Workflow {
         &self,
         launch: Result<Launch, Error>,
     ) -> impl Future<Output = Result<Run, Error>> + Send + use<> {
-        async move { launch?.run().await?.into_result() }
+        #[cfg(feature = "journal")]
+        let journalled = self.journal.is_some().then(|| Box::new(self.clone()));
+        async move {
+            #[cfg(feature = "journal")]
+            if let Some(workflow) = journalled {
+                return Box::pin(workflow.run_journalled(launch?)).await;
+            }
+            launch?.run().await?.into_result()
+        }
     }
 
     /// Prepares one run.
