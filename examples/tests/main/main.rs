@@ -5,4 +5,6 @@ mod hello;
 mod kgqa;
 mod linkcheck;
 mod pictures;
+#[cfg(unix)]
+mod profiling;
 mod support;

@@ -56,6 +56,10 @@ pub(super) enum Command {
     List,
     /// Draw the workflow
     Graph(GraphArgs),
+    /// Start or stop the profilers of running processes
+    #[cfg(feature = "profiler")]
+    #[command(subcommand)]
+    Profile(super::profile::ProfileCommand),
 }
 
 /// The flags that say which workflow is meant.

@@ -19,6 +19,8 @@ mod list;
 mod output;
 mod progress;
 #[cfg(feature = "profiler")]
+mod profile;
+#[cfg(feature = "profiler")]
 mod report;
 mod run;
 mod signals;
@@ -83,6 +85,8 @@ impl Args {
             Command::List => list::list(),
             Command::Run(args) => run::run(workflow, args).await,
             Command::Graph(args) => graph::graph(workflow, &args),
+            #[cfg(feature = "profiler")]
+            Command::Profile(command) => profile::profile(command).await,
         };
         status.into()
     }

@@ -21,6 +21,10 @@ pub(super) struct RunArgs {
     #[command(flatten)]
     report: super::report::ReportArgs,
 
+    #[cfg(feature = "profiler")]
+    #[command(flatten)]
+    profiler: super::profile::ProfilerArgs,
+
     /// Print the outcome to standard output, as one JSON object
     #[arg(long)]
     json: bool,
@@ -55,5 +59,7 @@ async fn execute(
     let workflow = progress::show(args.workflow.apply(workflow)?);
     #[cfg(feature = "profiler")]
     let workflow = args.report.apply(workflow)?;
+    #[cfg(feature = "profiler")]
+    let (workflow, _profiling) = args.profiler.apply(workflow)?;
     supervision.run(Controller::new(workflow), &args.controller).await
 }
