@@ -8,6 +8,7 @@ mod engines;
 mod graphs;
 mod harness;
 mod order;
+mod profiler;
 mod scale;
 mod shape;
 mod source;
@@ -18,6 +19,7 @@ const TOPICS: &[(&str, fn())] = &[
     ("graphs", graphs::run),
     ("scale", scale::run),
     ("order", order::run),
+    ("profiler", profiler::run),
     ("compile", compile::run),
 ];
 
