@@ -9,6 +9,7 @@ use crate::data::duration;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::Printable;
 use crate::data::value::BoxError;
+use crate::fault::FaultPlan;
 use crate::profiler::{
     Delivery, Listener, Profiler, ProfilerControlClient, ProfilerStart, ProfilerStop,
 };
@@ -169,6 +170,10 @@ pub(super) struct StageArgs {
     /// Tries after the first
     #[arg(long, value_name = "N", default_value_t = 5)]
     retries: u32,
+
+    /// Inject the message faults that this YAML or JSON file lists
+    #[arg(long, value_name = "FILE")]
+    faults: Option<PathBuf>,
 }
 
 fn named_endpoint(text: &str) -> Result<(String, String), &'static str> {
@@ -191,7 +196,9 @@ impl StartArgs {
 
 impl StageArgs {
     fn client(&self) -> Result<ProfilerControlClient, BoxError> {
-        let client = ProfilerControlClient::new(self.endpoint.iter().cloned())?;
+        let faults = self.faults.as_ref().map(FaultPlan::from_yaml_file).transpose()?;
+        let client = ProfilerControlClient::new(self.endpoint.iter().cloned())?
+            .faults(&faults.unwrap_or_default())?;
         Ok(client
             .connect_timeout(self.connect_timeout)
             .send_timeout(self.send_timeout)

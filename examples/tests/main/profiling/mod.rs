@@ -138,6 +138,21 @@ fn each_stage_is_reported_and_the_status_tells_the_worst() {
 }
 
 #[test]
+fn a_fault_file_fails_the_first_sends() {
+    let stage = Stage::spawn("s", "tcp");
+    let file = stage.folder.path().join("faults.yaml");
+    let args =
+        format!("--endpoint {} --connect-timeout 60 --faults {}", stage.argument(), file.display());
+    fs::write(&file, "messages_to_fail: [profiler_start]\nnum_fail_sends: 3\n").unwrap();
+    profile(&format!("start --run-id r {args}"), 0).says("s: sent, on try 4");
+    profile(&format!("stop {args}"), 0).says("s: sent\n");
+    assert!(stage.trace_path("r").exists());
+
+    fs::write(&file, "messages_to_fail: [profiler_strat]\n").unwrap();
+    profile(&format!("start {args}"), 2).says("did you mean `profiler_start`?");
+}
+
+#[test]
 fn trace_records_a_whole_run_however_it_ends() {
     let kgqa = Example::new(KGQA);
     let run = kgqa.run("--trace plain.json", 0);
