@@ -59,6 +59,10 @@ pub(super) enum Command {
     /// List or prune the runs of a journal
     #[cfg(feature = "journal")]
     Runs(super::runs::RunsArgs),
+    /// Start or stop the profilers of running processes
+    #[cfg(feature = "profiler")]
+    #[command(subcommand)]
+    Profile(super::profile::ProfileCommand),
 }
 
 /// The flags that say which workflow is meant.

@@ -17,6 +17,8 @@ mod graph;
 mod json;
 mod list;
 mod output;
+#[cfg(feature = "profiler")]
+mod profile;
 mod progress;
 #[cfg(feature = "profiler")]
 mod report;
@@ -87,6 +89,8 @@ impl Args {
             Command::Graph(args) => graph::graph(workflow, &args),
             #[cfg(feature = "journal")]
             Command::Runs(args) => runs::runs(&workflow, &args),
+            #[cfg(feature = "profiler")]
+            Command::Profile(command) => profile::profile(command).await,
         };
         status.into()
     }
