@@ -218,3 +218,10 @@ async fn sizes_that_can_never_be_met_are_refused() {
     let played = play(Scripted::default(), |c| c.scaling(ElasticScaling::new(8, 2))).await;
     assert_eq!(played.result, Err(ControllerError::EmptyRange { min: 8, max: 2 }.into()));
 }
+
+#[test]
+fn the_diagram_in_the_docs_is_that_of_the_enum() {
+    let block = format!("```mermaid\n{}\n```", Kind::mermaid().trim_end());
+    let page = include_str!("../../../docs/controller.md");
+    assert!(page.contains(&block), "docs/controller.md should have:\n{block}");
+}

@@ -1,0 +1,110 @@
+//! The controller, the journal and the cache from the command line.
+
+use serde_json::{Value, json};
+
+use crate::support::{Example, Finished};
+
+fn kgqa() -> Example {
+    let kgqa = Example::new(env!("CARGO_BIN_EXE_kgqa"));
+    kgqa.write("docs/a.txt", "Port Avel lies on the River Senn. Mira Holt founded Port Avel.");
+    kgqa.write("docs/b.txt", "The Grey Mill stands in Port Avel. Tomas Reed owns the Grey Mill.");
+    kgqa.write("docs/c.txt", "The River Senn flows into Lake Orrin. Lake Orrin borders Westmark.");
+    kgqa
+}
+
+const JOURNALLED: &str = "--journal runs.db --set read.input_file=docs";
+
+fn json_of(finished: &Finished) -> Value {
+    serde_json::from_str(&finished.stdout).unwrap()
+}
+
+/// The nodes that made an attempt.
+fn ran(finished: &Finished) -> Vec<String> {
+    let run = json_of(finished);
+    let nodes = run["nodes"].as_array().unwrap().iter().filter(|node| node["attempts"] != 0);
+    let mut ids: Vec<String> = nodes.map(|node| node["id"].as_str().unwrap().to_owned()).collect();
+    ids.sort();
+    ids
+}
+
+#[test]
+fn editing_a_document_repeats_the_extraction_of_its_changed_chunks_alone() {
+    let kgqa = kgqa();
+    assert_eq!(kgqa.run(JOURNALLED, 0).node("build_kg")["attempts"], 3);
+    assert_eq!(kgqa.run(JOURNALLED, 0).node("build_kg")["reused"], true);
+
+    kgqa.write("docs/b.txt", "The Grey Mill stands in Westmark. Tomas Reed owns the Grey Mill.");
+    let extraction = kgqa.run(JOURNALLED, 0).node("build_kg");
+    assert_eq!((&extraction["attempts"], &extraction["items"]["reused"]), (&json!(1), &json!(2)));
+    let cached = kgqa.take("qa.jsonl").unwrap();
+    kgqa.run("--set read.input_file=docs", 0);
+    assert_eq!(cached, kgqa.take("qa.jsonl").unwrap());
+}
+
+#[test]
+fn changing_a_param_repeats_its_node_and_what_that_changes() {
+    let kgqa = kgqa();
+    let id = json_of(&kgqa.run(JOURNALLED, 0))["run_id"].as_str().unwrap().to_owned();
+    let resume =
+        |setting: &str| kgqa.run(&format!("{JOURNALLED} --resume {id} --set {setting}"), 0);
+
+    // `generate` is not stored. Each document still makes one chunk.
+    let same_chunks = resume("chunk.chunk_size=900");
+    assert_eq!(ran(&same_chunks), ["chunk", "generate"]);
+    same_chunks.says("ran again: its params changed");
+    let other_chunks = resume("chunk.chunk_size=40 --set chunk.chunk_overlap=0");
+    assert_eq!(ran(&other_chunks), ["build_kg", "chunk", "generate", "partition"]);
+}
+
+#[test]
+fn a_failed_run_is_listed_resumed_and_pruned() {
+    let kgqa = kgqa();
+    kgqa.write("faults.yaml", "fail: { partition: 1 }");
+    let id = json_of(&kgqa.run(&format!("{JOURNALLED} --faults faults.yaml"), 1))["run_id"].clone();
+    let runs = |more: &[&str]| kgqa.call(&[&["runs", "--journal", "runs.db"], more].concat());
+    assert_eq!(json_of(&runs(&["--json"]))["runs"][0]["status"], "failed");
+    assert!(runs(&[id.as_str().unwrap()]).stdout.contains("generate    upstream_failed"));
+
+    let resumed = kgqa.run(&format!("{JOURNALLED} --resume"), 0);
+    assert_eq!(
+        (&json_of(&resumed)["run_id"], ran(&resumed).join(" ")),
+        (&id, "generate partition".into())
+    );
+    kgqa.run(&format!("{JOURNALLED} --resume"), 2).says("no unfinished run");
+    assert_eq!(runs(&["--prune", "1h"]).stdout, "removed 0 runs and 0 cached results\n");
+    assert_eq!(runs(&["--prune", "0s"]).stdout, "removed 1 run and 4 cached results\n");
+}
+
+#[test]
+fn naming_the_wrong_file_or_run_is_bad_usage() {
+    let kgqa = kgqa();
+    kgqa.run("--journal docs/a.txt", 2).says("`docs/a.txt`: this is not an opweave journal");
+    kgqa.run("--resume", 2).says("there is no journal to resume from");
+    assert_eq!(kgqa.call(&["runs", "--journal", "runs.db"]).says("no such file").status, Some(2));
+    for workers in ["0", "8..2", "0..2", "2..", "many"] {
+        kgqa.run(&format!("--workers {workers}"), 2).says("a range such as `2..8`");
+    }
+}
+
+#[test]
+fn the_states_of_a_restarted_run_are_listed() {
+    let kgqa = kgqa();
+    let states = |failures: u32, status| {
+        kgqa.write("faults.yaml", format!("fail: {{ partition: {failures} }}"));
+        let finished = kgqa.run("--faults faults.yaml --max-failures 1 --workers 2..8", status);
+        assert_eq!(finished.node("build_kg")["reused"], true);
+        let states: Vec<String> =
+            serde_json::from_value(json_of(&finished)["states"].clone()).unwrap();
+        states.join(" ")
+    };
+    let restarted = "INITIALIZING SCHEDULING RUNNING RESTARTING SCHEDULING RUNNING SHUTTING_DOWN";
+    assert_eq!(states(1, 0), format!("{restarted} FINISHED"));
+    assert_eq!(states(2, 1), format!("{restarted} ERRORED"));
+}
+
+#[test]
+fn check_says_what_a_resume_would_repeat() {
+    let said = kgqa().call(&["check"]).stdout;
+    let note = "note: a resume repeats `generate` every time, because it has `store = false`";
+    assert!(said.contains(note), "{said}");
+}

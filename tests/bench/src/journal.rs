@@ -1,0 +1,109 @@
+//! What the journal costs: a fan-out against bare inserts, and a resume against a smaller one.
+
+use std::path::Path;
+use std::time::Duration;
+
+use opweave::{FaultPlan, Workflow, op};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use crate::harness::{Target, heading, medians, ratio, runtime, timed};
+
+const ITEMS: u32 = 100_000;
+
+/// Rows in each transaction of the bare inserts.
+const BATCH: u32 = 1_000;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Size {
+    items: u32,
+    bytes: usize,
+}
+
+fn value(number: u32, bytes: usize) -> String {
+    let mut value = number.to_string();
+    value.push_str(&" ".repeat(bytes - value.len()));
+    value
+}
+
+#[op]
+async fn numbers(#[params] size: &Size) -> Vec<u32> {
+    (0..size.items).collect()
+}
+
+#[op(deps = [numbers], each = numbers)]
+async fn values(numbers: u32, #[params] size: &Size) -> String {
+    value(numbers, size.bytes)
+}
+
+#[op(deps = [values])]
+async fn count(values: &[String]) -> usize {
+    values.len()
+}
+
+fn journalled<T: opweave::Targets>(size: Size, path: &Path) -> Workflow {
+    Workflow::of::<T>().params::<numbers>(size).params::<values>(size).journal(path)
+}
+
+/// The time to fill a new file, which must have a row for each item afterwards.
+fn filling(size: Size, fill: impl FnOnce(&Path)) -> Duration {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("bench.db");
+    let took = timed(|| fill(&path));
+    let sql = Connection::open(path).unwrap();
+    let rows: u32 = sql.query_row("SELECT count(*) FROM items", [], |row| row.get(0)).unwrap();
+    assert_eq!(rows, size.items);
+    took
+}
+
+/// With the journal's own settings, so that both are equally safe.
+fn insert(size: Size, path: &Path) {
+    let mut sql = Connection::open(path).unwrap();
+    sql.pragma_update(None, "journal_mode", "wal").unwrap();
+    sql.pragma_update(None, "synchronous", "normal").unwrap();
+    sql.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, value BLOB)", []).unwrap();
+    for first in (0..size.items).step_by(BATCH as usize) {
+        let transaction = sql.transaction().unwrap();
+        let mut insert = transaction.prepare_cached("INSERT INTO items VALUES (?, ?)").unwrap();
+        for number in first..size.items.min(first + BATCH) {
+            insert.execute((number, value(number, size.bytes).as_bytes())).unwrap();
+        }
+        drop(insert);
+        transaction.commit().unwrap();
+    }
+}
+
+/// The time to resume a run that failed just after its fan-out.
+fn resuming(runtime: &Runtime, items: u32) -> Duration {
+    let folder = TempDir::new().unwrap();
+    let workflow = journalled::<count>(Size { items, bytes: 100 }, &folder.path().join("bench.db"));
+    runtime.block_on(workflow.clone().faults(FaultPlan::new().fail("count", 1)).run()).unwrap_err();
+    timed(|| {
+        let run = runtime.block_on(workflow.resume_latest().run()).unwrap();
+        assert_eq!(*run.output::<count>().unwrap(), items as usize);
+        assert_eq!(run.report().node("values").unwrap().attempts(), 0);
+    })
+}
+
+pub fn run() {
+    heading("The journal");
+    let runtime = runtime();
+    for bytes in [100, 1_000] {
+        let size = Size { items: ITEMS, bytes };
+        let fan_out = |path: &Path| {
+            runtime.block_on(journalled::<values>(size, path).run()).unwrap();
+        };
+        let [ours, bare] = medians(
+            7,
+            [&mut || filling(size, fan_out), &mut || filling(size, |path| insert(size, path))],
+        );
+        let rate = |seconds: f64| f64::from(ITEMS) / seconds / 1e3;
+        let measure = format!("journalled fan-out / bare batched inserts, values of {bytes} bytes");
+        ratio(&measure, rate(ours), rate(bare), "thousand a second", Target::AtLeast(0.5));
+    }
+    let [large, small] =
+        medians(7, [&mut || resuming(&runtime, ITEMS), &mut || resuming(&runtime, ITEMS / 10)]);
+    ratio("resuming 100,000 items / 10,000", large * 1e3, small * 1e3, "ms", Target::AtMost(12.0));
+}
