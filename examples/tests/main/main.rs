@@ -2,6 +2,7 @@
 
 mod crossval;
 mod hello;
+mod journal;
 mod kgqa;
 mod linkcheck;
 mod pictures;

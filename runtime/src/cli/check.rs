@@ -86,6 +86,10 @@ impl Listing<'_> {
             let cleanup = Printable(cleanup);
             text += &format!("note: the cleanup `{cleanup}` is not listed, so it will not run\n");
         }
+        #[cfg(feature = "journal")]
+        for (node, when) in self.workflow.repeated_on_resume().unwrap_or_default() {
+            text += &format!("note: a resume repeats `{}` {}\n", Printable(node), Printable(when));
+        }
         text + &format!("ok: {}", counted(graph.len(), "node"))
     }
 

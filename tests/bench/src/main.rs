@@ -7,6 +7,7 @@ mod compile;
 mod engines;
 mod graphs;
 mod harness;
+mod journal;
 mod order;
 mod profiler;
 mod scale;
@@ -20,6 +21,7 @@ const TOPICS: &[(&str, fn())] = &[
     ("scale", scale::run),
     ("order", order::run),
     ("profiler", profiler::run),
+    ("journal", journal::run),
     ("compile", compile::run),
 ];
 
