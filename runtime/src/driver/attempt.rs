@@ -3,15 +3,16 @@
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
-use std::task::Poll;
+use std::task::{self, Poll, ready};
 use std::time::Duration;
 
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::ledger::is_true;
-use super::shared::Shared;
+use super::shared::{Shared, drop_quietly};
 use super::signal::Signal;
 use crate::data::failure::{Failure, FailureKind};
+use crate::data::value::BoxFuture;
 use crate::op::{Attempted, Call, Context, Fault};
 use crate::schedule::{Outcome, Task, TaskId};
 use crate::seam::Work;
@@ -52,6 +53,45 @@ fn interrupted() -> Attempted {
     Err(Fault::fatal(Failure::text(FailureKind::Cancelled, "interrupted")))
 }
 
+fn as_future(work: Work) -> BoxFuture<'static, Attempted> {
+    match work {
+        Work::Async(future) => future,
+        Work::Done(attempted) => Box::pin(std::future::ready(attempted)),
+        Work::Delayed(wait, then) => Box::pin(async move {
+            tokio::time::sleep(wait).await;
+            as_future(then()).await
+        }),
+    }
+}
+
+/// An async attempt. It is polled by hand because nested `async` blocks would copy it about, which
+/// costs more than a trivial op does.
+pub(super) struct Underway {
+    future: Option<BoxFuture<'static, Attempted>>,
+    span: Span,
+}
+
+impl Underway {
+    /// The op's future is dropped before this is ready, also on an interrupt.
+    pub(super) fn poll(&mut self, signal: &Signal, cx: &mut task::Context<'_>) -> Poll<Attempted> {
+        let _span = self.span.enter();
+        let polled = match &mut self.future {
+            Some(future) if !signal.is_raised() => caught_now(|| future.as_mut().poll(cx)),
+            _ => Ok(Poll::Pending),
+        };
+        let attempted = match polled {
+            Ok(Poll::Ready(attempted)) => attempted,
+            Ok(Poll::Pending) => {
+                ready!(signal.poll_raised(cx));
+                interrupted()
+            }
+            Err(panic) => Err(Fault::fatal(panic)),
+        };
+        drop_quietly(self.future.take());
+        Poll::Ready(attempted)
+    }
+}
+
 impl Shared {
     fn span(&self, task: Task) -> Span {
         tracing::info_span!(
@@ -63,32 +103,12 @@ impl Shared {
         )
     }
 
-    /// Runs an attempt on the runtime. On an interrupt its future is dropped.
-    pub(super) async fn attempt(&self, job: Job, signal: &Signal) -> Done {
-        let Job { task, call, context } = job;
-        let attempt = async {
-            if signal.is_raised() {
-                return interrupted();
-            }
-            let mut work = self.executor.execute(task, call);
-            loop {
-                work = match work {
-                    Work::Done(attempted) => return attempted,
-                    Work::Async(future) => {
-                        return signal.unless_raised(future).await.unwrap_or_else(interrupted);
-                    }
-                    // Boxed, or every runner would carry the room for a timer.
-                    Work::Delayed(wait, then) => {
-                        match signal.unless_raised(Box::pin(tokio::time::sleep(wait))).await {
-                            Some(()) => then(),
-                            None => return interrupted(),
-                        }
-                    }
-                };
-            }
-        };
-        let attempted = caught(attempt.instrument(self.span(task))).await;
-        self.done(task, context, attempted)
+    /// Calls a node's code on the runtime, which gives the rest of the attempt as a future.
+    pub(super) fn begin(&self, task: Task, call: Call) -> Underway {
+        let span = self.span(task);
+        let begun = caught_now(|| span.in_scope(|| as_future(self.executor.execute(task, call))));
+        let future = begun.unwrap_or_else(|panic| as_future(Work::Done(Err(Fault::fatal(panic)))));
+        Underway { future: Some(future), span }
     }
 
     /// Runs an attempt on this thread. Only a wait before the op's own code can be interrupted.
@@ -116,7 +136,7 @@ impl Shared {
                 };
             }
         });
-        self.done(task, context, attempted)
+        self.done(task, context, attempted.unwrap_or_else(|panic| Err(Fault::fatal(panic))))
     }
 
     /// Works out what the scheduler and the store need to know, before the run is locked.
@@ -124,9 +144,8 @@ impl Shared {
         &self,
         task: Task,
         context: Option<Context>,
-        attempted: Result<Attempted, Failure>,
+        mut attempted: Attempted,
     ) -> Done {
-        let mut attempted = attempted.unwrap_or_else(|panic| Err(Fault::fatal(panic)));
         let mut encoded = None;
         let checked = match (&mut attempted, &self.store) {
             (Ok(value), Some(store)) if task.item.is_some() => {
@@ -142,10 +161,7 @@ impl Shared {
             _ => Ok(()),
         };
         if let Err(failure) = checked {
-            super::shared::drop_quietly(std::mem::replace(
-                &mut attempted,
-                Err(Fault::fatal(failure)),
-            ));
+            drop_quietly(std::mem::replace(&mut attempted, Err(Fault::fatal(failure))));
         }
         let outcome = match &attempted {
             Ok(value) => Outcome::Succeeded { truth: is_true(value) },

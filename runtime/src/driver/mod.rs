@@ -6,6 +6,7 @@
 
 mod attempt;
 mod ledger;
+mod pace;
 mod pools;
 mod remote;
 mod runner;

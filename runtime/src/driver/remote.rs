@@ -46,7 +46,7 @@ impl Remote {
     }
 
     pub(super) async fn cancelled(&self) {
-        self.0.cancelled.unless_raised(std::future::pending::<()>()).await;
+        std::future::poll_fn(|cx| self.0.cancelled.poll_raised(cx)).await;
     }
 
     pub(super) fn attach(&self, run: &Arc<Shared>) {

@@ -1,5 +1,6 @@
 //! Runners: the tasks and threads that take attempts from the scheduler until none is ready.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::signal::Signal;
 use super::step::{Chore, Step};
 use crate::data::failure::Failure;
 use crate::data::topology::Class;
+use crate::op::Fault;
 
 /// A task lets others have its thread after so many attempts or so much time, whichever is first.
 /// The count is for ops that never wait while the clock is paused.
@@ -56,20 +58,27 @@ fn hand_in<R>(shared: &Arc<Shared>, mut done: Done, next: impl FnOnce(&mut Step<
 
 async fn run_async(shared: Arc<Shared>) {
     let signal = Arc::new(Signal::default());
+    let name = Arc::as_ptr(&signal).addr();
     loop {
+        shared.pace.wait_for_lull().await;
         let (mut job, began) =
             shared.step(|step| (first_job(step, Class::Async, &signal), step.now));
-        let (mut attempts, mut rests) = (0, false);
-        while let Some(current) = job {
-            let done = shared.attempt(current, &signal).await;
+        let (mut attempts, mut last, mut rests) = (0, began, false);
+        while let Some(Job { task, call, context }) = job {
+            let mut underway = shared.begin(task, call);
+            let attempted = poll_fn(|cx| underway.poll(&signal, cx)).await;
             attempts += 1;
-            job = hand_in(&shared, done, |step| {
-                if attempts < STINT.0 && step.now < began.after(STINT.1) {
-                    return step.take_job(Class::Async, &signal);
+            job = hand_in(&shared, shared.done(task, context, attempted), |step| {
+                let took = step.now.since(std::mem::replace(&mut last, step.now));
+                let is_spare = shared.pace.note(name, took);
+                let goes_on = !is_spare && attempts < STINT.0 && step.now < began.after(STINT.1);
+                let job = if goes_on { step.take_job(Class::Async, &signal) } else { None };
+                if job.is_none() {
+                    shared.pace.leave(name);
+                    // It holds no attempt while it rests, so that another thread can take the work.
+                    rests = step.needs_standby(Class::Async);
                 }
-                // It holds no attempt while it rests, so that another thread can take the work.
-                rests = step.needs_standby(Class::Async);
-                None
+                job
             });
         }
         if !rests {
@@ -93,7 +102,7 @@ fn call_up_thread(shared: &Arc<Shared>) {
             if let Some(job) = own.step(|step| first_job(step, Class::Blocking, &Arc::default())) {
                 let failure =
                     Failure::new(format!("cannot start a thread ({error}); lower `max_workers`"));
-                hand_in(&own, own.done(job.task, None, Err(failure)), |_| ());
+                hand_in(&own, own.done(job.task, None, Err(Fault::fatal(failure))), |_| ());
             }
         });
     }

@@ -4,12 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::{Dispatch, Span};
 
 use super::ledger::{Ledger, Trash};
+use super::pace::Pace;
 use super::pools::SharedPools;
 use super::step::{Chore, Core, Step};
 use super::threads::Threads;
@@ -36,6 +37,7 @@ pub(super) struct Shared {
     pub(super) subscriber: Option<Dispatch>,
     pub(super) epoch: Instant,
     pub(super) threads: Threads,
+    pub(super) pace: Pace,
     /// Wakes the caller's future: the run is done, or needs an earlier timer.
     pub(super) supervisor: Notify,
     pools: Option<(Arc<SharedPools>, RunKey)>,
@@ -98,6 +100,7 @@ impl Shared {
             scope: Arc::new(Scope { run_id, map, spans }),
             resources: resources.into(),
             threads: Threads::default(),
+            pace: Pace::new(runtime.runtime_flavor() != RuntimeFlavor::CurrentThread),
             supervisor: Notify::new(),
             plan,
             executor,
@@ -141,8 +144,10 @@ impl Shared {
             let mut shared_pools = self.pools.as_ref().map(|(pools, _)| lock(&pools.state));
             let pools: &mut Pools =
                 shared_pools.as_mut().map_or(no_pools, |state| &mut state.pools);
-            let mut step =
-                Step { shared: self, now: core.now, core, pools, chores: &mut effects.chores };
+            let is_watched = core.ledger.is_watched();
+            core.scheduler.set_terse(!is_watched);
+            let chores = &mut effects.chores;
+            let mut step = Step { shared: self, now: core.now, core, pools, is_watched, chores };
             let output = input(&mut step);
             step.drain(&mut None);
             for class in Class::BOTH {
@@ -157,19 +162,23 @@ impl Shared {
             }
             output
         };
-        self.carry_out(effects);
+        self.carry_out(&mut effects);
         output
     }
 
-    fn carry_out(self: &Arc<Self>, effects: Effects) {
-        for value in effects.trash {
+    fn carry_out(self: &Arc<Self>, effects: &mut Effects) {
+        while let Some(value) = effects.trash.pop() {
             drop_quietly(value);
         }
-        for chore in effects.chores {
-            self.runtime.spawn(runner::chore(Arc::clone(self), chore));
+        if !effects.chores.is_empty() {
+            for chore in effects.chores.drain(..) {
+                self.runtime.spawn(runner::chore(Arc::clone(self), chore));
+            }
         }
-        for class in Class::BOTH.into_iter().filter(|&class| effects.call_up[class as usize]) {
-            runner::call_up(self, class);
+        for class in Class::BOTH {
+            if effects.call_up[class as usize] {
+                runner::call_up(self, class);
+            }
         }
         if effects.notify {
             self.supervisor.notify_one();

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
 use crate::data::sync::lock;
 
@@ -33,22 +33,21 @@ impl Signal {
         self.raised.load(Ordering::Acquire)
     }
 
+    /// Ready once the signal is raised.
+    pub(super) fn poll_raised(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut waker = lock(&self.waker);
+        if !waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+            *waker = Some(cx.waker().clone());
+        }
+        if self.is_raised() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
     /// The output of `future`, or `None` if the signal is raised first.
     pub(super) async fn unless_raised<T>(&self, future: impl Future<Output = T>) -> Option<T> {
         let mut future = pin!(future);
-        poll_fn(|cx| {
-            if self.is_raised() {
-                return Poll::Ready(None);
-            }
-            if let Poll::Ready(output) = future.as_mut().poll(cx) {
-                return Poll::Ready(Some(output));
-            }
-            let mut waker = lock(&self.waker);
-            if !waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
-                *waker = Some(cx.waker().clone());
-            }
-            // A `raise` since the first look may have missed the waker.
-            if self.is_raised() { Poll::Ready(None) } else { Poll::Pending }
+        poll_fn(|cx| match self.poll_raised(cx) {
+            Poll::Ready(()) => Poll::Ready(None),
+            Poll::Pending => future.as_mut().poll(cx).map(Some),
         })
         .await
     }

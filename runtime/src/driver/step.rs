@@ -54,6 +54,7 @@ pub(super) struct Step<'a> {
     pub(super) core: &'a mut Core,
     pub(super) pools: &'a mut Pools,
     pub(super) now: Time,
+    pub(super) is_watched: bool,
     pub(super) chores: &'a mut Vec<Chore>,
 }
 
@@ -116,7 +117,14 @@ impl Step<'_> {
     }
 
     /// Carries out commands until there are none. `done` is the attempt that was just handed in.
+    #[inline]
     pub(super) fn drain(&mut self, done: &mut Option<&mut Done>) {
+        if self.core.scheduler.has_commands() {
+            self.obey(done);
+        }
+    }
+
+    fn obey(&mut self, done: &mut Option<&mut Done>) {
         while let Some(command) = self.core.scheduler.poll_command() {
             let mut failure = None;
             match command {
@@ -129,7 +137,7 @@ impl Step<'_> {
                 Command::Settled(node, state) => self.settled(node, state),
                 Command::Release(node) => self.core.ledger.release(node),
             }
-            if self.core.ledger.is_watched() {
+            if self.is_watched {
                 self.core.ledger.announce(self.now, command, failure);
             }
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::closure::{Closure, returned, started, values, with_element};
 use super::inputs::Wiring;
-use super::{Draft, Graph, Inputs, Node};
+use super::{Draft, Graph, Inputs, Node, NodeDef};
 use crate::data::failure::Failure;
 use crate::data::items::Items;
 use crate::data::name::NodeId;
@@ -138,16 +138,22 @@ impl Builder {
         inputs: I,
         run: impl Fn(&I, Call) -> Called + Send + Sync + 'static,
     ) -> NodeOptions<'_, T> {
-        let fan = source.as_ref().map(|source| source.fan);
-        let body = Arc::new(Closure { inputs, run, location: Location::caller(), fan });
-        let id = self.draft.add(name, body.clone(), class);
-        let mut wiring = Wiring { draft: &mut self.draft, tag: self.tag };
-        if let Some(source) = source {
-            // Only nodes with options are looked at closely, and a fan-out must be.
-            wiring.draft.last_options();
+        let mut wiring =
+            Wiring { draft: &mut self.draft, tag: self.tag, foreign: false, context: false };
+        let id = wiring.draft.add_name(name);
+        let fan = source.map(|source| {
             wiring.depend(source.list, EdgeKind::Each);
-        }
-        body.inputs.wire(&mut wiring);
+            source.fan
+        });
+        inputs.wire(&mut wiring);
+        wiring.draft.add_body(NodeDef {
+            body: Arc::new(Closure { inputs, run, location: Location::caller(), fan }),
+            // Only nodes with options are looked at closely, and a fan-out must be.
+            options: fan.map(|_| Arc::default()),
+            class,
+            extras: wiring.context,
+        });
+        wiring.report_foreign();
         NodeOptions { wiring, id, output: PhantomData }
     }
 }
@@ -191,6 +197,7 @@ impl<T> NodeOptions<'_, T> {
 
     fn edge<D>(mut self, dep: Node<D>, kind: EdgeKind) -> Self {
         self.wiring.depend(dep, kind);
+        self.wiring.report_foreign();
         self
     }
 

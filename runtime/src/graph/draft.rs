@@ -10,7 +10,7 @@ use crate::data::name::{Names, NodeId};
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::suggest;
 use crate::data::topology::{Class, Edge, EdgeKind, Edges};
-use crate::op::{Body, Entry, Link, OpDef, Options};
+use crate::op::{Entry, Link, OpDef, Options};
 use crate::registry;
 
 type LinkMap<T> = std::collections::HashMap<&'static Link, T, FixedState>;
@@ -43,10 +43,6 @@ impl Draft {
         self.nodes.len()
     }
 
-    pub(crate) fn add(&mut self, name: impl Display, body: Arc<dyn Body>, class: Class) -> NodeId {
-        self.add_def(name, NodeDef { body, options: None, class, extras: false })
-    }
-
     /// Adds a node of an op, without edges.
     pub(crate) fn add_op(
         &mut self,
@@ -63,14 +59,24 @@ impl Draft {
     }
 
     pub(super) fn add_def(&mut self, name: impl Display, node: NodeDef) -> NodeId {
-        self.nodes.push(node);
+        self.add_body(node);
+        self.add_name(name)
+    }
+
+    /// Half of [`Draft::add_def`]. Edges may be added from here on.
+    pub(super) fn add_name(&mut self, name: impl Display) -> NodeId {
         self.deps.push_node();
         self.names.push(name)
     }
 
+    /// The other half.
+    pub(super) fn add_body(&mut self, node: NodeDef) {
+        self.nodes.push(node);
+    }
+
     /// Gives the last node an edge.
     pub(crate) fn depend(&mut self, dep: NodeId, kind: EdgeKind) {
-        self.leads_forward |= dep.index() + 1 >= self.len();
+        self.leads_forward |= dep.index() + 1 >= self.deps.len();
         self.deps.push(Edge { node: dep, kind });
     }
 
@@ -79,7 +85,7 @@ impl Draft {
         self.by_name.push((NodeId::at(self.len() - 1), dep));
     }
 
-    pub(super) fn last(&mut self) -> &mut NodeDef {
+    fn last(&mut self) -> &mut NodeDef {
         let last = self.len() - 1;
         &mut self.nodes[last]
     }

@@ -88,6 +88,10 @@ pub trait Inputs: Send + Sync + 'static {
 pub struct Wiring<'a> {
     pub(super) draft: &'a mut Draft,
     pub(super) tag: u32,
+    /// A handle of another builder has come up.
+    pub(super) foreign: bool,
+    /// The node takes the context.
+    pub(super) context: bool,
 }
 
 impl Wiring<'_> {
@@ -95,6 +99,13 @@ impl Wiring<'_> {
         if dep.tag == self.tag {
             self.draft.depend(dep.id, kind);
         } else {
+            self.foreign = true;
+        }
+    }
+
+    /// Call once the node has its body, which knows its place.
+    pub(super) fn report_foreign(&mut self) {
+        if std::mem::take(&mut self.foreign) {
             let complaint = "depends on a node of another builder; add both nodes to the same one";
             self.draft.complain(ProblemKind::Wiring, complaint);
         }
@@ -157,7 +168,7 @@ impl Inputs for WithContext {
     type Values = Context;
 
     fn wire(&self, wiring: &mut Wiring<'_>) {
-        wiring.draft.last().extras = true;
+        wiring.context = true;
     }
 
     fn take(&self, feed: &mut Feed) -> Context {

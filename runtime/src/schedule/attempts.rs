@@ -117,11 +117,10 @@ impl Scheduler {
         if let Some(limit) = self.time_limit(node) {
             self.set_timer(task.id.slot, self.now.after(limit));
         }
-        self.commands.push_back(Command::Started {
-            task,
-            queued: self.now.since(since),
-            waited_for,
-        });
+        if !self.terse {
+            let queued = self.now.since(since);
+            self.commands.push_back(Command::Started { task, queued, waited_for });
+        }
         task
     }
 

@@ -21,6 +21,7 @@ mod stop;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use pools::{Pools, RunKey};
 pub(crate) use protocol::{Command, Limits, Opened, Outcome, Task, TaskId, Verdict};
@@ -47,6 +48,7 @@ pub(crate) struct Scheduler {
     timers: BTreeSet<(Time, Timer)>,
     stop: Option<stop::Stopping>,
     commands: VecDeque<Command>,
+    terse: bool,
 }
 
 /// Something to do at a set time. At equal times the earlier variant goes first.
@@ -88,6 +90,7 @@ impl Scheduler {
                 .collect(),
             stop: None,
             commands: VecDeque::new(),
+            terse: false,
             topology,
             limits,
             key,
@@ -98,23 +101,30 @@ impl Scheduler {
     }
 
     /// Lets time pass: fires what is due, and takes up slots that other runs have freed.
+    #[inline]
     pub(crate) fn tick(&mut self, now: Time, pools: &mut Pools) {
         self.now = self.now.max(now);
-        self.fire_timers(pools, |due, now| due <= now);
-        pools.tick(self.now);
-        self.review_grants(pools);
+        if !self.timers.is_empty() {
+            self.fire_timers(pools, self.now.after(Duration::from_nanos(1)));
+        }
+        if !pools.is_empty() {
+            pools.tick(self.now);
+            self.review_grants(pools);
+        }
     }
 
     /// Moves the clock to the moment of an input. Timers of that very moment wait, so an attempt
     /// that ends exactly at its timeout has made it.
     fn arrive(&mut self, now: Time, pools: &mut Pools) {
         self.now = self.now.max(now);
-        self.fire_timers(pools, |due, now| due < now);
+        if !self.timers.is_empty() {
+            self.fire_timers(pools, self.now);
+        }
     }
 
-    fn fire_timers(&mut self, pools: &mut Pools, is_due: impl Fn(Time, Time) -> bool) {
+    fn fire_timers(&mut self, pools: &mut Pools, before: Time) {
         while let Some(&(due, timer)) = self.timers.first()
-            && is_due(due, self.now)
+            && due < before
         {
             self.timers.pop_first();
             match timer {
@@ -126,12 +136,23 @@ impl Scheduler {
         }
     }
 
+    /// Leaves out the commands that only watchers care about: `Ready`, `Started`, and without a
+    /// store the `Settled` of a success. No decision depends on this.
+    pub(crate) fn set_terse(&mut self, terse: bool) {
+        self.terse = terse;
+    }
+
+    pub(crate) fn has_commands(&self) -> bool {
+        !self.commands.is_empty()
+    }
+
     /// The next thing that the driver has to do or to know.
     pub(crate) fn poll_command(&mut self) -> Option<Command> {
         self.commands.pop_front()
     }
 
     /// When to call [`Scheduler::tick`] if nothing else happens first.
+    #[inline]
     pub(crate) fn next_deadline(&self, pools: &Pools) -> Time {
         let timer = self.timers.first().map_or(Time::NEVER, |&(due, _)| due);
         timer.min(pools.next_deadline(self.key))

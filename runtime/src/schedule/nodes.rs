@@ -166,7 +166,9 @@ impl Scheduler {
 
     fn make_ready(&mut self, node: NodeId) {
         self.nodes[node.index()].ready_at = self.now;
-        self.commands.push_back(Command::Ready(node));
+        if !self.terse {
+            self.commands.push_back(Command::Ready(node));
+        }
         let rules = self.topology.rules(node);
         if rules.fan_out.is_some() || rules.provided || self.limits.stored {
             self.nodes[node.index()].enter(Phase::Opening);
@@ -201,7 +203,9 @@ impl Scheduler {
         own.settled_at = self.now;
         let truth = own.truth;
         self.unsettled -= 1;
-        self.commands.push_back(Command::Settled(node, state));
+        if !self.terse || self.limits.stored || state != NodeState::Succeeded {
+            self.commands.push_back(Command::Settled(node, state));
+        }
         if own.readers == 0 && !topology.kept[node.index()] {
             self.commands.push_back(Command::Release(node));
         }

@@ -121,6 +121,7 @@ impl Scheduler {
 
     /// Whether [`Scheduler::poll_start`] has something to do. If so, it must be called soon, though
     /// it may only find that the work has to wait for a pool.
+    #[inline]
     pub(crate) fn may_start(&self, class: Class) -> bool {
         let Some(own) = self.ready.urgency(class) else { return false };
         match self.free_workers(class) {
@@ -219,11 +220,9 @@ impl Scheduler {
 
     /// Takes in new grants, and hands back those for which there is no worker: only an attempt
     /// that runs may hold pool slots.
+    #[inline]
     pub(super) fn review_grants(&mut self, pools: &mut Pools) {
-        if pools.is_empty() {
-            return;
-        }
-        loop {
+        while !pools.is_empty() {
             while let Some(lane) = pools.take_grant(self.key) {
                 self.ready.granted[self.topology.lanes[lane].class as usize].push_back(lane);
             }
