@@ -30,7 +30,7 @@ fn a_weak_model_is_rejected() {
 #[test]
 fn a_resumed_run_fits_nothing_again_and_writes_the_model() {
     let crossval = crossval();
-    crossval.write("faults.yaml", "ops:\n  publish: { fail: 1 }\n");
+    crossval.write("faults.yaml", "fail: { publish: 1 }");
     crossval.run("--faults faults.yaml", 1);
     assert_eq!(crossval.run("--resume", 0).node("fit")["attempts"], 0);
     assert!(crossval.take("model.json").is_some());

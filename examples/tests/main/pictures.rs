@@ -33,3 +33,11 @@ fn a_report_that_cannot_be_written_is_refused_before_the_run() {
     kgqa.run("--report missing/run.html", 1).says("cannot write the report to missing/run.html");
     assert_eq!(kgqa.take("qa.jsonl"), None);
 }
+
+#[test]
+fn the_report_of_a_restarted_run_says_so() {
+    let kgqa = kgqa();
+    kgqa.run("--report run.html --max-failures 1 --set generate.output=.", 1);
+    let page = kgqa.take("run.html").unwrap();
+    assert!(page.contains(r#""restarts":1"#) && page.contains(r#""origin":"reused""#));
+}

@@ -58,6 +58,7 @@ impl Web {
     pub(crate) fn new() -> reqwest::Result<Self> {
         // This fails only if a provider is installed already, which serves as well.
         #[cfg(feature = "https")]
+        #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to compile")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         Client::builder().user_agent("opweave-linkcheck").no_proxy().build().map(Self)
     }
