@@ -183,5 +183,5 @@ fn reject(train: &Candidate) {
 }
 
 fn main() -> ExitCode {
-    opweave::cli::main(Workflow::all())
+    opweave::cli::main(Workflow::all().journal("crossval.db"))
 }

@@ -76,6 +76,7 @@ fn node(run: &Finished, id: NodeId, critical: bool) -> Value {
             Origin::Provided => Some("provided"),
             Origin::Reused => Some("reused"),
         },
+        "rerun_reason": node.rerun_reason(),
         "critical": critical,
         "ready": node.ready_at().map(micros),
         "started": node.started_at().map(micros),

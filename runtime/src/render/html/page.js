@@ -68,6 +68,7 @@ function showDetails(node) {
   const facts = [
     ["op", node.op],
     ["output", node.origin],
+    ["not reused", node.rerun_reason],
     ["on the critical path", node.critical ? "yes" : "no"],
     ["started at", duration(node.started)],
     ["took", duration(span(node))],
