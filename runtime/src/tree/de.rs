@@ -34,6 +34,8 @@ pub(super) struct Pass {
     pub(super) extra_keys: Option<(NodeKey, Vec<String>)>,
     /// Keys that their struct does not have, with those that it has.
     pub(super) unknown: RefCell<HashMap<NodeKey, &'static [&'static str]>>,
+    /// Maps that were read as structs, whose keys are known to be valid or not.
+    pub(super) structs: RefCell<HashSet<NodeKey>>,
     /// Nodes that were asked for without a type.
     pub(super) untyped: RefCell<HashSet<NodeKey>>,
 }
@@ -106,6 +108,7 @@ impl<'a> Reader<'a> {
             _ => &[],
         };
         let entries = self.tree.entries().unwrap_or_default();
+        self.pass.structs.borrow_mut().extend(fields.map(|_| NodeKey::of(self.tree)));
         // Keys are noted before any value is read, because a bad value ends the pass.
         let is_known = |entry: &&Entry| match fields {
             Some(fields) if !fields.contains(&entry.name()) => {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, Tag};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 
 use super::{Entry, Place, Style, Tree, TreeError, Value};
 
@@ -66,6 +66,31 @@ pub(super) fn check_size(bytes: usize, place: &Place) -> Result<(), TreeError> {
     Err(TreeError::new(place, format_args!("more than {limit} MiB of text; {fix}")))
 }
 
+/// The end of a syntax error's message. The parser names the rule that was broken, which is often
+/// far from the slip that broke it, in that line or the one before.
+fn likely_fix(text: &str, error: &ScanError) -> &'static str {
+    let near: Vec<&str> =
+        text.lines().skip(error.marker().line().saturating_sub(2)).take(2).collect();
+    let starts = |prefix| near.iter().any(|line| line.trim_start_matches(' ').starts_with(prefix));
+    match error.kind() {
+        _ if near.iter().any(|line| line.contains(['\u{a0}', '\u{3000}'])) => {
+            "; a no-break or wide space is in this line or the one before, so retype their spaces"
+        }
+        _ if starts("\t") => "; indent with spaces, not tabs",
+        _ if starts("```") => "; remove the lines of backticks around the text",
+        _ if starts("//") || starts("/*") => "; a comment starts with `#`",
+        ErrorKind::MappingValueNotAllowed { .. } => {
+            "; check the indentation, and put text that holds `: ` in quotes"
+        }
+        ErrorKind::UnknownQuotedScalarEscape { .. } => {
+            "; put text that holds `\\` in single quotes"
+        }
+        ErrorKind::ExpectedBlockMappingKey { .. }
+        | ErrorKind::ExpectedBlockSequenceEntry { .. } => "; check the indentation",
+        _ => "",
+    }
+}
+
 fn too_deep(place: &Place) -> TreeError {
     TreeError::new(place, format_args!("nested more than {MAX_DEPTH} levels deep; flatten it"))
 }
@@ -109,7 +134,8 @@ impl<'a> Builder<'a> {
         let options = granit_parser::options! { emit_unresolved_aliases: true };
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
-                let message = format_args!("not valid YAML: {}", error.info());
+                let message =
+                    format!("not valid YAML: {}{}", error.info(), likely_fix(text, &error));
                 TreeError::new(&self.place(error.marker()), message)
             })?;
             self.handle(event, self.place(&span.start))?;

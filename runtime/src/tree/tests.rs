@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::{Tree, from_tree, to_tree};
@@ -174,6 +174,30 @@ fn keys_that_something_reads_are_not_unknown() {
 }
 
 #[test]
+fn a_field_may_ignore_its_value() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Tolerant {
+        legacy: IgnoredAny,
+    }
+    assert_eq!(read("legacy: {a: 1}"), Ok(Tolerant { legacy: IgnoredAny }));
+}
+
+#[test]
+fn a_large_open_map_does_not_use_up_the_search_for_unknown_keys() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Mixed {
+        #[serde(flatten)]
+        open: BTreeMap<String, u8>,
+        last: Flat,
+    }
+    let open: String = (0..3000).map(|n| format!("k{n}: 1\n")).collect();
+    refuses::<Mixed>(
+        &format!("{open}last: {{name: a, siz: 1}}"),
+        &["f:3001:17: `last`: unknown key `siz`; did you mean `size`?"],
+    );
+}
+
+#[test]
 fn values_from_code_survive_a_tree_and_its_text() {
     fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T) {
         let tree = to_tree(&value).unwrap();
@@ -215,6 +239,10 @@ fn doubtful_yaml_is_refused() {
         ("a: !include b", "the tag `!include` is not supported"),
         ("a: 1\n---\nb: 2", "f:3:1: a second document"),
         ("a: *.txt", "f:1:4: no anchor `&.txt`"),
+        ("a:\n\tb: 1", "indent with spaces"),
+        ("a:\u{a0}1\nb: 2", "no-break or wide space"),
+        ("a: b: c", "put text that holds `: ` in quotes"),
+        ("a: \"C:\\data\"", "in single quotes"),
         ("&a [*a]", "inside the value that it refers to"),
         (&("[".repeat(100) + &"]".repeat(100)), "nested more than 64 levels"),
     ] {

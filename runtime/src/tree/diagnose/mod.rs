@@ -9,8 +9,9 @@
 //!
 //! A correct tree of plain structs takes one pass.
 
+mod wording;
+
 use std::collections::{HashMap, VecDeque};
-use std::fmt::Display;
 
 use serde::Deserialize;
 
@@ -18,7 +19,6 @@ use super::de::{Pass, Reader, Reading};
 use super::fault::{self, Cause, Fault, NodeKey};
 use super::scalar::{self, Guess};
 use super::{Entry, Place, Tree, TreeError, Value};
-use crate::data::text::{nearest, quoted_list, suggest};
 
 /// The search for further problems ends after this many.
 const MAX_PROBLEMS: usize = 20;
@@ -254,6 +254,7 @@ impl<'a> Diagnosis<'a> {
         let mut queue = VecDeque::from_iter(complete.then_some(self.root));
         while let Some(node) = queue.pop_front() {
             queue.extend(node.items().unwrap_or_default().iter().filter(|i| !self.is_skipped(i)));
+            let mut may_drop = None;
             for entry in node.entries().unwrap_or_default() {
                 if self.work >= MAX_WORK || self.dropped_keys.len() >= MAX_PROBLEMS {
                     return;
@@ -262,9 +263,11 @@ impl<'a> Diagnosis<'a> {
                 if self.is_skipped(value) {
                     continue;
                 }
-                let is_suspect = entry.key.place != Place::Code
-                    && self.pass.untyped.borrow().contains(&NodeKey::of(value));
-                if is_suspect && self.ignores(|this| this.run_with(value, Reading::Probe)) {
+                let is_dropped = entry.key.place != Place::Code
+                    && self.pass.untyped.borrow().contains(&NodeKey::of(value))
+                    && *may_drop.get_or_insert_with(|| self.drops_strange_keys(node))
+                    && self.ignores(|this| this.run_with(value, Reading::Probe));
+                if is_dropped {
                     let close = self.valid_key_near(node, entry.name());
                     self.dropped_keys.push((&entry.key, close));
                 } else {
@@ -272,6 +275,20 @@ impl<'a> Diagnosis<'a> {
                 }
             }
         }
+    }
+
+    /// One pass clears a map that takes every key, however many it has.
+    fn drops_strange_keys(&mut self, map: &Tree) -> bool {
+        let is_struct = self.pass.structs.borrow().contains(&NodeKey::of(map));
+        !is_struct && !self.reads_any(map, &["\0".to_owned()])
+    }
+
+    /// Whether `map` would read any of `keys`, if it had them.
+    fn reads_any(&mut self, map: &Tree, keys: &[String]) -> bool {
+        self.pass.extra_keys = Some((NodeKey::of(map), keys.to_vec()));
+        let is_read = !self.ignores(Self::run);
+        self.pass.extra_keys = None;
+        is_read
     }
 
     /// Whether the type took no notice of the probes in a pass.
@@ -282,12 +299,7 @@ impl<'a> Diagnosis<'a> {
 
     /// Offers `map` every key that is one slip away from `typo`, and bisects for one that is read.
     fn valid_key_near(&mut self, map: &Tree, typo: &str) -> Option<String> {
-        let mut reads_any = |keys: &[String]| {
-            self.pass.extra_keys = Some((NodeKey::of(map), keys.to_vec()));
-            let is_read = !self.ignores(Self::run);
-            self.pass.extra_keys = None;
-            is_read
-        };
+        let mut reads_any = |keys: &[String]| self.reads_any(map, keys);
         let candidates = one_slip_from(typo);
         let mut rest = Some(&candidates[..]).filter(|all| !all.is_empty() && reads_any(all))?;
         while rest.len() > 1 {
@@ -296,81 +308,6 @@ impl<'a> Diagnosis<'a> {
         }
         rest.first().cloned()
     }
-
-    fn errors(&self) -> Vec<TreeError> {
-        let mut errors = Vec::new();
-        let mut suggested = Vec::new();
-        let mut unknown = |key: &Tree, valid: &[&str]| {
-            let name = key.text().unwrap_or_default();
-            suggested.extend(nearest(name, valid.iter().copied()).map(str::to_owned));
-            let fix = match suggest(name, valid.iter().copied()) {
-                none if none.is_empty() => "; nothing reads it, so remove it".to_owned(),
-                fix => fix,
-            };
-            self.error(key, format_args!("unknown key `{name}`{fix}"))
-        };
-        let mut keys: Vec<_> = (self.pass.unknown.borrow().iter())
-            .map(|(&key, &valid)| (self.node(Some(key)), valid))
-            .filter(|(key, _)| key.place != Place::Code)
-            .collect();
-        keys.sort_by_key(|(key, _)| (&key.place, key.text()));
-        errors.extend(keys.iter().take(MAX_PROBLEMS).map(|(key, valid)| unknown(key, valid)));
-        for (key, close) in &self.dropped_keys {
-            errors.push(unknown(key, close.as_deref().as_slice()));
-        }
-        for (key, cause) in &self.bad_values {
-            if let Cause::UnknownKey { valid, .. } = cause {
-                errors.push(unknown(key, valid));
-            }
-        }
-        for (node, cause) in &self.bad_values {
-            let message = match cause {
-                Cause::UnknownKey { .. } => continue,
-                Cause::MissingKey(key) if suggested.iter().any(|name| name == key) => continue,
-                Cause::Mismatch { expected, .. } => mismatch(node, expected),
-                Cause::UnknownVariant { name, valid } => {
-                    let close = nearest(name, valid.iter().copied());
-                    let fix = close.map(|close| format!("; did you mean `{close}`?"));
-                    let valid = quoted_list(*valid);
-                    format!("`{name}` is not one of {valid}{}", fix.unwrap_or_default())
-                }
-                cause => Fault::from(cause.clone()).to_string(),
-            };
-            errors.push(self.error(node, message));
-        }
-        errors.sort_by(|a, b| a.place.cmp(&b.place));
-        errors.dedup();
-        errors
-    }
-
-    /// An error at `node` that starts with the keys that lead to it.
-    fn error(&self, node: &Tree, message: impl Display) -> TreeError {
-        let mut path = String::new();
-        let mut at = node;
-        while let Some(&link) = self.links.get(&NodeKey::of(at)) {
-            let (parent, step) = match link {
-                Link::Item(list, index) => (list, format!("[{index}]")),
-                Link::Key(map, _) => (map, String::new()),
-                Link::Value(map, entry) => (map, format!(".{}", entry.name())),
-            };
-            path.insert_str(0, &step);
-            at = parent;
-        }
-        match path.strip_prefix('.').unwrap_or(&path) {
-            "" => TreeError::new(&node.place, message),
-            path => TreeError::new(&node.place, format_args!("`{path}`: {message}")),
-        }
-    }
-}
-
-fn mismatch(node: &Tree, expected: &str) -> String {
-    let fix = match (expected, node.text()) {
-        (fault::TEXT, Some("")) => "; write `\"\"` for empty text",
-        (fault::TEXT, _) => "; if it is meant as text, put it in quotes",
-        (fault::LIST, Some(_)) => "; put it in brackets",
-        _ => "",
-    };
-    format!("expected {expected}, found {}{fix}", node.describe())
 }
 
 /// `root` and every value below it, parents first, in the order written.
