@@ -14,6 +14,8 @@ use crate::tree::{Entry, Place, Tree, TreeError, from_tree};
 const MAX_NAME: usize = 256;
 /// Looking for the nearest name takes a pass over all names, so only so many problems get one.
 const SUGGESTIONS: usize = 50;
+/// Reading stops after so many problems, which aliases could otherwise multiply into millions.
+const MAX_PROBLEMS: usize = 200;
 
 /// Where a file's text comes from.
 #[derive(Clone, Copy)]
@@ -58,6 +60,7 @@ impl Reader {
         if self.problems.is_empty() {
             return Ok(());
         }
+        let is_partial = self.has_given_up();
         self.problems.sort_by_cached_key(|problem| {
             let mut numbers = problem.place()?.rsplit(':').map(|part| part.parse::<u32>().ok());
             let (column, line) = (numbers.next()??, numbers.next()??);
@@ -65,11 +68,21 @@ impl Reader {
         });
         // A mistake behind an anchor is found once for each of its aliases.
         self.problems.dedup();
+        if is_partial {
+            let message = "there may be more problems; fix these first";
+            self.problems.push(Problem::new(ProblemKind::File, message));
+        }
         Err(Error::invalid(self.problems))
     }
 
     pub(super) fn report(&mut self, kind: ProblemKind, place: &Place, message: impl Display) {
-        self.problems.push(Problem::new(kind, message.to_string()).at(place));
+        if !self.has_given_up() {
+            self.problems.push(Problem::new(kind, message.to_string()).at(place));
+        }
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.problems.len() >= MAX_PROBLEMS
     }
 
     pub(super) fn problem(&mut self, place: &Place, message: impl Display) {
@@ -101,7 +114,12 @@ impl Reader {
     }
 
     pub(super) fn unknown_key(&mut self, entry: &Entry, valid: &[&str]) {
+        if self.has_given_up() {
+            return;
+        }
         let (key, fix) = (entry.name(), suggest(entry.name(), valid.iter().copied()));
+        // Escaping shows a no-break space, which makes a key look right that is not.
+        let key = key.escape_debug();
         self.problem(entry.key.place(), format_args!("unknown key `{key}`{fix}"));
     }
 

@@ -33,6 +33,7 @@ const KEYS: [&str; 19] = [
 
 /// A stage as written. A key without a value counts as left out.
 pub(crate) struct Stage {
+    /// Empty if it has none, which has been reported.
     pub(crate) name: At<String>,
     pub(super) op: Option<At<String>>,
     /// `None` leaves the deps as declared.
@@ -67,6 +68,9 @@ pub(crate) enum Setting {
 
 impl Stage {
     pub(super) fn read(tree: &Tree, reader: &mut Reader) -> Option<Stage> {
+        if reader.has_given_up() {
+            return None;
+        }
         let Some(entries) = tree.entries() else {
             let (found, name) = (tree.describe(), tree.text().filter(|text| !text.is_empty()));
             let name = name.filter(|name| name.len() < 60).unwrap_or("my_op");
@@ -79,9 +83,7 @@ impl Stage {
         }
         let name = entries.iter().find(|entry| entry.name() == "name");
         let name = name.and_then(|entry| reader.name(entry));
-        let is_named = name.is_some();
         let mut stage = Stage {
-            // A stage without a name is read for its other problems, and then dropped.
             name: name.unwrap_or(At { value: String::new(), place: tree.place().clone() }),
             op: None,
             deps: None,
@@ -93,13 +95,16 @@ impl Stage {
             wires: Vec::new(),
         };
         for entry in entries {
+            if reader.has_given_up() {
+                return None;
+            }
             let problems_before = reader.problems.len();
             stage.read_entry(entry, reader);
             let may_be_wiring =
                 ["op", "deps", "inputs"].iter().any(|key| !lacks(std::slice::from_ref(entry), key));
             stage.is_damaged |= reader.problems.len() > problems_before && may_be_wiring;
         }
-        is_named.then_some(stage)
+        Some(stage)
     }
 
     fn read_entry(&mut self, entry: &Entry, reader: &mut Reader) {

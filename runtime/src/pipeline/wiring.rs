@@ -48,6 +48,8 @@ struct Wiring<'a> {
     reader: &'a mut Reader,
     catalog: Catalog,
     stages: &'a [Stage],
+    /// A stage has no name, and may be any dep that seems to be missing.
+    has_nameless: bool,
     nodes: Vec<Node<'a>>,
     /// `None` for a stage whose op is unknown.
     by_name: HashMap<&'a str, Option<usize>>,
@@ -74,7 +76,7 @@ impl<'a> Wiring<'a> {
         let mut by_name = HashMap::with_capacity(stages.len());
         let mut by_op = HashMap::<_, Vec<_>>::new();
         let mut places = HashMap::with_capacity(stages.len());
-        for stage in stages {
+        for stage in stages.iter().filter(|stage| !stage.name.value.is_empty()) {
             let At { value: name, place } = &stage.name;
             match places.entry(name) {
                 Entry::Vacant(first) => drop(first.insert(place)),
@@ -95,7 +97,8 @@ impl<'a> Wiring<'a> {
                 nodes.push(Node { stage, op });
             }
         }
-        Wiring { reader, catalog, stages, nodes, by_name, by_op }
+        let has_nameless = stages.iter().any(|stage| stage.name.value.is_empty());
+        Wiring { reader, catalog, stages, has_nameless, nodes, by_name, by_op }
     }
 
     /// The node that stands for a declared dep: the stage of its name, else its op's only stage.
@@ -114,7 +117,7 @@ impl<'a> Wiring<'a> {
         let found = self.declared(link);
         let is_reported =
             self.catalog.was_misspelt(link) || self.by_name.get(link.name) == Some(&None);
-        if found.is_none() && !is_reported && !stage.is_damaged {
+        if found.is_none() && !is_reported && !stage.is_damaged && !self.has_nameless {
             let (own, dep) = (&stage.name.value, link.name);
             let (cause, fix) = match self.by_op.get(link) {
                 Some(all) => {
@@ -137,6 +140,9 @@ impl<'a> Wiring<'a> {
     fn named(&mut self, stage: &Stage, name: &At<String>) -> Option<usize> {
         if let Some(&node) = self.by_name.get(name.value.as_str()) {
             return node;
+        }
+        if self.has_nameless || self.reader.has_given_up() {
+            return None;
         }
         let (own, dep) = (&stage.name.value, &name.value);
         if self.catalog.has(dep) {

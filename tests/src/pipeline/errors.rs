@@ -52,6 +52,8 @@ fn each_mistake_gets_one_message() {
         ("pipeline: [pf_read]".into(), "1:12: expected a stage like `- name: pf_read`"),
         ("pipeline: {pf_read: {}}".into(), "expected a list of stages"),
         ("pipeline: [{name: pf_read]".into(), "not valid YAML"),
+        ("pipeline: [{nmae: pf_read}, {name: pf_shout}]".into(), "did you mean `name`?"),
+        ("pipeline:\n- name: pf_no\n  \u{a0}retries: 1".into(), "unknown key `\\u{a0}retries`"),
         (stage("op: pf_no"), "3:3: this stage has no `name`"),
         (stage("nmae: pf_no"), "did you mean `name`?"),
         (stage("name: pf_count"), "`pf_count` depends on `pf_split`, which is not listed"),

@@ -96,6 +96,15 @@ fn alias_bombs_are_refused() {
     assert!(bomb("lol", |a| format!("[[{a}]]")).contains("more than 64 levels"));
 }
 
+#[test]
+fn aliases_do_not_multiply_problems_without_end() {
+    let stages: String =
+        (0..300).map(|n| format!("- {{name: s{n}, op: pf_no, deps: *a}}\n")).collect();
+    let deps: String = (0..300).map(|n| format!("absent{n},")).collect();
+    let found = problems(&format!("x-a: &a [{deps}]\npipeline:\n{stages}"));
+    assert_eq!(found[200..], ["there may be more problems; fix these first"]);
+}
+
 #[tokio::test]
 async fn ten_thousand_stages_load_and_run() {
     // Each reads `pf_read` as an ancestor, up to 10,000 stages away.

@@ -2,6 +2,7 @@
 //! its ops among all those of the test binary.
 
 mod errors;
+mod faults;
 mod formats;
 #[cfg(feature = "external")]
 mod graphgen;
