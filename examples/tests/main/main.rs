@@ -1,5 +1,6 @@
 //! Tests that run the example binaries, a module per topic.
 
+mod commands;
 mod crossval;
 mod hello;
 mod journal;

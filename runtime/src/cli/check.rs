@@ -1,6 +1,6 @@
 //! The `check` command: validates, and prints each setting in effect with where it came from.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use console::style;
@@ -53,6 +53,21 @@ impl Section {
     }
 }
 
+impl Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // One long value must not push every origin off the screen.
+        let width = |column: usize, least: usize| {
+            let widths = self.rows.iter().map(|row| row[column].chars().count());
+            widths.filter(|width| (least..=48).contains(width)).max().unwrap_or(least)
+        };
+        let (keys, values) = (width(0, 20), width(1, 16));
+        writeln!(f, "{}", self.heading)?;
+        self.rows.iter().try_for_each(|[key, value, origin]| {
+            writeln!(f, "  {key:keys$}  {value:values$}  {}", style(origin).dim())
+        })
+    }
+}
+
 struct Listing<'a> {
     workflow: &'a Workflow,
     plan: &'a Plan,
@@ -67,21 +82,7 @@ impl Listing<'_> {
         sections.extend(graph.ids().map(|node| {
             self.node(node, overrides.get(graph.name(node)).map_or(&[], Vec::as_slice))
         }));
-        // One long value must not push every origin off the screen.
-        let width = |column: usize, limit: usize| {
-            let cells = sections.iter().flat_map(|section| &section.rows);
-            let widths = cells.map(|row| row[column].chars().count());
-            widths.filter(|&width| width <= limit).max().unwrap_or(0)
-        };
-        let (keys, values) = (width(0, 48), width(1, 36));
-        let mut text = String::new();
-        for section in &sections {
-            text += &format!("{}\n", section.heading);
-            for [key, value, origin] in &section.rows {
-                text += &format!("  {key:keys$}  {value:values$}  {}\n", style(origin).dim());
-            }
-            text.push('\n');
-        }
+        let mut text: String = sections.iter().map(|section| format!("{section}\n")).collect();
         for cleanup in self.unlisted_cleanups() {
             let cleanup = Printable(cleanup);
             text += &format!("note: the cleanup `{cleanup}` is not listed, so it will not run\n");

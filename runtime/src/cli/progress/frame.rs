@@ -34,6 +34,8 @@ pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
         let name = truncate_str(name, width, "..");
         let name = style(pad_str(&name, width, Alignment::Left, None)).bold().for_stderr();
         let status = match activity.items {
+            // Where there is not room for both, the numbers say more than the bar.
+            Some(items) if size.columns < width + 40 => counts(activity, items, now),
             Some(items) => {
                 let cells = size.columns.saturating_sub(width + 56).clamp(8, 30);
                 format!("{} {}", bar(items, cells), counts(activity, items, now))
