@@ -10,6 +10,7 @@ mod harness;
 mod journal;
 mod order;
 mod profiler;
+mod pipeline;
 mod scale;
 mod shape;
 mod source;
@@ -22,6 +23,7 @@ const TOPICS: &[(&str, fn())] = &[
     ("order", order::run),
     ("profiler", profiler::run),
     ("journal", journal::run),
+    ("pipeline", pipeline::run),
     ("compile", compile::run),
 ];
 
