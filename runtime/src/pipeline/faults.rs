@@ -82,10 +82,10 @@ fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
             key if KEYS.contains(&key) && entry.value.is_null() => {}
             "fail" => plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.fail(id, n)),
             "panic" => {
-                plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.panic(id, n))
+                plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.panic(id, n));
             }
             "delay" => {
-                plan = per_node(entry, graph, reader).fold(plan, |p, (id, t)| p.delay(id, t))
+                plan = per_node(entry, graph, reader).fold(plan, |p, (id, t)| p.delay(id, t));
             }
             "fail_messages" => {
                 per_kind(entry, reader).for_each(|(kind, sends)| plan.messages.fail(&kind, sends));

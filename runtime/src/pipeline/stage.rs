@@ -124,7 +124,7 @@ impl Stage {
             "name" => {}
             "op" => self.op = reader.name(entry),
             "deps" => {
-                self.deps = reader.names(entry).map(|value| At { value, place: place.clone() })
+                self.deps = reader.names(entry).map(|value| At { value, place: place.clone() });
             }
             "params" => self.params = Some(entry.value.clone()),
             "when" => self.guards.extend(reader.name(entry).map(|name| (EdgeKind::When, name))),

@@ -79,14 +79,13 @@ fn likely_fix(text: &str, error: &ScanError) -> &'static str {
         _ if starts("\t") => "; indent with spaces, not tabs",
         _ if starts("```") => "; remove the lines of backticks around the text",
         _ if starts("//") || starts("/*") => "; a comment starts with `#`",
-        ErrorKind::MappingValueNotAllowed { .. } => {
+        ErrorKind::MappingValueNotAllowed => {
             "; check the indentation, and put text that holds `: ` in quotes"
         }
-        ErrorKind::UnknownQuotedScalarEscape { .. } => {
-            "; put text that holds `\\` in single quotes"
+        ErrorKind::UnknownQuotedScalarEscape => "; put text that holds `\\` in single quotes",
+        ErrorKind::ExpectedBlockMappingKey | ErrorKind::ExpectedBlockSequenceEntry => {
+            "; check the indentation"
         }
-        ErrorKind::ExpectedBlockMappingKey { .. }
-        | ErrorKind::ExpectedBlockSequenceEntry { .. } => "; check the indentation",
         _ => "",
     }
 }
