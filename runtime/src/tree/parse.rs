@@ -78,7 +78,9 @@ fn likely_fix(text: &str, error: &ScanError) -> &'static str {
         }
         _ if starts("\t") => "; indent with spaces, not tabs",
         _ if starts("```") => "; remove the lines of backticks around the text",
-        _ if starts("//") || starts("/*") => "; a comment starts with `#`",
+        _ if starts("//") || starts("/*") || text.starts_with("//") => {
+            "; a comment starts with `#`"
+        }
         ErrorKind::MappingValueNotAllowed => {
             "; check the indentation, and put text that holds `: ` in quotes"
         }

@@ -242,6 +242,7 @@ fn doubtful_yaml_is_refused() {
         ("a:\n\tb: 1", "indent with spaces"),
         ("a:\u{a0}1\nb: 2", "no-break or wide space"),
         ("a: b: c", "put text that holds `: ` in quotes"),
+        ("// note\n{\n  \"a\": 1\n}", "a comment starts with `#`"),
         ("a: \"C:\\data\"", "in single quotes"),
         ("&a [*a]", "inside the value that it refers to"),
         (&("[".repeat(100) + &"]".repeat(100)), "nested more than 64 levels"),
