@@ -119,9 +119,21 @@ fn run_blocking(shared: &Arc<Shared>) {
 pub(super) async fn chore(shared: Arc<Shared>, chore: Chore) {
     let Some(store) = &shared.store else { return };
     match chore {
-        Chore::Recall(node, inputs) => {
-            let answer = caught(async { store.recall(node, inputs).await }).await.flatten();
-            shared.step(|step| step.recalled(node, answer));
+        Chore::Recall(batch) => {
+            let ask = |(node, inputs)| {
+                let store = Arc::clone(store);
+                (
+                    node,
+                    shared.runtime.spawn(caught(async move { store.recall(node, inputs).await })),
+                )
+            };
+            let mut answers = Vec::new();
+            for (node, task) in Vec::from_iter(batch.into_iter().map(ask)) {
+                answers.push((node, task.await.map_err(Failure::new).flatten().flatten()));
+            }
+            shared.step(|step| {
+                answers.into_iter().for_each(|(node, answer)| step.recalled(node, answer))
+            });
         }
         Chore::Commit(node, output, took) => {
             let answer = caught(async { store.commit(node, output, took).await }).await.flatten();

@@ -38,7 +38,8 @@ struct Reins {
 
 /// A question to the store.
 pub(super) enum Chore {
-    Recall(NodeId, Vec<Input>),
+    /// Nodes whose answers reach the scheduler together.
+    Recall(Vec<(NodeId, Vec<Input>)>),
     Commit(NodeId, Value, Duration),
 }
 
@@ -143,7 +144,14 @@ impl Step<'_> {
         let opened = match ledger.provide(node) {
             Some(provided) => provided,
             None if self.shared.store.is_some() => {
-                return self.chores.push(Chore::Recall(node, ledger.inputs(node).collect()));
+                let question = (node, ledger.inputs(node).collect());
+                return match self.chores.last_mut() {
+                    // Otherwise the first answer, not the highest rank, would get a scarce slot.
+                    Some(Chore::Recall(batch)) if self.shared.plan.ranks.is_some() => {
+                        batch.push(question)
+                    }
+                    _ => self.chores.push(Chore::Recall(vec![question])),
+                };
             }
             None => ledger.open(node, Recalled::Run { items: Vec::new(), why: None }),
         };
