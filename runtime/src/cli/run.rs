@@ -35,12 +35,18 @@ pub(super) struct RunArgs {
 }
 
 pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
+    #[cfg(feature = "journal")]
+    let has_journal = args.journal.has_journal(&workflow);
     let mut supervision = Supervision::default();
     let result = execute(workflow, &args, &mut supervision).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
         output::say(progress::closing_table(report));
     }
     let mut status = result.as_ref().map_or_else(output::fail, |_| Status::Success);
+    #[cfg(feature = "journal")]
+    if let (Err(error), true) = (&result, has_journal) {
+        super::runs::suggest_resume(error);
+    }
     #[cfg(feature = "profiler")]
     if args.report.write() != Status::Success {
         status = Status::Failed;

@@ -9,6 +9,7 @@ use super::output::{self, Status};
 use crate::data::duration::{self, Rounded};
 use crate::data::text::{Printable, counted};
 use crate::journal::{Journal, JournalError, JournalErrorKind, JournalNode, JournalRun};
+use crate::report::Error;
 use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
@@ -30,6 +31,20 @@ impl JournalArgs {
             Some(None) => workflow.resume_latest(),
             None => workflow,
         }
+    }
+
+    pub(super) fn has_journal(&self, workflow: &Workflow) -> bool {
+        self.journal.is_some() || workflow.journal_path().is_some()
+    }
+}
+
+/// Says how to go on with a journalled run that did not succeed.
+pub(super) fn suggest_resume(error: &Error) {
+    if let Some(report) = error.report() {
+        let id = Printable(report.run_id());
+        output::say(format_args!(
+            "its finished work is in the journal; go on with `--resume {id}`"
+        ));
     }
 }
 

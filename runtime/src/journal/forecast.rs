@@ -6,7 +6,7 @@
 //! output it needs and cannot have. A doubtful node may still be reused when its turn comes.
 
 use super::error::Result;
-use super::recipe::{Extent, Kept, Role};
+use super::recipe::{Extent, Hash, Kept, Role};
 use super::session::Session;
 use crate::codec;
 use crate::data::name::NodeId;
@@ -62,6 +62,10 @@ impl Forecast<'_> {
         self.session.plan.graph.deps.of(node).iter()
     }
 
+    fn content(&self, node: NodeId) -> Option<Hash> {
+        self.session.node(node).slot().made.as_ref()?.content
+    }
+
     /// How the node ends if all its deps end as hoped.
     fn hope(&self, id: NodeId) -> Option<NodeState> {
         let node = self.session.node(id);
@@ -71,8 +75,14 @@ impl Forecast<'_> {
         if self.is_guarded_off(id) {
             return Some(NodeState::Skipped);
         }
-        if node.nature.storage.is_err_and(|bar| bar.is_absolute())
-            || self.deps(id).any(|edge| self.ending(edge.node).is_none())
+        // A guard without a content hash may yet say no.
+        let is_unknown = |edge: &Edge| match self.ending(edge.node) {
+            Some(NodeState::Succeeded) if Role::of(edge.kind).is_none() => {
+                self.content(edge.node).is_none()
+            }
+            ending => ending.is_none(),
+        };
+        if node.nature.storage.is_err_and(|bar| bar.is_absolute()) || self.deps(id).any(is_unknown)
         {
             return None;
         }
@@ -94,9 +104,7 @@ impl Forecast<'_> {
         self.deps(node).filter(|edge| Role::of(edge.kind).is_none()).any(|guard| {
             let no = codec::encode(&(guard.kind == EdgeKind::Unless));
             let no = no.and_then(|no| codec::content_hash(&no)).ok();
-            let slot = self.session.node(guard.node).slot();
-            self.ending(guard.node) == Some(NodeState::Succeeded)
-                && slot.made.as_ref().is_some_and(|made| made.content == no)
+            self.ending(guard.node) == Some(NodeState::Succeeded) && self.content(guard.node) == no
         })
     }
 

@@ -219,3 +219,33 @@ fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<()> {
     execute("UPDATE runs SET updated = ? WHERE id = ?", params![now, run])?;
     Ok(transaction.commit()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::file::Access;
+
+    #[test]
+    fn after_a_full_disk_nothing_more_is_written() {
+        let path = std::env::temp_dir().join(format!("opweave-full-{}.db", Stamp::fresh().0));
+        let database = Database::open(&path, Access::Create).unwrap();
+        database.sql.pragma_update(None, "max_page_count", 32).unwrap();
+        let run = rows::begin_run(&database, "full".to_owned()).unwrap();
+        let writer = Writer::start(database, run.row, run.claim).unwrap();
+        let save = |position, bytes| {
+            writer.queue(Write::Item {
+                node: 1,
+                position,
+                element: [0; 32],
+                value: vec![0; bytes],
+            });
+            writer.flush().map_err(|cause| cause.at(&path).kind().clone())
+        };
+        let full = Err(JournalErrorKind::DiskFull);
+        assert_eq!([save(0, 10), save(1, 1 << 20), save(2, 10)], [Ok(()), full.clone(), full]);
+        writer.close();
+        let kept = rows::items(&Database::open(&path, Access::Read).unwrap().sql, 1).unwrap();
+        assert_eq!(kept.len(), 1);
+        std::fs::remove_file(path).unwrap();
+    }
+}

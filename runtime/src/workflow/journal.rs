@@ -84,6 +84,11 @@ impl Workflow {
         self.journal.as_ref()?.path.as_deref()
     }
 
+    #[cfg(feature = "temporal")]
+    pub(crate) fn is_resuming(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.resume.is_some())
+    }
+
     fn with_journal(mut self, change: impl FnOnce(&mut JournalSettings)) -> Workflow {
         change(Arc::make_mut(self.journal.get_or_insert_default()));
         self.plan.take();

@@ -72,7 +72,7 @@ async fn a_killed_run_goes_on_without_repeating_a_committed_item() {
     }
     let undisturbed = workflow(Role::Other).run().await.unwrap();
     let (mut seed, mut reused) = (0x5eed_u64, 0);
-    for _ in 0..30 {
+    for round in 0..30 {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         let desk = Desk::new();
         let mut victim = Command::new(env::current_exe().unwrap())
@@ -84,7 +84,14 @@ async fn a_killed_run_goes_on_without_repeating_a_committed_item() {
         let lines = BufReader::new(victim.stdout.take().unwrap()).lines().map(Result::unwrap);
         let mut starts = lines.filter(|line| line.contains("started "));
         let point = starts.nth(((seed >> 33) % ITEMS) as usize);
+        let rival = match round {
+            0 => Some(desk.set_up(workflow(Role::Other)).resume_latest().run().await),
+            _ => None,
+        };
         victim.kill().unwrap();
+        if let Some(rival) = rival {
+            assert!(rival.unwrap_err().to_string().contains("is already running"));
+        }
         assert!(victim.wait().unwrap().code().is_none() && point.is_some());
         reused += resume_and_compare(&desk, undisturbed.output::<punched>().unwrap()).await;
     }
