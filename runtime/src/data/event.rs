@@ -96,6 +96,7 @@ pub struct Attempt {
 /// What a ready attempt waited for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub enum Wait {
     /// A worker slot, or simply its turn.
     Worker,

@@ -19,6 +19,7 @@ pub struct Failure(Arc<(FailureKind, Detail)>);
 /// The ways in which a node can end without an output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub enum FailureKind {
     /// The op returned an error.
     Error,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 /// How a node is tried.
 #[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Policy {
     pub(crate) retries: u32,
     pub(crate) min_backoff: Duration,
@@ -56,6 +57,7 @@ pub(crate) fn doubled(base: Duration, times: u32) -> Duration {
 
 /// How many items of a fan-out may fail.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Tolerance {
     Count(usize),
     Percent(f64),
@@ -86,6 +88,7 @@ impl Display for Tolerance {
 
 /// What a pool allows. A pool has a size, a rate, or both.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct PoolLimits {
     pub(crate) size: Option<usize>,
     pub(crate) rate: Option<Rate>,
@@ -93,6 +96,7 @@ pub(crate) struct PoolLimits {
 
 /// At most `starts` attempts start in any window of length `per`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Rate {
     pub(crate) starts: usize,
     pub(crate) per: Duration,

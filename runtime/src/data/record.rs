@@ -7,6 +7,7 @@ use super::time::Time;
 /// How a node ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub enum NodeState {
     /// It has an output.
     Succeeded,
@@ -41,6 +42,7 @@ impl Display for NodeState {
 
 /// What the scheduler knows of a settled node. A moment that never came is [`Time::NEVER`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Record {
     pub(crate) state: NodeState,
     pub(crate) attempts: u32,
@@ -52,6 +54,7 @@ pub(crate) struct Record {
 /// What became of the items of a fan-out. Items beyond these were never finished.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub struct ItemCounts {
     /// The length of the list.
     pub total: usize,
@@ -67,6 +70,7 @@ pub struct ItemCounts {
 
 /// Why a run stopped early. A later variant is the stronger reason.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Stop {
     FailFast,
     Deadline,
@@ -78,6 +82,7 @@ pub(crate) enum Stop {
 /// Where a succeeded node's output came from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub enum Origin {
     /// The node ran.
     #[default]

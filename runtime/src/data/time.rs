@@ -4,6 +4,7 @@ use std::time::Duration;
 
 /// A moment, in nanoseconds since an epoch that the driver chooses. All arithmetic saturates.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Time(u64);
 
 impl Time {

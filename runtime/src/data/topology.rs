@@ -8,6 +8,7 @@ use super::policy::Policy;
 
 /// What a node wants of one of its deps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub enum EdgeKind {
     /// Only to run after it.
     Order,
@@ -34,6 +35,7 @@ impl EdgeKind {
 
 /// One end of an edge, seen from the other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Edge {
     pub(crate) node: NodeId,
     pub(crate) kind: EdgeKind,
@@ -41,6 +43,7 @@ pub(crate) struct Edge {
 
 /// A list of edges per node. Two nodes may be joined more than once, by a guard and a value, say.
 #[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Edges {
     ends: Vec<usize>,
     edges: Vec<Edge>,
@@ -117,6 +120,7 @@ impl Edges {
 
 /// Where an attempt runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Class {
     /// On the async runtime. It can be dropped at any await.
     Async,
@@ -130,6 +134,7 @@ impl Class {
 
 /// The slots that an attempt needs. Nodes that need the same slots wait in the same lane.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Lane {
     pub(crate) class: Class,
     /// Positions among the workflow's pools, ascending and distinct.
@@ -138,6 +143,7 @@ pub(crate) struct Lane {
 
 /// A policy with its names and defaults resolved. Nodes without options share one.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Rules {
     pub(crate) policy: Policy,
     pub(crate) lane: usize,
@@ -149,6 +155,7 @@ pub(crate) struct Rules {
 
 /// Everything that the scheduler needs to know about a graph.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Topology {
     pub(crate) deps: Arc<Edges>,
     pub(crate) dependants: Edges,

@@ -10,6 +10,7 @@ use crate::seam::{Executor, Work};
 
 /// What is done to one attempt, before its own code runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Injection {
     pub(crate) delay: Duration,
     pub(crate) fails: bool,

@@ -7,5 +7,7 @@ mod sender;
 
 pub(crate) use executor::{Faulty, Injection, Injector};
 pub use plan::FaultPlan;
+#[cfg(feature = "temporal")]
+pub(crate) use plan::NodeFaults;
 #[cfg(feature = "profiler")]
 pub use sender::{FaultySender, MessageSender};

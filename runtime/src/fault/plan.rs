@@ -34,6 +34,7 @@ pub struct FaultPlan {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct NodeFaults {
     failures: u32,
     panics: u32,
@@ -101,10 +102,10 @@ impl FaultPlan {
     }
 
     /// The faults of those nodes that `graph` has.
-    pub(crate) fn injector(&self, graph: &Graph) -> impl Injector + use<> {
+    pub(crate) fn injector(&self, graph: &Graph) -> BTreeMap<NodeId, NodeFaults> {
         let known =
             self.nodes.iter().filter_map(|(name, &faults)| Some((graph.names.find(name)?, faults)));
-        known.collect::<BTreeMap<NodeId, NodeFaults>>()
+        known.collect()
     }
 }
 

@@ -13,6 +13,8 @@ pub(crate) struct SharedMap {
     state: Mutex<State>,
     /// Held for the whole of a write, while `state` is not: so the closure of an update may use the map.
     writing: Mutex<()>,
+    /// Why the map may not be used at all.
+    refusal: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -39,11 +41,20 @@ impl SharedMap {
     pub(crate) fn new(values: BTreeMap<String, Value>) -> SharedMap {
         SharedMap {
             state: Mutex::new(State { values, ..State::default() }),
-            writing: Mutex::new(()),
+            ..SharedMap::default()
         }
     }
 
+    /// A map whose every use ends the attempt, as a panic with this message would.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn refusing(why: &'static str) -> SharedMap {
+        SharedMap { refusal: Some(why), ..SharedMap::default() }
+    }
+
     pub(crate) fn get<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
+        if let Some(why) = self.refusal {
+            std::panic::resume_unwind(Box::new(why));
+        }
         let value = lock(&self.state).values.get(key).cloned();
         value?.downcast().ok()
     }

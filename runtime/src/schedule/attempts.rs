@@ -14,6 +14,7 @@ use crate::data::topology::Class;
 
 /// What follows an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Sequel {
     Succeed {
         truth: bool,
@@ -26,6 +27,7 @@ pub(super) enum Sequel {
 }
 
 #[derive(Debug, Clone, Copy)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Attempt {
     pub(super) task: Task,
     started_at: Time,
@@ -37,6 +39,7 @@ pub(super) struct Attempt {
 
 /// The attempts that hold slots.
 #[derive(Default)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Running {
     slots: Vec<Option<Attempt>>,
     vacant: Vec<u32>,
@@ -55,6 +58,10 @@ impl Running {
 
     pub(super) fn blocking(&self) -> usize {
         self.blocking
+    }
+
+    pub(super) fn get(&self, id: TaskId) -> Option<Attempt> {
+        self.slots[id.slot as usize].filter(|attempt| attempt.task.id == id)
     }
 
     pub(super) fn all(&self) -> Vec<Attempt> {
@@ -81,8 +88,7 @@ impl Scheduler {
     /// An attempt came back. For one that was interrupted or abandoned, `outcome` is ignored.
     pub(crate) fn finished(&mut self, now: Time, id: TaskId, outcome: Outcome, pools: &mut Pools) {
         self.arrive(now, pools);
-        let attempt = self.running.slots[id.slot as usize].filter(|attempt| attempt.task.id == id);
-        let Some(attempt) = attempt else { return };
+        let Some(attempt) = self.running.get(id) else { return };
         let sequel = attempt.sequel.unwrap_or_else(|| {
             let (verdict, sequel) = match outcome {
                 Outcome::Succeeded { truth } => (Verdict::Succeeded, Sequel::Succeed { truth }),
@@ -114,7 +120,7 @@ impl Scheduler {
         self.running.blocking += usize::from(self.topology.lane(node).class == Class::Blocking);
         self.running.slots[task.id.slot as usize] =
             Some(Attempt { task, started_at: self.now, timer: Time::NEVER, sequel: None });
-        if let Some(limit) = self.time_limit(node) {
+        if let Some(limit) = self.time_limit(node).filter(|_| !self.driver_has_clocks) {
             self.set_timer(task.id.slot, self.now.after(limit));
         }
         self.commands.push_back(Command::Started {
@@ -149,7 +155,11 @@ impl Scheduler {
             let sequel = if matches!(sequel, Sequel::Retry(_)) { Sequel::Fail } else { sequel };
             return self.let_go(attempt, sequel, pools);
         }
-        let verdict = Verdict::TimedOut(self.time_limit(task.node).unwrap_or_default());
+        self.time_out(attempt, self.time_limit(task.node).unwrap_or_default());
+    }
+
+    pub(super) fn time_out(&mut self, attempt: Attempt, limit: Duration) {
+        let (task, verdict) = (attempt.task, Verdict::TimedOut(limit));
         let sequel = self.after_failure(task, Duration::ZERO);
         // Blocking code may take long to notice, and its node fails on time all the same. An async
         // op is dropped at once, and what follows it should find its locks and files released.

@@ -12,6 +12,7 @@ use super::{Command, Scheduler, Timer};
 use crate::data::name::NodeId;
 use crate::data::record::{ItemCounts, NodeState, Stop};
 
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Fan {
     pub(super) counts: ItemCounts,
     concurrency: usize,

@@ -15,6 +15,8 @@ mod nodes;
 mod pools;
 mod protocol;
 mod ready;
+#[cfg(feature = "temporal")]
+mod remote;
 #[cfg(test)]
 mod simulation;
 mod stop;
@@ -31,6 +33,7 @@ use crate::data::time::Time;
 use crate::data::topology::Topology;
 
 /// The state of one run.
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Scheduler {
     topology: Arc<Topology>,
     limits: Limits,
@@ -47,10 +50,13 @@ pub(crate) struct Scheduler {
     timers: BTreeSet<(Time, Timer)>,
     stop: Option<stop::Stopping>,
     commands: VecDeque<Command>,
+    /// The driver says when an attempt has reached its time limit; see `remote`.
+    driver_has_clocks: bool,
 }
 
 /// Something to do at a set time. At equal times the earlier variant goes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 enum Timer {
     Deadline,
     /// The timeout of the attempt in this slot or, once it is interrupted, the end of its grace.
@@ -88,6 +94,7 @@ impl Scheduler {
                 .collect(),
             stop: None,
             commands: VecDeque::new(),
+            driver_has_clocks: false,
             topology,
             limits,
             key,

@@ -10,6 +10,7 @@ use crate::data::topology::{Edge, EdgeKind, Topology};
 
 /// Where a node is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Phase {
     /// For its deps.
     Waiting,
@@ -28,6 +29,7 @@ pub(super) enum Phase {
 /// What keeps a node from running. The greatest among its deps decides, so the order in which
 /// they settle does not matter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 enum Obstacle {
     None,
     Skip,
@@ -52,6 +54,7 @@ impl Obstacle {
     }
 }
 
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Node {
     pub(super) phase: Phase,
     obstacle: Obstacle,

@@ -15,12 +15,14 @@ pub(super) const PATIENCE: u32 = 8;
 
 /// Names a run among those that share the pools.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct RunKey(u64);
 
 /// A claim's place in line.
 type Ticket = u64;
 
 #[derive(Debug, Default)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Pools {
     pools: Vec<Pool>,
     /// The pools that have a rate.
@@ -35,6 +37,7 @@ pub(crate) struct Pools {
 }
 
 #[derive(Debug, Default)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct Pool {
     limits: PoolLimits,
     /// Slots that are granted or in use.
@@ -49,6 +52,7 @@ struct Pool {
 }
 
 #[derive(Debug)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct Claim {
     run: RunKey,
     lane: usize,
@@ -58,6 +62,7 @@ struct Claim {
 
 /// What one run has of the pools, so that all of it can be taken back.
 #[derive(Debug, Default)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct Account {
     waiting: usize,
     grants: VecDeque<usize>,

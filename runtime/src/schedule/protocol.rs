@@ -9,6 +9,7 @@ use crate::data::record::{ItemCounts, NodeState};
 
 /// The settings of one run.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Limits {
     /// Attempts at once, of both classes together.
     pub(crate) max_workers: Option<usize>,
@@ -28,6 +29,7 @@ pub(crate) struct Limits {
 
 /// Names an attempt from its start until it ends or is abandoned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct TaskId {
     /// Small and reused, so that a driver can index a `Vec` with it.
     pub(crate) slot: u32,
@@ -36,6 +38,7 @@ pub(crate) struct TaskId {
 
 /// One attempt at a node or an item.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Task {
     pub(crate) id: TaskId,
     pub(crate) node: NodeId,
@@ -68,6 +71,7 @@ pub(crate) enum Opened {
 
 /// What the scheduler made of an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Verdict {
     /// Keep the value that it came back with.
     Succeeded,
@@ -79,6 +83,7 @@ pub(crate) enum Verdict {
 
 /// What a driver must do, or may want to know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Command {
     /// The node may run.
     Ready(NodeId),

@@ -21,6 +21,7 @@ pub(super) const AGAIN: u64 = 0;
 
 /// The greater entry starts first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct Entry {
     rank: u64,
     turn: Reverse<u64>,
@@ -28,6 +29,7 @@ struct Entry {
     since: Time,
 }
 
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 enum Queue {
     /// Cheaper, and as good where every entry starts at once anyway.
     InOrder(VecDeque<Entry>),
@@ -57,6 +59,7 @@ impl Queue {
     }
 }
 
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct LaneQueue {
     entries: BinaryHeap<Entry>,
     /// It waits for its pools, or has been granted them.
@@ -64,6 +67,7 @@ struct LaneQueue {
     waited_for: Wait,
 }
 
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Ready {
     queues: [Queue; 2],
     lanes: Vec<LaneQueue>,

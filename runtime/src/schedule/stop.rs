@@ -9,6 +9,7 @@ use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Stop};
 use crate::data::time::Time;
 
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Stopping {
     pub(super) first: Stop,
     strongest: Stop,

@@ -92,8 +92,7 @@ impl RunHandle {
 
     /// The run's events. The first call gets them from the start of the run, later calls from then on.
     pub fn events(&self) -> Events {
-        let receiver = lock(&self.first).take().unwrap_or_else(|| self.later.resubscribe());
-        Events { next: receive(receiver), at: Duration::ZERO }
+        Events::new(lock(&self.first).take().unwrap_or_else(|| self.later.resubscribe()))
     }
 }
 
@@ -161,6 +160,10 @@ fn receive(mut receiver: Receiver<Event>) -> Receiving {
 }
 
 impl Events {
+    pub(crate) fn new(receiver: Receiver<Event>) -> Events {
+        Events { next: receive(receiver), at: Duration::ZERO }
+    }
+
     /// The next event, or `None` after the last. Dropping this future loses no event.
     pub async fn next(&mut self) -> Option<Event> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
