@@ -1,0 +1,114 @@
+//! Shows a run's log to the client's observers and listeners, as the events of a local run.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::broadcast::Sender;
+
+use super::conductor::{Entry, Happening, Try};
+use super::courier::Note;
+use super::gallery::Gallery;
+use crate::data::duration::Rounded;
+use crate::data::event::{Attempt, Event, EventKind};
+use crate::data::failure::Failure;
+use crate::data::name::NodeId;
+use crate::data::text::Printable;
+use crate::graph::Graph;
+use crate::report::Report;
+use crate::seam::{Observer, RunInfo};
+
+pub(super) struct Audience {
+    graph: Arc<Graph>,
+    gallery: Arc<Gallery>,
+    listener: Option<Sender<Event>>,
+    next: u64,
+}
+
+impl Audience {
+    pub(super) fn new(
+        observers: &[Arc<dyn Observer>],
+        run_id: &str,
+        graph: &Arc<Graph>,
+        started: SystemTime,
+    ) -> Self {
+        let gallery = Gallery::new(observers, &RunInfo { run_id, graph, started });
+        Self { graph: Arc::clone(graph), gallery, listener: None, next: 0 }
+    }
+
+    pub(super) fn add_listener(&mut self, listener: Sender<Event>) {
+        self.listener = Some(listener);
+    }
+
+    /// The number of the first entry that has not been shown.
+    pub(super) fn next(&self) -> u64 {
+        self.next
+    }
+
+    pub(super) fn show(&mut self, entries: Vec<Entry>) {
+        for Entry(number, at, happening) in entries {
+            let Some(count) = number.checked_sub(self.next) else { continue };
+            if count > 0 {
+                self.emit(at, EventKind::Missed { count });
+            }
+            self.next = number + 1;
+            if let Some(kind) = self.event(happening) {
+                self.emit(at, kind);
+            }
+        }
+    }
+
+    fn event(&self, happening: Happening) -> Option<EventKind> {
+        let name = |node| self.graph.shared_name(node);
+        let attempt = |Try(node, item, number)| Attempt { node: name(node), item, number };
+        Some(match happening {
+            Happening::Ready(node) => EventKind::NodeReady { node: name(node) },
+            Happening::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
+            Happening::Started(which, queued, waited_for) => {
+                EventKind::AttemptStarted { attempt: attempt(which), queued, waited_for }
+            }
+            Happening::Ended(which, took, failure, retry_in) => {
+                let failure = failure.as_ref().map(Failure::from);
+                EventKind::AttemptEnded { attempt: attempt(which), took, failure, retry_in }
+            }
+            Happening::Settled(node, state, origin) => {
+                EventKind::NodeSettled { node: name(node), state, origin }
+            }
+            Happening::Note(note) => {
+                self.log(note);
+                return None;
+            }
+        })
+    }
+
+    fn log(&self, note: Note) {
+        match note {
+            Note::Routed { node, item, worker, losses } => {
+                let node = Printable(self.graph.name(NodeId(node)));
+                let item = item.map(|item| format!("[{item}]")).unwrap_or_default();
+                let verb = if losses == 0 { "goes" } else { "is rerouted" };
+                tracing::info!(target: "opweave::route", "`{node}{item}` {verb} to the worker `{worker}`");
+            }
+            Note::Silent { worker, cause, ban } => {
+                let ban = ban
+                    .map(|ban| format!("; it is banned for {}", Rounded(ban)))
+                    .unwrap_or_default();
+                let cause = Printable(cause);
+                tracing::warn!(target: "opweave::route", "the worker `{worker}` did not answer ({cause}){ban}");
+            }
+        }
+    }
+
+    fn emit(&self, at: Duration, kind: EventKind) {
+        let event = Event { at, kind };
+        self.gallery.show(&event);
+        if let Some(listener) = &self.listener {
+            // Nobody has to listen.
+            let _ = listener.send(event);
+        }
+    }
+
+    pub(super) fn finish(self, report: &Report) {
+        self.emit(report.elapsed(), EventKind::RunEnded { ok: report.is_ok() });
+        self.gallery.finish(report);
+    }
+}

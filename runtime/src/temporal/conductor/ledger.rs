@@ -1,0 +1,203 @@
+//! The values and failures of a run, as bytes and words. It mirrors the local driver's ledger.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::saved::Saved;
+use super::score::{Product, Score};
+use crate::data::duration::Rounded;
+use crate::data::failure::{Failure, FailureKind};
+use crate::data::name::NodeId;
+use crate::data::record::{NodeState, Origin};
+use crate::schedule::{Scheduler, Task};
+use crate::temporal::portable::Portable;
+use crate::temporal::wire::{Blob, Harvest, Input};
+
+/// How much of distinct messages is kept of a fan-out's failed items, for its own failure.
+const MAX_WORDS: usize = 64_000;
+
+/// Why a node has no output.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::temporal) enum Fall {
+    Own(Portable),
+    /// By the failure of this node, which is not itself blocked.
+    Blocked(NodeId),
+}
+
+/// The items of a fan-out that has not settled.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Gathering {
+    pub(super) harvest: Harvest,
+    /// The weight of the harvest's tail.
+    pub(super) weight: usize,
+    /// Pages on their way to the store.
+    pub(super) stashing: usize,
+    /// The scheduler waits for the output.
+    pub(super) closing: bool,
+    /// The last failure of each item that may be tried again.
+    retrying: BTreeMap<usize, Portable>,
+    failed: Vec<(Portable, Vec<usize>)>,
+    words: usize,
+}
+
+impl Gathering {
+    pub(super) fn new(harvest: Harvest) -> Self {
+        let weight = harvest.tail.iter().map(|(_, outcome)| weight(outcome)).sum();
+        Self { harvest, weight, ..Self::default() }
+    }
+
+    fn push(&mut self, item: usize, outcome: Result<Blob, Portable>) {
+        if let Err(failure) = &outcome {
+            self.note_failure(item, failure);
+        }
+        self.weight += weight(&outcome);
+        self.harvest.tail.push((item, outcome));
+    }
+
+    fn note_failure(&mut self, item: usize, failure: &Portable) {
+        let is_new = self.failed.iter().all(|(known, _)| known != failure);
+        let failure = if is_new && self.words > MAX_WORDS {
+            failure.without_words()
+        } else {
+            failure.clone()
+        };
+        match self.failed.iter_mut().find(|(known, _)| *known == failure) {
+            Some((_, items)) => items.push(item),
+            None => {
+                self.words += failure.weight();
+                self.failed.push((failure, vec![item]));
+            }
+        }
+    }
+
+    /// No item will be tried again.
+    pub(super) fn conclude(&mut self) {
+        for (item, failure) in mem::take(&mut self.retrying) {
+            self.push(item, Err(failure));
+        }
+    }
+}
+
+fn weight(outcome: &Result<Blob, Portable>) -> usize {
+    12 + outcome.as_ref().map_or_else(Portable::weight, Blob::weight)
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    /// Outputs that are kept, or that a node will read.
+    pub(super) products: BTreeMap<NodeId, Product>,
+    /// The last failure of each node that has had one and has not succeeded since.
+    pub(super) falls: BTreeMap<NodeId, Fall>,
+    pub(super) gatherings: BTreeMap<NodeId, Gathering>,
+    pub(super) origins: BTreeMap<NodeId, Origin>,
+    /// From the last execution, and for the next.
+    pub(super) saved: Saved,
+}
+
+impl Ledger {
+    /// How much of a message the outputs take.
+    pub(super) fn weight(&self) -> usize {
+        self.products.values().chain(self.saved.products.values()).map(|p| p.0.weight()).sum()
+    }
+
+    pub(super) fn input(&self, dep: NodeId, score: &Score) -> Input {
+        match self.products.get(&dep) {
+            Some(product) => Input::Value(product.0.clone()),
+            None => Input::Failure(self.failure(dep, score)),
+        }
+    }
+
+    fn failure(&self, node: NodeId, score: &Score) -> Portable {
+        let name = |node: NodeId| score.parts[node.index()].name.clone();
+        match self.falls.get(&node) {
+            Some(Fall::Own(failure)) => failure.clone(),
+            Some(&Fall::Blocked(root)) => {
+                Portable::Upstream { node: name(root), root: Box::new(self.failure(root, score)) }
+            }
+            None => Portable::error(format!("the output of `{}` is lost", name(node))),
+        }
+    }
+
+    pub(super) fn fail(&mut self, node: NodeId, failure: Portable) {
+        self.falls.insert(node, Fall::Own(failure));
+    }
+
+    pub(super) fn ended(&mut self, task: Task, ending: Result<Product, Portable>, is_last: bool) {
+        let Some(item) = task.item else {
+            match ending {
+                Ok(product) => {
+                    self.falls.remove(&task.node);
+                    self.products.insert(task.node, product);
+                }
+                Err(failure) => self.fail(task.node, failure),
+            }
+            return;
+        };
+        let Some(gathering) = self.gatherings.get_mut(&task.node) else { return };
+        gathering.retrying.remove(&item);
+        match ending {
+            Err(failure) if failure.kind() == FailureKind::Cancelled => {}
+            Err(failure) if !is_last => drop(gathering.retrying.insert(item, failure)),
+            ending => gathering.push(item, ending.map(|product| product.0)),
+        }
+    }
+
+    /// Adds to an attempt's failure that its code never let go.
+    pub(super) fn abandoned(&mut self, task: Task, grace: Duration) {
+        let failure = match (task.item, self.falls.get_mut(&task.node)) {
+            (Some(item), _) => {
+                self.gatherings.get_mut(&task.node).and_then(|g| g.retrying.get_mut(&item))
+            }
+            (None, Some(Fall::Own(failure))) => Some(failure),
+            (None, _) => None,
+        };
+        if let Some(failure) = failure {
+            let (old, grace) = (Failure::from(&*failure), Rounded(grace));
+            *failure =
+                Portable::text(old.kind(), format!("{old}, and was abandoned after {grace} more"));
+        }
+    }
+
+    /// Gives a node that did not succeed its final failure.
+    pub(super) fn fell(&mut self, node: NodeId, state: NodeState, scheduler: &Scheduler) {
+        self.products.remove(&node);
+        let items = self.gatherings.remove(&node).map(|mut gathering| {
+            gathering.conclude();
+            let total = gathering.harvest.total;
+            gathering.harvest.tail.retain(|(_, outcome)| outcome.is_ok());
+            self.saved.harvests.insert(node, gathering.harvest);
+            Portable::Items { total, failed: gathering.failed }
+        });
+        let own = match self.falls.remove(&node) {
+            Some(Fall::Own(failure)) => Some(failure),
+            _ => None,
+        };
+        let fall = match (state, own, scheduler.blocker(node)) {
+            (NodeState::UpstreamFailed, _, Some(dep)) => match self.falls.get(&dep) {
+                Some(&Fall::Blocked(root)) => Fall::Blocked(root),
+                _ => Fall::Blocked(dep),
+            },
+            (NodeState::Cancelled, Some(own), _) if own.kind() != FailureKind::Cancelled => {
+                let own = Failure::from(&own);
+                let message = format!("cancelled before its retry; it had failed: {own:#}");
+                Fall::Own(Portable::text(FailureKind::Cancelled, message))
+            }
+            (NodeState::Cancelled, own, _) => Fall::Own(own.unwrap_or_else(cancelled)),
+            (NodeState::Skipped, ..) => Fall::Own(Portable::text(FailureKind::Skipped, "skipped")),
+            (_, own, _) => Fall::Own(own.or(items).unwrap_or_else(|| Portable::error("failed"))),
+        };
+        self.falls.insert(node, fall);
+    }
+
+    /// Nothing will read the output any more, unless the run is restarted.
+    pub(super) fn release(&mut self, node: NodeId) {
+        self.saved.products.extend(self.products.remove_entry(&node));
+    }
+}
+
+pub(super) fn cancelled() -> Portable {
+    Portable::text(FailureKind::Cancelled, "cancelled")
+}

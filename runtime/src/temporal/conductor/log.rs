@@ -1,0 +1,110 @@
+//! The latest events of a run, for clients that ask.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::event::Wait;
+use crate::data::name::NodeId;
+use crate::data::record::{ItemCounts, NodeState, Origin};
+use crate::schedule::Task;
+use crate::temporal::courier::Note;
+use crate::temporal::portable::Portable;
+use crate::temporal::wire::{Format, size_of};
+
+/// Entries about attempts that are kept. Those about nodes are all kept, for a client that
+/// attaches late.
+const KEPT: usize = 16_384;
+/// How much of a message the entries may take.
+const MAX_BYTES: usize = 400_000;
+
+/// An [`EventKind`](crate::EventKind) that names its node by position, or a note of the courier.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::temporal) enum Happening {
+    Ready(NodeId),
+    FannedOut(NodeId, ItemCounts),
+    Started(Try, Duration, Wait),
+    /// With how long it took, its failure, and its backoff.
+    Ended(Try, Duration, Option<Portable>, Option<Duration>),
+    Settled(NodeId, NodeState, Origin),
+    Note(Note),
+}
+
+/// A node, an item and the number of an attempt.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(in crate::temporal) struct Try(pub NodeId, pub Option<usize>, pub u32);
+
+impl From<Task> for Try {
+    fn from(task: Task) -> Self {
+        Self(task.node, task.item, task.number)
+    }
+}
+
+/// Its number, its time, and what happened.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::temporal) struct Entry(pub u64, pub Duration, pub Happening);
+
+/// Entries in order. A gap in their numbers is what the client has missed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::temporal) struct Progress {
+    pub(in crate::temporal) format: Format,
+    pub(in crate::temporal) entries: Vec<Entry>,
+    /// There are more already.
+    pub(in crate::temporal) more: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Log {
+    entries: VecDeque<Entry>,
+    next: u64,
+}
+
+impl Log {
+    pub(super) fn push(&mut self, at: Duration, happening: Happening) {
+        self.entries.push_back(Entry(self.next, at, happening));
+        self.next += 1;
+        if self.next.is_multiple_of(KEPT as u64) {
+            self.thin(KEPT);
+        }
+    }
+
+    /// Drops all entries about attempts but for those among the last `recent`.
+    fn thin(&mut self, recent: usize) {
+        let from = self.next.saturating_sub(recent as u64);
+        self.entries.retain(|Entry(number, _, happening)| {
+            *number >= from
+                || matches!(happening, Happening::FannedOut(..) | Happening::Settled(..))
+        });
+    }
+
+    /// Makes the log fit into `room` bytes, and its share of a message.
+    pub(super) fn shrink(&mut self, room: usize) {
+        for recent in [2_048, 512, 64, 0] {
+            self.thin(recent);
+            if size_of(self) <= room.min(MAX_BYTES) {
+                return;
+            }
+        }
+        self.entries.clear();
+    }
+
+    pub(super) fn since(&self, from: u64) -> Progress {
+        let start = self.entries.partition_point(|entry| entry.0 < from);
+        let mut size = 0;
+        let fits = |entry: &&Entry| {
+            size += if let Happening::Ended(_, _, Some(failure), _) = &entry.2 {
+                failure.weight()
+            } else {
+                0
+            } + 150;
+            size <= MAX_BYTES
+        };
+        let entries: Vec<_> = self.entries.range(start..).take_while(fits).cloned().collect();
+        Progress { format: Format, more: start + entries.len() < self.entries.len(), entries }
+    }
+
+    pub(super) fn into_entries(self) -> Vec<Entry> {
+        self.entries.into()
+    }
+}

@@ -1,0 +1,311 @@
+//! The second driver of the scheduler: the whole state of a run on Temporal.
+//!
+//! It is as pure as the scheduler and the courier that it joins. A client makes it, the workflow
+//! in `host` feeds it, and it passes from one history to the next as that workflow's input.
+
+mod commands;
+mod ledger;
+mod log;
+mod saved;
+mod score;
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use self::commands::Duty;
+pub(super) use self::ledger::Fall;
+use self::ledger::Ledger;
+use self::log::Log;
+pub(super) use self::log::{Entry, Happening, Progress, Try};
+pub(super) use self::saved::Saved;
+pub(super) use self::score::{Finale, Part, Product, Score};
+use super::config::ShowRoute;
+use super::courier::{Arrival, Batch, Courier, Note};
+use super::names::Card;
+use super::wire::{
+    Answer, Brief, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
+};
+use crate::data::name::NodeId;
+use crate::data::record::{NodeState, Stop};
+use crate::data::time::Time;
+use crate::data::topology::Class;
+use crate::schedule::{Pools, Scheduler};
+
+/// An activity to start.
+pub(super) enum Call {
+    Work { worker: String, label: String, request: Box<Request> },
+    Stop { worker: String, stops: Stops },
+    Ping { worker: String, ping: Ping, sent: Duration },
+    List,
+}
+
+/// How a [`Call`] ended.
+pub(super) enum Return {
+    Work { worker: String, asked: Vec<Ticket>, answer: Result<Answer, String> },
+    Stopped,
+    Pong { worker: String, sent: Duration, pong: Option<Pong> },
+    List(Option<Vec<Card>>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Conductor {
+    format: Format,
+    score: Score,
+    scheduler: Scheduler,
+    pools: Pools,
+    courier: Courier,
+    duties: BTreeMap<Ticket, Duty>,
+    ledger: Ledger,
+    log: Log,
+    /// The server's time when the run began.
+    epoch: Option<SystemTime>,
+    now: Duration,
+    fatal: Option<String>,
+}
+
+impl Conductor {
+    /// The scheduler opens and closes every node, and starts at the time zero.
+    pub(super) fn new(
+        score: Score,
+        scheduler: Scheduler,
+        pools: Pools,
+        courier: Courier,
+        saved: Saved,
+    ) -> Self {
+        Self {
+            format: Format,
+            score,
+            scheduler,
+            pools,
+            courier,
+            duties: BTreeMap::new(),
+            ledger: Ledger { saved, ..Ledger::default() },
+            log: Log::default(),
+            epoch: None,
+            now: Duration::ZERO,
+            fatal: None,
+        }
+    }
+
+    pub(super) fn score(&self) -> &Score {
+        &self.score
+    }
+
+    /// The time since the run began.
+    pub(super) fn clock(&mut self, time: Option<SystemTime>) -> Duration {
+        self.epoch = self.epoch.or(time);
+        let elapsed =
+            time.zip(self.epoch).and_then(|(time, epoch)| time.duration_since(epoch).ok());
+        self.now.max(elapsed.unwrap_or_default())
+    }
+
+    /// A history begins.
+    pub(super) fn resume(&mut self, now: Duration) {
+        self.courier.abandon_requests(now);
+    }
+
+    pub(super) fn cancel(&mut self, now: Duration) {
+        // What has arrived so far was finished before the cancel.
+        self.take_arrivals(now);
+        self.scheduler.cancel(Time::from_epoch(now), Stop::Cancel, &mut self.pools);
+    }
+
+    pub(super) fn resize(&mut self, workers: usize) {
+        self.courier.router.set_limit(Some(workers));
+    }
+
+    /// The history is nearly full, and the state is too large to move to another.
+    pub(super) fn outgrown(&mut self, size: usize, now: Duration) {
+        self.fatal = Some(format!(
+            "its history is full, and its state of {size} bytes is over the {MAX_MESSAGE} that \
+             may move to a new one; set a `store` (a shared folder or S3)"
+        ));
+        self.cancel(now);
+    }
+
+    pub(super) fn returned(&mut self, end: Return, now: Duration) {
+        let courier = &mut self.courier;
+        match end {
+            Return::Work { worker, asked, answer: Ok(answer) } => {
+                courier.answered(&worker, &asked, answer, now)
+            }
+            Return::Work { worker, asked, answer: Err(why) } => {
+                courier.unanswered(&worker, &asked, &why, now)
+            }
+            Return::Stopped => {}
+            Return::Pong { worker, sent, pong } => {
+                courier.router.pinged(
+                    &worker,
+                    pong.as_ref().map(|_| now.saturating_sub(sent)),
+                    now,
+                );
+                if pong.is_some_and(|pong| pong.draining) {
+                    courier.router.draining(&worker);
+                }
+            }
+            Return::List(cards) => courier.router.refreshed(cards, now),
+        }
+    }
+
+    fn take_arrivals(&mut self, now: Duration) -> bool {
+        self.now = now;
+        let mut any = false;
+        while let Some((ticket, arrival)) = self.courier.poll_arrival() {
+            self.arrived(ticket, arrival);
+            any = true;
+        }
+        any
+    }
+
+    /// Does all that can be done without a worker.
+    pub(super) fn advance(&mut self, now: Duration) {
+        self.take_arrivals(now);
+        self.scheduler.tick(Time::from_epoch(now), &mut self.pools);
+        self.obey(None);
+        loop {
+            self.courier.route(now);
+            while self.start_attempt(Class::Async) | self.start_attempt(Class::Blocking) {}
+            if !self.take_arrivals(now) {
+                break;
+            }
+        }
+        for note in self.courier.take_notes() {
+            let is_shown = match (&note, self.score.show_route) {
+                (Note::Routed { losses, .. }, ShowRoute::OnReroute) => *losses > 0,
+                (Note::Routed { .. }, ShowRoute::Never) => false,
+                _ => true,
+            };
+            if is_shown {
+                self.log.push(now, Happening::Note(note));
+            }
+        }
+    }
+
+    /// The next activity to start, with the size of its input.
+    pub(super) fn poll_call(&mut self, now: Duration) -> Option<(Call, usize)> {
+        loop {
+            if let Some((worker, stops)) = self.courier.poll_stops() {
+                let stops = Stops { execution: self.score.run.execution, ..stops };
+                return Some((Call::Stop { worker, stops }, 0));
+            }
+            let Some(batch) = self.courier.poll_batch() else { break };
+            let (worker, label) = (batch.worker.clone(), self.label(&batch));
+            let request = Box::new(self.request(batch));
+            let size = size_of(&request);
+            if size <= MAX_MESSAGE {
+                return Some((Call::Work { worker, label, request }, size));
+            }
+            let why = format!(
+                "its inputs and params together take {size} bytes, over the {MAX_MESSAGE} that may \
+                 pass through Temporal; set a `store` (a shared folder or S3), with a low `store_threshold`"
+            );
+            for job in request.jobs {
+                self.courier.finish(job.ticket, Arrival::Undeliverable(why.clone()));
+            }
+            self.advance(now);
+        }
+        let Courier { router, sabotage, .. } = &mut self.courier;
+        while let Some(worker) = router.poll_ping(now) {
+            if !sabotage.ping_fails(&worker) {
+                let ping = Ping { format: Format, ops: Vec::new(), delay: sabotage.ping.delay };
+                return Some((Call::Ping { worker, ping, sent: now }, 0));
+            }
+            router.pinged(&worker, None, now);
+        }
+        router.poll_refresh(now).then_some((Call::List, 0))
+    }
+
+    /// What Temporal's UI shows of a request: `node`, `node[3]`, `node[0..63]`.
+    fn label(&self, batch: &Batch) -> String {
+        let name = &self.score.parts[batch.sender.node as usize].name;
+        let name = &name[..name.floor_char_boundary(120)];
+        match (batch.items.iter().min(), batch.items.iter().max()) {
+            (Some(first), Some(last)) if first < last => format!("{name}[{first}..{last}]"),
+            (Some(item), _) => format!("{name}[{item}]"),
+            _ => name.to_owned(),
+        }
+    }
+
+    fn request(&self, batch: Batch) -> Request {
+        let node = NodeId(batch.sender.node);
+        let part = &self.score.parts[node.index()];
+        let brief = batch.needs_brief.then(|| {
+            let read =
+                self.scheduler.topology().deps.of(node).iter().filter(|edge| edge.kind.reads());
+            let inputs = read.map(|edge| self.ledger.input(edge.node, &self.score)).collect();
+            Brief { name: part.name.clone(), params: part.params.clone(), inputs }
+        });
+        Request {
+            format: Format,
+            run: self.score.run.clone(),
+            node: node.0,
+            op: self.score.ops[part.op as usize].clone(),
+            brief,
+            jobs: batch.jobs,
+            threshold: self.score.store_threshold,
+            dispatch_delay: self.courier.sabotage.dispatch.delay,
+            result_delay: self.courier.sabotage.result.delay,
+        }
+    }
+
+    pub(super) fn next_deadline(&self, now: Duration) -> Option<Duration> {
+        let scheduled = self.scheduler.next_deadline(&self.pools).known();
+        let scheduled = scheduled.map(|time| time.since(Time::default()));
+        scheduled.into_iter().chain(self.courier.next_deadline(now)).min()
+    }
+
+    pub(super) fn progress(&self, from: u64) -> Progress {
+        self.log.since(from)
+    }
+
+    /// A copy that fits into a message, or else its size. The log and the saved work make way.
+    pub(super) fn snapshot(&mut self) -> Result<Self, usize> {
+        let mut log = mem::take(&mut self.log);
+        if size_of(self) > MAX_MESSAGE {
+            self.ledger.saved = Saved::default();
+        }
+        let size = size_of(self);
+        if size <= MAX_MESSAGE {
+            log.shrink(MAX_MESSAGE - size);
+        }
+        self.log = log;
+        let bytes = serde_json::to_vec(self).ok().filter(|_| size <= MAX_MESSAGE);
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or(size)
+    }
+
+    /// The result, once the run is over.
+    pub(super) fn finale(&mut self, now: Duration) -> Option<Finale> {
+        if !self.scheduler.is_done() {
+            return None;
+        }
+        let Ledger { products, falls, origins, mut saved, .. } = mem::take(&mut self.ledger);
+        let records: Vec<_> = self.scheduler.records().collect();
+        if records.iter().any(|record| record.state == NodeState::Failed) {
+            saved.products.extend(products.clone());
+            saved.keep_final(self.scheduler.topology(), &records);
+        } else {
+            saved = Saved::default();
+        }
+        let mut log = self.log.clone();
+        log.shrink(MAX_MESSAGE);
+        let mut finale = Finale {
+            format: Format,
+            elapsed: now,
+            stopped_by: self.scheduler.stopped_by(),
+            fatal: self.fatal.take(),
+            records,
+            items: self.scheduler.item_counts().collect(),
+            origins,
+            outputs: products.into_iter().map(|(node, product)| (node, product.0)).collect(),
+            falls,
+            workers: self.courier.tallies(),
+            saved,
+            entries: log.into_entries(),
+        };
+        finale.fit();
+        Some(finale)
+    }
+}

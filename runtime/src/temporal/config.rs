@@ -1,0 +1,316 @@
+//! How a client reaches Temporal, and how its runs choose among workers.
+
+use std::env;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::refuse;
+use super::names::{check_name, program_name};
+use super::route::Rules;
+use super::store::Location;
+use super::wire::MAX_INLINE;
+use crate::data::problem::Problem;
+use crate::report::Error;
+use crate::workflow::Workflow;
+
+const MAX_RETRIES_VARIABLE: &str = "OPWEAVE_MAX_RETRIES";
+
+/// The settings of a run on Temporal. A worker reads those that say how to connect: the
+/// addresses, `namespace`, `tls`, `api_key`, `connect_timeout`, `queue_prefix` and `store`.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let mut config = opweave::ClientConfig::new("temporal.internal:7233");
+/// config.blocked_servers.push("old-laptop".into());
+/// config.request_timeout = Duration::from_secs(600);
+/// assert!(config.check().is_ok());
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientConfig {
+    /// Temporal addresses, tried in order. Default: `127.0.0.1:7233`.
+    pub initial_peers: Vec<String>,
+    /// The Temporal namespace. Default: `default`.
+    pub namespace: String,
+    /// How to use TLS. With `None` it is used for `https://` addresses, and whenever there is an
+    /// API key unless the address says `http://`.
+    pub tls: Option<Tls>,
+    /// Sent with every request. Default: none.
+    pub api_key: Option<ApiKey>,
+    /// Keeps different programs' workers apart. Default: the program's name.
+    pub queue_prefix: String,
+    /// How long to wait for an eligible worker, at the start and whenever none is left.
+    /// Default: 60 s.
+    pub startup_timeout: Duration,
+    /// When to log the chosen worker.
+    pub show_route: ShowRoute,
+    /// If set, only the workers of these names are used.
+    pub allowed_servers: Option<Vec<String>>,
+    /// Workers that are never used, even if they are allowed.
+    pub blocked_servers: Vec<String>,
+    /// If set, only workers that carry this label are used.
+    pub required_label: Option<String>,
+    /// Whether large values go from worker to worker through `store`. Default: true.
+    pub use_server_to_server: bool,
+    /// Where large values go: a folder that the client and all workers share, or
+    /// `s3://bucket/prefix`. Without one, a value may have 1 MiB at most.
+    pub store: Option<String>,
+    /// Values of more bytes than this go through `store`. Default: 32 KiB.
+    pub store_threshold: usize,
+    /// How long to try each address. Default: 5 s.
+    pub connect_timeout: Duration,
+    /// The timeout of each attempt of an op that has none of its own. Default: 180 s.
+    pub request_timeout: Duration,
+    /// A worker that is silent for so long is taken for lost. Default: 10 s.
+    pub heartbeat_timeout: Duration,
+    /// How often the list of workers is refreshed; at once when none is left. Default: 60 s.
+    pub update_period: Duration,
+    /// Redeliveries of an attempt after a lost or silent worker, apart from the op's own
+    /// `retries`. Default: `OPWEAVE_MAX_RETRIES`, else no limit.
+    pub max_retries: Option<u32>,
+    /// The wait before the second redelivery, which then doubles. The first has none. Default: 1 s.
+    pub min_backoff: Duration,
+    /// The longest wait before a redelivery. Default: 60 s.
+    pub max_backoff: Duration,
+    /// A worker that fails to answer is avoided for so long, and twice as long each time after
+    /// that. Zero turns bans off. Default: 15 s.
+    pub ban_timeout: Duration,
+    /// Workers that are pinged at each refresh. Default: 3.
+    pub max_pinged: usize,
+    /// How long a ping may take. Default: 2 s.
+    pub ping_timeout: Duration,
+    /// A run moves to a fresh Temporal history after so many events. Default: 4,000.
+    pub max_history_events: u32,
+    /// What the environment held instead of a count. `Default` cannot fail, so `check` reports it.
+    bad_max_retries: Option<String>,
+}
+
+/// When the worker chosen for an attempt is logged.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ShowRoute {
+    /// Never.
+    Never,
+    /// When an attempt is delivered again.
+    #[default]
+    OnReroute,
+    /// For every attempt.
+    Always,
+}
+
+/// The files and names for TLS. The default trusts the system's root certificates.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tls {
+    /// A PEM file of root certificates to trust instead.
+    pub ca: Option<PathBuf>,
+    /// A PEM file with this process's own certificate, for mutual TLS.
+    pub cert: Option<PathBuf>,
+    /// A PEM file with the private key of `cert`.
+    pub key: Option<PathBuf>,
+    /// The name that the server's certificate must have, if it is not the address's host.
+    pub server_name: Option<String>,
+}
+
+/// A secret. `Debug` does not show it, and it cannot be read back.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ApiKey(pub(super) String);
+
+impl ApiKey {
+    /// Takes the key without the white space around it, such as a file's last line break.
+    pub fn new(key: impl AsRef<str>) -> Self {
+        Self(key.as_ref().trim().to_owned())
+    }
+}
+
+impl fmt::Debug for ApiKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ApiKey(..)")
+    }
+}
+
+impl Default for ClientConfig {
+    fn default() -> Self {
+        let variable = env::var_os(MAX_RETRIES_VARIABLE)
+            .map(|text| text.to_string_lossy().trim().to_owned())
+            .filter(|text| !text.is_empty());
+        let max_retries = variable.as_ref().and_then(|text| text.parse().ok());
+        Self {
+            initial_peers: vec!["127.0.0.1:7233".to_owned()],
+            namespace: "default".to_owned(),
+            tls: None,
+            api_key: None,
+            queue_prefix: program_name(),
+            startup_timeout: Duration::from_secs(60),
+            show_route: ShowRoute::default(),
+            allowed_servers: None,
+            blocked_servers: Vec::new(),
+            required_label: None,
+            use_server_to_server: true,
+            store: None,
+            store_threshold: 32 << 10,
+            connect_timeout: Duration::from_secs(5),
+            request_timeout: Duration::from_secs(180),
+            heartbeat_timeout: Duration::from_secs(10),
+            update_period: Duration::from_secs(60),
+            max_retries,
+            min_backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_secs(60),
+            ban_timeout: Duration::from_secs(15),
+            max_pinged: 3,
+            ping_timeout: Duration::from_secs(2),
+            max_history_events: 4_000,
+            bad_max_retries: variable.filter(|_| max_retries.is_none()),
+        }
+    }
+}
+
+impl ClientConfig {
+    /// The defaults, with this one address: `host:port`, `http://host:port` or `https://host:port`.
+    pub fn new(address: impl Into<String>) -> Self {
+        Self { initial_peers: vec![address.into()], ..Self::default() }
+    }
+
+    /// Checks the settings without connecting.
+    ///
+    /// # Errors
+    /// Lists every setting that cannot work.
+    pub fn check(&self) -> Result<(), Error> {
+        let mut problems = Vec::new();
+        self.check_connection(&mut problems);
+        self.check_workers(&mut problems);
+        self.check_amounts(&mut problems);
+        refuse(problems)
+    }
+
+    fn check_connection(&self, problems: &mut Vec<String>) {
+        if self.initial_peers.is_empty() {
+            problems.push("`initial_peers` is empty; give an address like `127.0.0.1:7233`".into());
+        }
+        problems.extend(self.initial_peers.iter().filter_map(|peer| self.url(peer).err()));
+        if self.namespace.is_empty() {
+            problems.push("`namespace` is empty; Temporal's own is `default`".into());
+        }
+        let unsendable = |key: &str| key.is_empty() || !key.bytes().all(|b| b.is_ascii_graphic());
+        if self.api_key.as_ref().is_some_and(|key| unsendable(&key.0)) {
+            problems.push("the API key is empty, or is not one word of printable ASCII".into());
+        }
+        if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
+            problems.push("mutual TLS needs both a certificate and its key".into());
+        }
+        problems.extend(self.store.as_deref().and_then(|store| Location::parse(store).err()));
+    }
+
+    fn check_workers(&self, problems: &mut Vec<String>) {
+        problems.extend(check_name("`queue_prefix`", &self.queue_prefix).err());
+        let listed = self.allowed_servers.iter().flatten().chain(&self.blocked_servers);
+        problems.extend(listed.filter_map(|name| check_name("a worker's name", name).err()));
+        problems.extend(self.required_label.iter().filter_map(|l| check_name("a label", l).err()));
+        match self.allowed_servers.as_deref() {
+            Some([]) => problems.push(
+                "`allowed_servers` is empty, which allows nobody; leave it out to allow every worker"
+                    .into(),
+            ),
+            Some(allowed) if allowed.iter().all(|name| self.blocked_servers.contains(name)) => {
+                problems.push(
+                    "every worker in `allowed_servers` is also in `blocked_servers`, which wins"
+                        .into(),
+                );
+            }
+            _ => {}
+        }
+        if let (Some(text), None) = (&self.bad_max_retries, self.max_retries) {
+            problems.push(format!(
+                "{MAX_RETRIES_VARIABLE} is {text:?}; set it to a count, or unset it for no limit"
+            ));
+        }
+    }
+
+    fn check_amounts(&self, problems: &mut Vec<String>) {
+        let floors = [
+            ("startup_timeout", self.startup_timeout, 1),
+            ("connect_timeout", self.connect_timeout, 1),
+            ("request_timeout", self.request_timeout, 1),
+            ("ping_timeout", self.ping_timeout, 1),
+            ("update_period", self.update_period, 100),
+            ("heartbeat_timeout", self.heartbeat_timeout, 1000),
+        ];
+        for (key, value, floor) in floors {
+            let floor = Duration::from_millis(floor);
+            if value < floor {
+                problems.push(format!("`{key}` is {value:?}; it must be at least {floor:?}"));
+            }
+        }
+        if self.min_backoff > self.max_backoff {
+            problems.push("`min_backoff` is above `max_backoff`; raise `max_backoff`".into());
+        }
+        if self.store_threshold > MAX_INLINE {
+            problems.push(format!("`store_threshold` may be {MAX_INLINE} bytes at most"));
+        }
+        if !(50..=40_000).contains(&self.max_history_events) {
+            problems.push("`max_history_events` must be from 50 to 40000".into());
+        }
+    }
+
+    /// The store that runs use, which is none if values may not go by reference.
+    pub(super) fn active_store(&self) -> Option<Location> {
+        let text = self.store.as_deref().filter(|_| self.use_server_to_server)?;
+        Location::parse(text).ok()
+    }
+
+    pub(super) fn rules(&self) -> Rules {
+        Rules {
+            allowed: self.allowed_servers.clone(),
+            blocked: self.blocked_servers.clone(),
+            label: self.required_label.clone(),
+            update_period: self.update_period,
+            max_retries: self.max_retries,
+            min_backoff: self.min_backoff,
+            max_backoff: self.max_backoff,
+            ban_timeout: self.ban_timeout,
+            max_pinged: self.max_pinged,
+        }
+    }
+}
+
+impl Workflow {
+    /// The settings with which the command line's `run --temporal` and `worker` begin. They replace
+    /// those of a pipeline file, whole. It needs the feature `temporal`.
+    pub fn client(mut self, config: ClientConfig) -> Workflow {
+        self.client = Some(Arc::new(config));
+        self
+    }
+
+    /// The settings given to [`Workflow::client`], else those under `client:` in its pipeline file,
+    /// else the defaults.
+    ///
+    /// # Errors
+    ///
+    /// Lists what is wrong under `client:`.
+    pub fn client_config(&self) -> Result<ClientConfig, Error> {
+        let from_file = self.client_from_file().map_err(Error::invalid)?;
+        Ok(self.client.as_deref().cloned().or(from_file).unwrap_or_default())
+    }
+
+    /// A mistake under `client:` is one in a local run too.
+    pub(crate) fn client_problems(&self) -> Vec<Problem> {
+        self.client_from_file().err().unwrap_or_default()
+    }
+
+    fn client_from_file(&self) -> Result<Option<ClientConfig>, Vec<Problem>> {
+        #[cfg(feature = "yaml")]
+        if let Some(tree) = self.pipeline.as_ref().and_then(|file| file.client.as_ref()) {
+            let config = ClientConfig::default().with_tree(tree)?;
+            let placed = |problem: &Problem| problem.clone().at(tree.place());
+            config.check().map_err(|error| Vec::from_iter(error.problems().iter().map(placed)))?;
+            return Ok(Some(config));
+        }
+        Ok(None)
+    }
+}

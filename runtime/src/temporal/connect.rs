@@ -1,0 +1,152 @@
+//! Connects to the first Temporal address that answers, and lists the workers that poll there.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use temporalio_client::errors::ClientConnectError;
+use temporalio_client::tonic::{Code, IntoRequest, Status};
+use temporalio_client::{
+    Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, GrpcCompression,
+    NamespacedClient, TlsOptions, Url,
+};
+use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
+use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
+use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
+use tokio::time::timeout;
+
+use super::config::{ClientConfig, Tls};
+use super::error::{TemporalError, root_cause};
+use super::names::Card;
+use crate::data::duration::Rounded;
+
+const DEFAULT_PORT: u16 = 7233;
+
+/// A live worker renews its poll every minute, but Temporal lists a dead one for five.
+const STALE_SECONDS: i64 = 90;
+
+impl ClientConfig {
+    /// The URL of an address. Its scheme says whether TLS is used.
+    pub(super) fn url(&self, address: &str) -> Result<Url, String> {
+        if address.contains('@') {
+            // It may hold a password, so it is not repeated.
+            return Err("a Temporal address cannot hold a user or password; use an API key".into());
+        }
+        let secure = self.tls.is_some() || self.api_key.is_some();
+        let implied = if secure { "https" } else { "http" };
+        let (scheme, place) = address.split_once("://").unwrap_or((implied, address));
+        let place = place.trim_end_matches('/');
+        let has_port = place.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+        let port = if has_port { String::new() } else { format!(":{DEFAULT_PORT}") };
+        let url = Url::parse(&format!("{scheme}://{place}{port}")).ok();
+        match url.filter(|url| url.path() == "/" && url.query().is_none()) {
+            Some(_) if scheme == "http" && self.tls.is_some() => {
+                Err(format!("{address:?} says `http://`, but TLS is set; leave the scheme out"))
+            }
+            Some(url) if matches!(scheme, "http" | "https") => Ok(url),
+            _ => Err(format!("{address:?} is not an address; write one like `127.0.0.1:7233`")),
+        }
+    }
+}
+
+/// Tries the addresses in order, each for `connect_timeout`.
+pub(super) async fn connect(
+    config: &ClientConfig,
+    identity: &str,
+) -> Result<Client, TemporalError> {
+    let tls = tls_options(&config.tls.clone().unwrap_or_default())?;
+    let mut attempts = Vec::new();
+    for address in &config.initial_peers {
+        let url = config.url(address).map_err(|why| TemporalError::failed("connect", why))?;
+        let options = ConnectionOptions::new(url.clone())
+            .identity(identity)
+            .maybe_tls_options((url.scheme() == "https").then(|| tls.clone()))
+            .maybe_api_key(config.api_key.as_ref().map(|key| key.0.clone()))
+            .connect_timeout(config.connect_timeout)
+            // A balanced channel connects lazily, which would hide a wrong address.
+            .dns_load_balancing(None)
+            .grpc_compression(GrpcCompression::None)
+            .build();
+        let cause = match timeout(config.connect_timeout, Connection::connect(options)).await {
+            Ok(Ok(connection)) => {
+                let options = ClientOptions::new(config.namespace.clone()).build();
+                return Client::new(connection, options)
+                    .map_err(|error| TemporalError::failed("set up the Temporal client", error));
+            }
+            Ok(Err(ClientConnectError::SystemInfoCallError(status))) => describe(&status),
+            Ok(Err(error)) => root_cause(&error),
+            Err(_) => format!("no answer within {}", Rounded(config.connect_timeout)),
+        };
+        attempts.push(format!("{address}: {cause}"));
+    }
+    Err(TemporalError::Unreachable { attempts })
+}
+
+fn tls_options(tls: &Tls) -> Result<TlsOptions, TemporalError> {
+    let read = |path: &Path| {
+        fs::read(path).map_err(|error| TemporalError::failed(format!("read {path:?}"), error))
+    };
+    let own = match (&tls.cert, &tls.key) {
+        (Some(cert), Some(key)) => Some(
+            ClientTlsOptions::builder()
+                .client_cert(read(cert)?)
+                .client_private_key(read(key)?)
+                .build(),
+        ),
+        _ => None,
+    };
+    Ok(TlsOptions::builder()
+        .maybe_server_root_ca_cert(tls.ca.as_deref().map(read).transpose()?)
+        .maybe_domain(tls.server_name.clone())
+        .maybe_client_tls_options(own)
+        .build())
+}
+
+/// A refusal in a few words. `Status`'s own `Display` would print its metadata too.
+pub(super) fn describe(status: &Status) -> String {
+    match (std::error::Error::source(status), status.code()) {
+        (Some(source), _) => root_cause(source),
+        (None, Code::Unauthenticated | Code::PermissionDenied) => {
+            format!("{}; check the API key and the namespace", status.message())
+        }
+        (None, code) if status.message().is_empty() => code.description().to_lowercase(),
+        (None, _) => status.message().to_owned(),
+    }
+}
+
+/// Whether asking again later may help.
+pub(super) fn is_transient(status: &Status) -> bool {
+    !matches!(
+        status.code(),
+        Code::NotFound
+            | Code::InvalidArgument
+            | Code::PermissionDenied
+            | Code::Unauthenticated
+            | Code::Unimplemented
+    )
+}
+
+/// The workers that have polled the shared queue lately, by name. Some may have died since.
+pub(super) async fn list_workers(client: &Client, queue: &str) -> Result<Vec<Card>, Status> {
+    let request = DescribeTaskQueueRequest {
+        namespace: client.namespace(),
+        task_queue: Some(TaskQueue { name: queue.to_owned(), ..TaskQueue::default() }),
+        task_queue_type: TaskQueueType::Activity.into(),
+        ..DescribeTaskQueueRequest::default()
+    };
+    let mut service = client.connection().workflow_service();
+    let pollers = service.describe_task_queue(request.into_request()).await?.into_inner().pollers;
+    let mut seen: Vec<_> = pollers
+        .iter()
+        .filter_map(|poller| {
+            let time = poller.last_access_time?;
+            Some(((time.seconds, time.nanos), poller.identity.parse::<Card>().ok()?))
+        })
+        .collect();
+    seen.sort_by_key(|&(time, _)| time);
+    // Ages are measured from the latest poll, so that no two machines' clocks are compared.
+    let latest = seen.last().map_or(0, |&((seconds, _), _)| seconds);
+    let fresh = seen.into_iter().filter(|&((seconds, _), _)| latest - seconds <= STALE_SECONDS);
+    let newest: BTreeMap<_, _> = fresh.map(|(_, card)| (card.name.clone(), card)).collect();
+    Ok(newest.into_values().collect())
+}

@@ -1,0 +1,338 @@
+//! Follows a run from a client: passes its events on, carries orders to it, and makes its report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::fmt::{self, Debug};
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use temporalio_client::errors::{WorkflowGetResultError, WorkflowQueryError};
+use temporalio_client::{
+    WorkflowCancelOptions, WorkflowGetResultOptions, WorkflowHandle, WorkflowQueryOptions,
+    WorkflowSignalOptions,
+};
+use tokio::sync::{broadcast, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::audience::Audience;
+use super::client::{Client, task_timeout};
+use super::conductor::{Fall, Finale, Saved};
+use super::connect::{describe, is_transient};
+use super::courier::WorkerReport;
+use super::error::{TemporalError, root_cause};
+use super::host::RunWorkflow;
+use super::prepare::Prepared;
+use super::values::Values;
+use crate::data::event::Event;
+use crate::data::failure::Failure;
+use crate::data::sync::lock;
+use crate::data::time::Time;
+use crate::graph::Plan;
+use crate::op::SharedMap;
+use crate::report::{Error, ErrorKind, Facts, Report, Run};
+use crate::workflow::Events;
+
+/// The pause between two requests for events, and before a request is repeated.
+const PAUSE: Duration = Duration::from_millis(200);
+/// How many events a listener may fall behind.
+const BACKLOG: usize = 4096;
+
+type Handle = WorkflowHandle<temporalio_client::Client, RunWorkflow>;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Orders {
+    pub(super) cancel: bool,
+    pub(super) workers: Option<usize>,
+}
+
+/// How an execution ended.
+pub(super) struct Ended {
+    pub(super) result: Result<Run, Error>,
+    pub(super) workers: Vec<WorkerReport>,
+    pub(super) saved: Saved,
+    pub(super) leftovers: Option<Leftovers>,
+}
+
+/// The objects of a run in its store.
+pub(super) struct Leftovers {
+    values: Values,
+    /// The outputs, which a client that attaches later will read.
+    keep: BTreeSet<String>,
+}
+
+impl Leftovers {
+    pub(super) async fn sweep(self) {
+        if let Err(error) = self.values.shelf().sweep(&self.keep).await {
+            tracing::warn!(%error, "the run's intermediate values are still in the store");
+        }
+    }
+}
+
+/// A run on Temporal. Dropping this only stops following it: the run goes on, and
+/// [`Client::attach`] finds it again.
+#[must_use = "the run goes on, but nothing waits for its result"]
+pub struct RemoteRun {
+    id: String,
+    task: JoinHandle<Ended>,
+    pub(super) ended: Option<Ended>,
+    pub(super) orders: watch::Sender<Orders>,
+    first: Mutex<Option<broadcast::Receiver<Event>>>,
+    /// Never read; further listeners are made from it.
+    later: broadcast::Receiver<Event>,
+}
+
+impl RemoteRun {
+    /// The id of the run, which is also its workflow id in Temporal.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Asks the run to stop and clean up. The request goes out in the background, so
+    /// [`wait`](Self::wait) for the end afterwards.
+    pub fn cancel(&self) {
+        self.orders.send_modify(|orders| orders.cancel = true);
+    }
+
+    /// The run's events, a few times a second. The first call gets them from the start of the run,
+    /// as far as it still has them, and later calls from then on.
+    pub fn events(&self) -> Events {
+        Events::new(lock(&self.first).take().unwrap_or_else(|| self.later.resubscribe()))
+    }
+
+    /// Waits for the end of the run. Dropping the future loses nothing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Workflow::run`](crate::Workflow::run); and if the server or all workers stay away
+    /// for `startup_timeout`, in which case the run is not over.
+    pub async fn wait(&mut self) -> Result<Run, Error> {
+        let ended = match self.ended.take() {
+            Some(ended) => ended,
+            None => (&mut self.task).await.unwrap_or_else(|error| match error.try_into_panic() {
+                Ok(payload) => std::panic::resume_unwind(payload),
+                Err(_) => {
+                    Ended::with(Error::new(ErrorKind::Cancelled, "the runtime has shut down"))
+                }
+            }),
+        };
+        self.ended.insert(ended).result.clone()
+    }
+
+    /// What each worker did, by name. Empty until [`wait`](Self::wait) has returned.
+    pub fn workers(&self) -> &[WorkerReport] {
+        self.ended.as_ref().map_or(&[], |ended| &ended.workers)
+    }
+}
+
+impl Drop for RemoteRun {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Debug for RemoteRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RemoteRun").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+impl Ended {
+    fn with(error: Error) -> Self {
+        Self { result: Err(error), workers: Vec::new(), saved: Saved::default(), leftovers: None }
+    }
+}
+
+pub(super) struct Follower {
+    client: Client,
+    run_id: String,
+    plan: Arc<Plan>,
+    map: Arc<SharedMap>,
+    values: Values,
+    audience: Audience,
+}
+
+impl Follower {
+    pub(super) fn new(
+        client: Client,
+        prepared: &Prepared,
+        values: Values,
+        started: SystemTime,
+    ) -> Self {
+        let (launch, run_id) = (&prepared.launch, prepared.launch.run_id.clone());
+        let audience = Audience::new(&launch.observers, &run_id, &launch.plan.graph, started);
+        Self {
+            client,
+            run_id,
+            plan: Arc::clone(&launch.plan),
+            map: Arc::clone(&launch.map),
+            values,
+            audience,
+        }
+    }
+
+    /// With `sweep`, the run's intermediate values are deleted when it ends.
+    pub(super) fn spawn(mut self, sweep: bool) -> RemoteRun {
+        let (sender, receiver) = broadcast::channel(BACKLOG);
+        self.audience.add_listener(sender);
+        let (orders, ordered) = watch::channel(Orders::default());
+        let id = self.run_id.clone();
+        let task = tokio::spawn(async move {
+            let mut ended =
+                self.follow(ordered).await.unwrap_or_else(|error| Ended::with(error.into()));
+            if let Some(leftovers) = ended.leftovers.take_if(|_| sweep) {
+                leftovers.sweep().await;
+            }
+            ended
+        });
+        RemoteRun {
+            id,
+            task,
+            ended: None,
+            orders,
+            later: receiver.resubscribe(),
+            first: Mutex::new(Some(receiver)),
+        }
+    }
+
+    async fn follow(mut self, orders: watch::Receiver<Orders>) -> Result<Ended, TemporalError> {
+        let handle: Handle = self.client.temporal.get_workflow_handle(&self.run_id);
+        let run_id = self.run_id.clone();
+        let finale = tokio::select! {
+            finale = result(&handle, &run_id) => finale?,
+            error = self.listen(&handle) => return Err(error),
+            never = obey(&handle, orders) => match never {},
+        };
+        self.conclude(finale).await
+    }
+
+    /// Passes events on, until the run has been out of reach for too long.
+    async fn listen(&mut self, handle: &Handle) -> TemporalError {
+        let config = &self.client.config;
+        // A run needs some time to leave a worker that has died.
+        let patience =
+            config.startup_timeout.saturating_add(task_timeout(config.heartbeat_timeout));
+        let (mut heard, mut cause) = (Instant::now(), None);
+        loop {
+            let query = handle.query(
+                RunWorkflow::progress,
+                self.audience.next(),
+                WorkflowQueryOptions::default(),
+            );
+            let left = patience.saturating_sub(heard.elapsed());
+            match timeout(left, query).await {
+                Ok(Ok(progress)) => {
+                    (heard, cause) = (Instant::now(), None);
+                    self.audience.show(progress.entries);
+                    if progress.more {
+                        continue;
+                    }
+                }
+                Ok(Err(WorkflowQueryError::Rpc(status))) => cause = Some(describe(&status)),
+                Ok(Err(error)) => cause = Some(root_cause(&error)),
+                Err(_) => {}
+            }
+            if heard.elapsed() >= patience {
+                let cause = cause.unwrap_or_else(|| "the server or every worker is gone".into());
+                return TemporalError::LostContact {
+                    run_id: self.run_id.clone(),
+                    waited: patience,
+                    cause,
+                };
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn conclude(mut self, finale: Finale) -> Result<Ended, TemporalError> {
+        let failed =
+            |cause| TemporalError::failed(format!("finish the run `{}`", self.run_id), cause);
+        if let Some(why) = finale.fatal {
+            return Err(failed(why));
+        }
+        let graph = &self.plan.graph;
+        let mut outputs = vec![None; graph.len()];
+        for (&node, blob) in &finale.outputs {
+            let Some(op) = graph.node(node).op() else { continue };
+            let what = format!("the output of `{}`", graph.name(node));
+            let value = self.values.read(blob, op.output, &what).await;
+            outputs[node.index()] =
+                Some(value.map_err(|why| failed(format!("{:#}", Failure::from(&why))))?);
+        }
+        let mut failures = BTreeMap::new();
+        for (&node, fall) in &finale.falls {
+            if let Fall::Own(failure) = fall {
+                failures.insert(node, Failure::from(failure));
+            }
+        }
+        for (&node, fall) in &finale.falls {
+            if let Fall::Blocked(root) = fall {
+                let failure = failures.get(root).map(|failure| failure.blocking(graph.name(*root)));
+                failures.extend(failure.map(|failure| (node, failure)));
+            }
+        }
+        let report = Report::new(Facts {
+            run_id: self.run_id,
+            plan: self.plan,
+            started_at: Time::default(),
+            ended_at: Time::from_epoch(finale.elapsed),
+            stopped_by: finale.stopped_by,
+            records: finale.records,
+            outputs,
+            failures,
+            items: finale.items,
+            origins: finale.origins,
+            reruns: BTreeMap::new(),
+            map: self.map,
+        });
+        self.audience.show(finale.entries);
+        self.audience.finish(&report);
+        let keep = finale.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
+        Ok(Ended {
+            result: report.into_result(),
+            workers: finale.workers,
+            saved: finale.saved,
+            leftovers: Some(Leftovers { values: self.values, keep }),
+        })
+    }
+}
+
+/// Waits for the result, through restarts of the server.
+async fn result(handle: &Handle, run_id: &str) -> Result<Finale, TemporalError> {
+    let cause = loop {
+        match handle.get_result(WorkflowGetResultOptions::default()).await {
+            Ok(finale) => return Ok(finale),
+            Err(WorkflowGetResultError::Rpc(status)) if is_transient(&status) => sleep(PAUSE).await,
+            Err(WorkflowGetResultError::Rpc(status)) => break describe(&status),
+            Err(WorkflowGetResultError::NotFound(_)) => break "the server has forgotten it".into(),
+            Err(WorkflowGetResultError::Terminated { .. }) => break "it was terminated".into(),
+            Err(error) => break root_cause(&error),
+        }
+    };
+    Err(TemporalError::failed(format!("finish the run `{run_id}`"), cause))
+}
+
+/// Sends each order until it is through.
+async fn obey(handle: &Handle, mut orders: watch::Receiver<Orders>) -> Infallible {
+    let mut sent = Orders::default();
+    loop {
+        let wanted = *orders.borrow_and_update();
+        if wanted.cancel && !sent.cancel {
+            sent.cancel = handle.cancel(WorkflowCancelOptions::default()).await.is_ok();
+        }
+        if let Some(workers) = wanted.workers.filter(|_| wanted.workers != sent.workers)
+            && handle
+                .signal(RunWorkflow::resize, workers, WorkflowSignalOptions::default())
+                .await
+                .is_ok()
+        {
+            sent.workers = wanted.workers;
+        }
+        if (sent.cancel, sent.workers) != (wanted.cancel, wanted.workers) {
+            sleep(PAUSE).await;
+        } else if orders.changed().await.is_err() {
+            return pending().await;
+        }
+    }
+}

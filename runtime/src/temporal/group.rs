@@ -1,0 +1,170 @@
+//! The workers on Temporal, as a group for the controller.
+
+use std::fmt::{self, Debug};
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+
+use super::client::Client;
+use super::courier::WorkerReport;
+use super::follow::RemoteRun;
+use super::prepare::Prepared;
+use super::route::Router;
+use crate::controller::{RunAttempt, ScalingDecision, WorkerGroup};
+use crate::data::sync::lock;
+use crate::data::text::counted;
+use crate::report::{Error, ErrorKind, Run};
+
+/// Runs a workflow on Temporal under a [`Controller`](crate::Controller). See [`Client::group`].
+///
+/// Its capacity is the number of eligible workers that answer a ping, and its size is the most
+/// workers that the run uses at once. A restart keeps the run's id, and its finished nodes and items.
+///
+/// ```no_run
+/// use opweave::temporal::Client;
+/// use opweave::{ClientConfig, Controller, ElasticScaling, Workflow};
+///
+/// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
+/// let client = Client::connect(ClientConfig::default()).await?;
+/// let controller = Controller::with_group(client.group(&Workflow::all()));
+/// let run = controller.scaling(ElasticScaling::new(2, 8)).max_failures(1).run().await?;
+/// # Ok(()) }
+/// ```
+pub struct TemporalGroup {
+    client: Client,
+    prepared: Result<Prepared, Error>,
+    /// What the surveys have found.
+    census: Router,
+    /// Why the group cannot start, found while its capacity was asked for.
+    hopeless: Option<Error>,
+    /// The controller may drop a start and try again, which must not renew `startup_timeout`.
+    waiting_since: Option<Instant>,
+    run: Option<RemoteRun>,
+    /// The first start follows a run that exists.
+    attaches: bool,
+    pub(crate) tallies: Arc<Mutex<Vec<WorkerReport>>>,
+}
+
+impl TemporalGroup {
+    pub(super) fn new(client: Client, prepared: Result<Prepared, Error>) -> Self {
+        let census = Router::new(client.config.rules());
+        Self {
+            client,
+            prepared,
+            census,
+            hopeless: None,
+            waiting_since: None,
+            run: None,
+            attaches: false,
+            tallies: Arc::default(),
+        }
+    }
+
+    /// Takes over the run with this id, in place of starting one. See [`Client::attach`].
+    #[must_use]
+    pub fn attach(mut self, run_id: impl Into<String>) -> Self {
+        if let Ok(prepared) = &mut self.prepared {
+            prepared.launch.run_id = run_id.into();
+        }
+        Self { attaches: true, ..self }
+    }
+
+    /// The id that the run has or will have; `None` if the workflow is refused.
+    pub fn run_id(&self) -> Option<&str> {
+        self.prepared.as_ref().ok().map(|prepared| prepared.launch.run_id.as_str())
+    }
+
+    fn running(&mut self) -> Option<&mut RemoteRun> {
+        self.run.as_mut().filter(|run| run.ended.is_none())
+    }
+
+    async fn count(&mut self) -> Result<usize, Error> {
+        let (is_running, before) = (self.running().is_some(), self.census.capacity(None));
+        let mut scout = self.client.scout(self.prepared.as_mut().map_err(|error| error.clone())?);
+        if is_running {
+            scout.survey(&mut self.census).await?;
+        } else {
+            self.census = scout.await_workers(Instant::now()).await?;
+        }
+        let workers = self.census.capacity(None);
+        if workers != before {
+            tracing::info!(target: "opweave::route", "{} on offer", counted(workers, "eligible worker"));
+        }
+        Ok(workers)
+    }
+}
+
+impl WorkerGroup for TemporalGroup {
+    type Output = Run;
+    type Error = Error;
+
+    async fn capacity(&mut self) -> usize {
+        match self.count().await {
+            Ok(workers) => workers,
+            Err(_) if self.running().is_some() => 0,
+            // The controller would wait for ever. Let it try to start, and be told why it cannot.
+            Err(error) => {
+                self.hopeless = Some(error);
+                usize::MAX
+            }
+        }
+    }
+
+    async fn start(&mut self, _attempt: &RunAttempt, size: ScalingDecision) -> Result<(), Error> {
+        if let Some(run) = self.running() {
+            run.orders.send_modify(|orders| orders.workers = size.workers().or(Some(usize::MAX)));
+            return Ok(());
+        }
+        if let Some(error) = self.hopeless.take() {
+            return Err(error);
+        }
+        let prepared = self.prepared.as_mut().map_err(|error| error.clone())?;
+        if self.attaches {
+            self.run = Some(self.client.find(prepared).await?.spawn(false));
+            self.attaches = false;
+            return Ok(());
+        }
+        let ended = self.run.as_ref().and_then(|run| run.ended.as_ref());
+        let saved = ended.map(|ended| ended.saved.clone()).unwrap_or_default();
+        let began = *self.waiting_since.get_or_insert_with(Instant::now);
+        let follower = self.client.launch(prepared, size.workers(), saved, began).await?;
+        (self.run, self.waiting_since) = (Some(follower.spawn(false)), None);
+        Ok(())
+    }
+
+    async fn wait(&mut self) -> Result<Run, Error> {
+        let Some(run) = &mut self.run else {
+            return Err(Error::new(ErrorKind::Setup, "the group has not been started"));
+        };
+        let result = run.wait().await;
+        *lock(&self.tallies) = run.workers().to_vec();
+        result
+    }
+
+    async fn abort(&mut self) -> Option<Error> {
+        self.run.as_ref()?.cancel();
+        let error = self.wait().await.err();
+        self.shut_down().await.err().or(error)
+    }
+
+    async fn shut_down(&mut self) -> Result<(), Error> {
+        if let Some(leftovers) =
+            self.run.as_mut().and_then(|run| run.ended.as_mut()?.leftovers.take())
+        {
+            leftovers.sweep().await;
+        }
+        Ok(())
+    }
+
+    /// Only failed nodes are worth a restart. After any other error the run may still be going on.
+    fn is_fatal(&self, error: &Error) -> bool {
+        error.kind() != ErrorKind::Failed
+            && error.downcast_ref::<crate::ControllerError>().is_none()
+    }
+}
+
+impl Debug for TemporalGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TemporalGroup").field("run_id", &self.run_id()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,237 @@
+//! The one Temporal workflow. It hosts a [`Conductor`], and decides nothing but when to move to
+//! a fresh history.
+//!
+//! This code is replayed. It may await only the SDK's own futures, and polls them in a fixed order.
+
+pub(super) mod calls;
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use temporalio_sdk::{
+    CancellableFuture, ContinueAsNewOptions, SyncWorkflowContext, TimerOptions, TimerResult,
+    WaitConditionOptions, WorkflowCancellationToken, WorkflowContext, WorkflowContextView,
+    WorkflowResult,
+};
+use temporalio_workflow::{workflow, workflow_methods};
+
+use self::calls::{Caller, bounded};
+use super::conductor::{Conductor, Finale, Progress, Return};
+use super::wire::size_of;
+
+/// A history moves on at this size, whatever the number of its events.
+const MOVE_AT_BYTES: usize = 16 << 20;
+/// Temporal ends a run at 51,200 events or 50 MB. The margin is for cleanups.
+const LAST_EVENTS: u32 = 45_000;
+const LAST_BYTES: usize = 40 << 20;
+/// One workflow task may send 4 MiB. It sends no further request once it has sent this much.
+const TASK_BYTES: usize = 1 << 20;
+/// How long a move waits for requests under way. An answer that arrives during the move itself
+/// makes Temporal reject it, at the cost of a replay.
+const SETTLE: Duration = Duration::from_millis(500);
+
+#[workflow]
+pub(super) struct RunWorkflow {
+    conductor: Conductor,
+    /// The most workers to use, from a signal.
+    resize: Option<usize>,
+}
+
+#[workflow_methods]
+impl RunWorkflow {
+    #[init]
+    fn new(_view: &WorkflowContextView, conductor: Conductor) -> Self {
+        Self { conductor, resize: None }
+    }
+
+    #[run(name = "opweave.run")]
+    pub(in crate::temporal) async fn run(
+        context: &mut WorkflowContext<Self>,
+    ) -> WorkflowResult<Finale> {
+        Host::new(context).run().await
+    }
+
+    #[signal(name = "resize")]
+    pub(in crate::temporal) fn resize(
+        &mut self,
+        _context: &mut SyncWorkflowContext<Self>,
+        workers: usize,
+    ) {
+        self.resize = Some(workers);
+    }
+
+    #[query(name = "progress")]
+    pub(in crate::temporal) fn progress(&self, _view: &WorkflowContextView, from: u64) -> Progress {
+        self.conductor.progress(from)
+    }
+}
+
+struct Alarm<'a> {
+    due: Duration,
+    timer: Pin<Box<dyn CancellableFuture<Output = TimerResult> + 'a>>,
+}
+
+struct Host<'a> {
+    context: &'a WorkflowContext<RunWorkflow>,
+    caller: Caller,
+    pending: Vec<LocalBoxFuture<'a, Return>>,
+    alarm: Option<Alarm<'a>>,
+    cancelled: bool,
+    now: Duration,
+    /// Bytes of payloads in this history, and those sent at the moment `now`.
+    bytes: usize,
+    bytes_now: usize,
+    /// When the move that is being prepared takes place at the latest.
+    move_by: Option<Duration>,
+    /// The length of history at which a move is tried again, after the state did not fit.
+    stay_until: u32,
+}
+
+impl<'a> Host<'a> {
+    fn new(context: &'a WorkflowContext<RunWorkflow>) -> Self {
+        Self {
+            context,
+            caller: context.state(|state| Caller::new(state.conductor.score())),
+            pending: Vec::new(),
+            alarm: None,
+            cancelled: false,
+            now: Duration::ZERO,
+            bytes: 0,
+            bytes_now: 0,
+            move_by: None,
+            stay_until: 0,
+        }
+    }
+
+    fn with<T>(&self, action: impl FnOnce(&mut Conductor, Duration) -> T) -> T {
+        self.context.state_mut(|state| action(&mut state.conductor, self.now))
+    }
+
+    async fn run(mut self) -> WorkflowResult<Finale> {
+        self.read_clock(Duration::ZERO);
+        self.with(Conductor::resume);
+        loop {
+            self.with(Conductor::advance);
+            self.consider_moving();
+            let mut wake = self.move_by;
+            if self.move_by.is_none() && !self.send_calls() {
+                wake = Some(self.now);
+            }
+            if let Some(finale) = self.with(|conductor, now| conductor.finale(now)) {
+                return Ok(finale);
+            }
+            if self.move_by.is_some_and(|by| by <= self.now || self.pending.is_empty()) {
+                self.try_move()?;
+                continue;
+            }
+            // While a move is prepared, what falls due waits for the next history.
+            let wake = wake.or_else(|| self.with(|conductor, now| conductor.next_deadline(now)));
+            self.set_alarm(wake);
+            self.await_news().await;
+        }
+    }
+
+    fn read_clock(&mut self, at_least: Duration) {
+        let time = self.context.workflow_time();
+        let now = self.with(|conductor, _| conductor.clock(time)).max(at_least);
+        if now > self.now {
+            (self.now, self.bytes_now) = (now, 0);
+        }
+    }
+
+    /// Says whether all have gone out.
+    fn send_calls(&mut self) -> bool {
+        while self.bytes_now < TASK_BYTES {
+            let Some((call, size)) = self.with(Conductor::poll_call) else { return true };
+            self.bytes += size;
+            self.bytes_now += size;
+            self.pending.push(self.caller.send(self.context, call));
+        }
+        false
+    }
+
+    fn consider_moving(&mut self) {
+        let events = self.context.history_length();
+        let limit = self.context.state(|state| state.conductor.score().max_history_events);
+        let is_long = events >= limit || self.bytes >= MOVE_AT_BYTES;
+        let is_urgent = self.bytes >= LAST_BYTES && self.stay_until != u32::MAX;
+        if is_long && (events >= self.stay_until || is_urgent) && self.bytes_now == 0 {
+            self.move_by.get_or_insert(self.now + SETTLE);
+        }
+    }
+
+    /// Continues as new, unless the state is too large for a message.
+    fn try_move(&mut self) -> WorkflowResult<()> {
+        self.move_by = None;
+        let size = match self.with(|conductor, _| conductor.snapshot()) {
+            Ok(next) => {
+                match self.context.continue_as_new(next, ContinueAsNewOptions::default())? {}
+            }
+            Err(size) => size,
+        };
+        let events = self.context.history_length();
+        self.stay_until = events + 1_000;
+        if events >= LAST_EVENTS || self.bytes >= LAST_BYTES {
+            self.stay_until = u32::MAX;
+            self.with(|conductor, now| conductor.outgrown(size, now));
+        }
+        Ok(())
+    }
+
+    /// Each timer costs events, so one that rings too early is left to ring.
+    fn set_alarm(&mut self, due: Option<Duration>) {
+        let Some(due) = due else { return };
+        if self.alarm.as_ref().is_some_and(|alarm| alarm.due <= due) {
+            return;
+        }
+        let wait = bounded(due.saturating_sub(self.now));
+        let options =
+            TimerOptions::builder(wait).cancellation_token(WorkflowCancellationToken::new());
+        let timer = Box::pin(self.context.timer(options.build()));
+        if let Some(old) = self.alarm.replace(Alarm { due: self.now + wait, timer }) {
+            old.timer.cancel();
+        }
+    }
+
+    /// Waits until anything happens, and tells the conductor all that has.
+    async fn await_news(&mut self) {
+        let context = self.context;
+        let never =
+            WaitConditionOptions::builder().cancellation_token(WorkflowCancellationToken::new());
+        let mut signal =
+            pin!(context.wait_condition_with_options(|s| s.resize.is_some(), never.build()));
+        let mut cancel = pin!(context.cancelled());
+        let (mut returns, mut rung, mut cancels) = (Vec::new(), None, false);
+        poll_fn(|waker| {
+            self.pending.retain_mut(|call| {
+                call.poll_unpin(waker).map(|end| returns.push(end)).is_pending()
+            });
+            rung = self.alarm.take_if(|alarm| alarm.timer.as_mut().poll(waker).is_ready());
+            cancels = !self.cancelled && cancel.as_mut().poll(waker).is_ready();
+            let signalled = signal.as_mut().poll(waker).is_ready();
+            let has_news = !returns.is_empty() || rung.is_some() || cancels || signalled;
+            if has_news { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+
+        self.read_clock(rung.map_or(Duration::ZERO, |alarm| alarm.due));
+        for end in returns {
+            if let Return::Work { answer: Ok(answer), .. } = &end {
+                self.bytes += size_of(answer);
+            }
+            self.with(|conductor, now| conductor.returned(end, now));
+        }
+        if cancels {
+            self.cancelled = true;
+            self.with(Conductor::cancel);
+        }
+        if let Some(workers) = context.state_mut(|state| mem::take(&mut state.resize)) {
+            self.with(|conductor, _| conductor.resize(workers));
+        }
+    }
+}

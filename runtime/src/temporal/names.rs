@@ -1,0 +1,107 @@
+//! The names under which workers and their queues appear in Temporal.
+//!
+//! Every worker polls the program's shared queue, which hosts runs, and a queue of its own, which
+//! is how a run chooses it. Its identity on the shared queue is its [`Card`], so Temporal's list
+//! of pollers is the list of workers.
+
+use std::env;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+const MAX_NAME: usize = 64;
+/// With these limits a card stays below the 1,000 bytes that Temporal allows an identity.
+pub(super) const MAX_LABELS: usize = 12;
+pub(super) const MAX_SLOTS: u32 = 10_000;
+
+/// Any worker may have to replay a run's history, so all must have the same scheduler.
+pub(super) const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+pub(super) fn shared_queue(prefix: &str) -> String {
+    format!("{prefix}@{RELEASE}")
+}
+
+pub(super) fn own_queue(prefix: &str, worker: &str) -> String {
+    format!("{prefix}@{RELEASE}/{worker}")
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | ':')
+}
+
+/// Refuses a name that could not stand in a queue's name or on a card.
+pub(super) fn check_name(what: &str, name: &str) -> Result<(), String> {
+    if (1..=MAX_NAME).contains(&name.len()) && name.chars().all(is_name_char) {
+        return Ok(());
+    }
+    let shown: String = name.chars().take(MAX_NAME + 1).collect();
+    Err(format!(
+        "{what} cannot be {shown:?}; use 1 to {MAX_NAME} ASCII letters, digits, `-`, `_`, `.` or `:`"
+    ))
+}
+
+/// The running executable's name, made fit for a queue.
+pub(super) fn program_name() -> String {
+    let path = env::current_exe().unwrap_or_default();
+    let stem = path.file_stem().map_or("opweave".into(), |stem| stem.to_string_lossy());
+    stem.chars().take(MAX_NAME).map(|c| if is_name_char(c) { c } else { '_' }).collect()
+}
+
+/// What a worker says of itself: `gpu-1 slots=4 labels=gpu,eu instance=5f3a9c01`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Card {
+    pub(super) name: String,
+    pub(super) slots: u32,
+    pub(super) labels: Vec<String>,
+    /// Tells a restarted worker from the one that had its name before.
+    pub(super) instance: u32,
+}
+
+impl Display for Card {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, slots, labels, instance } = self;
+        write!(f, "{name} slots={slots} labels={} instance={instance:08x}", labels.join(","))
+    }
+}
+
+/// The poller is not a worker of ours.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct NotACard;
+
+impl FromStr for Card {
+    type Err = NotACard;
+
+    fn from_str(identity: &str) -> Result<Self, NotACard> {
+        let mut words = identity.split(' ');
+        let mut next = |key| words.next().and_then(|word| word.strip_prefix(key)).ok_or(NotACard);
+        let card = Self {
+            name: next("")?.to_owned(),
+            slots: next("slots=")?.parse().map_err(|_| NotACard)?,
+            labels: next("labels=")?.split_terminator(',').map(str::to_owned).collect(),
+            instance: u32::from_str_radix(next("instance=")?, 16).map_err(|_| NotACard)?,
+        };
+        let sound = check_name("", &card.name).is_ok() && (1..=MAX_SLOTS).contains(&card.slots);
+        if sound { Ok(card) } else { Err(NotACard) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_survives_as_an_identity() {
+        for labels in [vec![], vec!["gpu".to_owned(), "eu".to_owned()]] {
+            let card = Card { name: "w-1.a".into(), slots: 4, labels, instance: 0xbeef };
+            assert_eq!(card.to_string().parse(), Ok(card));
+        }
+    }
+
+    #[test]
+    fn other_pollers_are_not_workers() {
+        for identity in ["", "4242@host", "w slots=0 labels= instance=1", "w slots=x"] {
+            assert_eq!(identity.parse::<Card>(), Err(NotACard), "{identity}");
+        }
+    }
+}

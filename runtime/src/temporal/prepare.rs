@@ -1,0 +1,189 @@
+//! Checks that a workflow can leave this process, and turns it into the first state of a run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::conductor::{Conductor, Part, Product, Saved, Score};
+use super::config::ClientConfig;
+use super::courier::Courier;
+use super::error::TemporalError;
+use super::route::Router;
+use super::sabotage::{Sabotage, Trouble};
+use super::values::{Values, lacks_serde};
+use super::wire::{MAX_MESSAGE, OpRef, RunRef};
+use crate::data::failure::Failure;
+use crate::data::name::NodeId;
+use crate::data::problem::{Problem, ProblemKind};
+use crate::data::random;
+use crate::data::text::quoted_list;
+use crate::data::time::Time;
+use crate::driver::Launch;
+use crate::graph::Plan;
+use crate::op::OpDef;
+use crate::report::Error;
+use crate::schedule::{Limits, Pools, Scheduler};
+use crate::workflow::Workflow;
+
+/// Validates `workflow`, and lists what keeps it from running on Temporal. It does not connect.
+///
+/// # Errors
+///
+/// An error of the kind [`Invalid`](crate::ErrorKind::Invalid) that names each node whose output or
+/// params lack serde, and each that is a closure.
+pub fn check(workflow: &Workflow) -> Result<(), Error> {
+    let plan = workflow.plan()?;
+    let graph = &plan.graph;
+    let refusal = |message| Problem::new(ProblemKind::Setting, message);
+    let mut problems = Vec::new();
+    for (node, op) in graph.ops() {
+        let params =
+            op.params.filter(|_| plan.params.contains_key(&node)).map(|params| params.value);
+        let output = op.fan.map(|fan| fan.item_type).filter(|item| item.codec.is_none());
+        for (what, ty) in [("output", output.or(Some(op.output))), ("params", params)] {
+            let Some(ty) = ty.filter(|ty| ty.codec.is_none()) else { continue };
+            let (name, why) = (graph.name(node), lacks_serde(ty));
+            let message =
+                format!("`{name}` cannot run on Temporal, which must carry its {what}: {why}");
+            problems.push(refusal(message).at(graph.node(node).place()));
+        }
+    }
+    let mut closures = graph.ids().filter(|&node| graph.node(node).op().is_none()).peekable();
+    if closures.peek().is_some() {
+        let names = quoted_list(closures.map(|node| graph.name(node)));
+        problems
+            .push(refusal(format!("a closure cannot run on Temporal; make an `#[op]` of {names}")));
+    }
+    let shared = &workflow.settings().shared;
+    let readers: Vec<_> =
+        running_ops(plan).filter(|(_, op)| op.context).map(|(node, _)| graph.name(node)).collect();
+    if !shared.is_empty() && !readers.is_empty() {
+        problems.push(refusal(format!(
+            "the context's map does not reach workers on Temporal, so {} could not see {}; use \
+             params or a resource",
+            quoted_list(readers),
+            quoted_list(shared.keys()),
+        )));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(Error::invalid(problems)) }
+}
+
+fn running_ops(plan: &Plan) -> impl Iterator<Item = (NodeId, &OpDef)> {
+    plan.graph.ops().filter(|(node, _)| !plan.provided.contains_key(node))
+}
+
+/// A workflow that may run on Temporal, with the id of its run.
+pub(super) struct Prepared {
+    pub(super) workflow: Workflow,
+    pub(super) launch: Launch,
+    /// The distinct ops that will run, sorted.
+    pub(super) ops: Vec<OpRef>,
+    pub(super) sabotage: Sabotage,
+}
+
+impl Prepared {
+    pub(super) fn new(workflow: &Workflow) -> Result<Self, Error> {
+        check(workflow)?;
+        #[cfg(feature = "journal")]
+        if workflow.journal_path().is_some() {
+            tracing::info!(
+                "the journal and the cache are not used on Temporal, which keeps the run itself"
+            );
+        }
+        let launch = workflow.launch()?;
+        let mut ops: Vec<_> = running_ops(&launch.plan).map(|(_, op)| OpRef::of(op)).collect();
+        ops.sort();
+        ops.dedup();
+        let trouble = |kind| {
+            let (failures, delay) = workflow
+                .faults
+                .as_ref()
+                .map(|plan| plan.messages.of_kind(kind))
+                .unwrap_or_default();
+            Trouble { failures, delay }
+        };
+        let [dispatch, result, ping] = ["dispatch", "result", "ping"].map(trouble);
+        let sabotage = Sabotage { dispatch, result, ping, ..Sabotage::default() };
+        Ok(Self { workflow: workflow.clone(), launch, ops, sabotage })
+    }
+
+    /// The first state of an execution. Large params and provided outputs go to the store.
+    pub(super) async fn conductor(
+        &self,
+        config: &ClientConfig,
+        values: &Values,
+        router: Router,
+        saved: Saved,
+    ) -> Result<Conductor, TemporalError> {
+        let Launch { run_id, plan, topology, limits, .. } = &self.launch;
+        let faults = self.workflow.faults.as_ref().map(|faults| faults.injector(&plan.graph));
+        let score = Score {
+            run: RunRef {
+                id: run_id.clone(),
+                execution: random::fresh(),
+                store: config.active_store(),
+            },
+            prefix: config.queue_prefix.clone(),
+            ops: self.ops.clone(),
+            parts: self.parts(values, config.store_threshold).await?,
+            faults: faults.unwrap_or_else(BTreeMap::new),
+            store_threshold: config.store_threshold,
+            grace: limits.grace,
+            request_timeout: config.request_timeout,
+            heartbeat_timeout: config.heartbeat_timeout,
+            ping_timeout: config.ping_timeout,
+            max_history_events: config.max_history_events,
+            show_route: config.show_route,
+        };
+        // The workers' slots limit blocking ops, not this machine's cores.
+        let limits = Limits { default_threads: usize::MAX, stored: true, ..limits.clone() };
+        let mut pools = Pools::new(self.workflow.settings().pools.values().copied());
+        let mut scheduler =
+            Scheduler::new(Arc::clone(topology), limits, pools.join(), Time::default());
+        scheduler.leave_clocks_to_driver();
+        let courier = Courier::new(router, self.sabotage.clone(), config.startup_timeout);
+        Conductor::new(score, scheduler, pools, courier, saved).snapshot().map_err(|size| {
+            let why = format!(
+                "its graph, params and provided outputs take {size} bytes, over the {MAX_MESSAGE} \
+                 that may pass through Temporal; set a `store`, or use `each` in place of many nodes"
+            );
+            TemporalError::failed("start the run", why)
+        })
+    }
+
+    async fn parts(&self, values: &Values, threshold: usize) -> Result<Vec<Part>, TemporalError> {
+        let (plan, pools) = (&self.launch.plan, &self.workflow.settings().pools);
+        let mut parts = Vec::new();
+        for (node, op) in plan.graph.ops() {
+            let name = plan.graph.name(node);
+            let failed =
+                |why| TemporalError::failed("start the run", format!("{:#}", Failure::from(&why)));
+            let (mut params, mut provided) = (None, None);
+            if let Some((value, ty)) = plan.params.get(&node).zip(op.params) {
+                let what = format!("the params of `{name}`");
+                params = Some(
+                    values
+                        .write(value.clone(), ty.value, threshold, &what)
+                        .await
+                        .map_err(failed)?,
+                );
+            }
+            if let Some(value) = plan.provided.get(&node) {
+                let what = format!("the provided output of `{name}`");
+                let blob = values
+                    .write(value.clone(), op.output, threshold, &what)
+                    .await
+                    .map_err(failed)?;
+                provided = Some(Product(blob, value.downcast_ref() == Some(&true)));
+            }
+            let own_pools = &plan.topology.rules(node).policy.pools;
+            parts.push(Part {
+                name: name.to_owned(),
+                op: self.ops.binary_search(&OpRef::of(op)).unwrap_or(0) as u32,
+                params,
+                provided,
+                rate_limited: own_pools.iter().any(|pool| pools[pool].rate.is_some()),
+            });
+        }
+        Ok(parts)
+    }
+}

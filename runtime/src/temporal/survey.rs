@@ -1,0 +1,145 @@
+//! Finds out, from a client, which workers are alive and which ops each can run.
+//!
+//! Only a workflow can send a worker an activity, so the pings go through a short one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use temporalio_client::{Client, WorkflowGetResultOptions, WorkflowStartOptions};
+use temporalio_sdk::workflows::join_all;
+use temporalio_sdk::{WorkflowContext, WorkflowResult};
+use temporalio_workflow::{workflow, workflow_methods};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::config::ClientConfig;
+use super::connect::{describe, is_transient, list_workers};
+use super::error::TemporalError;
+use super::host::calls::{bounded, ping_options, since};
+use super::names::{Card, own_queue, shared_queue};
+use super::route::Router;
+use super::sabotage::Sabotage;
+use super::wire::{Format, OpRef, Ping, Pong};
+use super::worker::activities::Own;
+use crate::data::random;
+
+/// How long a survey may wait for a worker to host it, beyond its pings.
+const HOSTING: Duration = Duration::from_secs(10);
+/// The pause between two looks at an empty list.
+const PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Questions {
+    format: Format,
+    prefix: String,
+    workers: Vec<String>,
+    ping: Ping,
+    timeout: Duration,
+}
+
+/// The workers that answered, with their round trips.
+type Pongs = BTreeMap<String, (Duration, Pong)>;
+
+#[workflow]
+#[derive(Default)]
+pub(super) struct SurveyWorkflow;
+
+#[workflow_methods]
+impl SurveyWorkflow {
+    #[run(name = "opweave.survey")]
+    pub(in crate::temporal) async fn run(
+        context: &mut WorkflowContext<Self>,
+        questions: Questions,
+    ) -> WorkflowResult<Pongs> {
+        let (context, questions) = (&*context, &questions);
+        let sent = context.workflow_time();
+        let pings = questions.workers.iter().map(|worker| async move {
+            let options =
+                ping_options(own_queue(&questions.prefix, worker), worker, questions.timeout);
+            let pong = context.execute_activity(Own::ping, questions.ping.clone(), options).await;
+            Some((worker.clone(), (since(sent, context.workflow_time()), pong.ok()?)))
+        });
+        Ok(join_all(pings).await.into_iter().flatten().collect())
+    }
+}
+
+/// Takes surveys for one workflow.
+pub(super) struct Scout<'a> {
+    pub(super) client: &'a Client,
+    pub(super) config: &'a ClientConfig,
+    pub(super) ops: &'a [OpRef],
+    pub(super) sabotage: &'a mut Sabotage,
+}
+
+impl Scout<'_> {
+    /// Waits until each op has a worker, for `startup_timeout` from `began` at most.
+    pub(super) async fn await_workers(&mut self, began: Instant) -> Result<Router, TemporalError> {
+        let patience = self.config.startup_timeout;
+        let mut router = Router::new(self.config.rules());
+        loop {
+            let left = patience.saturating_sub(began.elapsed());
+            if let Ok(surveyed) = timeout(left, self.survey(&mut router)).await {
+                surveyed?;
+            }
+            let Some(op) = (0..self.ops.len() as u32).find(|&op| router.capacity(Some(op)) == 0)
+            else {
+                return Ok(router);
+            };
+            if began.elapsed() + PAUSE >= patience {
+                let obstacles = router.obstacles(op).into_iter();
+                return Err(TemporalError::NoWorker {
+                    queue: shared_queue(&self.config.queue_prefix),
+                    waited: patience,
+                    obstacles: obstacles.map(|(name, why)| format!("`{name}`: {why}")).collect(),
+                });
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Pings every eligible worker that the server lists, and tells `router`. A server that is out
+    /// of reach changes nothing.
+    pub(super) async fn survey(&mut self, router: &mut Router) -> Result<(), TemporalError> {
+        let config = self.config;
+        let queue = shared_queue(&config.queue_prefix);
+        let cards = match list_workers(self.client, &queue).await {
+            Ok(cards) => cards,
+            Err(status) if is_transient(&status) => return Ok(()),
+            Err(status) => {
+                let action = format!("list the workers in the namespace `{}`", config.namespace);
+                return Err(TemporalError::failed(action, describe(&status)));
+            }
+        };
+        let eligible = |card: &&Card| router.rules().excludes(card).is_none();
+        let names: Vec<_> = cards.iter().filter(eligible).map(|card| card.name.clone()).collect();
+        router.listed(cards);
+        names.iter().for_each(|name| router.ping_sent(name));
+
+        let asked = names.iter().filter(|name| !self.sabotage.ping_fails(name)).cloned().collect();
+        let mut pongs = self.ping(&queue, asked).await.unwrap_or_default();
+        for name in &names {
+            let pong = pongs.remove(name);
+            router.pinged(name, pong.as_ref().map(|&(took, _)| took), Duration::ZERO);
+            let Some((_, pong)) = pong else { continue };
+            if pong.draining {
+                router.draining(name);
+            }
+            pong.unfit.into_iter().for_each(|(op, why)| router.unfit(name, op, why));
+        }
+        Ok(())
+    }
+
+    async fn ping(&self, queue: &str, workers: Vec<String>) -> Option<Pongs> {
+        workers.first()?;
+        let ping = Ping { format: Format, ops: self.ops.to_vec(), delay: self.sabotage.ping.delay };
+        let (prefix, timeout) = (self.config.queue_prefix.clone(), self.config.ping_timeout);
+        let questions = Questions { format: Format, prefix, workers, ping, timeout };
+        let id = format!("opweave-survey-{:016x}", random::fresh());
+        let options = WorkflowStartOptions::new(queue, id)
+            .execution_timeout(bounded(timeout.saturating_add(HOSTING)))
+            .build();
+        let survey =
+            self.client.start_workflow(SurveyWorkflow::run, questions, options).await.ok()?;
+        survey.get_result(WorkflowGetResultOptions::default()).await.ok()
+    }
+}

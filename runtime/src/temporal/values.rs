@@ -1,0 +1,81 @@
+//! Turns values into blobs and back. Serde runs the user's code, so it gets a thread and may panic.
+
+use tokio::runtime::Handle;
+
+use super::portable::Portable;
+use super::store::Shelf;
+use super::wire::Blob;
+use crate::data::failure::Failure;
+use crate::data::value::Value;
+use crate::op::ValueType;
+
+pub(super) struct Values {
+    shelf: Shelf,
+    runtime: Handle,
+}
+
+impl Values {
+    pub(super) fn new(shelf: Shelf, runtime: Handle) -> Self {
+        Self { shelf, runtime }
+    }
+
+    pub(super) fn shelf(&self) -> &Shelf {
+        &self.shelf
+    }
+
+    /// `what` names the value in an error.
+    pub(super) async fn write(
+        &self,
+        value: Value,
+        ty: ValueType,
+        threshold: usize,
+        what: &str,
+    ) -> Result<Blob, Portable> {
+        let failed = {
+            let what = what.to_owned();
+            move |cause: &dyn ToString| {
+                Portable::error(format!("cannot send {what}: {}", cause.to_string()))
+            }
+        };
+        let codec = ty.codec.ok_or_else(|| failed(&lacks_serde(ty)))?;
+        let bytes = guarded(&self.runtime, move || Ok((codec.encode)(&*value))).await?;
+        self.shelf
+            .put(bytes.map_err(|error| failed(&error))?, threshold)
+            .await
+            .map_err(|error| failed(&error))
+    }
+
+    pub(super) async fn read(
+        &self,
+        blob: &Blob,
+        ty: ValueType,
+        what: &str,
+    ) -> Result<Value, Portable> {
+        let bytes = self.shelf.get(blob).await;
+        let bytes =
+            bytes.map_err(|error| Portable::error(format!("cannot read {what}: {error}")))?;
+        let what = what.to_owned();
+        guarded(&self.runtime, move || decode(&bytes, ty, &what)).await
+    }
+}
+
+pub(super) fn lacks_serde(ty: ValueType) -> String {
+    format!("`{}` needs `Serialize` and `Deserialize`", ty.ty)
+}
+
+pub(super) fn decode(bytes: &[u8], ty: ValueType, what: &str) -> Result<Value, Portable> {
+    let failed = |cause| Portable::error(format!("cannot read {what} as `{}`: {cause}", ty.ty));
+    let codec = ty.codec.ok_or_else(|| failed(lacks_serde(ty)))?;
+    (codec.decode)(bytes).map_err(|error| failed(error.to_string()))
+}
+
+/// Runs `code` off the async threads, and turns its panic into a failure.
+pub(super) async fn guarded<T: Send + 'static>(
+    runtime: &Handle,
+    code: impl FnOnce() -> Result<T, Portable> + Send + 'static,
+) -> Result<T, Portable> {
+    runtime.spawn_blocking(code).await.map_err(|error| match error.try_into_panic() {
+        Ok(payload) => Portable::from(&Failure::panic(&*payload)),
+        Err(_) => Portable::error("the runtime has shut down"),
+    })?
+}

@@ -1,0 +1,90 @@
+//! The activities: three on a worker's own queue, and one on the shared queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use temporalio_sdk::activities::{ActivityContext, ActivityError, activities};
+use tokio::time::sleep;
+
+use super::desk::Desk;
+use crate::temporal::connect::list_workers;
+use crate::temporal::names::Card;
+use crate::temporal::wire::{Answer, Ping, Pong, Request, Stops};
+
+/// A request is answered after so long even without news, so that every activity has an end.
+pub(in crate::temporal) const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
+pub(super) const MAX_HEARTBEAT_PAUSE: Duration = Duration::from_secs(5);
+
+pub(in crate::temporal) struct Own(pub(super) Arc<Desk>);
+
+#[activities]
+impl Own {
+    #[activity(name = "opweave.work")]
+    pub(in crate::temporal) async fn work(
+        self: Arc<Self>,
+        activity: ActivityContext,
+        request: Request,
+    ) -> Result<Answer, ActivityError> {
+        let (desk, mut request) = (&self.0, request);
+        // Injected delays pass without a heartbeat, so they count against the timeout.
+        pause(request.dispatch_delay).await;
+        let refused = desk.admit(&mut request);
+        let (execution, jobs) = (request.run.execution, &request.jobs);
+
+        let allowed = activity.info().heartbeat_timeout.unwrap_or(Duration::MAX);
+        let heartbeats = async {
+            loop {
+                desk.touch(execution, jobs);
+                sleep((allowed / 4).min(MAX_HEARTBEAT_PAUSE)).await;
+                let _ = activity.record_heartbeat(()).await;
+            }
+        };
+        tokio::select! {
+            () = desk.await_news(execution, jobs) => {}
+            () = sleep(LONGEST_WAIT) => {}
+            () = heartbeats => {}
+            // The jobs go on: the run has moved to a fresh history, and will ask again.
+            () = activity.cancelled() => return Err(ActivityError::cancelled()),
+        }
+        pause(request.result_delay).await;
+        Ok(desk.answer(execution, jobs, refused))
+    }
+
+    #[activity(name = "opweave.stop")]
+    pub(in crate::temporal) async fn stop(
+        self: Arc<Self>,
+        _activity: ActivityContext,
+        stops: Stops,
+    ) -> Result<(), ActivityError> {
+        self.0.stop(&stops);
+        Ok(())
+    }
+
+    #[activity(name = "opweave.ping")]
+    pub(in crate::temporal) async fn ping(
+        self: Arc<Self>,
+        _activity: ActivityContext,
+        ping: Ping,
+    ) -> Result<Pong, ActivityError> {
+        pause(ping.delay).await;
+        Ok(self.0.pong(&ping))
+    }
+}
+
+async fn pause(delay: Duration) {
+    if !delay.is_zero() {
+        sleep(delay).await;
+    }
+}
+
+pub(in crate::temporal) struct Shared;
+
+#[activities]
+impl Shared {
+    #[activity(name = "opweave.list_workers")]
+    pub(in crate::temporal) async fn list(
+        activity: ActivityContext,
+    ) -> Result<Vec<Card>, ActivityError> {
+        Ok(list_workers(&activity.client(), &activity.info().task_queue).await?)
+    }
+}

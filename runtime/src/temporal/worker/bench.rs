@@ -1,0 +1,322 @@
+//! Where a worker's jobs are done: finds the op, reads its inputs, and runs an attempt.
+//!
+//! The user's code, serde and destructors included, runs on the program's own runtime or on a
+//! thread inside its context. The clock of an attempt runs here, where that code cannot hold it up.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::{OnceCell, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{Instrument, Span};
+
+use super::onlookers::Onlookers;
+use crate::data::event::Attempt;
+use crate::data::failure::{Failure, FailureKind};
+use crate::data::sync::lock;
+use crate::data::value::Value;
+use crate::driver::caught;
+use crate::op::{Attempted, Call, Context, Entry, Extras, Fault, Input, OpDef, Scope, SharedMap};
+use crate::registry;
+use crate::temporal::portable::Portable;
+use crate::temporal::store::{Location, Shelf, Store};
+use crate::temporal::values::Values;
+use crate::temporal::wire::{self, Brief, Done, Ending, OpRef, Order, Reply, RunRef};
+use crate::workflow::Workflow;
+
+const NO_MAP: &str = "the context's map cannot be used on Temporal, where the ops of a run do not \
+                      share a process; pass the value as an output, as params or as a resource";
+
+/// How long an attempt that has timed out may take to let go before the run is told without it.
+const LETTING_GO: Duration = Duration::from_millis(50);
+
+/// What one job is about.
+pub(super) struct Errand {
+    pub(super) run: RunRef,
+    pub(super) op: Arc<OpDef>,
+    pub(super) dossier: Option<Arc<Dossier>>,
+    pub(super) threshold: usize,
+}
+
+/// A node's brief, decoded once for all its jobs on this worker.
+pub(super) struct Dossier {
+    brief: Brief,
+    decoded: OnceCell<Decoded>,
+}
+
+pub(super) struct Decoded {
+    pub(super) inputs: Vec<Input>,
+    params: Option<Value>,
+    scope: Arc<Scope>,
+    onlookers: Onlookers,
+    runtime: Handle,
+}
+
+impl Drop for Decoded {
+    fn drop(&mut self) {
+        let values = (std::mem::take(&mut self.inputs), self.params.take());
+        self.runtime.spawn_blocking(move || drop(values));
+    }
+}
+
+impl Dossier {
+    pub(super) fn new(brief: Brief) -> Self {
+        Self { brief, decoded: OnceCell::new() }
+    }
+}
+
+pub(super) struct Bench {
+    workflow: Workflow,
+    /// Every op of the program, since a client's pipeline file may name any.
+    ops: BTreeMap<OpRef, Arc<OpDef>>,
+    runtime: Handle,
+    /// Where this machine finds the runs' store, if not where they say.
+    own_store: Option<Location>,
+    stores: Mutex<BTreeMap<Location, Store>>,
+}
+
+/// Tells the op that nobody waits for it any more, and drops it if it is async.
+struct Reins {
+    context: Context,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Drop for Reins {
+    fn drop(&mut self) {
+        self.context.cancel();
+    }
+}
+
+impl Bench {
+    pub(super) fn new(workflow: Workflow, runtime: Handle, own_store: Option<Location>) -> Self {
+        let ops = registry::ops().into_iter().map(|link| Arc::new((link.describe)()));
+        let ops = ops.map(|op| (OpRef::of(&op), op)).collect();
+        Self { workflow, ops, runtime, own_store, stores: Mutex::default() }
+    }
+
+    /// This program's op, or why it is not the one that the client means.
+    pub(super) fn find(&self, wanted: &OpRef) -> Result<Arc<OpDef>, String> {
+        let path = &wanted.path;
+        let Some(op) = self.ops.get(wanted) else {
+            let shown =
+                |op: &OpRef| op.version.as_ref().map_or("none".into(), |v| format!("`{v}`"));
+            return Err(match self.ops.keys().find(|own| own.path == *path) {
+                None => format!("it has no op `{path}`"),
+                Some(own) if own.version != wanted.version => {
+                    format!("its `{path}` has the version {}, not {}", shown(own), shown(wanted))
+                }
+                Some(_) => format!("its `{path}` has other code; build it from the same source"),
+            });
+        };
+        let resources = &self.workflow.settings().resources;
+        match op.resources.iter().find(|&&ty| resources.iter().all(|own| own.ty != ty)) {
+            Some(ty) => Err(format!("it has no resource `{ty}`, which `{path}` needs")),
+            None => Ok(Arc::clone(op)),
+        }
+    }
+
+    pub(super) fn values(&self, run: &RunRef) -> Result<Values, Portable> {
+        let location = run.store.as_ref().map(|named| self.own_store.as_ref().unwrap_or(named));
+        let open = |location: &Location| {
+            let mut stores = lock(&self.stores);
+            if !stores.contains_key(location) {
+                stores.insert(location.clone(), Store::open(location).map_err(Portable::error)?);
+            }
+            Ok::<_, Portable>(stores[location].clone())
+        };
+        let store = location.map(open).transpose()?;
+        Ok(Values::new(Shelf::new(store, &run.id), self.runtime.clone()))
+    }
+
+    pub(super) async fn decoded<'a>(&self, errand: &'a Errand) -> Result<&'a Decoded, Portable> {
+        let Errand { run, op, .. } = errand;
+        let dossier = errand.dossier.as_ref().ok_or_else(|| Portable::error("it has no inputs"))?;
+        let Brief { name, params, inputs } = &dossier.brief;
+        let decode = async || {
+            let values = self.values(run)?;
+            let mut decoded = Vec::new();
+            for (input, def) in inputs.iter().zip(&op.inputs) {
+                decoded.push(match input {
+                    wire::Input::Failure(failure) => Err(failure.into()),
+                    wire::Input::Value(blob) => {
+                        let what = format!("the input `{}`", def.name);
+                        Ok(values.read(blob, (def.dep.describe)().output, &what).await?)
+                    }
+                });
+            }
+            let params = match params.as_ref().zip(op.params) {
+                Some((blob, ty)) => Some(values.read(blob, ty.value, "the params").await?),
+                None => None,
+            };
+            let onlookers = Onlookers::new(&self.workflow, &run.id, name, op);
+            let (map, spans) =
+                (Arc::new(SharedMap::refusing(NO_MAP)), onlookers.gallery.spans().collect());
+            let scope = Arc::new(Scope { run_id: run.id.clone(), map, spans });
+            Ok(Decoded { inputs: decoded, params, scope, onlookers, runtime: self.runtime.clone() })
+        };
+        dossier.decoded.get_or_try_init(decode).await
+    }
+
+    /// Makes the op's resources, unless they are made already.
+    async fn resources(&self, op: &OpDef) -> Result<Arc<[Value]>, String> {
+        let mut values = Vec::new();
+        for resource in &self.workflow.settings().resources {
+            if op.resources.contains(&resource.ty) {
+                let resource = Arc::clone(resource);
+                let made = self.runtime.spawn(async move { resource.get().await }).await;
+                let made = made.map_err(|error| error.to_string())?;
+                values.push(made.map_err(|error| format!("{:#}", Failure::new(error)))?);
+            }
+        }
+        Ok(values.into())
+    }
+
+    /// Returns once the op has let go. `overdue` is called if that is long after its time limit.
+    /// Dropping the future abandons the op.
+    pub(super) async fn attempt(
+        &self,
+        errand: Errand,
+        order: Order,
+        interrupt: impl Future<Output = ()>,
+        overdue: impl FnOnce(),
+    ) -> Reply {
+        let mut interrupt = pin!(interrupt);
+        let (resources, decoded) = tokio::select! {
+            both = async { (self.resources(&errand.op).await, self.decoded(&errand).await) } => both,
+            () = &mut interrupt => return Reply::Interrupted,
+        };
+        let (resources, decoded) = match (resources, decoded) {
+            (Err(why), _) => return Reply::Unfit(why),
+            (_, Err(failure)) => return Reply::Done(Done::Failed(failure)),
+            (Ok(resources), Ok(decoded)) => (resources, decoded),
+        };
+        let Order { item, number, limit, .. } = order;
+        let attempt = Attempt { node: decoded.onlookers.node(), item, number };
+        let span = tracing::info_span!(
+            "attempt",
+            run = errand.run.id,
+            node = &*attempt.node,
+            item,
+            attempt = number
+        );
+        let context = Context::new(&decoded.scope, attempt.clone());
+        let extras = Extras { params: decoded.params.clone(), resources, context: context.clone() };
+        let call = Call {
+            inputs: decoded.inputs.iter().cloned().collect(),
+            item,
+            extras: Some(Box::new(extras)),
+        };
+
+        let (stop, stopped) = oneshot::channel();
+        let reins = Reins { context: context.clone(), _stop: stop };
+        decoded.onlookers.started(&attempt);
+        let began = Instant::now();
+        let mut end = pin!(self.launch(errand.op.entry, call, order, span, stopped));
+        let ended = tokio::select! {
+            biased;
+            () = interrupt => Err(Failure::text(FailureKind::Cancelled, "cancelled")),
+            attempted = &mut end => Ok(attempted),
+            () = sleep(limit) => Err(Failure::timeout(limit)),
+        };
+        let took = began.elapsed();
+        let failure = match &ended {
+            Ok(attempted) => attempted.as_ref().err().map(|fault| fault.failure.clone()),
+            Err(failure) => Some(failure.clone()),
+        };
+        decoded.onlookers.ended(attempt, took, failure);
+
+        let ending = match ended {
+            Ok(attempted) => self.ending(&errand, attempted, context.floor()).await,
+            Err(failure) => {
+                drop(reins);
+                if failure.kind() == FailureKind::Cancelled {
+                    drop(end.await);
+                    return Reply::Interrupted;
+                }
+                if timeout(LETTING_GO, &mut end).await.is_err() {
+                    overdue();
+                    drop(end.await);
+                }
+                Ending::TimedOut
+            }
+        };
+        Reply::Done(Done::Attempted { took, ending })
+    }
+
+    /// Starts the op where its kind belongs. It stops, if it can, once `stopped` resolves.
+    async fn launch(
+        &self,
+        entry: Entry,
+        call: Call,
+        order: Order,
+        span: Span,
+        mut stopped: oneshot::Receiver<()>,
+    ) -> Attempted {
+        let interrupted = || Fault::fatal(Failure::text(FailureKind::Cancelled, "interrupted"));
+        if let Some(injection) = order.injection {
+            if timeout(injection.delay, &mut stopped).await.is_ok() {
+                return Err(interrupted());
+            }
+            if let Some(fault) = injection.fault(order.number) {
+                return Err(fault);
+            }
+        }
+        let (send, receive) = oneshot::channel();
+        match entry {
+            Entry::Async(start) => drop(self.runtime.spawn(async move {
+                let op = async move {
+                    tokio::select! {
+                        biased;
+                        _ = stopped => Err(interrupted()),
+                        attempted = async { start(call).await } => attempted,
+                    }
+                };
+                drop(send.send(caught(op.instrument(span)).await));
+            })),
+            Entry::Blocking(run) => {
+                let runtime = self.runtime.clone();
+                let body = move || {
+                    let _context = (runtime.enter(), span.entered());
+                    let attempted = catch_unwind(AssertUnwindSafe(|| run(call)));
+                    drop(send.send(attempted.map_err(|payload| Failure::panic(&*payload))));
+                };
+                let spawned = thread::Builder::new().name("opweave-blocking".into()).spawn(body);
+                spawned.map_err(|error| {
+                    Fault::passing(Failure::new(format!("cannot start a thread: {error}")))
+                })?;
+            }
+        }
+        receive.await.map_err(|_| interrupted())?.map_err(Fault::fatal)?
+    }
+
+    async fn ending(&self, errand: &Errand, attempted: Attempted, floor: Duration) -> Ending {
+        let value = match attempted {
+            Ok(value) => value,
+            Err(Fault { failure, retry }) => {
+                // An error's `Display` is the user's code too.
+                let words = self.runtime.spawn_blocking(move || Portable::from(&failure)).await;
+                let failure =
+                    words.unwrap_or_else(|_| Portable::error("its error could not be shown"));
+                return Ending::Failure { failure, retry, floor };
+            }
+        };
+        let truth = value.downcast_ref() == Some(&true);
+        let ty = errand.op.fan.map_or(errand.op.output, |fan| fan.item_type);
+        let written = async {
+            self.values(&errand.run)?.write(value, ty, errand.threshold, "its output").await
+        };
+        match written.await {
+            Ok(blob) => Ending::Value { blob, truth },
+            Err(failure) => Ending::Failure { failure, retry: false, floor },
+        }
+    }
+
+    pub(super) fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+}

@@ -1,0 +1,49 @@
+//! Shows a worker's attempts to its own observers, such as the profiler.
+//!
+//! A worker never sees a whole run, so to them each node is a run of its own, under the real id.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::data::event::{Attempt, Event, EventKind, Wait};
+use crate::data::failure::Failure;
+use crate::data::name::NodeName;
+use crate::graph::Draft;
+use crate::op::OpDef;
+use crate::seam::RunInfo;
+use crate::temporal::gallery::Gallery;
+use crate::workflow::Workflow;
+
+pub(super) struct Onlookers {
+    node: NodeName,
+    began: Instant,
+    pub(super) gallery: Arc<Gallery>,
+}
+
+impl Onlookers {
+    pub(super) fn new(workflow: &Workflow, run_id: &str, name: &str, op: &Arc<OpDef>) -> Self {
+        let mut draft = Draft::default();
+        let node = draft.add_op(name, Arc::clone(op), op.options.clone());
+        let graph = Arc::new(draft.finish(0));
+        let run = RunInfo { run_id, graph: &graph, started: SystemTime::now() };
+        let gallery = Gallery::new(&workflow.observers, &run);
+        Self { node: graph.shared_name(node), began: Instant::now(), gallery }
+    }
+
+    pub(super) fn node(&self) -> NodeName {
+        self.node.clone()
+    }
+
+    pub(super) fn started(&self, attempt: &Attempt) {
+        let (attempt, queued) = (attempt.clone(), Duration::ZERO);
+        self.emit(EventKind::AttemptStarted { attempt, queued, waited_for: Wait::Worker });
+    }
+
+    pub(super) fn ended(&self, attempt: Attempt, took: Duration, failure: Option<Failure>) {
+        self.emit(EventKind::AttemptEnded { attempt, took, failure, retry_in: None });
+    }
+
+    fn emit(&self, kind: EventKind) {
+        self.gallery.show(&Event { at: self.began.elapsed(), kind });
+    }
+}
