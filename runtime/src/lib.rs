@@ -34,6 +34,8 @@ mod pipeline;
 #[cfg(feature = "profiler")]
 pub mod profiler;
 pub mod render;
+#[cfg(feature = "temporal")]
+pub mod temporal;
 mod workflow;
 
 #[cfg(feature = "cli")]
@@ -76,6 +78,8 @@ pub use opweave_macros::op;
 pub use profiler::ProfilerControlClient;
 pub use report::{CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
 pub use states::{IllegalTransition, StateKind};
+#[cfg(feature = "temporal")]
+pub use temporal::ClientConfig;
 pub use workflow::{Canceller, Events, RunHandle, Targets, Workflow};
 #[cfg(feature = "test-util")]
 pub use workflow::{Counterexample, Exploration, ExploreError};

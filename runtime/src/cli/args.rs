@@ -63,6 +63,9 @@ pub(super) enum Command {
     #[cfg(feature = "profiler")]
     #[command(subcommand)]
     Profile(super::profile::ProfileCommand),
+    /// Serve this program's ops to runs on Temporal
+    #[cfg(feature = "temporal")]
+    Worker(super::temporal::WorkerArgs),
 }
 
 /// The flags that say which workflow is meant.

@@ -27,6 +27,8 @@ mod run;
 mod runs;
 mod signals;
 mod supervise;
+#[cfg(feature = "temporal")]
+mod temporal;
 
 use std::process::ExitCode;
 
@@ -91,6 +93,8 @@ impl Args {
             Command::Runs(args) => runs::runs(&workflow, &args),
             #[cfg(feature = "profiler")]
             Command::Profile(command) => profile::profile(command).await,
+            #[cfg(feature = "temporal")]
+            Command::Worker(args) => temporal::worker(workflow, args).await,
         };
         status.into()
     }

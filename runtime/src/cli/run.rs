@@ -32,9 +32,17 @@ pub(super) struct RunArgs {
     /// Print the outcome to standard output, as one JSON object
     #[arg(long)]
     json: bool,
+
+    #[cfg(feature = "temporal")]
+    #[command(flatten)]
+    temporal: super::temporal::TemporalArgs,
 }
 
 pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
+    #[cfg(feature = "temporal")]
+    if args.temporal.detach {
+        return args.temporal.start(args.workflow.apply(workflow)).await;
+    }
     let mut supervision = Supervision::default();
     let result = execute(workflow, &args, &mut supervision).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
@@ -48,6 +56,8 @@ pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     if args.json {
         let mut outcome = json::outcome(&result);
         outcome.insert("states".to_owned(), supervision.states());
+        #[cfg(feature = "temporal")]
+        args.temporal.add_json(&mut outcome);
         if output::print(serde_json::Value::Object(outcome)) != Status::Success {
             status = Status::Failed;
         }
@@ -67,5 +77,9 @@ async fn execute(
     let workflow = args.report.apply(workflow)?;
     #[cfg(feature = "profiler")]
     let (workflow, _profiling) = args.profiler.apply(workflow)?;
+    #[cfg(feature = "temporal")]
+    if args.temporal.is_wanted() {
+        return args.temporal.run(&workflow, &args.controller, supervision).await;
+    }
     supervision.run(Controller::new(workflow), &args.controller).await
 }

@@ -65,6 +65,8 @@ pub struct Workflow {
     /// The file that the graph came from.
     #[cfg(feature = "yaml")]
     pub(crate) pipeline: Option<Arc<crate::pipeline::PipelineFile>>,
+    #[cfg(feature = "temporal")]
+    pub(crate) client: Option<Arc<crate::temporal::ClientConfig>>,
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
     /// Made on first use. `None` while there are no pools.
@@ -105,6 +107,8 @@ impl Workflow {
             observers: Vec::new(),
             #[cfg(feature = "yaml")]
             pipeline: None,
+            #[cfg(feature = "temporal")]
+            client: None,
             plan: OnceLock::new(),
             pools: None,
         }
@@ -144,6 +148,8 @@ impl Workflow {
         let plan = self.plan.get_or_init(|| {
             let more =
                 self.faults.as_ref().map(|faults| faults.problems(&self.graph)).unwrap_or_default();
+            #[cfg(feature = "temporal")]
+            let more = [more, self.client_problems()].concat();
             let plan = Plan::new(&self.graph, &self.settings);
             #[cfg(feature = "journal")]
             let more = [more, self.journal_problems(plan.as_ref().ok())].concat();
