@@ -18,3 +18,5 @@ mod settings;
 mod states;
 mod stopping;
 mod support;
+#[cfg(feature = "temporal")]
+mod temporal;

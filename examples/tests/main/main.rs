@@ -9,3 +9,5 @@ mod pictures;
 #[cfg(unix)]
 mod profiling;
 mod support;
+#[cfg(feature = "temporal")]
+mod temporal;

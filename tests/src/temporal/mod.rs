@@ -1,0 +1,11 @@
+//! The Temporal driver, with a dev server and worker processes. `.ci/temporal` runs these.
+
+mod behaviour;
+mod cluster;
+mod ops;
+mod outages;
+mod routing;
+mod s3;
+mod server;
+mod settings;
+mod values;

@@ -1,0 +1,166 @@
+//! Workers, clients and the server go away in mid-run.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use opweave::temporal::TemporalError;
+use opweave::{FaultPlan, Workflow};
+
+use super::cluster::{Cluster, assert_says, bounded};
+use super::ops::*;
+use super::server::{Process, Server, free_port};
+
+fn two_single_slots(mut cluster: Cluster) -> Cluster {
+    cluster.add("a", "--slots 1");
+    cluster.add("b", "--slots 1");
+    cluster.config.heartbeat_timeout = Duration::from_secs(3);
+    cluster
+}
+
+fn signal(name: &str, process: &Process) {
+    let status =
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", process.0.id())]).status();
+    assert!(status.unwrap().success());
+}
+
+#[tokio::test]
+async fn a_killed_worker_is_banned_and_the_other_finishes() {
+    let mut cluster = two_single_slots(Cluster::new(&[]));
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 4)).await;
+    bounded(cluster.diary.until("held", 2)).await;
+    cluster.workers.remove("a");
+    cluster.diary.write("go");
+
+    let result = bounded(run.wait()).await.unwrap();
+    assert_eq!(result.output::<held_sum>().unwrap(), &6);
+    assert_eq!(result.report().node("held").unwrap().attempts(), 4, "a redelivery is no retry");
+    assert_eq!(cluster.diary.lines("held b").len(), 4);
+    let [a, b] = run.workers() else { panic!("{:?}", run.workers()) };
+    assert_eq!((a.lost, a.bans, b.bans), (1, 1, 0));
+}
+
+#[tokio::test]
+async fn a_lost_attempt_fails_when_max_retries_allows_no_redelivery() {
+    let mut cluster = two_single_slots(Cluster::new(&[]));
+    cluster.config.max_retries = Some(0);
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 2)).await;
+    bounded(cluster.diary.until("held", 2)).await;
+    cluster.workers.remove("a");
+    cluster.diary.write("go");
+    assert_says(bounded(run.wait()).await.unwrap_err(), "lost 1 time, last by the worker `a`");
+}
+
+#[tokio::test]
+async fn a_terminated_worker_finishes_its_attempt_and_takes_no_other() {
+    let mut cluster = two_single_slots(Cluster::new(&[]));
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 6)).await;
+    bounded(cluster.diary.until("held", 2)).await;
+    signal("TERM", &cluster.workers["a"]);
+    let log = cluster.folder.path().join("a.log");
+    while !std::fs::read_to_string(&log).unwrap().contains("draining") {
+        tokio::time::sleep(POLL).await;
+    }
+    cluster.diary.write("go");
+
+    assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &15);
+    assert_eq!((cluster.diary.lines("held a").len(), cluster.diary.lines("held b").len()), (1, 5));
+    assert!(cluster.workers.get_mut("a").unwrap().0.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn a_run_outlives_its_killed_client_and_a_new_one_gets_the_result() {
+    let cluster = Cluster::new(&["a"]);
+    let mut command = cluster.command("run held_sum --set tally.n=4");
+    let mut client = Process(command.stderr(Stdio::piped()).spawn().unwrap());
+    let mut lines = BufReader::new(client.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let id = lines
+        .find_map(|line| Some(line.split_once("--attach ")?.1.trim_end_matches('`').to_owned()))
+        .unwrap();
+    bounded(cluster.diary.until("held", 4)).await;
+    client.kill();
+    cluster.diary.write("go");
+    bounded(cluster.diary.until("summed", 1)).await;
+
+    let output = cluster.command(&format!("run held_sum --json --attach {id}")).output().unwrap();
+    let json: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(
+        (output.status.code(), &json["ok"], &json["run_id"]),
+        (Some(0), &true.into(), &id.as_str().into())
+    );
+
+    let client = cluster.client().await;
+    let mut run = client.attach(&cluster.equip(Workflow::of::<held_sum>(), 0), &id).await.unwrap();
+    assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &6);
+    assert_says(client.attach(&Workflow::of::<steady>(), &id).await.unwrap_err(), "has the nodes");
+    assert_says(
+        client.attach(&Workflow::of::<steady>(), "nope").await.unwrap_err(),
+        "no run `nope`",
+    );
+}
+
+#[tokio::test]
+async fn an_interrupted_client_cancels_its_run_which_cleans_up() {
+    let cluster = Cluster::new(&["a"]);
+    let mut client = Process(cluster.command("run occupy").stderr(Stdio::null()).spawn().unwrap());
+    bounded(cluster.diary.until("lease used", 1)).await;
+    signal("INT", &client);
+    assert_eq!(client.0.wait().unwrap().code(), Some(130));
+    assert_eq!(cluster.diary.lines("lease of"), ["lease of room ended"]);
+}
+
+#[tokio::test]
+async fn a_run_survives_a_restart_of_the_server() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let database = folder.path().join("temporal.db");
+    let server = Server::start(port, Some(&database));
+    let cluster = two_single_slots(Cluster::at(&server.address()));
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 4)).await;
+    bounded(cluster.diary.until("held", 2)).await;
+    drop(server);
+    cluster.diary.write("go");
+    let _server = Server::start(port, Some(&database));
+    assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &6);
+}
+
+#[tokio::test]
+async fn a_client_says_so_when_every_worker_is_gone_and_the_run_goes_on_later() {
+    let mut cluster = Cluster::new(&["a"]);
+    cluster.config.heartbeat_timeout = Duration::from_secs(2);
+    let workflow = cluster.equip(Workflow::of::<held_sum>(), 2);
+    let id = cluster.start(&workflow).await.id().to_owned();
+    bounded(cluster.diary.until("held", 2)).await;
+    cluster.workers.clear();
+
+    let patient = cluster.client().await;
+    cluster.config.startup_timeout = Duration::from_millis(100);
+    let mut run = cluster.client().await.attach(&workflow, &id).await.unwrap();
+    let error = bounded(run.wait()).await.unwrap_err();
+    assert!(matches!(error.downcast_ref(), Some(TemporalError::LostContact { .. })), "{error}");
+
+    cluster.add("late", "");
+    cluster.diary.write("go");
+    let mut run = patient.attach(&workflow, &id).await.unwrap();
+    assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &1);
+}
+
+#[tokio::test]
+async fn injected_message_failures_are_redelivered_without_a_second_attempt() {
+    let mut cluster = Cluster::new(&["a"]);
+    cluster.config.min_backoff = Duration::from_millis(1);
+    let faults = FaultPlan::new().fail_messages(["dispatch", "result", "ping"], 2);
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<hare>(), 0).faults(faults)).await;
+    bounded(run.wait()).await.unwrap();
+    assert_eq!((run.workers()[0].lost, cluster.diary.lines("hare").len()), (4, 1));
+}
+
+#[tokio::test]
+async fn a_dispatch_that_is_delayed_beyond_the_timeout_is_lost_but_still_delivered() {
+    let mut cluster = Cluster::new(&["a"]);
+    (cluster.config.heartbeat_timeout, cluster.config.max_retries) =
+        (Duration::from_secs(2), Some(0));
+    let faults = FaultPlan::new().delay_messages("dispatch", Duration::from_secs(5));
+    let workflow = cluster.equip(Workflow::of::<hare>(), 0).faults(faults);
+    assert_says(cluster.run(&workflow).await.unwrap_err(), "it was silent for 2s");
+    bounded(cluster.diary.until("hare", 1)).await;
+}

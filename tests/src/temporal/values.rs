@@ -1,0 +1,130 @@
+//! Large values, long runs, and what cannot leave a process.
+
+use std::fs;
+
+use opweave::{ErrorKind, Workflow, temporal};
+
+use super::cluster::{Cluster, assert_says, bounded, n};
+use super::ops::*;
+use super::s3::MockS3;
+
+fn with_folder_store(mut cluster: Cluster) -> Cluster {
+    cluster.config.store = Some(cluster.folder.path().join("store").display().to_string());
+    cluster
+}
+
+#[tokio::test]
+async fn twenty_megabytes_pass_through_the_store_and_are_swept() {
+    let cluster = with_folder_store(Cluster::new(&["a", "b"]));
+    let workflow = Workflow::of::<bulk_sum>().params::<bulk>(n(20_000_000));
+    assert_eq!(cluster.run(&workflow).await.unwrap().output::<bulk_sum>().unwrap(), &90_000_000);
+    assert_eq!(fs::read_dir(cluster.folder.path().join("store")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn without_a_store_an_oversized_value_is_an_error_at_once() {
+    let mut cluster = with_folder_store(Cluster::new(&["a"]));
+    cluster.config.use_server_to_server = false;
+    let run = cluster.run(&Workflow::of::<bulk_sum>().params::<bulk>(n(1_000_000))).await;
+    assert_eq!(run.unwrap().output::<bulk_sum>().unwrap(), &4_500_000);
+
+    let error =
+        cluster.run(&Workflow::of::<bulk_sum>().params::<bulk>(n(3_000_000))).await.unwrap_err();
+    assert_says(&error, "may pass through Temporal; set a `store`");
+    assert_eq!(error.report().unwrap().node("bulk").unwrap().attempts(), 1);
+
+    let error = cluster.run(&cluster.equip(Workflow::of::<padded>(), 10_000)).await.unwrap_err();
+    assert_says(&error, "its items together are over");
+    assert!(error.report().unwrap().node("padded").unwrap().attempts() < 500);
+}
+
+#[tokio::test]
+async fn the_items_of_a_fan_out_go_to_the_store_in_pages() {
+    let cluster = with_folder_store(Cluster::new(&["a", "b"]));
+    let workflow = cluster.equip(Workflow::of::<padded>(), 120);
+    let run = cluster.run(&workflow).await.unwrap();
+    let expected: Vec<_> = (0..120).map(|item| format!("{item:>20000}")).collect();
+    assert!(run.output::<padded>().unwrap() == &expected);
+
+    // The output itself stays, for a client that attaches later.
+    let mut again = cluster.client().await.attach(&workflow, run.id()).await.unwrap();
+    assert!(bounded(again.wait()).await.unwrap().output::<padded>().unwrap() == &expected);
+    assert_eq!(
+        fs::read_dir(cluster.folder.path().join("store").join(run.id())).unwrap().count(),
+        1
+    );
+}
+
+#[test]
+fn a_value_passes_through_s3() {
+    let (s3, mut cluster) = (MockS3::start(), Cluster::new(&[]));
+    cluster.environment = s3.environment();
+    cluster.add("a", "");
+    let words = "run bulk_sum --set bulk.n=3000000 --store s3://bucket/some/prefix";
+    let output = cluster.command(words).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let requests = s3.requests();
+    let object = |method| requests.iter().find_map(|line| line.strip_prefix(method));
+    assert_says(object("PUT ").unwrap(), "/bucket/some/prefix/");
+    assert_eq!(object("PUT "), object("GET "));
+}
+
+#[tokio::test]
+async fn a_long_run_moves_through_histories_without_repeating_work_and_each_replays() {
+    let mut cluster = Cluster::new(&["a", "b"]);
+    cluster.config.max_history_events = 60;
+    let workflow = cluster.equip(Workflow::of::<(spoken, trips_once, tortoise)>(), 300);
+    let mut run = cluster.start(&workflow).await;
+    let mut events = run.events();
+    while !matches!(bounded(events.next()).await.unwrap().kind, opweave::EventKind::NodeSettled { node, .. } if node == "spoken")
+    {
+    }
+    cluster.diary.write("after hare");
+
+    let error = bounded(run.wait()).await.unwrap_err();
+    let squares: Vec<_> = (0..300_usize).map(|n| (n * n).to_string()).collect();
+    assert_eq!(error.output::<spoken>().unwrap(), &format!("300: {}", squares.join(" ")));
+    let attempts: u64 = run.workers().iter().map(|worker| worker.attempts).sum();
+    assert_eq!((attempts, cluster.diary.lines("item").len()), (606, 3));
+
+    let histories = cluster.client().await.histories(run.id()).await.unwrap();
+    assert!(histories.len() >= 3, "{}", histories.len());
+    histories.iter().for_each(|history| temporal::replay(history).unwrap());
+    let tampered = String::from_utf8_lossy(&histories[0]).replace("tally #", "other #");
+    assert_says(temporal::replay(tampered.as_bytes()).unwrap_err(), "nondeterministic");
+}
+
+#[tokio::test]
+async fn temporals_own_cli_shows_the_nodes_and_can_cancel_the_run() {
+    let cluster = Cluster::new(&["a"]);
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 3)).await;
+    bounded(cluster.diary.until("held", 3)).await;
+    assert_says(cluster.ask(&format!("workflow describe -w {}", run.id())), "held[0..2]");
+    cluster.ask(&format!("workflow cancel -w {}", run.id()));
+    assert_eq!(bounded(run.wait()).await.unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn what_cannot_be_distributed_is_refused_by_name() {
+    let error =
+        temporal::check(&Workflow::of::<(opaque_output, opaque_params, steady)>()).unwrap_err();
+    assert_eq!((error.kind(), error.problems().len()), (ErrorKind::Invalid, 2));
+    assert_says(
+        &error,
+        "`opaque_output` cannot run on Temporal, which must carry its output: `Opaque` needs",
+    );
+    assert_says(&error, "`opaque_params` cannot run on Temporal, which must carry its params");
+
+    let error = temporal::check(&Workflow::of::<steady>().share("model", 1)).unwrap_err();
+    assert_says(error, "`steady` could not see `model`");
+
+    let closed = format!("127.0.0.1:{}", super::server::free_port());
+    let output = Cluster::at(&closed).command("run opaque_output").output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "it is refused before connecting");
+}
+
+#[tokio::test]
+async fn the_shared_map_fails_the_op_that_uses_it() {
+    let error = Cluster::new(&["a"]).run(&Workflow::of::<gossip>()).await.unwrap_err();
+    assert_says(error, "the context's map cannot be used on Temporal");
+}
