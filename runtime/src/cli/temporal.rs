@@ -163,7 +163,7 @@ impl TemporalArgs {
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("temporal", |address| address.required(true)))]
 pub(super) struct WorkerArgs {
-    /// This worker's name, which no other live worker has
+    /// This worker's name; it takes the place of an earlier one that has the same
     #[arg(long)]
     name: String,
 

@@ -84,7 +84,7 @@ pub struct ClientConfig {
     pub max_pinged: usize,
     /// How long a ping may take. Default: 2 s.
     pub ping_timeout: Duration,
-    /// A run moves to a fresh Temporal history after so many events. Default: 4,000.
+    /// A run moves to a fresh Temporal history after so many events. Default: 2,000.
     pub max_history_events: u32,
     /// What the environment held instead of a count. `Default` cannot fail, so `check` reports it.
     bad_max_retries: Option<String>,
@@ -165,7 +165,7 @@ impl Default for ClientConfig {
             ban_timeout: Duration::from_secs(15),
             max_pinged: 3,
             ping_timeout: Duration::from_secs(2),
-            max_history_events: 4_000,
+            max_history_events: 2_000,
             bad_max_retries: variable.filter(|_| max_retries.is_none()),
         }
     }

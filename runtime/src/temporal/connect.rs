@@ -5,13 +5,13 @@ use std::fs;
 use std::path::Path;
 
 use temporalio_client::errors::ClientConnectError;
-use temporalio_client::tonic::{Code, IntoRequest, Status};
+use temporalio_client::tonic::{Code, IntoRequest, Response, Status};
 use temporalio_client::{
     Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, GrpcCompression,
     NamespacedClient, TlsOptions, Url,
 };
-use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
-use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
+use temporalio_common::protos::temporal::api::enums::v1::{DescribeTaskQueueMode, TaskQueueType};
+use temporalio_common::protos::temporal::api::taskqueue::v1::{PollerInfo, TaskQueue};
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 use tokio::time::timeout;
 
@@ -126,27 +126,46 @@ pub(super) fn is_transient(status: &Status) -> bool {
     )
 }
 
-/// The workers that have polled the shared queue lately, by name. Some may have died since.
+/// The workers that have polled the shared queue lately, the latest of each name. Some may have
+/// died since.
 pub(super) async fn list_workers(client: &Client, queue: &str) -> Result<Vec<Card>, Status> {
-    let request = DescribeTaskQueueRequest {
+    let pollers = pollers(client, queue).await?;
+    let seen = pollers.iter().filter_map(|poller| {
+        Some((poller.last_access_time?.seconds, poller.identity.parse::<Card>().ok()?))
+    });
+    let mut seen: Vec<_> = seen.collect();
+    // Ages are measured from the latest poll, so that no two machines' clocks are compared.
+    let latest = seen.iter().map(|&(time, _)| time).max().unwrap_or_default();
+    seen.retain(|&(time, _)| latest - time <= STALE_SECONDS);
+    seen.sort_by_key(|(_, card)| card.started);
+    let by_name: BTreeMap<_, _> =
+        seen.into_iter().map(|(_, card)| (card.name.clone(), card)).collect();
+    Ok(by_name.into_values().collect())
+}
+
+/// A queue has several partitions. The plain question is fresh, but sees only the first. The
+/// enhanced one sees all, but is cached for seconds and may go away. So both are asked.
+#[allow(deprecated, reason = "nothing else lists the pollers of every partition")]
+async fn pollers(client: &Client, queue: &str) -> Result<Vec<PollerInfo>, Status> {
+    let plain = DescribeTaskQueueRequest {
         namespace: client.namespace(),
         task_queue: Some(TaskQueue { name: queue.to_owned(), ..TaskQueue::default() }),
         task_queue_type: TaskQueueType::Activity.into(),
         ..DescribeTaskQueueRequest::default()
     };
-    let mut service = client.connection().workflow_service();
-    let pollers = service.describe_task_queue(request.into_request()).await?.into_inner().pollers;
-    let mut seen: Vec<_> = pollers
-        .iter()
-        .filter_map(|poller| {
-            let time = poller.last_access_time?;
-            Some(((time.seconds, time.nanos), poller.identity.parse::<Card>().ok()?))
-        })
-        .collect();
-    seen.sort_by_key(|&(time, _)| time);
-    // Ages are measured from the latest poll, so that no two machines' clocks are compared.
-    let latest = seen.last().map_or(0, |&((seconds, _), _)| seconds);
-    let fresh = seen.into_iter().filter(|&((seconds, _), _)| latest - seconds <= STALE_SECONDS);
-    let newest: BTreeMap<_, _> = fresh.map(|(_, card)| (card.name.clone(), card)).collect();
-    Ok(newest.into_values().collect())
+    let enhanced = DescribeTaskQueueRequest {
+        api_mode: DescribeTaskQueueMode::Enhanced.into(),
+        task_queue_types: vec![TaskQueueType::Activity.into()],
+        report_pollers: true,
+        ..plain.clone()
+    };
+    let ask = async |request: DescribeTaskQueueRequest| {
+        let mut service = client.connection().workflow_service();
+        service.describe_task_queue(request.into_request()).await.map(Response::into_inner)
+    };
+    let (plain, enhanced) = tokio::join!(ask(plain), ask(enhanced));
+    let versions = enhanced.unwrap_or_default().versions_info.into_values();
+    let others =
+        versions.flat_map(|version| version.types_info.into_values()).flat_map(|info| info.pollers);
+    Ok(plain?.pollers.into_iter().chain(others).collect())
 }

@@ -199,16 +199,24 @@ impl Follower {
     async fn follow(mut self, orders: watch::Receiver<Orders>) -> Result<Ended, TemporalError> {
         let handle: Handle = self.client.temporal.get_workflow_handle(&self.run_id);
         let run_id = self.run_id.clone();
+        let asking = tokio::sync::Mutex::new(());
+        let finished = async {
+            let finale = result(&handle, &run_id).await;
+            // A query that is dropped makes its worker log a warning.
+            drop(timeout(PAUSE, asking.lock()).await);
+            finale
+        };
         let finale = tokio::select! {
-            finale = result(&handle, &run_id) => finale?,
-            error = self.listen(&handle) => return Err(error),
+            biased;
+            finale = finished => finale?,
+            error = self.listen(&handle, &asking) => return Err(error),
             never = obey(&handle, orders) => match never {},
         };
         self.conclude(finale).await
     }
 
     /// Passes events on, until the run has been out of reach for too long.
-    async fn listen(&mut self, handle: &Handle) -> TemporalError {
+    async fn listen(&mut self, handle: &Handle, asking: &tokio::sync::Mutex<()>) -> TemporalError {
         let config = &self.client.config;
         // A run needs some time to leave a worker that has died.
         let patience =
@@ -221,7 +229,11 @@ impl Follower {
                 WorkflowQueryOptions::default(),
             );
             let left = patience.saturating_sub(heard.elapsed());
-            match timeout(left, query).await {
+            let answer = {
+                let _asking = asking.lock().await;
+                timeout(left, query).await
+            };
+            match answer {
                 Ok(Ok(progress)) => {
                     (heard, cause) = (Instant::now(), None);
                     self.audience.show(progress.entries);

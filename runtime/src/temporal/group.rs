@@ -3,11 +3,13 @@
 use std::fmt::{self, Debug};
 use std::sync::{Arc, Mutex};
 
-use tokio::time::Instant;
+use temporalio_client::WorkflowCancelOptions;
+use tokio::time::{Instant, timeout};
 
 use super::client::Client;
 use super::courier::WorkerReport;
 use super::follow::RemoteRun;
+use super::host::RunWorkflow;
 use super::prepare::Prepared;
 use super::route::Router;
 use crate::controller::{RunAttempt, ScalingDecision, WorkerGroup};
@@ -142,6 +144,12 @@ impl WorkerGroup for TemporalGroup {
     }
 
     async fn abort(&mut self) -> Option<Error> {
+        if self.waiting_since.is_some() {
+            // A start was cut short, and may have reached the server all the same.
+            let handle = self.client.temporal.get_workflow_handle::<RunWorkflow>(self.run_id()?);
+            let cancel = handle.cancel(WorkflowCancelOptions::default());
+            let _ = timeout(self.client.config.connect_timeout, cancel).await;
+        }
         self.run.as_ref()?.cancel();
         let error = self.wait().await.err();
         self.shut_down().await.err().or(error)

@@ -22,8 +22,19 @@ pub(super) fn shared_queue(prefix: &str) -> String {
     format!("{prefix}@{RELEASE}")
 }
 
-pub(super) fn own_queue(prefix: &str, worker: &str) -> String {
-    format!("{prefix}@{RELEASE}/{worker}")
+pub(super) fn own_queue(prefix: &str, worker: &WorkerId) -> String {
+    format!("{prefix}@{RELEASE}/{}", worker.0)
+}
+
+/// One process of a worker. While a worker is replaced, two have its name, and each has its own
+/// jobs. It shows as the name alone.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct WorkerId(String);
+
+impl Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.split('/').next().unwrap_or_default())
+    }
 }
 
 fn is_name_char(c: char) -> bool {
@@ -48,20 +59,26 @@ pub(super) fn program_name() -> String {
     stem.chars().take(MAX_NAME).map(|c| if is_name_char(c) { c } else { '_' }).collect()
 }
 
-/// What a worker says of itself: `gpu-1 slots=4 labels=gpu,eu instance=5f3a9c01`.
+/// What a worker says of itself: `gpu-1 slots=4 labels=gpu,eu started=1767225600000000`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Card {
     pub(super) name: String,
     pub(super) slots: u32,
     pub(super) labels: Vec<String>,
-    /// Tells a restarted worker from the one that had its name before.
-    pub(super) instance: u32,
+    /// When it started, in microseconds since 1970. Of several with one name, the latest counts.
+    pub(super) started: u64,
+}
+
+impl Card {
+    pub(super) fn id(&self) -> WorkerId {
+        WorkerId(format!("{}/{}", self.name, self.started))
+    }
 }
 
 impl Display for Card {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, slots, labels, instance } = self;
-        write!(f, "{name} slots={slots} labels={} instance={instance:08x}", labels.join(","))
+        let Self { name, slots, labels, started } = self;
+        write!(f, "{name} slots={slots} labels={} started={started}", labels.join(","))
     }
 }
 
@@ -79,7 +96,7 @@ impl FromStr for Card {
             name: next("")?.to_owned(),
             slots: next("slots=")?.parse().map_err(|_| NotACard)?,
             labels: next("labels=")?.split_terminator(',').map(str::to_owned).collect(),
-            instance: u32::from_str_radix(next("instance=")?, 16).map_err(|_| NotACard)?,
+            started: next("started=")?.parse().map_err(|_| NotACard)?,
         };
         let sound = check_name("", &card.name).is_ok() && (1..=MAX_SLOTS).contains(&card.slots);
         if sound { Ok(card) } else { Err(NotACard) }
@@ -93,14 +110,14 @@ mod tests {
     #[test]
     fn a_card_survives_as_an_identity() {
         for labels in [vec![], vec!["gpu".to_owned(), "eu".to_owned()]] {
-            let card = Card { name: "w-1.a".into(), slots: 4, labels, instance: 0xbeef };
+            let card = Card { name: "w-1.a".into(), slots: 4, labels, started: 7 };
             assert_eq!(card.to_string().parse(), Ok(card));
         }
     }
 
     #[test]
     fn other_pollers_are_not_workers() {
-        for identity in ["", "4242@host", "w slots=0 labels= instance=1", "w slots=x"] {
+        for identity in ["", "4242@host", "w slots=0 labels= started=1", "w slots=x"] {
             assert_eq!(identity.parse::<Card>(), Err(NotACard), "{identity}");
         }
     }

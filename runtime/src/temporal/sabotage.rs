@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::names::WorkerId;
+
 /// What a fault plan does to one kind of message.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Trouble {
@@ -15,15 +17,15 @@ pub(super) struct Trouble {
 
 /// How often one message was sent to or by each worker.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Sends(BTreeMap<String, u32>);
+pub(super) struct Sends(BTreeMap<WorkerId, u32>);
 
 impl Trouble {
     /// Counts a send, and says whether it fails.
-    pub(super) fn strikes(&self, sends: &mut Sends, worker: &str) -> bool {
+    pub(super) fn strikes(&self, sends: &mut Sends, worker: &WorkerId) -> bool {
         if self.failures == 0 {
             return false;
         }
-        let count = sends.0.entry(worker.to_owned()).or_default();
+        let count = sends.0.entry(worker.clone()).or_default();
         *count = count.saturating_add(1);
         *count <= self.failures
     }
@@ -39,7 +41,7 @@ pub(super) struct Sabotage {
 }
 
 impl Sabotage {
-    pub(super) fn ping_fails(&mut self, worker: &str) -> bool {
+    pub(super) fn ping_fails(&mut self, worker: &WorkerId) -> bool {
         self.ping.strikes(&mut self.pings, worker)
     }
 }

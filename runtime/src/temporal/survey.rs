@@ -16,7 +16,7 @@ use super::config::ClientConfig;
 use super::connect::{describe, is_transient, list_workers};
 use super::error::TemporalError;
 use super::host::calls::{bounded, ping_options, since};
-use super::names::{Card, own_queue, shared_queue};
+use super::names::{Card, WorkerId, own_queue, shared_queue};
 use super::route::Router;
 use super::sabotage::Sabotage;
 use super::wire::{Format, OpRef, Ping, Pong};
@@ -32,13 +32,13 @@ const PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Questions {
     format: Format,
     prefix: String,
-    workers: Vec<String>,
+    workers: Vec<WorkerId>,
     ping: Ping,
     timeout: Duration,
 }
 
 /// The workers that answered, with their round trips.
-type Pongs = BTreeMap<String, (Duration, Pong)>;
+type Pongs = BTreeMap<WorkerId, (Duration, Pong)>;
 
 #[workflow]
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl Scout<'_> {
                 return Err(TemporalError::NoWorker {
                     queue: shared_queue(&self.config.queue_prefix),
                     waited: patience,
-                    obstacles: obstacles.map(|(name, why)| format!("`{name}`: {why}")).collect(),
+                    obstacles: obstacles.map(|(id, why)| format!("`{id}`: {why}")).collect(),
                 });
             }
             sleep(PAUSE).await;
@@ -111,25 +111,25 @@ impl Scout<'_> {
             }
         };
         let eligible = |card: &&Card| router.rules().excludes(card).is_none();
-        let names: Vec<_> = cards.iter().filter(eligible).map(|card| card.name.clone()).collect();
+        let ids: Vec<_> = cards.iter().filter(eligible).map(Card::id).collect();
         router.listed(cards);
-        names.iter().for_each(|name| router.ping_sent(name));
+        ids.iter().for_each(|id| router.ping_sent(id));
 
-        let asked = names.iter().filter(|name| !self.sabotage.ping_fails(name)).cloned().collect();
+        let asked = ids.iter().filter(|id| !self.sabotage.ping_fails(id)).cloned().collect();
         let mut pongs = self.ping(&queue, asked).await.unwrap_or_default();
-        for name in &names {
-            let pong = pongs.remove(name);
-            router.pinged(name, pong.as_ref().map(|&(took, _)| took), Duration::ZERO);
+        for id in &ids {
+            let pong = pongs.remove(id);
+            router.pinged(id, pong.as_ref().map(|&(took, _)| took), Duration::ZERO);
             let Some((_, pong)) = pong else { continue };
             if pong.draining {
-                router.draining(name);
+                router.draining(id);
             }
-            pong.unfit.into_iter().for_each(|(op, why)| router.unfit(name, op, why));
+            pong.unfit.into_iter().for_each(|(op, why)| router.unfit(id, op, why));
         }
         Ok(())
     }
 
-    async fn ping(&self, queue: &str, workers: Vec<String>) -> Option<Pongs> {
+    async fn ping(&self, queue: &str, workers: Vec<WorkerId>) -> Option<Pongs> {
         workers.first()?;
         let ping = Ping { format: Format, ops: self.ops.to_vec(), delay: self.sabotage.ping.delay };
         let (prefix, timeout) = (self.config.queue_prefix.clone(), self.config.ping_timeout);

@@ -1,6 +1,7 @@
 //! Turns values into blobs and back. Serde runs the user's code, so it gets a thread and may panic.
 
 use tokio::runtime::Handle;
+use tokio::task::JoinError;
 
 use super::portable::Portable;
 use super::store::Shelf;
@@ -74,8 +75,10 @@ pub(super) async fn guarded<T: Send + 'static>(
     runtime: &Handle,
     code: impl FnOnce() -> Result<T, Portable> + Send + 'static,
 ) -> Result<T, Portable> {
-    runtime.spawn_blocking(code).await.map_err(|error| match error.try_into_panic() {
-        Ok(payload) => Portable::from(&Failure::panic(&*payload)),
-        Err(_) => Portable::error("the runtime has shut down"),
-    })?
+    match runtime.spawn_blocking(code).await.map_err(JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(payload)) => Err(Portable::from(&Failure::panic(&*payload))),
+        // The runtime is shutting down, so the job must look lost and not failed.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }

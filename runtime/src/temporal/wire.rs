@@ -137,6 +137,8 @@ pub(super) struct Request {
     /// Left out when the worker should have it already.
     pub(super) brief: Option<Brief>,
     pub(super) jobs: Vec<Job>,
+    /// An attempt that does not stop within so long loses its slot.
+    pub(super) grace: Duration,
     /// Results of more bytes go to the store.
     pub(super) threshold: usize,
     pub(super) dispatch_delay: Duration,

@@ -1,6 +1,7 @@
 //! One test's queue, folder and worker processes.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use opweave::temporal::{Client, RemoteRun};
 use opweave::{ClientConfig, Error, Run, Workflow};
 use tempfile::TempDir;
 
-use super::ops::{Amount, Diary, tally};
+use super::ops::{Amount, Diary, POLL, tally};
 use super::server::{Process, Server, temporal_cli};
 
 pub(super) fn n(n: usize) -> Amount {
@@ -61,9 +62,24 @@ impl Cluster {
     /// Starts a worker process.
     pub(super) fn add(&mut self, name: &str, flags: &str) {
         let mut command = self.command(&format!("worker --name {name} {flags}"));
-        let log = std::fs::File::create(self.folder.path().join(format!("{name}.log"))).unwrap();
+        // An earlier worker of this name keeps its own file.
+        let _ = std::fs::remove_file(self.log(name));
+        let log = std::fs::File::create(self.log(name)).unwrap();
         let worker = command.env("WORKER_NAME", name).stderr(log).spawn().unwrap();
         self.workers.insert(name.to_owned(), Process(worker));
+    }
+
+    pub(super) fn log(&self, worker: &str) -> PathBuf {
+        self.folder.path().join(format!("{worker}.log"))
+    }
+
+    pub(super) async fn until_logged(&self, worker: &str, text: &str) {
+        bounded(async {
+            while !std::fs::read_to_string(self.log(worker)).unwrap().contains(text) {
+                tokio::time::sleep(POLL).await;
+            }
+        })
+        .await;
     }
 
     /// What Temporal's own CLI prints.
@@ -75,13 +91,13 @@ impl Cluster {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// A client, once every worker has said that it serves.
+    /// A client, once the server lists every worker. A single one is waited for by the run.
     pub(super) async fn client(&self) -> Client {
         self.ready().await;
         Client::connect(self.config.clone()).await.unwrap()
     }
 
-    pub(super) async fn ready(&self) {
+    async fn ready(&self) {
         let queue = format!("{}@{}", self.config.queue_prefix, env!("CARGO_PKG_VERSION"));
         let question = format!(
             "task-queue describe --legacy-mode --task-queue-type-legacy activity -o json -t {queue}"
@@ -115,7 +131,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         for name in self.workers.keys().filter(|_| std::thread::panicking()) {
-            let log = std::fs::read_to_string(self.folder.path().join(format!("{name}.log")));
+            let log = std::fs::read_to_string(self.log(name));
             eprintln!("the worker {name} said:\n{}", log.unwrap_or_default());
         }
     }

@@ -57,10 +57,7 @@ async fn a_terminated_worker_finishes_its_attempt_and_takes_no_other() {
     let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 6)).await;
     bounded(cluster.diary.until("held", 2)).await;
     signal("TERM", &cluster.workers["a"]);
-    let log = cluster.folder.path().join("a.log");
-    while !std::fs::read_to_string(&log).unwrap().contains("draining") {
-        tokio::time::sleep(POLL).await;
-    }
+    cluster.until_logged("a", "draining").await;
     cluster.diary.write("go");
 
     assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &15);
@@ -163,4 +160,42 @@ async fn a_dispatch_that_is_delayed_beyond_the_timeout_is_lost_but_still_deliver
     let workflow = cluster.equip(Workflow::of::<hare>(), 0).faults(faults);
     assert_says(cluster.run(&workflow).await.unwrap_err(), "it was silent for 2s");
     bounded(cluster.diary.until("hare", 1)).await;
+}
+
+#[tokio::test]
+async fn a_successor_of_the_same_name_takes_over_while_the_old_worker_drains() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.add("a", "--slots 1");
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 3)).await;
+    bounded(cluster.diary.until("held", 1)).await;
+    let mut old = cluster.workers.remove("a").unwrap();
+    signal("TERM", &old);
+    cluster.until_logged("a", "draining").await;
+    cluster.add("a", "--slots 1");
+    cluster.until_logged("a", "serves").await;
+    cluster.diary.write("go");
+
+    assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &3);
+    assert_eq!(cluster.diary.lines("held").len(), 3, "nothing ran twice");
+    assert!(old.0.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn an_abandoned_attempt_frees_its_slot_for_the_next_run() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.add("a", "--slots 1");
+    cluster.run(&Workflow::of::<deaf>().grace(Duration::from_millis(100))).await.unwrap_err();
+    // Well below the minute after which a worker forgets a job that nobody asks about.
+    cluster.run(&Workflow::of::<steady>().deadline(Duration::from_secs(40))).await.unwrap();
+}
+
+#[test]
+fn a_detached_client_prints_the_id_of_a_run_that_goes_on() {
+    let cluster = Cluster::new(&["a"]);
+    let started = cluster.command("run held_sum --set tally.n=1 --detach").output().unwrap();
+    assert!(started.status.success());
+    cluster.diary.write("go");
+    let id = String::from_utf8(started.stdout).unwrap();
+    let attached = cluster.command(&format!("run held_sum --attach {id}")).output().unwrap();
+    assert_says(String::from_utf8_lossy(&attached.stderr), "worker a: 3 attempts");
 }

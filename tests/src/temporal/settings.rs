@@ -108,7 +108,7 @@ async fn the_api_key_is_never_shown() {
     cluster.add("a", "");
     let output = cluster.command("run steady").output().unwrap();
     assert!(output.status.success());
-    let log = fs::read(cluster.folder.path().join("a.log")).unwrap();
+    let log = fs::read(cluster.log("a")).unwrap();
     assert!(!String::from_utf8_lossy(&[log, output.stderr].concat()).contains("hunter2"));
 }
 
@@ -147,7 +147,7 @@ fn a_worker_records_a_profile_when_it_is_told_to() {
     let mut cluster = Cluster::new(&[]);
     let endpoint = format!("ipc://{}/control", cluster.folder.path().display());
     cluster.add("a", &format!("--control {endpoint} --stage a"));
-    let log = cluster.folder.path().join("a.log");
+    let log = cluster.log("a");
     let tell = |words: &str, answer| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_integration"));
         command.args(words.split(' ')).args(["--endpoint", &format!("a={endpoint}")]);

@@ -17,7 +17,7 @@ use crate::temporal::wire::{Format, size_of};
 /// attaches late.
 const KEPT: usize = 16_384;
 /// How much of a message the entries may take.
-const MAX_BYTES: usize = 400_000;
+const MAX_BYTES: usize = 250_000;
 
 /// An [`EventKind`](crate::EventKind) that names its node by position, or a note of the courier.
 #[derive(Debug, Clone, Serialize, Deserialize)]

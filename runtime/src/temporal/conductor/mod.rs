@@ -24,7 +24,7 @@ pub(super) use self::saved::Saved;
 pub(super) use self::score::{Finale, Part, Product, Score};
 use super::config::ShowRoute;
 use super::courier::{Arrival, Batch, Courier, Note};
-use super::names::Card;
+use super::names::{Card, WorkerId};
 use super::wire::{
     Answer, Brief, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
 };
@@ -36,17 +36,17 @@ use crate::schedule::{Pools, Scheduler};
 
 /// An activity to start.
 pub(super) enum Call {
-    Work { worker: String, label: String, request: Box<Request> },
-    Stop { worker: String, stops: Stops },
-    Ping { worker: String, ping: Ping, sent: Duration },
+    Work { worker: WorkerId, label: String, request: Box<Request> },
+    Stop { worker: WorkerId, stops: Stops },
+    Ping { worker: WorkerId, ping: Ping, sent: Duration },
     List,
 }
 
 /// How a [`Call`] ended.
 pub(super) enum Return {
-    Work { worker: String, asked: Vec<Ticket>, answer: Result<Answer, String> },
+    Work { worker: WorkerId, asked: Vec<Ticket>, answer: Result<Answer, String> },
     Stopped,
-    Pong { worker: String, sent: Duration, pong: Option<Pong> },
+    Pong { worker: WorkerId, sent: Duration, pong: Option<Pong> },
     List(Option<Vec<Card>>),
 }
 
@@ -245,6 +245,7 @@ impl Conductor {
             op: self.score.ops[part.op as usize].clone(),
             brief,
             jobs: batch.jobs,
+            grace: self.score.grace,
             threshold: self.score.store_threshold,
             dispatch_delay: self.courier.sabotage.dispatch.delay,
             result_delay: self.courier.sabotage.result.delay,

@@ -5,6 +5,7 @@
 //! move to a fresh history without waiting for any of them.
 
 mod note;
+mod replies;
 #[cfg(test)]
 mod tests;
 
@@ -16,11 +17,11 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::note::Note;
 pub use self::note::WorkerReport;
+use super::names::WorkerId;
 use super::route::{Choice, Router};
 use super::sabotage::{Sabotage, Sends};
-use super::wire::{Answer, Done, Job, Order, Reply, Stops, Ticket, Work};
+use super::wire::{Done, Job, Order, Stops, Ticket, Work};
 use crate::data::duration::Rounded;
-use crate::data::text::counted;
 
 /// Jobs on workers at once. Temporal stalls a run that has 2,000 pending activities.
 const MAX_OUT: usize = 1_000;
@@ -46,7 +47,7 @@ struct Parcel {
     place: Place,
     losses: u32,
     /// The worker that lost it last, and may still be running it.
-    lost_by: Option<String>,
+    lost_by: Option<WorkerId>,
     interrupted: bool,
     overdue: bool,
     dispatches: Sends,
@@ -56,7 +57,7 @@ struct Parcel {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Place {
     Waiting { not_before: Duration },
-    With { worker: String, accepted: bool, asking: bool },
+    With { worker: WorkerId, accepted: bool, asking: bool },
 }
 
 impl Parcel {
@@ -68,7 +69,7 @@ impl Parcel {
 /// Jobs of one node for one worker, which become one activity.
 #[derive(Debug)]
 pub(super) struct Batch {
-    pub(super) worker: String,
+    pub(super) worker: WorkerId,
     pub(super) sender: Sender,
     pub(super) jobs: Vec<Job>,
     /// The item of each job, for the activity's name.
@@ -97,10 +98,10 @@ pub(super) struct Courier {
     parcels: BTreeMap<Ticket, Parcel>,
     next_ticket: Ticket,
     /// For each fan-out, the workers that have its inputs.
-    briefed: BTreeMap<u32, BTreeSet<String>>,
+    briefed: BTreeMap<u32, BTreeSet<WorkerId>>,
     /// For each fan-out, how long its items have been taking.
     paces: BTreeMap<u32, Duration>,
-    stops: BTreeMap<String, Stops>,
+    stops: BTreeMap<WorkerId, Stops>,
     arrivals: VecDeque<(Ticket, Arrival)>,
     notes: Vec<Note>,
     tallies: BTreeMap<String, WorkerReport>,
@@ -285,7 +286,7 @@ impl Courier {
         batch
     }
 
-    pub(super) fn poll_stops(&mut self) -> Option<(String, Stops)> {
+    pub(super) fn poll_stops(&mut self) -> Option<(WorkerId, Stops)> {
         self.stops.pop_first()
     }
 
@@ -297,118 +298,6 @@ impl Courier {
         mem::take(&mut self.notes)
     }
 
-    /// The job, if `worker` still holds it.
-    fn held_by(&mut self, worker: &str, ticket: Ticket) -> Option<&mut Parcel> {
-        let parcel = self.parcels.get_mut(&ticket)?;
-        matches!(&parcel.place, Place::With { worker: w, .. } if w == worker).then_some(parcel)
-    }
-
-    pub(super) fn answered(
-        &mut self,
-        worker: &str,
-        asked: &[Ticket],
-        answer: Answer,
-        now: Duration,
-    ) {
-        let mut replies: BTreeMap<_, _> = answer.replies.into_iter().collect();
-        let (trouble, mut dropped) = (self.sabotage.result, Vec::new());
-        for &ticket in asked {
-            let Some(parcel) = self.held_by(worker, ticket) else { continue };
-            let Sender { node, op, .. } = parcel.sender;
-            let of_fan_out = parcel.work.is_of_fan_out();
-            let reply = replies.remove(&ticket);
-            let accepted = matches!(reply, None | Some(Reply::Done(_) | Reply::Overdue));
-            parcel.place = Place::With { worker: worker.to_owned(), accepted, asking: false };
-            match reply {
-                None | Some(Reply::Unknown) => {}
-                Some(Reply::Done(_)) if trouble.strikes(&mut parcel.results, worker) => {
-                    dropped.push(ticket);
-                }
-                Some(Reply::Done(done)) => {
-                    if let Done::Attempted { took, .. } = done {
-                        self.tally(worker).attempts += 1;
-                        if of_fan_out {
-                            let pace = self.paces.entry(node).or_insert(took);
-                            *pace = took / 4 + *pace / 4 * 3;
-                        }
-                    }
-                    self.finish(ticket, Arrival::Done(done));
-                }
-                Some(Reply::Overdue) => {
-                    parcel.overdue = true;
-                    self.arrivals.push_back((ticket, Arrival::Overdue));
-                }
-                Some(Reply::Interrupted) => self.finish(ticket, Arrival::Interrupted),
-                Some(Reply::Draining) => {
-                    self.router.draining(worker);
-                    self.take_back(ticket, now);
-                }
-                Some(Reply::Unfit(why)) => {
-                    self.router.unfit(worker, op, why);
-                    self.take_back(ticket, now);
-                }
-            }
-            let briefed = self.briefed.entry(node).or_default();
-            if !accepted {
-                briefed.remove(worker);
-            } else if of_fan_out {
-                briefed.insert(worker.to_owned());
-            }
-        }
-        if dropped.is_empty() {
-            self.router.answered(worker);
-        } else {
-            self.unanswered(worker, &dropped, "injected failure of a result", now);
-        }
-    }
-
-    /// The worker did not take the request, or fell silent over it.
-    pub(super) fn unanswered(
-        &mut self,
-        worker: &str,
-        asked: &[Ticket],
-        cause: &str,
-        now: Duration,
-    ) {
-        let mut jobs = 0;
-        for &ticket in asked {
-            let Some(parcel) = self.held_by(worker, ticket) else { continue };
-            parcel.losses = parcel.losses.saturating_add(1);
-            parcel.lost_by = Some(worker.to_owned());
-            let losses = parcel.losses;
-            jobs += 1;
-            match self.router.rules().redelivery_wait(losses) {
-                Some(wait) => self.take_back(ticket, now.saturating_add(wait)),
-                None => {
-                    let tries = counted(losses as usize, "time");
-                    let why = format!(
-                        "it was lost {tries}, last by the worker `{worker}` ({cause}), and \
-                         `max_retries` allows no more"
-                    );
-                    self.stops.entry(worker.to_owned()).or_default().forget.push(ticket);
-                    self.finish(ticket, Arrival::Undeliverable(why));
-                }
-            }
-        }
-        let ban = self.router.silent(worker, now);
-        let tally = self.tally(worker);
-        tally.lost += jobs;
-        tally.bans += u32::from(ban.is_some());
-        self.notes.push(Note::Silent { worker: worker.to_owned(), cause: cause.to_owned(), ban });
-    }
-
-    fn take_back(&mut self, ticket: Ticket, not_before: Duration) {
-        let Some(parcel) = self.parcels.get_mut(&ticket) else { return };
-        if parcel.interrupted || parcel.overdue {
-            return self.finish(ticket, Arrival::Interrupted);
-        }
-        if let Place::With { worker, .. } =
-            mem::replace(&mut parcel.place, Place::Waiting { not_before })
-        {
-            self.router.release(&worker);
-        }
-    }
-
     /// Ends a job.
     pub(super) fn finish(&mut self, ticket: Ticket, arrival: Arrival) {
         let Some(parcel) = self.parcels.remove(&ticket) else { return };
@@ -416,10 +305,6 @@ impl Courier {
             self.router.release(&worker);
         }
         self.arrivals.push_back((ticket, arrival));
-    }
-
-    fn tally(&mut self, worker: &str) -> &mut WorkerReport {
-        self.tallies.entry(worker.to_owned()).or_insert_with(|| WorkerReport::new(worker))
     }
 
     pub(super) fn tallies(&self) -> Vec<WorkerReport> {

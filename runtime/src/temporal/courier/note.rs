@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::temporal::names::WorkerId;
+
 /// A line for the client's log.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::temporal) enum Note {
-    Routed { node: u32, item: Option<usize>, worker: String, losses: u32 },
-    Silent { worker: String, cause: String, ban: Option<Duration> },
+    Routed { node: u32, item: Option<usize>, worker: WorkerId, losses: u32 },
+    Silent { worker: WorkerId, cause: String, ban: Option<Duration> },
 }
 
 /// One worker's part in a run.

@@ -7,7 +7,7 @@ use crate::temporal::ClientConfig;
 use crate::temporal::names::Card;
 use crate::temporal::route::Rules;
 use crate::temporal::sabotage::Trouble;
-use crate::temporal::wire::{Ending, Format, Order};
+use crate::temporal::wire::{Answer, Ending, Format, Reply};
 
 const START: Duration = Duration::ZERO;
 const SENDER: Sender = Sender { node: 0, op: 0, punctual: false };
@@ -16,10 +16,17 @@ fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
+fn card(name: &str, slots: u32) -> Card {
+    Card { name: name.into(), slots, labels: vec![], started: 1 }
+}
+
+fn id(name: &str) -> WorkerId {
+    card(name, 1).id()
+}
+
 fn courier(workers: &[&str], slots: u32, max_retries: Option<u32>) -> Courier {
     let mut router = Router::new(Rules { max_retries, ..ClientConfig::default().rules() });
-    let card = |name: &&str| Card { name: (*name).into(), slots, labels: vec![], instance: 1 };
-    router.listed(workers.iter().map(card).collect());
+    router.listed(workers.iter().map(|name| card(name, slots)).collect());
     Courier::new(router, Sabotage::default(), secs(30))
 }
 
@@ -39,7 +46,7 @@ fn batches(courier: &mut Courier, now: Duration) -> Vec<(String, Vec<Ticket>)> {
     courier.route(now);
     let tickets = |batch: &Batch| batch.jobs.iter().map(|job| job.ticket).collect();
     iter::from_fn(|| courier.poll_batch())
-        .map(|batch| (batch.worker.clone(), tickets(&batch)))
+        .map(|batch| (batch.worker.to_string(), tickets(&batch)))
         .collect()
 }
 
@@ -50,7 +57,7 @@ fn a_slow_item_does_not_hold_back_its_batch() {
     let first = courier.poll_batch().unwrap();
     assert_eq!((first.items, first.needs_brief), (vec![0, 1, 2], true));
 
-    courier.answered("a", &[0, 1, 2], answer([(1, done(secs(1)))]), secs(1));
+    courier.answered(&id("a"), &[0, 1, 2], answer([(1, done(secs(1)))]), secs(1));
     assert!(matches!(courier.poll_arrival(), Some((1, Arrival::Done(_)))));
     courier.post(SENDER, item(3), secs(1));
     let second = courier.poll_batch().unwrap();
@@ -63,7 +70,7 @@ fn only_quick_items_without_a_rate_limit_queue_on_a_worker() {
     let held = |took, punctual| {
         let (mut courier, sender) = (courier(&["a"], 1, None), Sender { punctual, ..SENDER });
         courier.post(sender, item(0), START);
-        courier.answered("a", &[0], answer([(0, done(took))]), START);
+        courier.answered(&id("a"), &[0], answer([(0, done(took))]), START);
         while courier.has_room(START) {
             courier.post(sender, item(1), START);
         }
@@ -78,13 +85,13 @@ fn a_lost_job_goes_to_another_worker_and_the_first_is_told_to_forget_it() {
     let mut courier = courier(&["a", "b"], 1, None);
     courier.post(SENDER, item(0), START);
     assert_eq!(batches(&mut courier, START), [("a".into(), vec![0])]);
-    courier.unanswered("a", &[0], "silence", secs(10));
+    courier.unanswered(&id("a"), &[0], "silence", secs(10));
     assert_eq!(batches(&mut courier, secs(10)), [("b".into(), vec![0])]);
     let (worker, stops) = courier.poll_stops().unwrap();
-    assert_eq!((worker.as_str(), stops.forget), ("a", vec![0]));
+    assert_eq!((worker, stops.forget), (id("a"), vec![0]));
     assert_eq!(courier.tallies()[0], WorkerReport { lost: 1, bans: 1, ..WorkerReport::new("a") });
 
-    courier.answered("a", &[0], answer([(0, done(START))]), secs(11));
+    courier.answered(&id("a"), &[0], answer([(0, done(START))]), secs(11));
     assert!(courier.poll_arrival().is_none(), "a late answer of the first counts for nothing");
 }
 
@@ -96,7 +103,7 @@ fn redeliveries_back_off_and_end_at_max_retries() {
     for now in (0..20).map(secs) {
         while !batches(&mut courier, now).is_empty() {
             sent.push(now.as_secs());
-            courier.unanswered("a", &[0], "silence", now);
+            courier.unanswered(&id("a"), &[0], "silence", now);
         }
     }
     assert_eq!(sent, [0, 0, 1, 3]);
@@ -110,7 +117,7 @@ fn an_interrupted_job_is_never_delivered_again() {
     courier.post(SENDER, item(0), START);
     batches(&mut courier, START);
     courier.interrupt(0);
-    courier.unanswered("a", &[0], "silence", secs(10));
+    courier.unanswered(&id("a"), &[0], "silence", secs(10));
     assert!(matches!(courier.poll_arrival(), Some((0, Arrival::Interrupted))));
     assert_eq!(batches(&mut courier, secs(99)), []);
 }
@@ -120,7 +127,7 @@ fn a_job_without_a_worker_fails_after_the_startup_timeout() {
     let mut courier = courier(&["a"], 1, Some(0));
     courier.post(SENDER, item(0), START);
     batches(&mut courier, START);
-    courier.answered("a", &[0], answer([(0, Reply::Draining)]), secs(1));
+    courier.answered(&id("a"), &[0], answer([(0, Reply::Draining)]), secs(1));
     for now in [1, 30] {
         assert_eq!(batches(&mut courier, secs(now)), []);
         assert!(courier.poll_arrival().is_none(), "being turned away is no loss");
@@ -140,7 +147,7 @@ fn injected_failures_are_counted_per_message_and_worker() {
     for now in [1, 3].map(secs) {
         assert!(courier.poll_arrival().is_none());
         assert_eq!(batches(&mut courier, now), [("a".into(), vec![0])]);
-        courier.answered("a", &[0], answer([(0, done(START))]), now);
+        courier.answered(&id("a"), &[0], answer([(0, done(START))]), now);
     }
     assert!(matches!(courier.poll_arrival(), Some((0, Arrival::Done(_)))));
     assert_eq!(courier.tallies()[0].lost, 3);

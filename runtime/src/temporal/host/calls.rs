@@ -12,7 +12,7 @@ use temporalio_sdk::{
 
 use crate::data::duration::Rounded;
 use crate::temporal::conductor::{Call, Return, Score};
-use crate::temporal::names::{own_queue, shared_queue};
+use crate::temporal::names::{WorkerId, own_queue, shared_queue};
 use crate::temporal::worker::activities::{LONGEST_WAIT, Own, Shared};
 
 /// A duration that Temporal's timestamps can hold.
@@ -38,7 +38,7 @@ fn once(queue: String, summary: String, limit: Duration) -> ActivityOptions {
 
 pub(in crate::temporal) fn ping_options(
     queue: String,
-    worker: &str,
+    worker: &WorkerId,
     limit: Duration,
 ) -> ActivityOptions {
     once(queue, format!("ping {worker}"), limit)

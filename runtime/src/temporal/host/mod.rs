@@ -26,6 +26,8 @@ use super::wire::size_of;
 
 /// A history moves on at this size, whatever the number of its events.
 const MOVE_AT_BYTES: usize = 16 << 20;
+/// And after so many replies, so that a replay takes a fraction of a workflow task's timeout.
+const MOVE_AT_REPLIES: usize = 4_000;
 /// Temporal ends a run at 51,200 events or 50 MB. The margin is for cleanups.
 const LAST_EVENTS: u32 = 45_000;
 const LAST_BYTES: usize = 40 << 20;
@@ -86,6 +88,7 @@ struct Host<'a> {
     /// Bytes of payloads in this history, and those sent at the moment `now`.
     bytes: usize,
     bytes_now: usize,
+    replies: usize,
     /// When the move that is being prepared takes place at the latest.
     move_by: Option<Duration>,
     /// The length of history at which a move is tried again, after the state did not fit.
@@ -103,6 +106,7 @@ impl<'a> Host<'a> {
             now: Duration::ZERO,
             bytes: 0,
             bytes_now: 0,
+            replies: 0,
             move_by: None,
             stay_until: 0,
         }
@@ -123,6 +127,7 @@ impl<'a> Host<'a> {
                 wake = Some(self.now);
             }
             if let Some(finale) = self.with(|conductor, now| conductor.finale(now)) {
+                self.clear_alarm();
                 return Ok(finale);
             }
             if self.move_by.is_some_and(|by| by <= self.now || self.pending.is_empty()) {
@@ -158,7 +163,8 @@ impl<'a> Host<'a> {
     fn consider_moving(&mut self) {
         let events = self.context.history_length();
         let limit = self.context.state(|state| state.conductor.score().max_history_events);
-        let is_long = events >= limit || self.bytes >= MOVE_AT_BYTES;
+        let is_long =
+            events >= limit || self.bytes >= MOVE_AT_BYTES || self.replies >= MOVE_AT_REPLIES;
         let is_urgent = self.bytes >= LAST_BYTES && self.stay_until != u32::MAX;
         if is_long && (events >= self.stay_until || is_urgent) && self.bytes_now == 0 {
             self.move_by.get_or_insert(self.now + SETTLE);
@@ -168,6 +174,7 @@ impl<'a> Host<'a> {
     /// Continues as new, unless the state is too large for a message.
     fn try_move(&mut self) -> WorkflowResult<()> {
         self.move_by = None;
+        self.clear_alarm();
         let size = match self.with(|conductor, _| conductor.snapshot()) {
             Ok(next) => {
                 match self.context.continue_as_new(next, ContinueAsNewOptions::default())? {}
@@ -181,6 +188,13 @@ impl<'a> Host<'a> {
             self.with(|conductor, now| conductor.outgrown(size, now));
         }
         Ok(())
+    }
+
+    /// An alarm that rings while a history is being ended makes Temporal reject that end.
+    fn clear_alarm(&mut self) {
+        if let Some(alarm) = self.alarm.take() {
+            alarm.timer.cancel();
+        }
     }
 
     /// Each timer costs events, so one that rings too early is left to ring.
@@ -223,6 +237,7 @@ impl<'a> Host<'a> {
         for end in returns {
             if let Return::Work { answer: Ok(answer), .. } = &end {
                 self.bytes += size_of(answer);
+                self.replies += answer.replies.len();
             }
             self.with(|conductor, now| conductor.returned(end, now));
         }

@@ -8,12 +8,13 @@ mod ban;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use self::ban::{Ban, Distance, doubled};
-use super::names::Card;
+use super::names::{Card, WorkerId};
 
 /// The least time between two refreshes, or two pings of one worker, that trouble has asked for.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -112,7 +113,7 @@ impl Peer {
 /// The answer to "who takes this job?".
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Choice {
-    Worker(String),
+    Worker(WorkerId),
     /// Some could, once they have room.
     Busy,
     Nobody,
@@ -121,12 +122,12 @@ pub(super) enum Choice {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Router {
     rules: Rules,
-    peers: BTreeMap<String, Peer>,
+    peers: BTreeMap<WorkerId, Peer>,
     /// The most workers to use.
     limit: Option<usize>,
     refreshed_at: Duration,
     refreshing: bool,
-    /// A job has found nobody since the last refresh.
+    /// Since the last refresh, a job has found nobody, or a worker has gone and may have a successor.
     wanting: bool,
 }
 
@@ -171,11 +172,11 @@ impl Router {
             let roomy = group.iter().filter(|peer| peer.load < peer.card.slots * depth);
             roomy.min_by_key(|peer| (peer.load / peer.card.slots, peer.given))
         };
-        let Some(name) = free.or_else(queued).map(|peer| peer.card.name.clone()) else {
+        let Some(id) = free.or_else(queued).map(|peer| peer.card.id()) else {
             return Choice::Busy;
         };
-        self.with(&name, |peer| (peer.load, peer.given) = (peer.load + 1, peer.given + 1));
-        Choice::Worker(name)
+        self.with(&id, |peer| (peer.load, peer.given) = (peer.load + 1, peer.given + 1));
+        Choice::Worker(id)
     }
 
     /// Whether some worker in use has a free slot, for whatever op.
@@ -222,44 +223,45 @@ impl Router {
         sum.checked_div(count).unwrap_or_default()
     }
 
-    fn with<T>(&mut self, name: &str, change: impl FnOnce(&mut Peer) -> T) -> Option<T> {
-        self.peers.get_mut(name).map(change)
+    fn with<T>(&mut self, id: &WorkerId, change: impl FnOnce(&mut Peer) -> T) -> Option<T> {
+        self.peers.get_mut(id).map(change)
     }
 
-    pub(super) fn release(&mut self, name: &str) {
-        self.with(name, |peer| peer.load = peer.load.saturating_sub(1));
+    pub(super) fn release(&mut self, id: &WorkerId) {
+        self.with(id, |peer| peer.load = peer.load.saturating_sub(1));
     }
 
     /// The worker answered a request, which ends its ban and starts the next from the shortest.
-    pub(super) fn answered(&mut self, name: &str) {
-        self.with(name, |peer| peer.ban = Ban::default());
+    pub(super) fn answered(&mut self, id: &WorkerId) {
+        self.with(id, |peer| peer.ban = Ban::default());
     }
 
     /// The worker failed to answer. Gives the length of its new ban, if one begins.
-    pub(super) fn silent(&mut self, name: &str, now: Duration) -> Option<Duration> {
+    pub(super) fn silent(&mut self, id: &WorkerId, now: Duration) -> Option<Duration> {
         let base = self.rules.ban_timeout;
-        self.with(name, |peer| {
+        self.wanting = true;
+        self.with(id, |peer| {
             // A ping tells a dead worker from one that should get another chance after its ban.
             peer.ping_at.get_or_insert(now);
             peer.ban.fail(base, now)
         })?
     }
 
-    pub(super) fn draining(&mut self, name: &str) {
-        self.with(name, |peer| peer.draining = true);
+    pub(super) fn draining(&mut self, id: &WorkerId) {
+        self.wanting |= self.with(id, |peer| mem::replace(&mut peer.draining, true)) == Some(false);
     }
 
-    pub(super) fn unfit(&mut self, name: &str, op: u32, why: String) {
-        self.with(name, |peer| peer.unfit.insert(op, why));
+    pub(super) fn unfit(&mut self, id: &WorkerId, op: u32, why: String) {
+        self.with(id, |peer| peer.unfit.insert(op, why));
     }
 
     /// Each known worker that cannot take a job of `op`, with the reason.
-    pub(super) fn obstacles(&self, op: u32) -> Vec<(String, String)> {
+    pub(super) fn obstacles(&self, op: u32) -> Vec<(WorkerId, String)> {
         let why = |peer: &Peer| {
             let fixed = self.rules.excludes(&peer.card).or_else(|| peer.unfit.get(&op).cloned());
             fixed.or_else(|| peer.absence().map(str::to_owned))
         };
-        self.peers.iter().filter_map(|(name, peer)| Some((name.clone(), why(peer)?))).collect()
+        self.peers.iter().filter_map(|(id, peer)| Some((id.clone(), why(peer)?))).collect()
     }
 
     /// Whether to ask the server for its list now. The answer goes to [`Self::refreshed`].
@@ -294,34 +296,27 @@ impl Router {
     /// These are all the workers that there are.
     pub(super) fn listed(&mut self, cards: Vec<Card>) {
         self.peers.values_mut().for_each(|peer| peer.listed = false);
-        cards.into_iter().for_each(|card| self.meet(card));
+        for card in cards {
+            self.peers.entry(card.id()).or_insert_with(|| Peer::new(card)).listed = true;
+        }
         self.peers.retain(|_, peer| peer.listed || peer.load > 0);
     }
 
-    /// Adds a worker. A new process under a known name starts with a clean record.
-    fn meet(&mut self, card: Card) {
-        let peer = self.peers.entry(card.name.clone()).or_insert_with(|| Peer::new(card.clone()));
-        if peer.card != card {
-            *peer = Peer { load: peer.load, given: peer.given, ..Peer::new(card) };
-        }
-        peer.listed = true;
-    }
-
     /// A worker to ping now. The outcome goes to [`Self::pinged`].
-    pub(super) fn poll_ping(&mut self, now: Duration) -> Option<String> {
+    pub(super) fn poll_ping(&mut self, now: Duration) -> Option<WorkerId> {
         let due = |peer: &&mut Peer| !peer.pinging && peer.ping_at.is_some_and(|at| at <= now);
-        let name = self.peers.values_mut().find(due)?.card.name.clone();
-        self.ping_sent(&name);
-        Some(name)
+        let id = self.peers.values_mut().find(due)?.card.id();
+        self.ping_sent(&id);
+        Some(id)
     }
 
-    pub(super) fn ping_sent(&mut self, name: &str) {
-        self.with(name, |peer| (peer.pinging, peer.ping_at) = (true, None));
+    pub(super) fn ping_sent(&mut self, id: &WorkerId) {
+        self.with(id, |peer| (peer.pinging, peer.ping_at) = (true, None));
     }
 
-    pub(super) fn pinged(&mut self, name: &str, sample: Option<Duration>, now: Duration) {
+    pub(super) fn pinged(&mut self, id: &WorkerId, sample: Option<Duration>, now: Duration) {
         let period = self.rules.update_period;
-        self.with(name, |peer| {
+        self.with(id, |peer| {
             peer.distance = peer.distance.after(sample);
             (peer.pinging, peer.pinged_at) = (false, Some(now));
             // One missed ping should not idle a worker until the next refresh.

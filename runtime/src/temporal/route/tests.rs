@@ -16,7 +16,11 @@ fn ms(milliseconds: u64) -> Duration {
 }
 
 fn card(name: &str, slots: u32) -> Card {
-    Card { name: name.into(), slots, labels: vec![], instance: 1 }
+    Card { name: name.into(), slots, labels: vec![], started: 1 }
+}
+
+fn id(name: &str) -> WorkerId {
+    card(name, 1).id()
 }
 
 fn rules() -> Rules {
@@ -26,9 +30,9 @@ fn rules() -> Rules {
 /// A router that knows these workers by name, slots and round trip in milliseconds.
 fn router(rules: Rules, workers: &[(&str, u32, u64)]) -> Router {
     let mut router = Router::new(rules);
-    for &(name, slots, distance) in workers {
-        router.meet(card(name, slots));
-        router.pinged(name, Some(ms(distance)), START);
+    router.listed(workers.iter().map(|&(name, slots, _)| card(name, slots)).collect());
+    for &(name, _, distance) in workers {
+        router.pinged(&id(name), Some(ms(distance)), START);
     }
     router
 }
@@ -36,7 +40,7 @@ fn router(rules: Rules, workers: &[(&str, u32, u64)]) -> Router {
 /// The workers chosen until none has room, as one word.
 fn fill(router: &mut Router, depth: u32, now: Duration) -> String {
     let next = || match router.choose(0, depth, now) {
-        Choice::Worker(name) => Some(name),
+        Choice::Worker(id) => Some(id.to_string()),
         _ => None,
     };
     iter::from_fn(next).collect()
@@ -48,7 +52,7 @@ fn in_use(router: &Router, now: Duration) -> String {
 }
 
 fn pings(router: &mut Router, now: Duration) -> Vec<String> {
-    iter::from_fn(|| router.poll_ping(now)).collect()
+    iter::from_fn(|| router.poll_ping(now)).map(|id| id.to_string()).collect()
 }
 
 #[test]
@@ -56,7 +60,7 @@ fn near_workers_come_first_and_all_are_used() {
     let mut router = router(rules(), &[("a", 2, 500), ("b", 3, 10), ("c", 2, 25)]);
     assert_eq!(fill(&mut router, 1, START), "bbcbcaa");
     assert_eq!(router.choose(0, 1, START), Choice::Busy);
-    router.release("a");
+    router.release(&id("a"));
     assert_eq!(fill(&mut router, 1, START), "a");
 }
 
@@ -64,8 +68,8 @@ fn near_workers_come_first_and_all_are_used() {
 fn equal_workers_take_turns() {
     let mut router = router(rules(), &[("a", 4, 10), ("b", 4, 10)]);
     for expected in ["a", "b", "a", "b"] {
-        assert_eq!(router.choose(0, 1, START), Choice::Worker(expected.into()));
-        router.release(expected);
+        assert_eq!(router.choose(0, 1, START), Choice::Worker(id(expected)));
+        router.release(&id(expected));
     }
 }
 
@@ -82,7 +86,7 @@ fn blocked_wins_over_allowed_and_the_lists_never_yield() {
     let rules = Rules { allowed, blocked: vec!["a".into()], ..rules() };
     let mut router = router(rules, &[("a", 1, 1), ("b", 1, 9), ("c", 1, 1)]);
     assert_eq!(in_use(&router, START), "b");
-    router.pinged("b", None, START);
+    router.pinged(&id("b"), None, START);
     assert_eq!(router.choose(0, 1, START), Choice::Nobody);
     let reasons: Vec<_> = router.obstacles(0).into_iter().map(|(_, why)| why).collect();
     assert_eq!(
@@ -98,16 +102,17 @@ fn blocked_wins_over_allowed_and_the_lists_never_yield() {
 #[test]
 fn a_required_label_keeps_others_out() {
     let mut router = router(Rules { label: Some("gpu".into()), ..rules() }, &[("a", 1, 1)]);
-    router.meet(Card { labels: vec!["eu".into(), "gpu".into()], ..card("b", 1) });
+    let labelled = Card { labels: vec!["eu".into(), "gpu".into()], ..card("b", 1) };
+    router.listed(vec![card("a", 1), labelled]);
     assert_eq!(in_use(&router, START), "b");
 }
 
 #[test]
 fn a_worker_that_cannot_run_one_op_still_runs_the_others() {
     let mut router = router(rules(), &[("a", 1, 1)]);
-    router.unfit("a", 0, "its code differs".into());
+    router.unfit(&id("a"), 0, "its code differs".into());
     assert_eq!(router.choose(0, 1, START), Choice::Nobody);
-    assert_eq!(router.choose(1, 1, START), Choice::Worker("a".into()));
+    assert_eq!(router.choose(1, 1, START), Choice::Worker(id("a")));
 }
 
 #[test]
@@ -128,40 +133,40 @@ fn bans_double_until_a_success() {
     let mut router = router(rules(), &[("a", 1, 1), ("b", 1, 9)]);
     let mut now = START;
     for length in [15, 30, 60].map(secs) {
-        assert_eq!(router.silent("a", now), Some(length));
-        assert_eq!(router.silent("a", now + secs(1)), None, "a failure during a ban");
+        assert_eq!(router.silent(&id("a"), now), Some(length));
+        assert_eq!(router.silent(&id("a"), now + secs(1)), None, "a failure during a ban");
         assert_eq!(in_use(&router, now + length - ms(1)), "b");
         now += length;
         assert_eq!(in_use(&router, now), "ab");
     }
-    router.answered("a");
-    assert_eq!(router.silent("a", now), Some(secs(15)));
+    router.answered(&id("a"));
+    assert_eq!(router.silent(&id("a"), now), Some(secs(15)));
 }
 
 #[test]
 fn a_ban_timeout_of_zero_turns_bans_off() {
     let rules = Rules { ban_timeout: Duration::ZERO, ..rules() };
     let mut router = router(rules, &[("a", 1, 1), ("b", 1, 9)]);
-    assert_eq!(router.silent("a", START), None);
+    assert_eq!(router.silent(&id("a"), START), None);
     assert_eq!(in_use(&router, START), "ab");
 }
 
 #[test]
 fn bans_yield_when_no_other_worker_is_left() {
     let mut router = router(rules(), &[("a", 1, 1), ("b", 1, 9)]);
-    router.silent("b", START);
-    router.silent("a", secs(1));
+    router.silent(&id("b"), START);
+    router.silent(&id("a"), secs(1));
     assert_eq!(in_use(&router, secs(2)), "b");
 }
 
 #[test]
 fn a_restarted_worker_starts_with_a_clean_record() {
     let mut router = router(rules(), &[("a", 1, 1), ("b", 1, 9)]);
-    router.silent("a", START);
-    router.draining("a");
-    router.meet(card("a", 1));
+    router.silent(&id("a"), START);
+    router.draining(&id("a"));
+    router.listed(vec![card("a", 1), card("b", 1)]);
     assert_eq!(in_use(&router, START), "b");
-    router.meet(Card { instance: 2, ..card("a", 1) });
+    router.listed(vec![Card { started: 2, ..card("a", 1) }, card("b", 1)]);
     assert_eq!(in_use(&router, START).len(), 2);
 }
 
@@ -184,7 +189,7 @@ fn each_refresh_pings_the_three_that_waited_longest() {
     router.refreshed(Some(cards.clone()), START);
     assert_eq!(pings(&mut router, START), ["a", "b", "c"]);
     assert_eq!(in_use(&router, START), "de", "those not sampled are used on trust");
-    ["a", "b", "c"].iter().for_each(|name| router.pinged(name, Some(ms(5)), secs(1)));
+    ["a", "b", "c"].iter().for_each(|name| router.pinged(&id(name), Some(ms(5)), secs(1)));
     router.refreshed(Some(cards), secs(60));
     assert_eq!(pings(&mut router, secs(60)), ["a", "d", "e"]);
 }
@@ -192,12 +197,13 @@ fn each_refresh_pings_the_three_that_waited_longest() {
 #[test]
 fn a_failed_ping_is_repeated_with_backoff() {
     let mut router = router(rules(), &[("a", 1, 1)]);
-    router.silent("a", START);
+    router.silent(&id("a"), START);
+    router.refreshed(None, START);
     let mut times = Vec::new();
     for _ in 0..4 {
         let now = router.next_deadline(START).unwrap();
         assert_eq!(pings(&mut router, now), ["a"]);
-        router.pinged("a", None, now);
+        router.pinged(&id("a"), None, now);
         times.push(now.as_secs());
     }
     assert_eq!(times, [0, 1, 3, 7]);

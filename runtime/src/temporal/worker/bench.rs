@@ -4,6 +4,7 @@
 //! thread inside its context. The clock of an attempt runs here, where that code cannot hold it up.
 
 use std::collections::BTreeMap;
+use std::future::pending;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -41,6 +42,7 @@ pub(super) struct Errand {
     pub(super) op: Arc<OpDef>,
     pub(super) dossier: Option<Arc<Dossier>>,
     pub(super) threshold: usize,
+    pub(super) grace: Duration,
 }
 
 /// A node's brief, decoded once for all its jobs on this worker.
@@ -177,11 +179,12 @@ impl Bench {
     }
 
     /// Returns once the op has let go. `overdue` is called if that is long after its time limit.
-    /// Dropping the future abandons the op.
+    /// `slot` is dropped then, or after the grace period. Dropping the future abandons the op.
     pub(super) async fn attempt(
         &self,
         errand: Errand,
         order: Order,
+        slot: impl Sized,
         interrupt: impl Future<Output = ()>,
         overdue: impl FnOnce(),
     ) -> Reply {
@@ -234,13 +237,19 @@ impl Bench {
             Ok(attempted) => self.ending(&errand, attempted, context.floor()).await,
             Err(failure) => {
                 drop(reins);
-                if failure.kind() == FailureKind::Cancelled {
-                    drop(end.await);
-                    return Reply::Interrupted;
-                }
+                let timed_out = failure.kind() == FailureKind::Timeout;
                 if timeout(LETTING_GO, &mut end).await.is_err() {
-                    overdue();
-                    drop(end.await);
+                    if timed_out {
+                        overdue();
+                    }
+                    // The run says so too, but its word is lost if that is the last thing it does.
+                    if timeout(errand.grace, &mut end).await.is_err() {
+                        drop(slot);
+                        drop(end.await);
+                    }
+                }
+                if !timed_out {
+                    return Reply::Interrupted;
                 }
                 Ending::TimedOut
             }
@@ -291,7 +300,11 @@ impl Bench {
                 })?;
             }
         }
-        receive.await.map_err(|_| interrupted())?.map_err(Fault::fatal)?
+        match receive.await {
+            Ok(attempted) => attempted.map_err(Fault::fatal)?,
+            // The runtime is shutting down. That is no failure of the op, which is to be redelivered.
+            Err(_) => pending().await,
+        }
     }
 
     async fn ending(&self, errand: &Errand, attempted: Attempted, floor: Duration) -> Ending {

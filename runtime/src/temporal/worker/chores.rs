@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 use super::bench::{Bench, Errand};
 use crate::data::failure::Failure;
 use crate::data::topology::EdgeKind;
@@ -11,6 +13,8 @@ use crate::temporal::portable::Portable;
 use crate::temporal::store::Shelf;
 use crate::temporal::values::{decode, guarded};
 use crate::temporal::wire::{Blob, Done, Harvest, MAX_MESSAGE, Page, Reply, Work, size_of};
+
+const READS_AT_ONCE: usize = 16;
 
 impl Bench {
     pub(super) async fn chore(&self, errand: Errand, work: Work) -> Reply {
@@ -29,15 +33,18 @@ impl Bench {
             (Work::Open(earlier), Some(fan)) => self.open(errand, fan, shelf, earlier).await,
             (Work::Close(harvest), Some(fan)) => {
                 let (total, as_items) = (harvest.total, errand.op.link.gives_items());
-                let (mut outputs, mut failures) = (Vec::new(), BTreeMap::new());
+                let (mut blobs, mut failures) = (Vec::new(), BTreeMap::new());
                 for (item, outcome) in outcomes(shelf, harvest).await? {
                     match outcome {
-                        Ok(blob) => {
-                            outputs.push((item, shelf.get(&blob).await.map_err(Portable::error)?))
-                        }
+                        Ok(blob) => blobs.push((item, blob)),
                         Err(failure) => drop(failures.insert(item, Failure::from(&failure))),
                     }
                 }
+                let reads = stream::iter(blobs).map(|(item, blob)| async move {
+                    shelf.get(&blob).await.map(|bytes| (item, bytes))
+                });
+                let outputs: Vec<_> =
+                    reads.buffered(READS_AT_ONCE).try_collect().await.map_err(Portable::error)?;
                 let gather = move || {
                     let mut items = vec![None; total];
                     for (item, bytes) in outputs.into_iter().filter(|&(item, _)| item < total) {

@@ -109,6 +109,7 @@ impl Desk {
                         op: op.clone(),
                         dossier: dossier.clone(),
                         threshold: request.threshold,
+                        grace: request.grace,
                     };
                     let entry = Entry::new(None);
                     tokio::spawn(Arc::clone(self).serve(
@@ -135,7 +136,7 @@ impl Desk {
             let Work::Attempt(order) = work else {
                 return self.bench.chore(errand, work).await;
             };
-            let _slot = tokio::select! {
+            let slot = tokio::select! {
                 biased;
                 () = raised(orders.clone()) => return Reply::Interrupted,
                 () = raised(self.draining.subscribe()) => return Reply::Draining,
@@ -143,7 +144,7 @@ impl Desk {
             };
             let interrupt = raised(orders.clone());
             let overdue = || self.post(key, Reply::Overdue);
-            self.bench.attempt(errand, order, interrupt, overdue).await
+            self.bench.attempt(errand, order, slot, interrupt, overdue).await
         };
         tokio::select! {
             biased;

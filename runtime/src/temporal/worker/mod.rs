@@ -9,7 +9,7 @@ mod poller;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::runtime::Handle;
 use tokio::time::sleep;
@@ -20,7 +20,7 @@ use self::poller::{Poller, Role};
 use super::config::ClientConfig;
 use super::error::refuse;
 use super::names::{Card, MAX_LABELS, MAX_SLOTS, check_name, shared_queue};
-use crate::data::random;
+use crate::data::text::counted;
 use crate::driver::no_runtime;
 use crate::report::Error;
 use crate::workflow::Workflow;
@@ -53,7 +53,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// A worker whose `name` no other live worker of this program has.
+    /// A worker of this name. It takes the place of an earlier one that has the same.
     pub fn new(workflow: Workflow, name: impl Into<String>) -> Self {
         let slots = thread::available_parallelism().map_or(0, usize::from).max(4);
         Self { workflow, name: name.into(), slots, labels: Vec::new() }
@@ -84,7 +84,8 @@ impl Worker {
         }
         refuse(problems)?;
         let (name, labels) = (self.name.clone(), self.labels.clone());
-        Ok(Card { name, slots, labels, instance: random::fresh() as u32 })
+        let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+        Ok(Card { name, slots, labels, started: started as u64 })
     }
 
     /// Serves until `shutdown` resolves, and then drains: it takes no new attempt, and returns when
@@ -110,7 +111,9 @@ impl Worker {
         // In this order, so that a worker that is listed can be asked.
         let mut own = Poller::start(&config, &card, Role::Own(Arc::clone(&desk))).await?;
         let mut shared = Poller::start(&config, &card, Role::Shared).await?;
-        tracing::info!(worker = %card, queue = shared_queue(&config.queue_prefix), "serving");
+        let (queue, slots) =
+            (shared_queue(&config.queue_prefix), counted(card.slots as usize, "slot"));
+        tracing::info!("the worker `{}` serves `{queue}` with {slots}", card.name);
 
         let drained = async {
             shutdown.await;

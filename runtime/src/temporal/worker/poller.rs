@@ -140,7 +140,7 @@ fn options(
 ) -> Result<WorkerOptions, TemporalError> {
     let prefix = &config.queue_prefix;
     let (queue, pollers) = match role {
-        Role::Own(_) => (own_queue(prefix, &card.name), 8),
+        Role::Own(_) => (own_queue(prefix, &card.id()), 8),
         Role::Shared => (shared_queue(prefix), 4),
     };
     let tuner = TunerHolder::builder()
