@@ -1,4 +1,60 @@
-//! Workflows from annotated functions.
+//! Workflows from ordinary Rust functions: checked by the compiler, run concurrently on tokio.
+//!
+//! ```
+//! use opweave::{Workflow, op};
+//!
+//! #[op]
+//! async fn users() -> Vec<String> {
+//!     vec!["ada".into(), "grace".into()]
+//! }
+//!
+//! #[op(retries = 3, timeout = "30s")]
+//! async fn orders() -> Result<Vec<u32>, std::io::Error> {
+//!     Ok(vec![20, 22])
+//! }
+//!
+//! #[op(deps = [users, orders])]
+//! fn summary(users: &[String], orders: &[u32]) -> String {
+//!     format!("{} users spent {}", users.len(), orders.iter().sum::<u32>())
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), opweave::Error> {
+//!     let run = Workflow::of::<summary>().run().await?;
+//!     assert_eq!(run.output::<summary>()?, "2 users spent 42");
+//!     Ok(())
+//! }
+//! ```
+//!
+//! An **op** is an annotated function. A **node** is one use of an op in a workflow, an **item** is
+//! one element of a node that fans out, and an **attempt** is one try at a node or an item.
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | write an op | [`#[op]`](macro@op), [`Context`], [`Items`], [`Failure`] |
+//! | set up and run a workflow | [`Workflow`], [`RunHandle`] |
+//! | read the outcome | [`Run`], [`Error`], [`Report`] |
+//! | make a graph at run time | [`Builder`] |
+//! | test against failures | [`FaultPlan`] |
+//! | restart and resize a run | [`controller`] |
+//! | draw a graph | [`render`] |
+//! | declare a state machine | [`States`] |
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `yaml` | `Workflow::from_yaml`: pipeline files |
+//! | `cli` | the module `cli`: a command line for your binary. Includes `yaml` |
+//! | `journal` | `Workflow::journal` and the module `journal`: resume and cache, in one SQLite file |
+//! | `profiler` | the module `profiler`, `render::HtmlReport` and `#[messages]` |
+//! | `full` | those four |
+//! | `temporal` | the module `temporal`: the same ops on many machines |
+//! | `test-util` | `Workflow::explore`: a workflow under many seeds of faults |
 
 // Lets generated code name this crate from inside it.
 extern crate self as opweave;

@@ -11,4 +11,18 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    architecture: "docs/architecture.md",
+    command_line: "docs/command-line.md",
+    controller: "docs/controller.md",
+    examples: "docs/examples.md",
+    failures: "docs/failures.md",
+    journal: "docs/journal.md",
+    macros: "docs/macros.md",
+    ops: "docs/ops.md",
+    performance: "docs/performance.md",
+    pipeline_files: "docs/pipeline-files.md",
+    profiling: "docs/profiling.md",
+    report: "docs/report.md",
+    #[cfg(feature = "temporal")]
+    temporal: "docs/temporal.md",
 }

@@ -10,7 +10,7 @@ use super::{Entry, Place, Style, Tree, TreeError, Value};
 /// The most bytes in a file, and in its text once aliases are expanded.
 pub(super) const MAX_BYTES: usize = 32 << 20;
 /// The most keys and values, once aliases are expanded.
-const MAX_NODES: usize = 1_000_000;
+const MAX_NODES: usize = 500_000;
 /// The deepest nesting, once aliases are expanded. It bounds every recursion over a parsed tree.
 const MAX_DEPTH: usize = 64;
 
