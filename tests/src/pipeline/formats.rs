@@ -89,9 +89,9 @@ fn alias_bombs_are_refused() {
         problems(&format!("x-0: &a0 {seed}\n{}{CLEAN}", levels.collect::<String>())).concat()
     };
     assert!(
-        bomb("lol", |a| format!("[{a}, {a}, {a}]")).contains("more than 1000000 keys and values")
+        bomb("lol", |a| format!("[{a}, {a}, {a}]")).contains("more than 500000 keys and values")
     );
-    assert!(bomb("{k: v}", |a| format!("{{<<: [{a}, {a}]}}")).contains("more than 1000000"));
+    assert!(bomb("{k: v}", |a| format!("{{<<: [{a}, {a}]}}")).contains("more than 500000"));
     assert!(bomb(&"l".repeat(9999), |a| format!("[{a}, {a}]")).contains("more than 32 MiB"));
     assert!(bomb("lol", |a| format!("[[{a}]]")).contains("more than 64 levels"));
 }
