@@ -90,6 +90,10 @@ pub(super) fn resume_run(database: &Database, which: Resume) -> Result<RunRow> {
 }
 
 pub(super) fn reopen(sql: &Connection, run: i64) -> rusqlite::Result<usize> {
+    sql.execute(
+        "UPDATE nodes SET state = 'pending' WHERE run = ? AND state != 'succeeded'",
+        [run],
+    )?;
     sql.execute("UPDATE runs SET outcome = NULL, sittings = sittings + 1 WHERE id = ?", [run])
 }
 

@@ -5,6 +5,7 @@ mod changes;
 mod conditions;
 mod crash;
 mod format;
+mod random;
 mod resume;
 
 use std::path::PathBuf;
