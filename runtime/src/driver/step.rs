@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::attempt::{Done, Job};
 use super::ledger::Ledger;
 use super::shared::Shared;
@@ -88,7 +90,9 @@ impl Step<'_> {
                 context: Context::new(scope, self.core.ledger.attempt(task)),
             })
         });
-        Call { inputs: self.core.ledger.inputs(task.node).collect(), item: task.item, extras }
+        let mut call = Call { inputs: SmallVec::new(), item: task.item, extras };
+        self.core.ledger.inputs(task.node).for_each(|input| call.inputs.push(input));
+        call
     }
 
     /// Reports an attempt. What is left in `done` afterwards came too late.
