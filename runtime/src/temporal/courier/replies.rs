@@ -1,0 +1,128 @@
+//! What becomes of jobs when their worker answers, or does not.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::Duration;
+
+use super::{Arrival, Courier, Note, Parcel, Place, Sender, WorkerReport};
+use crate::data::text::counted;
+use crate::temporal::names::WorkerId;
+use crate::temporal::wire::{Answer, Done, Reply, Ticket};
+
+impl Courier {
+    /// The job, if `worker` still holds it.
+    fn held_by(&mut self, worker: &WorkerId, ticket: Ticket) -> Option<&mut Parcel> {
+        let parcel = self.parcels.get_mut(&ticket)?;
+        matches!(&parcel.place, Place::With { worker: w, .. } if w == worker).then_some(parcel)
+    }
+
+    pub(in crate::temporal) fn answered(
+        &mut self,
+        worker: &WorkerId,
+        asked: &[Ticket],
+        answer: Answer,
+        now: Duration,
+    ) {
+        let mut replies: BTreeMap<_, _> = answer.replies.into_iter().collect();
+        let (trouble, mut dropped) = (self.sabotage.result, Vec::new());
+        for &ticket in asked {
+            let Some(parcel) = self.held_by(worker, ticket) else { continue };
+            let Sender { node, op, .. } = parcel.sender;
+            let of_fan_out = parcel.work.is_of_fan_out();
+            let reply = replies.remove(&ticket);
+            let accepted = matches!(reply, None | Some(Reply::Done(_) | Reply::Overdue));
+            parcel.place = Place::With { worker: worker.clone(), accepted, asking: false };
+            match reply {
+                None | Some(Reply::Unknown) => {}
+                Some(Reply::Done(_)) if trouble.strikes(&mut parcel.results, worker) => {
+                    dropped.push(ticket);
+                }
+                Some(Reply::Done(done)) => {
+                    if let Done::Attempted { took, .. } = done {
+                        self.tally(worker).attempts += 1;
+                        if of_fan_out {
+                            let pace = self.paces.entry(node).or_insert(took);
+                            *pace = took / 4 + *pace / 4 * 3;
+                        }
+                    }
+                    self.finish(ticket, Arrival::Done(done));
+                }
+                Some(Reply::Overdue) => {
+                    parcel.overdue = true;
+                    self.arrivals.push_back((ticket, Arrival::Overdue));
+                }
+                Some(Reply::Interrupted) => self.finish(ticket, Arrival::Interrupted),
+                Some(Reply::Draining) => {
+                    self.router.draining(worker);
+                    self.take_back(ticket, now);
+                }
+                Some(Reply::Unfit(why)) => {
+                    self.router.unfit(worker, op, why);
+                    self.take_back(ticket, now);
+                }
+            }
+            let briefed = self.briefed.entry(node).or_default();
+            if !accepted {
+                briefed.remove(worker);
+            } else if of_fan_out {
+                briefed.insert(worker.clone());
+            }
+        }
+        if dropped.is_empty() {
+            self.router.answered(worker);
+        } else {
+            self.unanswered(worker, &dropped, "injected failure of a result", now);
+        }
+    }
+
+    /// The worker did not take the request, or fell silent over it.
+    pub(in crate::temporal) fn unanswered(
+        &mut self,
+        worker: &WorkerId,
+        asked: &[Ticket],
+        cause: &str,
+        now: Duration,
+    ) {
+        let mut jobs = 0;
+        for &ticket in asked {
+            let Some(parcel) = self.held_by(worker, ticket) else { continue };
+            parcel.losses = parcel.losses.saturating_add(1);
+            parcel.lost_by = Some(worker.clone());
+            let losses = parcel.losses;
+            jobs += 1;
+            match self.router.rules().redelivery_wait(losses) {
+                Some(wait) => self.take_back(ticket, now.saturating_add(wait)),
+                None => {
+                    let tries = counted(losses as usize, "time");
+                    let why = format!(
+                        "it was lost {tries}, last by the worker `{worker}` ({cause}), and \
+                         `max_retries` allows no more"
+                    );
+                    self.stops.entry(worker.clone()).or_default().forget.push(ticket);
+                    self.finish(ticket, Arrival::Undeliverable(why));
+                }
+            }
+        }
+        let ban = self.router.silent(worker, now);
+        let tally = self.tally(worker);
+        tally.lost += jobs;
+        tally.bans += u32::from(ban.is_some());
+        self.notes.push(Note::Silent { worker: worker.clone(), cause: cause.to_owned(), ban });
+    }
+
+    fn take_back(&mut self, ticket: Ticket, not_before: Duration) {
+        let Some(parcel) = self.parcels.get_mut(&ticket) else { return };
+        if parcel.interrupted || parcel.overdue {
+            return self.finish(ticket, Arrival::Interrupted);
+        }
+        if let Place::With { worker, .. } =
+            mem::replace(&mut parcel.place, Place::Waiting { not_before })
+        {
+            self.router.release(&worker);
+        }
+    }
+
+    fn tally(&mut self, worker: &WorkerId) -> &mut WorkerReport {
+        self.tallies.entry(worker.to_string()).or_insert_with_key(|name| WorkerReport::new(name))
+    }
+}
