@@ -203,7 +203,7 @@ struct CountingOn {
 }
 
 impl Executor for CountingOn {
-    fn execute(&self, task: Task, call: Call) -> Work {
+    fn execute(&self, task: Task, call: &mut Call) -> Work {
         let mut counts = lock(&self.counts);
         let count = counts.entry((task.node, task.item)).or_default();
         *count = count.saturating_add(1);

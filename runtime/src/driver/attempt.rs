@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::{self, Poll, ready};
 use std::time::Duration;
 
@@ -14,21 +15,18 @@ use super::signal::Signal;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::value::BoxFuture;
 use crate::op::{Attempted, Call, Context, Fault};
-use crate::schedule::{Outcome, Task, TaskId};
+use crate::schedule::{Outcome, Task};
 use crate::seam::Work;
 
-/// An attempt that the scheduler has started.
+/// A runner's attempt, from its start until it is handed in. Each runner has one and fills it
+/// again and again, because moving this much about costs more than a trivial op does.
+#[derive(Default)]
 pub(super) struct Job {
+    pub(super) signal: Arc<Signal>,
     pub(super) task: Task,
     pub(super) call: Call,
     pub(super) context: Option<Context>,
-}
-
-/// An attempt that has come back.
-pub(super) struct Done {
-    pub(super) id: TaskId,
-    pub(super) outcome: Outcome,
-    /// Taken by the ledger, unless it came too late.
+    /// What it came back with. The ledger takes it, unless it came too late.
     pub(super) attempted: Option<Attempted>,
     /// An item's output, for the store.
     pub(super) encoded: Option<Vec<u8>>,
@@ -64,8 +62,7 @@ fn as_future(work: Work) -> BoxFuture<'static, Attempted> {
     }
 }
 
-/// An async attempt. It is polled by hand because nested `async` blocks would copy it about, which
-/// costs more than a trivial op does.
+/// An async attempt. It is polled by hand, because nested `async` blocks would copy it about.
 pub(super) struct Underway {
     future: Option<BoxFuture<'static, Attempted>>,
     span: Span,
@@ -104,52 +101,47 @@ impl Shared {
     }
 
     /// Calls a node's code on the runtime, which gives the rest of the attempt as a future.
-    pub(super) fn begin(&self, task: Task, call: Call) -> Underway {
-        let span = self.span(task);
-        let begun = caught_now(|| span.in_scope(|| as_future(self.executor.execute(task, call))));
+    pub(super) fn begin(&self, job: &mut Job) -> Underway {
+        let span = self.span(job.task);
+        let begun = caught_now(|| span.in_scope(|| as_future(self.execute(job))));
         let future = begun.unwrap_or_else(|panic| as_future(Work::Done(Err(Fault::fatal(panic)))));
         Underway { future: Some(future), span }
     }
 
+    fn execute(&self, job: &mut Job) -> Work {
+        let work = self.executor.execute(job.task, &mut job.call);
+        job.call.inputs.clear();
+        work
+    }
+
     /// Runs an attempt on this thread. Only a wait before the op's own code can be interrupted.
-    pub(super) fn attempt_blocking(&self, job: Job, signal: &Signal) -> Done {
-        let Job { task, call, context } = job;
+    pub(super) fn attempt_blocking(&self, job: &mut Job) -> Attempted {
         let attempted = caught_now(|| {
-            let _span = self.span(task).entered();
-            let mut work = self.executor.execute(task, call);
+            let _span = self.span(job.task).entered();
+            let mut work = self.execute(job);
             loop {
-                work = match work {
+                let next = match work {
                     Work::Done(attempted) => return attempted,
                     Work::Async(future) => {
-                        return self
-                            .runtime
-                            .block_on(signal.unless_raised(future))
-                            .unwrap_or_else(interrupted);
+                        self.runtime.block_on(job.signal.unless_raised(future)).map(Work::Done)
                     }
                     Work::Delayed(wait, then) => {
-                        match self.runtime.block_on(signal.unless_raised(tokio::time::sleep(wait)))
-                        {
-                            Some(()) => then(),
-                            None => return interrupted(),
-                        }
+                        let waited = job.signal.unless_raised(tokio::time::sleep(wait));
+                        self.runtime.block_on(waited).map(|()| then())
                     }
                 };
+                work = next.unwrap_or_else(|| Work::Done(interrupted()));
             }
         });
-        self.done(task, context, attempted.unwrap_or_else(|panic| Err(Fault::fatal(panic))))
+        attempted.unwrap_or_else(|panic| Err(Fault::fatal(panic)))
     }
 
     /// Works out what the scheduler and the store need to know, before the run is locked.
-    pub(super) fn done(
-        &self,
-        task: Task,
-        context: Option<Context>,
-        mut attempted: Attempted,
-    ) -> Done {
-        let mut encoded = None;
+    pub(super) fn assess(&self, job: &mut Job, mut attempted: Attempted) -> Outcome {
+        let Job { task, encoded, .. } = job;
         let checked = match (&mut attempted, &self.store) {
             (Ok(value), Some(store)) if task.item.is_some() => {
-                caught_now(|| store.encode_item(task.node, value).map(|bytes| encoded = bytes))
+                caught_now(|| store.encode_item(task.node, value).map(|bytes| *encoded = bytes))
                     .flatten()
             }
             (Err(fault), _) if fault.failure.kind() == FailureKind::Error => {
@@ -163,13 +155,14 @@ impl Shared {
         if let Err(failure) = checked {
             drop_quietly(std::mem::replace(&mut attempted, Err(Fault::fatal(failure))));
         }
-        let outcome = match &attempted {
+        match job.attempted.insert(attempted) {
             Ok(value) => Outcome::Succeeded { truth: is_true(value) },
-            Err(fault) => Outcome::Failed {
-                retry: fault.retry,
-                floor: context.map_or(Duration::ZERO, |cx| cx.floor()),
-            },
-        };
-        Done { id: task.id, outcome, attempted: Some(attempted), encoded }
+            Err(fault) => {
+                // A panic may have left inputs behind.
+                drop_quietly(std::mem::take(&mut job.call));
+                let floor = job.context.as_ref().map_or(Duration::ZERO, Context::floor);
+                Outcome::Failed { retry: fault.retry, floor }
+            }
+        }
     }
 }

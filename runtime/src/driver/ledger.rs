@@ -163,27 +163,32 @@ impl Ledger {
             Verdict::TimedOut(limit) => Err(Failure::timeout(limit)),
             Verdict::Cancelled => Err(cancelled()),
         };
-        let failure = ending.as_ref().err().cloned();
-        let Task { node, item, .. } = task;
-        let replaced = match (ending, item.zip(item.and_then(|_| self.items.get_mut(&node)))) {
-            (Ok(value), Some((item, table))) => {
-                table.values[item] = Some(value);
-                table.failures.remove(&item)
-            }
-            (Err(_), Some((item, table))) if verdict == Verdict::Cancelled => {
-                table.failures.remove(&item)
-            }
-            (Err(failure), Some((item, table))) => table.failures.insert(item, failure),
-            (Ok(value), None) => {
-                self.outputs[node.index()] = Some(value);
-                if task.number > 1 { self.failures.remove(&node) } else { None }
-            }
-            (Err(failure), None) => self.failures.insert(node, failure),
+        let failure = ending.map(|value| self.keep(task, value)).err()?;
+        let table = task.item.and_then(|item| Some((item, self.items.get_mut(&task.node)?)));
+        let replaced = match table {
+            Some((item, table)) if verdict == Verdict::Cancelled => table.failures.remove(&item),
+            Some((item, table)) => table.failures.insert(item, failure.clone()),
+            None => self.failures.insert(task.node, failure.clone()),
         };
-        if let Some(replaced) = replaced {
-            self.trash.push(Err(replaced));
+        self.trash.extend(replaced.map(Err));
+        Some(failure)
+    }
+
+    /// Records what a successful attempt came back with.
+    pub(super) fn keep(&mut self, Task { node, item, number, .. }: Task, value: Value) {
+        let earlier = match item.and_then(|item| Some((item, self.items.get_mut(&node)?))) {
+            Some((item, table)) => {
+                table.values[item] = Some(value);
+                (number > 1).then(|| table.failures.remove(&item))
+            }
+            None => {
+                self.outputs[node.index()] = Some(value);
+                (number > 1).then(|| self.failures.remove(&node))
+            }
+        };
+        if let Some(Some(failure)) = earlier {
+            self.trash.push(Err(failure));
         }
-        failure
     }
 
     /// Adds to an attempt's failure that its code never let go.

@@ -7,13 +7,12 @@ use std::time::Duration;
 use tokio::runtime::RuntimeFlavor;
 use tracing::instrument::WithSubscriber;
 
-use super::attempt::{Done, Job, caught};
+use super::attempt::{Job, caught};
 use super::shared::{Shared, drop_quietly};
-use super::signal::Signal;
 use super::step::{Chore, Step};
 use crate::data::failure::Failure;
 use crate::data::topology::Class;
-use crate::op::Fault;
+use crate::op::{Attempted, Fault};
 
 /// A task lets others have its thread after so many attempts or so much time, whichever is first.
 /// The count is for ops that never wait while the clock is paused.
@@ -38,47 +37,58 @@ pub(super) fn call_up(shared: &Arc<Shared>, class: Class) {
     }
 }
 
-/// The first job of a runner that was on standby.
-fn first_job(step: &mut Step<'_>, class: Class, signal: &Arc<Signal>) -> Option<Job> {
+/// Takes the first job of a runner that was on standby.
+fn first_job(step: &mut Step<'_>, class: Class, job: &mut Job) -> bool {
     step.core.standby[class as usize] = false;
-    step.take_job(class, signal)
+    step.take_job(class, job)
 }
 
-/// Hands in `done`, and does `next` in the same step.
-fn hand_in<R>(shared: &Arc<Shared>, mut done: Done, next: impl FnOnce(&mut Step<'_>) -> R) -> R {
-    let next = shared.step(|step| {
-        step.hand_in(&mut done);
-        next(step)
+/// Hands in an attempt, and does `next` in the same step.
+fn hand_in(
+    shared: &Arc<Shared>,
+    job: &mut Job,
+    attempted: Attempted,
+    next: impl FnOnce(&mut Step<'_>, &mut Job) -> bool,
+) -> bool {
+    let outcome = shared.assess(job, attempted);
+    let goes_on = shared.step(|step| {
+        step.hand_in(job, outcome);
+        next(step, job)
     });
-    if let Some(late) = done.attempted {
+    if let Some(late) = job.attempted.take() {
+        job.encoded = None;
         drop_quietly(late);
     }
-    next
+    goes_on
 }
 
 async fn run_async(shared: Arc<Shared>) {
-    let signal = Arc::new(Signal::default());
-    let name = Arc::as_ptr(&signal).addr();
+    let mut job = Job::default();
+    let name = Arc::as_ptr(&job.signal).addr();
     loop {
         shared.pace.wait_for_lull().await;
-        let (mut job, began) =
-            shared.step(|step| (first_job(step, Class::Async, &signal), step.now));
+        let (mut has_job, began) =
+            shared.step(|step| (first_job(step, Class::Async, &mut job), step.now));
         let (mut attempts, mut last, mut rests) = (0, began, false);
-        while let Some(Job { task, call, context }) = job {
-            let mut underway = shared.begin(task, call);
-            let attempted = poll_fn(|cx| underway.poll(&signal, cx)).await;
+        let ends = began.after(STINT.1);
+        while has_job {
+            let mut underway = shared.begin(&mut job);
+            let attempted = poll_fn(|cx| underway.poll(&job.signal, cx)).await;
             attempts += 1;
-            job = hand_in(&shared, shared.done(task, context, attempted), |step| {
+            has_job = hand_in(&shared, &mut job, attempted, |step, job| {
                 let took = step.now.since(std::mem::replace(&mut last, step.now));
                 let is_spare = shared.pace.note(name, took);
-                let goes_on = !is_spare && attempts < STINT.0 && step.now < began.after(STINT.1);
-                let job = if goes_on { step.take_job(Class::Async, &signal) } else { None };
-                if job.is_none() {
-                    shared.pace.leave(name);
-                    // It holds no attempt while it rests, so that another thread can take the work.
-                    rests = step.needs_standby(Class::Async);
+                if !is_spare
+                    && attempts < STINT.0
+                    && step.now < ends
+                    && step.take_job(Class::Async, job)
+                {
+                    return true;
                 }
-                job
+                shared.pace.leave(name);
+                // It holds no attempt while it rests, so that another thread can take the work.
+                rests = step.needs_standby(Class::Async);
+                false
             });
         }
         if !rests {
@@ -99,10 +109,11 @@ fn call_up_thread(shared: &Arc<Shared>) {
     if let Err(error) = spawned {
         let own = Arc::clone(shared);
         shared.runtime.spawn(async move {
-            if let Some(job) = own.step(|step| first_job(step, Class::Blocking, &Arc::default())) {
+            let mut job = Job::default();
+            if own.step(|step| first_job(step, Class::Blocking, &mut job)) {
                 let failure =
                     Failure::new(format!("cannot start a thread ({error}); lower `max_workers`"));
-                hand_in(&own, own.done(job.task, None, Err(Fault::fatal(failure))), |_| ());
+                hand_in(&own, &mut job, Err(Fault::fatal(failure)), |_, _| false);
             }
         });
     }
@@ -111,12 +122,14 @@ fn call_up_thread(shared: &Arc<Shared>) {
 fn run_blocking(shared: &Arc<Shared>) {
     let _runtime = shared.runtime.enter();
     let _subscriber = shared.subscriber.as_ref().map(tracing::dispatcher::set_default);
-    let signal = Arc::new(Signal::default());
+    let mut job = Job::default();
     loop {
-        let mut job = shared.step(|step| first_job(step, Class::Blocking, &signal));
-        while let Some(current) = job {
-            let done = shared.attempt_blocking(current, &signal);
-            job = hand_in(shared, done, |step| step.take_job(Class::Blocking, &signal));
+        let mut has_job = shared.step(|step| first_job(step, Class::Blocking, &mut job));
+        while has_job {
+            let attempted = shared.attempt_blocking(&mut job);
+            has_job = hand_in(shared, &mut job, attempted, |step, job| {
+                step.take_job(Class::Blocking, job)
+            });
         }
         if !shared.threads.wait() {
             return;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use smallvec::SmallVec;
-
-use super::attempt::{Done, Job};
+use super::attempt::Job;
 use super::ledger::Ledger;
 use super::shared::Shared;
 use super::signal::Signal;
@@ -15,8 +13,8 @@ use crate::data::record::NodeState;
 use crate::data::time::Time;
 use crate::data::topology::Class;
 use crate::data::value::Value;
-use crate::op::{Call, Context, Extras, Input};
-use crate::schedule::{Command, Opened, Pools, Scheduler, Task, Verdict};
+use crate::op::{Context, Extras, Input};
+use crate::schedule::{Command, Ending, Opened, Outcome, Pools, Scheduler, Task, Verdict};
 use crate::seam::Recalled;
 
 /// The state behind a run's lock.
@@ -62,43 +60,50 @@ pub(super) struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// Takes the next attempt of `class`, for a runner that listens to `signal`.
-    pub(super) fn take_job(&mut self, class: Class, signal: &Arc<Signal>) -> Option<Job> {
-        let task = self.core.scheduler.poll_start(self.now, class, self.pools)?;
+    /// Fills `job` with the next attempt of `class`. False if there is none.
+    pub(super) fn take_job(&mut self, class: Class, job: &mut Job) -> bool {
+        let Some(task) = self.core.scheduler.poll_start(self.now, class, self.pools) else {
+            return false;
+        };
         // Commands from before this start may still name the attempt that had the slot last.
         self.drain(&mut None);
-        let call = self.call(task);
-        let context = call.extras.as_ref().map(|extras| extras.context.clone());
+        job.task = task;
+        job.call.item = task.item;
+        self.core.ledger.inputs(task.node).for_each(|input| job.call.inputs.push(input));
+        job.call.extras = self.shared.plan.graph.node(task.node).extras.then(|| self.extras(task));
+        job.context = job.call.extras.as_ref().map(|extras| extras.context.clone());
+        job.signal.lower();
+
         let slot = task.id.slot as usize;
         if self.core.reins.len() <= slot {
             self.core.reins.resize_with(slot + 1, || None);
         }
-        signal.lower();
+        let context = job.context.clone();
         match &mut self.core.reins[slot] {
-            Some(reins) if Arc::ptr_eq(&reins.signal, signal) => reins.context.clone_from(&context),
-            reins => *reins = Some(Reins { signal: Arc::clone(signal), context: context.clone() }),
+            Some(reins) if Arc::ptr_eq(&reins.signal, &job.signal) => reins.context = context,
+            reins => *reins = Some(Reins { signal: Arc::clone(&job.signal), context }),
         }
-        Some(Job { task, call, context })
+        true
     }
 
-    fn call(&self, task: Task) -> Call {
+    fn extras(&self, task: Task) -> Box<Extras> {
         let Shared { plan, scope, resources, .. } = self.shared;
-        let extras = plan.graph.node(task.node).extras.then(|| {
-            Box::new(Extras {
-                params: plan.params.get(&task.node).cloned(),
-                resources: Arc::clone(resources),
-                context: Context::new(scope, self.core.ledger.attempt(task)),
-            })
-        });
-        let mut call = Call { inputs: SmallVec::new(), item: task.item, extras };
-        self.core.ledger.inputs(task.node).for_each(|input| call.inputs.push(input));
-        call
+        Box::new(Extras {
+            params: plan.params.get(&task.node).cloned(),
+            resources: Arc::clone(resources),
+            context: Context::new(scope, self.core.ledger.attempt(task)),
+        })
     }
 
-    /// Reports an attempt. What is left in `done` afterwards came too late.
-    pub(super) fn hand_in(&mut self, done: &mut Done) {
-        self.core.scheduler.finished(self.now, done.id, done.outcome, self.pools);
-        self.drain(&mut Some(done));
+    /// Reports an attempt. What is left of its result in `job` afterwards came too late.
+    pub(super) fn hand_in(&mut self, job: &mut Job, outcome: Outcome) {
+        if self.core.scheduler.finished(self.now, job.task.id, outcome, self.pools)
+            == Ending::Unsaid
+            && let Some(Ok(value)) = job.attempted.take()
+        {
+            self.core.ledger.keep(job.task, value);
+        }
+        self.drain(&mut Some(job));
     }
 
     pub(super) fn recalled(&mut self, node: NodeId, answer: Result<Recalled, Failure>) {
@@ -123,13 +128,13 @@ impl Step<'_> {
 
     /// Carries out commands until there are none. `done` is the attempt that was just handed in.
     #[inline]
-    pub(super) fn drain(&mut self, done: &mut Option<&mut Done>) {
+    pub(super) fn drain(&mut self, done: &mut Option<&mut Job>) {
         if self.core.scheduler.has_commands() {
             self.obey(done);
         }
     }
 
-    fn obey(&mut self, done: &mut Option<&mut Done>) {
+    fn obey(&mut self, done: &mut Option<&mut Job>) {
         while let Some(command) = self.core.scheduler.poll_command() {
             let mut failure = None;
             match command {
@@ -183,9 +188,9 @@ impl Step<'_> {
         &mut self,
         task: Task,
         verdict: Verdict,
-        done: &mut Option<&mut Done>,
+        done: &mut Option<&mut Job>,
     ) -> Option<Failure> {
-        let Some(done) = done.as_mut().filter(|done| done.id == task.id) else {
+        let Some(done) = done.as_mut().filter(|done| done.task.id == task.id) else {
             return self.core.ledger.ended(task, verdict, &mut None);
         };
         if let (Verdict::Succeeded, Some(store), Some(item)) =

@@ -40,12 +40,12 @@ pub(crate) struct Faulty<I> {
 }
 
 impl<I: Injector> Executor for Faulty<I> {
-    fn execute(&self, task: Task, call: Call) -> Work {
+    fn execute(&self, task: Task, call: &mut Call) -> Work {
         let injection = self.injector.injection(task);
-        let inner = Arc::clone(&self.inner);
-        let go_on = move || match injection.fault(task.number) {
+        let (inner, mut call) = (Arc::clone(&self.inner), std::mem::take(call));
+        let mut go_on = move || match injection.fault(task.number) {
             Some(fault) => Work::Done(Err(fault)),
-            None => inner.execute(task, call),
+            None => inner.execute(task, &mut call),
         };
         if injection.delay.is_zero() {
             go_on()

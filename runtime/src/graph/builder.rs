@@ -136,7 +136,7 @@ impl Builder {
         class: Class,
         source: Option<Source>,
         inputs: I,
-        run: impl Fn(&I, Call) -> Called + Send + Sync + 'static,
+        run: impl Fn(&I, &mut Call) -> Called + Send + Sync + 'static,
     ) -> NodeOptions<'_, T> {
         let mut wiring =
             Wiring { draft: &mut self.draft, tag: self.tag, foreign: false, context: false };

@@ -17,8 +17,8 @@ pub(super) struct Closure<I, F> {
     pub(super) fan: Option<fn() -> FanType>,
 }
 
-impl<I: Inputs, F: Fn(&I, Call) -> Called + Send + Sync> Body for Closure<I, F> {
-    fn call(&self, call: Call) -> Called {
+impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync> Body for Closure<I, F> {
+    fn call(&self, call: &mut Call) -> Called {
         (self.run)(&self.inputs, call)
     }
 
@@ -31,19 +31,19 @@ impl<I: Inputs, F: Fn(&I, Call) -> Called + Send + Sync> Body for Closure<I, F> 
     }
 }
 
-pub(super) fn values<I: Inputs>(inputs: &I, call: Call) -> I::Values {
+pub(super) fn values<I: Inputs>(inputs: &I, call: &mut Call) -> I::Values {
     inputs.take(&mut Feed::new(call))
 }
 
 /// Calls `run` with the element of a fan-out, whose list is the first input.
 pub(super) fn with_element<L: List, I: Inputs, R>(
     inputs: &I,
-    mut call: Call,
+    call: &mut Call,
     run: impl FnOnce(&L::Element, I::Values) -> R,
 ) -> R {
-    let list: Arc<L> = wired(call.inputs.remove(0).ok().and_then(|list| list.downcast().ok()));
-    let element = wired(call.item.and_then(|item| list.element(item)?.ok()));
-    run(element, values(inputs, call))
+    let (item, mut feed) = (call.item, Feed::new(call));
+    let list = wired(feed.next::<L>().ok());
+    run(wired(item.and_then(|item| list.element(item)?.ok())), inputs.take(&mut feed))
 }
 
 fn erase<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Attempted {

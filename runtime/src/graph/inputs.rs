@@ -9,7 +9,7 @@ use crate::data::failure::Failure;
 use crate::data::name::NodeId;
 use crate::data::problem::ProblemKind;
 use crate::data::topology::EdgeKind;
-use crate::op::{Call, Context, Input, wired};
+use crate::op::{Call, Context, wired};
 
 /// A handle to a node of a [`Builder`](crate::Builder) whose output is a `T`.
 ///
@@ -81,7 +81,7 @@ pub trait Inputs: Send + Sync + 'static {
     fn wire(&self, wiring: &mut Wiring<'_>);
 
     #[doc(hidden)]
-    fn take(&self, feed: &mut Feed) -> Self::Values;
+    fn take(&self, feed: &mut Feed<'_>) -> Self::Values;
 }
 
 /// Adds the edges of the node that was added last.
@@ -113,18 +113,16 @@ impl Wiring<'_> {
 }
 
 /// Hands out the inputs of a call, in order.
-pub struct Feed {
-    inputs: smallvec::IntoIter<[Input; 2]>,
-    context: Option<Context>,
-}
+pub struct Feed<'a>(&'a mut Call);
 
-impl Feed {
-    pub(super) fn new(call: Call) -> Feed {
-        Feed { inputs: call.inputs.into_iter(), context: call.extras.map(|extras| extras.context) }
+impl Feed<'_> {
+    pub(super) fn new(call: &mut Call) -> Feed<'_> {
+        call.inputs.reverse();
+        Feed(call)
     }
 
-    fn next<T: Send + Sync + 'static>(&mut self) -> Result<Arc<T>, Failure> {
-        wired(self.inputs.next()).map(|value| wired(value.downcast().ok()))
+    pub(super) fn next<T: Send + Sync + 'static>(&mut self) -> Result<Arc<T>, Failure> {
+        wired(self.0.inputs.pop()).map(|value| wired(value.downcast().ok()))
     }
 }
 
@@ -135,7 +133,7 @@ impl<T: Send + Sync + 'static> Inputs for Node<T> {
         wiring.depend(*self, EdgeKind::Value);
     }
 
-    fn take(&self, feed: &mut Feed) -> Arc<T> {
+    fn take(&self, feed: &mut Feed<'_>) -> Arc<T> {
         wired(feed.next().ok())
     }
 }
@@ -147,7 +145,7 @@ impl<T: Send + Sync + 'static> Inputs for OptionOf<T> {
         wiring.depend(self.0, EdgeKind::Optional);
     }
 
-    fn take(&self, feed: &mut Feed) -> Self::Values {
+    fn take(&self, feed: &mut Feed<'_>) -> Self::Values {
         feed.next().ok()
     }
 }
@@ -159,7 +157,7 @@ impl<T: Send + Sync + 'static> Inputs for OutcomeOf<T> {
         wiring.depend(self.0, EdgeKind::Outcome);
     }
 
-    fn take(&self, feed: &mut Feed) -> Self::Values {
+    fn take(&self, feed: &mut Feed<'_>) -> Self::Values {
         feed.next()
     }
 }
@@ -171,8 +169,8 @@ impl Inputs for WithContext {
         wiring.context = true;
     }
 
-    fn take(&self, feed: &mut Feed) -> Context {
-        wired(feed.context.clone())
+    fn take(&self, feed: &mut Feed<'_>) -> Context {
+        feed.0.context().clone()
     }
 }
 
@@ -183,7 +181,7 @@ impl<I: Inputs> Inputs for Vec<I> {
         self.iter().for_each(|input| input.wire(wiring));
     }
 
-    fn take(&self, feed: &mut Feed) -> Self::Values {
+    fn take(&self, feed: &mut Feed<'_>) -> Self::Values {
         self.iter().map(|input| input.take(feed)).collect()
     }
 }
@@ -195,7 +193,7 @@ impl<I: Inputs, const N: usize> Inputs for [I; N] {
         self.iter().for_each(|input| input.wire(wiring));
     }
 
-    fn take(&self, feed: &mut Feed) -> Self::Values {
+    fn take(&self, feed: &mut Feed<'_>) -> Self::Values {
         self.each_ref().map(|input| input.take(feed))
     }
 }
@@ -205,7 +203,7 @@ impl Inputs for () {
 
     fn wire(&self, _: &mut Wiring<'_>) {}
 
-    fn take(&self, _: &mut Feed) {}
+    fn take(&self, _: &mut Feed<'_>) {}
 }
 
 macro_rules! tuple_inputs {
@@ -217,7 +215,7 @@ macro_rules! tuple_inputs {
                 $(self.$at.wire(wiring);)+
             }
 
-            fn take(&self, feed: &mut Feed) -> Self::Values {
+            fn take(&self, feed: &mut Feed<'_>) -> Self::Values {
                 ($(self.$at.take(feed),)+)
             }
         }

@@ -14,8 +14,8 @@ pub(crate) enum Called {
 }
 
 pub(crate) trait Body: Send + Sync {
-    /// Makes one attempt. This runs the user's code, which may panic.
-    fn call(&self, call: Call) -> Called;
+    /// Makes one attempt. This runs the user's code, which may panic. It takes from `call` what it needs.
+    fn call(&self, call: &mut Call) -> Called;
 
     /// Where it is written.
     fn place(&self) -> Place<'static>;

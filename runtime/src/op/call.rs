@@ -38,6 +38,7 @@ impl Fault {
 ///
 /// The methods panic if a value is missing or of another type. Validation rules that out, and they
 /// run inside the attempt, where a panic is a failure of the node.
+#[derive(Default)]
 pub struct Call {
     /// One per edge that reads, in order.
     pub(crate) inputs: SmallVec<[Input; 2]>,

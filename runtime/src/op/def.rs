@@ -210,7 +210,8 @@ impl OpDef {
 }
 
 impl Body for OpDef {
-    fn call(&self, call: Call) -> Called {
+    fn call(&self, call: &mut Call) -> Called {
+        let call = std::mem::take(call);
         match self.entry {
             Entry::Async(start) => Called::Started(start(call)),
             Entry::Blocking(run) => Called::Returned(run(call)),

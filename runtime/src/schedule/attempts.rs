@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::nodes::Phase;
 use super::ready::AGAIN;
-use super::{Command, Outcome, Pools, Scheduler, Task, TaskId, Timer, Verdict};
+use super::{Command, Ending, Outcome, Pools, Scheduler, Task, TaskId, Timer, Verdict};
 use crate::data::event::Wait;
 use crate::data::name::NodeId;
 use crate::data::random;
@@ -86,9 +86,16 @@ impl Scheduler {
     }
 
     /// An attempt came back. For one that was interrupted or abandoned, `outcome` is ignored.
-    pub(crate) fn finished(&mut self, now: Time, id: TaskId, outcome: Outcome, pools: &mut Pools) {
+    pub(crate) fn finished(
+        &mut self,
+        now: Time,
+        id: TaskId,
+        outcome: Outcome,
+        pools: &mut Pools,
+    ) -> Ending {
         self.arrive(now, pools);
-        let Some(attempt) = self.running.get(id) else { return };
+        let Some(attempt) = self.running.get(id) else { return Ending::Said };
+        let mut ending = Ending::Said;
         let sequel = attempt.sequel.unwrap_or_else(|| {
             let (verdict, sequel) = match outcome {
                 Outcome::Succeeded { truth } => (Verdict::Succeeded, Sequel::Succeed { truth }),
@@ -97,12 +104,17 @@ impl Scheduler {
                     (Verdict::Failed, self.after_failure(attempt.task, floor))
                 }
             };
-            self.report(attempt, verdict, sequel);
+            if verdict == Verdict::Succeeded && self.terse && !self.limits.stored {
+                ending = Ending::Unsaid;
+            } else {
+                self.report(attempt, verdict, sequel);
+            }
             sequel
         });
         self.let_go(attempt, sequel, pools);
         self.advance();
         self.review_grants(pools);
+        ending
     }
 
     /// Gives a worker slot to a queued node, or to the next item of a fan-out.

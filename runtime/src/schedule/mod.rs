@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use pools::{Pools, RunKey};
-pub(crate) use protocol::{Command, Limits, Opened, Outcome, Task, TaskId, Verdict};
+pub(crate) use protocol::{Command, Ending, Limits, Opened, Outcome, Task, TaskId, Verdict};
 
 use crate::data::name::NodeId;
 use crate::data::record::{ItemCounts, Record, Stop};
@@ -144,7 +144,7 @@ impl Scheduler {
     }
 
     /// Leaves out the commands that only watchers care about: `Ready`, `Started`, and without a
-    /// store the `Settled` of a success. No decision depends on this.
+    /// store the `Ended` and `Settled` of a success. No decision depends on this.
     pub(crate) fn set_terse(&mut self, terse: bool) {
         self.terse = terse;
     }

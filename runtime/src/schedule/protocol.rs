@@ -28,7 +28,7 @@ pub(crate) struct Limits {
 }
 
 /// Names an attempt from its start until it ends or is abandoned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct TaskId {
     /// Small and reused, so that a driver can index a `Vec` with it.
@@ -37,7 +37,7 @@ pub(crate) struct TaskId {
 }
 
 /// One attempt at a node or an item.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Task {
     pub(crate) id: TaskId,
@@ -54,6 +54,15 @@ pub(crate) enum Outcome {
     Succeeded { truth: bool },
     /// `retry`: the failure is of a kind that may be retried, and not sooner than after `floor`.
     Failed { retry: bool, floor: Duration },
+}
+
+/// How a driver learns what the scheduler made of an attempt that came back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// Through [`Command::Ended`], now or when the attempt was interrupted.
+    Said,
+    /// It has succeeded, and a terse scheduler says no more.
+    Unsaid,
 }
 
 /// The answer to [`Command::Open`].

@@ -11,7 +11,7 @@ use crate::schedule::Task;
 /// Makes attempts. It is called where the node's class says: on the runtime, or on a thread.
 pub(crate) trait Executor: Send + Sync {
     /// This runs the user's code, which may panic.
-    fn execute(&self, task: Task, call: Call) -> Work;
+    fn execute(&self, task: Task, call: &mut Call) -> Work;
 }
 
 /// What is left to do of an attempt.
@@ -26,7 +26,7 @@ pub(crate) enum Work {
 pub(crate) struct Direct(pub(crate) Arc<Graph>);
 
 impl Executor for Direct {
-    fn execute(&self, task: Task, call: Call) -> Work {
+    fn execute(&self, task: Task, call: &mut Call) -> Work {
         match self.0.node(task.node).body.call(call) {
             Called::Started(future) => Work::Async(future),
             Called::Returned(attempted) => Work::Done(attempted),

@@ -221,12 +221,12 @@ impl Injector for Chaos {
 struct Offload(Arc<Direct>);
 
 impl Executor for Offload {
-    fn execute(&self, task: Task, call: Call) -> Work {
+    fn execute(&self, task: Task, call: &mut Call) -> Work {
         if self.0.0.node(task.node).class == Class::Async {
             return self.0.execute(task, call);
         }
-        let direct = Arc::clone(&self.0);
-        let blocking = tokio::task::spawn_blocking(move || direct.execute(task, call));
+        let (direct, mut call) = (Arc::clone(&self.0), std::mem::take(call));
+        let blocking = tokio::task::spawn_blocking(move || direct.execute(task, &mut call));
         Work::Async(Box::pin(async {
             match blocking.await.map_err(|error| error.try_into_panic()) {
                 Ok(Work::Done(attempted)) => attempted,

@@ -11,7 +11,8 @@ pub struct Shape {
 /// What every node does, in every engine.
 pub async fn work(wait: Duration, sum: u64) -> u64 {
     if !wait.is_zero() {
-        tokio::time::sleep(wait).await;
+        // Boxed, so that a trivial node does not carry the room for a timer.
+        Box::pin(tokio::time::sleep(wait)).await;
     }
     sum.wrapping_add(1)
 }
