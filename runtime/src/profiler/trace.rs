@@ -66,11 +66,22 @@ impl Write for Sink {
     }
 }
 
+/// Moves a trace to its place once it is whole. One that never becomes so is removed.
+struct Rename {
+    from: PathBuf,
+    to: PathBuf,
+}
+
+impl Drop for Rename {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.from);
+    }
+}
+
 /// A trace that is being written.
 pub(super) struct TraceFile {
     out: BufWriter<Sink>,
-    /// Where it is written, and where it is moved once it is whole.
-    rename: Option<(PathBuf, PathBuf)>,
+    rename: Option<Rename>,
     pid: u32,
     arrows: u64,
 }
@@ -88,7 +99,7 @@ impl TraceFile {
     }
 
     pub(super) fn renamed_when_whole(self, from: PathBuf, to: PathBuf) -> Self {
-        Self { rename: Some((from, to)), ..self }
+        Self { rename: Some(Rename { from, to }), ..self }
     }
 
     pub(super) fn slice(&mut self, slice: &Slice<'_>, args: &impl Serialize) -> io::Result<()> {
@@ -149,7 +160,7 @@ impl TraceFile {
         {
             encoder.finish()?;
         }
-        self.rename.map_or(Ok(()), |(from, to)| fs::rename(from, to))
+        self.rename.map_or(Ok(()), |rename| fs::rename(&rename.from, &rename.to))
     }
 
     fn event(&mut self, event: &impl Serialize) -> io::Result<()> {

@@ -93,6 +93,16 @@ async fn the_config_chooses_nodes() {
     assert_eq!(events(&files[1]).len(), 5);
 }
 
+#[test]
+fn a_trace_that_cannot_be_finished_is_an_error_and_leaves_nothing_behind() {
+    let (profiler, folder, _around) = stage();
+    fs::create_dir_all(trace_path(&folder, "t")).unwrap();
+    profiler.start(&ProfilerStart::new("a").trace_path_template("t")).unwrap();
+    let error = profiler.stop(&ProfilerStop::any()).unwrap_err();
+    assert!(error.to_string().starts_with("cannot write"), "{error}");
+    assert_eq!((fs::read_dir(&folder).unwrap().count(), profiler.recording()), (1, None));
+}
+
 #[cfg(unix)]
 #[test]
 fn files_stay_below_the_profile_folder() {
