@@ -49,6 +49,7 @@ fn a_failed_run_is_1_and_still_prints_its_json() {
 fn bad_usage_and_a_bad_workflow_are_2() {
     for (args, hint) in [
         ("wrok", "did you mean `work`?"),
+        ("p.yaml", "write `--pipeline p.yaml`"),
         ("--set work.act=explode", "explode"),
         ("--set publish.a=1", "takes no params"),
     ] {
@@ -112,5 +113,44 @@ fn the_second_signal_exits_at_once() {
     assert_eq!(
         interrupted("run --json --set work.act=hang --set cleanup.act=hang", &signals),
         (130, vec![])
+    );
+}
+
+#[test]
+fn a_file_of_one_flag_is_not_overwritten_for_another() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "pipeline: [{name: work}]";
+    std::fs::write(folder.path().join("p.yaml"), text).unwrap();
+    for args in [
+        "--pipeline p.yaml --report ./p.yaml",
+        "--pipeline p.yaml --trace p.yaml",
+        "--journal new --report new",
+    ] {
+        let output = puppet(&format!("run {args}")).current_dir(&folder).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{args}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("give each its own"));
+    }
+    assert_eq!(std::fs::read_to_string(folder.path().join("p.yaml")).unwrap(), text);
+}
+
+#[test]
+fn settings_without_effect_are_pointed_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "grace: 5s\npools: {llm: 1, lm: 2}\npipeline: [{name: work, pool: llm}, {name: other, op: work}]";
+    std::fs::write(folder.path().join("p.yaml"), text).unwrap();
+    let output = puppet("run work --pipeline p.yaml --set other.act=fail")
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    let expected = [
+        "no op uses the pool `lm`, so it limits nothing; did you mean `llm`?",
+        "p.yaml:1:8: `grace` has no effect, because the program sets it in code",
+        "the cleanup `cleanup` is not listed, so it will not run",
+        "`--set` changes `other`, which is not part of this run",
+    ];
+    assert_eq!(
+        Vec::from_iter(said.lines().filter_map(|line| line.strip_prefix("note: "))),
+        expected
     );
 }

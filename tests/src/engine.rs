@@ -88,8 +88,7 @@ async fn a_node_starts_as_soon_as_its_own_deps_are_done() {
 #[test]
 fn an_unknown_dep_a_duplicate_name_and_a_cycle_are_three_errors_with_places() {
     let mut graph = Workflow::builder();
-    let mut add =
-        |name, after| drop(graph.blocking(name, (), |()| Ok(())).after_named(after).handle());
+    let mut add = |name, after| _ = graph.blocking(name, (), |()| Ok(())).after_named(after);
     add("tail", "b");
     add("a", "b");
     add("b", "c");
@@ -161,7 +160,7 @@ async fn a_chain_of_a_million_nodes_builds_runs_fails_and_drops() {
     assert_eq!(workflow.run().await.unwrap().get(last).unwrap(), &1_000_000);
     let (workflow, _) = chain(100_000);
     let error = workflow.faults(opweave::FaultPlan::new().fail("0", 1)).run().await.unwrap_err();
-    assert!(error.to_string().ends_with("`16` and 99983 more"), "{error}");
+    assert!(error.to_string().ends_with("`20` and 99979 more"), "{error}");
 }
 
 #[tokio::test]

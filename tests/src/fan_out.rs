@@ -174,3 +174,18 @@ async fn fifty_thousand_flaky_calls_lose_nothing() {
         assert_eq!(run.report().node("call").unwrap().attempts(), 49_999);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn items_that_only_lost_their_retry_are_not_blamed() {
+    #[op(deps = [upto], each = upto, retries = 3)]
+    async fn mixed(upto: &usize) -> Result<(), String> {
+        assert!(*upto < 2, "the real cause");
+        Err("busy".into())
+    }
+    let error = Workflow::of::<mixed>().params::<upto>(3).run().await.unwrap_err();
+    assert!(
+        error.to_string().ends_with("1 of 3 items failed\n      item 2: panicked: the real cause"),
+        "{error}"
+    );
+    assert_eq!(error.report().unwrap().node("mixed").unwrap().items().unwrap().failed, 1);
+}

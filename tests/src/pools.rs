@@ -103,3 +103,55 @@ async fn long_lists_starve_neither_a_node_of_two_pools_nor_each_other() {
     assert!(log.times("both")[0] < secs(100), "{:?}", log.times("both"));
     assert!(log.times("rival")[5] < secs(200) && log.times("left")[5] < secs(200));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_cancelled_before_it_asks_takes_no_slot() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    busy(&mut graph, &log, "call", 10).pool("one");
+    let workflow = graph.build().pool("one", 1);
+    let holder = workflow.start();
+    sleep(secs(1)).await;
+    let second = workflow.start();
+    second.cancel();
+    second.await.unwrap_err();
+    holder.await.unwrap();
+    tokio::time::timeout(secs(3600), workflow.run()).await.expect("the slot is lost").unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn thousands_of_runs_share_a_rate_in_order_even_if_one_is_not_polled() {
+    let (log, mut graph) = (Log::new(), Workflow::builder());
+    busy(&mut graph, &log, "call", 0).pool("api").pool("db");
+    let workflow = graph.build().rate_limit("api", 1, secs(1)).pool("db", 8);
+    workflow.run().await.unwrap();
+    let mut neglected = Box::pin(workflow.run());
+    assert!(tokio::time::timeout(secs(0), &mut neglected).await.is_err());
+    let runs: Vec<_> = (0..2000).map(|_| tokio::spawn(workflow.run())).collect();
+    for run in runs {
+        run.await.unwrap().unwrap();
+    }
+    assert!(log.times("call").into_iter().eq((0..2002).map(secs)));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn cancels_and_drops_on_many_threads_leave_the_pools_whole() {
+    let mut graph = Workflow::builder();
+    let list = graph.node("list", (), |()| async { Ok(vec![(); 20]) }).handle();
+    let pause = |(): &(), ()| async {
+        tokio::task::yield_now().await;
+        Ok(())
+    };
+    graph.each("async", list, (), pause).pool("a").pool("b");
+    graph.each_blocking("plain", list, (), |(), ()| Ok(())).pool("b");
+    let workflow = graph.build().pool("a", 1).pool("b", 2).max_workers(3);
+    for round in 0..200 {
+        let [cancelled, dropped, left] = [(); 3].map(|()| workflow.start());
+        for _ in 0..round % 50 {
+            tokio::task::yield_now().await;
+        }
+        cancelled.cancel();
+        drop(dropped);
+        left.await.unwrap();
+        drop(cancelled.await);
+    }
+}

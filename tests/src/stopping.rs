@@ -1,5 +1,6 @@
 //! Branches, cleanup, cancellation, the deadline, and blocking code that does not stop.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use opweave::{
@@ -284,4 +285,63 @@ async fn a_blocking_op_that_returns_early_on_a_cancel_is_no_success() {
     let canceller = run.canceller();
     std::thread::spawn(move || canceller.cancel());
     assert_eq!(state(report(&run.await), "polite"), NodeState::Cancelled);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_grace_period_is_for_all_the_items_of_a_cleanup_together() {
+    let mut graph = Workflow::builder();
+    let list = graph.node("list", (), |()| async { Ok(vec![(); 1000]) }).handle();
+    let work = graph.node("work", (), |()| std::future::pending::<Result<(), _>>()).handle();
+    let slow = |(): &(), ()| async {
+        sleep(ms(900)).await;
+        Ok(())
+    };
+    graph.each("tidy", list, (), slow).concurrency(1).max_failed_items(1000).after(work).always();
+    let result = graph.build().deadline(secs(1)).grace(secs(2)).run().await;
+    assert_eq!(
+        (report(&result).elapsed(), state(report(&result), "tidy")),
+        (secs(3), NodeState::Failed)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_any_grace_an_async_timeout_is_still_retried() {
+    #[op(timeout = "1s", retries = 1)]
+    async fn slow_once(#[context] cx: &Context) {
+        sleep(secs(if cx.attempt() == 1 { 5 } else { 0 })).await;
+    }
+    Workflow::of::<slow_once>().grace(Duration::ZERO).run().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_node_that_needs_a_pool_and_a_thread_gets_both_in_the_end() {
+    let (done, mut graph) =
+        (std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)), Workflow::builder());
+    let list = graph.node("list", (), |()| async { Ok(vec![(); 64]) }).handle();
+    // Both fan-outs keep their slots busy until the victim has run.
+    let busy = |done: &std::sync::atomic::AtomicBool| {
+        if done.load(SeqCst) { Ok(()) } else { Err("not yet".into()) }
+    };
+    let (first, second) = (done.clone(), done.clone());
+    let call = move |(): &(), ()| {
+        let done = first.clone();
+        async move {
+            sleep(ms(1)).await;
+            busy(&done)
+        }
+    };
+    graph
+        .each("calls", list, (), call)
+        .pool("db")
+        .concurrency(2)
+        .retries(u32::MAX)
+        .min_backoff(ms(0));
+    let crunch = move |(): &(), ()| {
+        std::thread::sleep(ms(2));
+        busy(&second)
+    };
+    graph.each_blocking("crunch", list, (), crunch).retries(u32::MAX).min_backoff(ms(0));
+    let pause = graph.node("pause", (), |()| async { Ok(sleep(ms(20)).await) }).handle();
+    graph.blocking("victim", pause, move |_| Ok(done.store(true, SeqCst))).pool("db");
+    graph.build().pool("db", 1).run().await.unwrap();
 }

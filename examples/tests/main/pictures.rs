@@ -30,7 +30,7 @@ fn a_failed_run_has_a_report_too() {
 #[test]
 fn a_report_that_cannot_be_written_is_refused_before_the_run() {
     let kgqa = kgqa();
-    kgqa.run("--report missing/run.html", 1).says("cannot write the report to missing/run.html");
+    kgqa.run("--report missing/run.html", 2).says("cannot write the report to missing/run.html");
     assert_eq!(kgqa.take("qa.jsonl"), None);
 }
 

@@ -8,7 +8,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Expr, Ident, ItemFn, Meta, Type};
+use syn::{Expr, Ident, ItemFn, Meta, ReturnType, Type};
 
 use super::signature::{Form, Parameter, Role, gives_reference};
 use super::{Op, code};
@@ -21,9 +21,11 @@ fn at(span: Span) -> Span {
 fn marker(function: &ItemFn) -> TokenStream {
     let (visibility, name) = (&function.vis, &function.sig.ident);
     let doc = format!("Names the op [`{0}`](fn@{0}) in `deps` and in workflows.", name.unraw());
+    // As generated code the name raises no lint. An `allow` would clash with a user's `forbid`.
+    let mut name = name.clone();
+    name.set_span(at(name.span()));
     quote! {
         #[doc = #doc]
-        #[allow(non_camel_case_types, dead_code, unreachable_pub, missing_copy_implementations, missing_debug_implementations)]
         #visibility struct #name {}
     }
 }
@@ -51,10 +53,12 @@ pub(super) fn op(op: &Op) -> TokenStream {
     });
     // Through the links and not the dep's type, which may be private or on a cycle.
     let types = op.types(&quote!(__LINK.gives_items()));
+    let is_deprecated = op.function.attrs.iter().any(|attr| attr.path().is_ident("deprecated"));
+    let deprecated = is_deprecated.then(|| quote!(#[allow(deprecated)]));
     let (link, describe) = (op.link(), op.describe());
     quote! {
         #marker
-        #[allow(deprecated, unreachable_code)]
+        #deprecated
         const _: () = {
             use #library::__private::op::{self as __o, Fallback as _};
             #(#aliases)*
@@ -93,7 +97,7 @@ impl Op<'_> {
         };
         quote! {
             type __Returns = #returns;
-            const __FALLIBLE: bool = __o::Probe::<__Returns>::IS_RESULT;
+            const __FALLIBLE: ::core::primitive::bool = __o::Probe::<__Returns>::IS_RESULT;
             type __Value = <__Returns as __o::Returns<__FALLIBLE>>::Value;
             type __Error = <__Returns as __o::Returns<__FALLIBLE>>::Error;
             impl __o::Op for #name {
@@ -284,6 +288,12 @@ impl Op<'_> {
                 __o::Probe::<__Error>::HOLD,
                 #retry_if,
             )
+        };
+        let finished = match &self.function.sig.output {
+            ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)) => {
+                quote!({ #[allow(unreachable_code)] #finished })
+            }
+            _ => finished,
         };
         if is_async {
             let future = quote_spanned!(at(name.span())=> __o::op_future(async move { #finished }));

@@ -251,6 +251,10 @@ fn unknown(key: &Ident) -> Error {
         _ => nearest(&name, known.clone()),
     };
     let hint = match meant {
+        _ if name.starts_with("rate") => {
+            "write `pool = \"name\"`, and call `.rate_limit(\"name\", ..)` on the workflow"
+                .to_owned()
+        }
         Some(option) => format!("did you mean `{option}`?"),
         None => format!("the options are {}", known.collect::<Vec<_>>().join(", ")),
     };

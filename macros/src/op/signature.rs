@@ -7,8 +7,8 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Error, FnArg, GenericArgument, Pat, PatType, PathArguments, Result, ReturnType,
-    Safety, Signature, Type, parse_quote,
+    Attribute, Error, FnArg, GenericArgument, Lifetime, Pat, PatType, PathArguments, Result,
+    ReturnType, Safety, Signature, Type, parse_quote,
 };
 
 use super::plain_name;
@@ -116,10 +116,16 @@ fn parameter(input: &PatType) -> Result<Parameter> {
                 .map_err(|_| Error::new_spanned(attr, format!("`#[{name}]` takes no arguments")))?;
             let message =
                 || format!("a `#[{name}]` parameter is a reference; put `&` before the type");
-            Ok(Parameter::Marked(
-                role,
-                referent(ty).ok_or_else(|| Error::new_spanned(ty, message()))?,
-            ))
+            let inner = referent(ty).ok_or_else(|| Error::new_spanned(ty, message()))?;
+            match owned_form(&inner) {
+                Some(owned) => Err(Error::new_spanned(
+                    &inner,
+                    format!(
+                        "a `#[{name}]` parameter names the very type that is given, such as `&{owned}`"
+                    ),
+                )),
+                None => Ok(Parameter::Marked(role, inner)),
+            }
         }
         (None, None) => match &*input.pat {
             Pat::Ident(pat) => Ok(Parameter::Dep {
@@ -132,6 +138,37 @@ fn parameter(input: &PatType) -> Result<Parameter> {
                 "a parameter is named like the dep that it reads; write that name here",
             )),
         },
+    }
+}
+
+/// What holds a value of a type without a size, if `ty` is one of the usual such types.
+fn owned_form(ty: &Type) -> Option<&'static str> {
+    match ty {
+        Type::Slice(_) => Some("Vec<T>"),
+        Type::TraitObject(_) => Some("Arc<dyn Trait + Send + Sync>"),
+        Type::Path(path) if path.path.is_ident("str") => Some("String"),
+        _ => None,
+    }
+}
+
+/// The first part of `ty` that borrows for less than `'static`.
+fn borrower(ty: &Type) -> Option<&Type> {
+    let is_brief = |lifetime: &Lifetime| lifetime.ident != "static";
+    match bare(ty) {
+        Type::Reference(reference) if reference.lifetime.as_ref().is_none_or(is_brief) => Some(ty),
+        Type::Tuple(tuple) => tuple.elems.iter().find_map(borrower),
+        Type::Array(array) => borrower(&array.elem),
+        Type::Path(path) => {
+            let last = path.path.segments.last()?;
+            let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+            let hides_lifetime = last.ident == "Cow" && arguments.args.len() == 1;
+            arguments.args.iter().find_map(|argument| match argument {
+                GenericArgument::Lifetime(lifetime) => is_brief(lifetime).then_some(ty),
+                GenericArgument::Type(inner) => borrower(inner).or(hides_lifetime.then_some(ty)),
+                _ => None,
+            })
+        }
+        _ => None,
     }
 }
 
@@ -182,13 +219,7 @@ fn return_type(output: &ReturnType) -> Result<Type> {
             "the output of an op needs a type that can be named; write it out, or use a `Box<dyn ..>`",
         ));
     }
-    let mut outer = bare(ty);
-    while let Some(inner) =
-        ["Result", "Option", "Vec"].into_iter().find_map(|wrapper| first_argument(outer, wrapper))
-    {
-        outer = bare(inner);
-    }
-    if referent(outer).is_some() {
+    if let Some(outer) = borrower(ty) {
         let message = "the output of an op outlives its inputs, so it cannot borrow from them; return an owned value";
         return Err(Error::new_spanned(outer, message));
     }

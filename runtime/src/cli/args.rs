@@ -8,6 +8,7 @@ use super::check::CheckArgs;
 use super::graph::GraphArgs;
 use super::run::RunArgs;
 use crate::Workflow;
+use crate::data::problem::{Problem, ProblemKind};
 use crate::fault::FaultPlan;
 use crate::report::Error;
 
@@ -77,7 +78,7 @@ pub(super) struct WorkflowArgs {
 
     /// Take the stages, their params and their options from this YAML or JSON file
     #[arg(long, value_name = "FILE")]
-    pipeline: Option<PathBuf>,
+    pub(super) pipeline: Option<PathBuf>,
 
     /// Change a param; the value is YAML
     #[arg(long, value_name = "NODE.KEY=VALUE")]
@@ -85,11 +86,24 @@ pub(super) struct WorkflowArgs {
 
     /// Inject the faults that this YAML or JSON file lists
     #[arg(long, value_name = "FILE")]
-    faults: Option<PathBuf>,
+    pub(super) faults: Option<PathBuf>,
 }
 
 impl WorkflowArgs {
     pub(super) fn apply(&self, mut workflow: Workflow) -> Result<Workflow, Error> {
+        let is_file =
+            |target: &&String| [".yaml", ".yml", ".json"].iter().any(|end| target.ends_with(end));
+        if let Some(file) = self
+            .targets
+            .iter()
+            .filter(is_file)
+            .find(|&name| workflow.graph().names.find(name).is_none())
+        {
+            let message = format!(
+                "there is no node `{file}`; for a pipeline file, write `--pipeline {file}`"
+            );
+            return Err(Error::invalid(vec![Problem::new(ProblemKind::UnknownName, message)]));
+        }
         if !self.targets.is_empty() {
             workflow = workflow.targets(&self.targets);
         }

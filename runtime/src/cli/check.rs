@@ -6,6 +6,7 @@ use std::time::Duration;
 use console::style;
 
 use super::args::WorkflowArgs;
+use super::notes::notes;
 use super::output::{self, Status};
 use crate::Workflow;
 use crate::data::name::NodeId;
@@ -15,7 +16,6 @@ use crate::data::topology::EdgeKind;
 use crate::graph::Plan;
 use crate::op::OpDef;
 use crate::pipeline::{At, PipelineFile, Stage, Wire};
-use crate::registry;
 use crate::tree::{Place, Tree};
 
 const DEFAULT: &str = "default";
@@ -83,10 +83,7 @@ impl Listing<'_> {
             self.node(node, overrides.get(graph.name(node)).map_or(&[], Vec::as_slice))
         }));
         let mut text: String = sections.iter().map(|section| format!("{section}\n")).collect();
-        for cleanup in self.unlisted_cleanups() {
-            let cleanup = Printable(cleanup);
-            text += &format!("note: the cleanup `{cleanup}` is not listed, so it will not run\n");
-        }
+        text.extend(notes(self.workflow, self.plan).into_iter().map(|note| note + "\n"));
         #[cfg(feature = "journal")]
         for (node, when) in self.workflow.repeated_on_resume().unwrap_or_default() {
             text += &format!("note: a resume repeats `{}` {}\n", Printable(node), Printable(when));
@@ -246,14 +243,6 @@ impl Listing<'_> {
             }
             None => leaves(section, "params", &given, Some(&given), &rest),
         }
-    }
-
-    /// The cleanups that `Workflow::of` would have taken in, which a file has to list.
-    fn unlisted_cleanups(&self) -> Vec<&'static str> {
-        let is_listed = |link| self.plan.whole.nodes_of(link).next().is_some();
-        let mut cleanups = if self.file.is_some() { registry::cleanups() } else { Vec::new() };
-        cleanups.retain(|link| !is_listed(link) && link.deps.iter().any(|dep| is_listed(dep)));
-        cleanups.into_iter().map(|link| link.name).collect()
     }
 }
 

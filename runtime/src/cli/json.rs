@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::data::record::Origin;
+use crate::data::record::{NodeState, Origin};
 use crate::report::{Error, NodeReport, Report, Run};
 
 /// Raised when a key changes its meaning or goes away. New keys may appear at any time.
@@ -38,7 +38,7 @@ fn node(node: &NodeReport) -> Value {
             "reused": items.reused,
             "carried": items.carried,
         })),
-        "failure": node.failure().map(|failure| json!({
+        "failure": node.failure().filter(|_| node.state() != NodeState::Skipped).map(|failure| json!({
             "kind": failure.kind().as_str(),
             "message": format!("{failure:#}"),
         })),

@@ -16,7 +16,9 @@ mod check;
 mod graph;
 mod json;
 mod list;
+mod notes;
 mod output;
+mod paths;
 #[cfg(feature = "profiler")]
 mod profile;
 mod progress;

@@ -40,7 +40,7 @@ pub(super) struct ControlArgs {
 pub(super) struct ProfilerArgs {
     /// Write a Chrome trace of the whole run, compressed if FILE ends in .gz
     #[arg(long, value_name = "FILE")]
-    trace: Option<PathBuf>,
+    pub(super) trace: Option<PathBuf>,
 
     #[command(flatten)]
     control: ControlArgs,

@@ -13,7 +13,7 @@ use crate::report::{Error, ErrorKind};
 pub(super) struct ReportArgs {
     /// Write a page that shows where the time went, also if the run fails
     #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
+    pub(super) report: Option<PathBuf>,
 
     #[arg(skip)]
     html: HtmlReport,
@@ -23,7 +23,7 @@ impl ReportArgs {
     /// A file that cannot be written is refused now, not after hours of work.
     pub(super) fn apply(&self, workflow: Workflow) -> Result<Workflow, Error> {
         let Some(path) = &self.report else { return Ok(workflow) };
-        probe(path).map_err(|cause| Error::new(ErrorKind::Setup, unwritable(path, &cause)))?;
+        probe(path).map_err(|cause| Error::new(ErrorKind::Invalid, unwritable(path, &cause)))?;
         Ok(workflow.html_report(&self.html))
     }
 

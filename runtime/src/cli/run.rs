@@ -2,9 +2,10 @@
 
 use super::args::WorkflowArgs;
 use super::json;
+use super::notes::notes;
 use super::output::{self, Status};
-use super::progress;
 use super::supervise::{ControllerArgs, Supervision};
+use super::{paths, progress};
 use crate::Workflow;
 use crate::controller::Controller;
 use crate::report::{Error, Run};
@@ -79,6 +80,19 @@ async fn execute(
     let workflow = progress::show(args.workflow.apply(workflow)?);
     #[cfg(feature = "journal")]
     let workflow = args.journal.apply(workflow);
+    paths::check_distinct([
+        ("--pipeline", args.workflow.pipeline.as_deref()),
+        ("--faults", args.workflow.faults.as_deref()),
+        #[cfg(feature = "journal")]
+        ("--journal", workflow.journal_path()),
+        #[cfg(feature = "profiler")]
+        ("--report", args.report.report.as_deref()),
+        #[cfg(feature = "profiler")]
+        ("--trace", args.profiler.trace.as_deref()),
+    ])?;
+    if let Ok(plan) = workflow.plan() {
+        notes(&workflow, plan).into_iter().for_each(output::say);
+    }
     #[cfg(feature = "profiler")]
     let workflow = args.report.apply(workflow)?;
     #[cfg(feature = "profiler")]

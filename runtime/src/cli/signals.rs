@@ -41,6 +41,7 @@ fn spawn_listener(seen: Arc<AtomicBool>, stop: impl FnOnce() + Send + 'static) -
                 stop();
                 signals.next().await;
                 super::progress::clear_at_exit();
+                output::say("exiting; cleanup may not have finished");
                 std::process::exit(Status::Interrupted as i32)
             })
         };

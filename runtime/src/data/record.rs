@@ -60,7 +60,7 @@ pub struct ItemCounts {
     pub total: usize,
     /// Items that have an output, the reused ones included.
     pub succeeded: usize,
-    /// Items whose last attempt failed.
+    /// Items that failed for good. One that was waiting for a retry when the node gave up is not among them.
     pub failed: usize,
     /// Items whose output was stored by an earlier run.
     pub reused: usize,

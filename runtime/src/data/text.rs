@@ -34,7 +34,7 @@ pub(crate) fn suggest<'a>(
 
 /// Names in backticks, separated by commas. A long list ends in "and 12 more".
 pub(crate) fn quoted_list(names: impl IntoIterator<Item = impl Display>) -> String {
-    const SHOWN: usize = 16;
+    const SHOWN: usize = 20;
     let mut names = names.into_iter();
     let shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
     match names.count() {

@@ -1,6 +1,6 @@
 //! The values and failures of a run, kept in step with the scheduler, which knows nothing of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -41,6 +41,8 @@ pub(super) type Trash = SmallVec<[Input; 2]>;
 struct ItemTable {
     values: Vec<Option<Value>>,
     failures: BTreeMap<usize, Failure>,
+    /// Those of `failures` that were to be tried again.
+    retrying: BTreeSet<usize>,
     /// Failures that the list had already.
     carried: BTreeMap<usize, Failure>,
 }
@@ -156,6 +158,7 @@ impl Ledger {
         &mut self,
         task: Task,
         verdict: Verdict,
+        retries: bool,
         returned: &mut Option<Attempted>,
     ) -> Option<Failure> {
         let ending = match verdict {
@@ -167,7 +170,14 @@ impl Ledger {
         let table = task.item.and_then(|item| Some((item, self.items.get_mut(&task.node)?)));
         let replaced = match table {
             Some((item, table)) if verdict == Verdict::Cancelled => table.failures.remove(&item),
-            Some((item, table)) => table.failures.insert(item, failure.clone()),
+            Some((item, table)) => {
+                _ = if retries {
+                    table.retrying.insert(item)
+                } else {
+                    table.retrying.remove(&item)
+                };
+                table.failures.insert(item, failure.clone())
+            }
             None => self.failures.insert(task.node, failure.clone()),
         };
         self.trash.extend(replaced.map(Err));
@@ -179,7 +189,10 @@ impl Ledger {
         let earlier = match item.and_then(|item| Some((item, self.items.get_mut(&node)?))) {
             Some((item, table)) => {
                 table.values[item] = Some(value);
-                (number > 1).then(|| table.failures.remove(&item))
+                (number > 1).then(|| {
+                    table.retrying.remove(&item);
+                    table.failures.remove(&item)
+                })
             }
             None => {
                 self.outputs[node.index()] = Some(value);
@@ -194,9 +207,10 @@ impl Ledger {
     /// Adds to an attempt's failure that its code never let go.
     pub(super) fn abandoned(&mut self, task: Task) {
         let failure = match task.item {
-            Some(item) => {
-                self.items.get_mut(&task.node).and_then(|table| table.failures.get_mut(&item))
-            }
+            Some(item) => self.items.get_mut(&task.node).and_then(|table| {
+                table.retrying.remove(&item);
+                table.failures.get_mut(&item)
+            }),
             None => self.failures.get_mut(&task.node),
         };
         if let Some(failure) = failure {
@@ -225,7 +239,13 @@ impl Ledger {
         let own = self.failures.get(&node);
         let failure = match state {
             NodeState::Failed if own.is_none() && !table.failures.is_empty() => {
-                Failure::of_items(table.values.len(), table.failures.into_iter().collect())
+                // Items that only lost their retry would hide the ones that failed the node.
+                let (waiting, failed): (Vec<_>, Vec<_>) =
+                    table.failures.into_iter().partition(|(item, _)| table.retrying.contains(item));
+                Failure::of_items(
+                    table.values.len(),
+                    if failed.is_empty() { waiting } else { failed },
+                )
             }
             NodeState::Failed => self.failure(node),
             NodeState::UpstreamFailed => match scheduler.blocker(node) {

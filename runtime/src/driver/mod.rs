@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub(crate) use attempt::caught;
 pub(crate) use pools::SharedPools;
 pub(crate) use remote::Remote;
-pub(crate) use supervisor::no_runtime;
+pub(crate) use supervisor::{joined, no_runtime};
 
 use crate::data::topology::Topology;
 use crate::graph::Plan;

@@ -141,7 +141,9 @@ impl Step<'_> {
                 Command::Ready(_) | Command::FannedOut(..) | Command::Started { .. } => {}
                 Command::Open(node) => self.open(node),
                 Command::Interrupt(id) => self.interrupt(id.slot),
-                Command::Ended { task, verdict, .. } => failure = self.ended(task, verdict, done),
+                Command::Ended { task, verdict, retry_in, .. } => {
+                    failure = self.ended(task, verdict, retry_in.is_some(), done)
+                }
                 Command::Abandoned(task) => self.core.ledger.abandoned(task),
                 Command::Close(node) => self.close(node),
                 Command::Settled(node, state) => self.settled(node, state),
@@ -188,10 +190,11 @@ impl Step<'_> {
         &mut self,
         task: Task,
         verdict: Verdict,
+        retries: bool,
         done: &mut Option<&mut Job>,
     ) -> Option<Failure> {
         let Some(done) = done.as_mut().filter(|done| done.task.id == task.id) else {
-            return self.core.ledger.ended(task, verdict, &mut None);
+            return self.core.ledger.ended(task, verdict, retries, &mut None);
         };
         if let (Verdict::Succeeded, Some(store), Some(item)) =
             (verdict, &self.shared.store, task.item)
@@ -199,7 +202,7 @@ impl Step<'_> {
         {
             store.save_item(task.node, item, encoded);
         }
-        self.core.ledger.ended(task, verdict, &mut done.attempted)
+        self.core.ledger.ended(task, verdict, retries, &mut done.attempted)
     }
 
     fn close(&mut self, node: NodeId) {

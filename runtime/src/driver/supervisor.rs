@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use tokio::runtime::Handle;
+use tokio::task::JoinError;
 use tokio::time::Instant;
 
 use super::Launch;
@@ -26,15 +27,23 @@ impl Launch {
         } else {
             Box::pin(self.make_resources()).await?
         };
-        let remote = self.remote.take();
+        let (remote, shares_pools) = (self.remote.take(), self.pools.is_some());
         let shared = Shared::new(self, runtime, resources);
-        let mut guard = StopOnDrop(Some(Closing(Arc::clone(&shared))));
+        let mut guard =
+            StopOnDrop { closing: Some(Closing(Arc::clone(&shared))), run: Some(&shared) };
         if let Some(remote) = remote {
             remote.attach(&shared);
         }
-        supervise(&shared).await;
-        guard.0.take();
-        Ok(conclude(&shared).await)
+        // Other runs may depend on this one's timers, and its caller may stop polling it.
+        let report = if let Some(closing) = guard.closing.take_if(|_| shares_pools) {
+            joined(shared.runtime.spawn(see_through(closing)).await)
+        } else {
+            supervise(&shared).await;
+            guard.closing = None;
+            Ok(conclude(&shared).await)
+        };
+        guard.run = None;
+        report
     }
 
     /// The time that this takes comes off the deadline.
@@ -136,20 +145,36 @@ impl Drop for Closing {
     }
 }
 
+async fn see_through(closing: Closing) -> Report {
+    let shared = Arc::clone(&closing.0);
+    supervise(&shared).await;
+    drop(closing);
+    conclude(&shared).await
+}
+
+/// What a task of a run gave. Its panic is ours or tokio's, never an op's, and goes on to the caller.
+pub(crate) fn joined<T>(result: Result<T, JoinError>) -> Result<T, Error> {
+    result.map_err(|error| match error.try_into_panic() {
+        Ok(payload) => std::panic::resume_unwind(payload),
+        Err(_) => Error::new(ErrorKind::Cancelled, "the runtime shut down during the run"),
+    })
+}
+
 /// Stops a run whose future is dropped. A task then sees it to its end, because blocking ops keep
 /// their pool slots until they return or their grace is over.
-struct StopOnDrop(Option<Closing>);
+struct StopOnDrop<'a> {
+    /// `None` once the run has ended.
+    run: Option<&'a Arc<Shared>>,
+    /// `None` if no such task is needed, or there is one already.
+    closing: Option<Closing>,
+}
 
-impl Drop for StopOnDrop {
+impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
-        let Some(closing) = self.0.take() else { return };
-        let shared = Arc::clone(&closing.0);
+        let Some(shared) = self.run else { return };
         shared.step(|step| step.core.scheduler.cancel(step.now, Stop::Dropped, step.pools));
-        shared.runtime.spawn(async move {
-            let shared = Arc::clone(&closing.0);
-            supervise(&shared).await;
-            drop(closing);
-            conclude(&shared).await;
-        });
+        if let Some(closing) = self.closing.take() {
+            shared.runtime.spawn(see_through(closing));
+        }
     }
 }

@@ -142,9 +142,12 @@ mod trees {
             }
         };
         let merged = || {
-            let ty = op
-                .params
-                .ok_or_else(|| complain("takes no params; its op has no `#[params]` parameter"))?;
+            let ty = op.params.ok_or_else(|| {
+                complain(
+                    "takes no params; its op has no `#[params]` parameter. \
+                     Options such as `retries` are keys of its stage in a pipeline file",
+                )
+            })?;
             let lacks = |what| {
                 complain(&format!("has params of type `{}`, which needs `{what}`", ty.value.ty))
             };

@@ -12,7 +12,8 @@ use crate::data::value::{BoxError, BoxFuture};
 #[diagnostic::on_unimplemented(
     message = "this parameter takes `&{P}`, but its dep gives `{Self}`",
     label = "the dep gives `{Self}`",
-    note = "take `&{Self}`, or a reference to something that it borrows as"
+    note = "take `&{Self}`, or a reference to something that it borrows as; \
+            to take a list's elements one by one, add `each = <dep>`"
 )]
 pub trait Lends<P: ?Sized> {
     /// The reference.
@@ -30,7 +31,8 @@ impl<T: Borrow<P>, P: ?Sized> Lends<P> for T {
 #[diagnostic::on_unimplemented(
     message = "this parameter takes `{P}`, but its dep gives `{Self}`",
     label = "the dep gives `{Self}`",
-    note = "take `&{Self}`, `Arc<{Self}>`, or `{Self}` for a clone"
+    note = "take `&{Self}`, `Arc<{Self}>`, or `{Self}` for a clone; \
+            after a branch, `Option<&{Self}>`"
 )]
 pub trait Gives<P> {
     /// How. It is a second step, so that a missing `Clone` gets a message of its own.

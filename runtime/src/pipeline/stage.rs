@@ -115,6 +115,10 @@ impl Stage {
                     place,
                     format_args!("`{key}` is part of an op's code; set it in `#[op(..)]`"),
                 ),
+                key @ ("after" | "depends_on" | "dependencies" | "needs") => {
+                    reader
+                        .problem(place, format_args!("unknown key `{key}`; did you mean `deps`?"));
+                }
                 _ => reader.unknown_key(entry, &KEYS),
             }
             return;

@@ -12,6 +12,9 @@ use crate::data::record::NodeState;
 use crate::data::time::Time;
 use crate::data::topology::Class;
 
+/// An async op is given at least this long to be dropped, however short the grace period is.
+const TIME_TO_DROP: Duration = Duration::from_secs(1);
+
 /// What follows an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
@@ -133,7 +136,7 @@ impl Scheduler {
         self.running.slots[task.id.slot as usize] =
             Some(Attempt { task, started_at: self.now, timer: Time::NEVER, sequel: None });
         if let Some(limit) = self.time_limit(node).filter(|_| !self.driver_has_clocks) {
-            self.set_timer(task.id.slot, self.now.after(limit));
+            self.set_timer(task.id.slot, self.now.after(limit).min(self.last_call(node)));
         }
         if !self.terse {
             let queued = self.now.since(since);
@@ -186,7 +189,11 @@ impl Scheduler {
         self.commands.push_back(Command::Interrupt(attempt.task.id));
         self.report(attempt, verdict, sequel);
         self.set_sequel(attempt.task.id.slot, sequel);
-        self.set_timer(attempt.task.id.slot, self.now.after(self.limits.grace));
+        let grace = match self.topology.lane(attempt.task.node).class {
+            Class::Async => self.limits.grace.max(TIME_TO_DROP),
+            Class::Blocking => self.limits.grace,
+        };
+        self.set_timer(attempt.task.id.slot, self.now.after(grace));
     }
 
     fn report(&mut self, attempt: Attempt, verdict: Verdict, sequel: Sequel) {

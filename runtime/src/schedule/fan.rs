@@ -126,14 +126,15 @@ impl Scheduler {
     }
 
     pub(super) fn conclude_item(&mut self, node: NodeId, sequel: Sequel) {
+        let is_out_of_time = sequel == Sequel::Fail && self.now >= self.last_call(node);
         let Some(fan) = self.fans.get_mut(&node) else { return };
         fan.open -= 1;
         match sequel {
             Sequel::Succeed { .. } => fan.counts.succeeded += 1,
-            Sequel::Fail | Sequel::Retry(_) => fan.counts.failed += 1,
-            Sequel::Cancel | Sequel::Nothing => {}
+            Sequel::Fail => fan.counts.failed += 1,
+            Sequel::Retry(_) | Sequel::Cancel | Sequel::Nothing => {}
         }
-        if fan.doom.is_none() && fan.counts.failed > fan.allowed_failures {
+        if fan.doom.is_none() && (fan.counts.failed > fan.allowed_failures || is_out_of_time) {
             self.give_up(node, NodeState::Failed);
             if self.limits.fail_fast {
                 self.stop(Stop::FailFast);
@@ -155,9 +156,7 @@ impl Scheduler {
         let timers = self.timers.len();
         self.timers
             .retain(|(_, timer)| !matches!(timer, Timer::Retry { node: own, .. } if *own == node));
-        let dropped = timers - self.timers.len() + fan.due.len();
-        fan.open -= dropped;
-        fan.counts.failed += dropped;
+        fan.open -= timers - self.timers.len() + fan.due.len();
         fan.due = VecDeque::new();
         self.end_if_over(node);
     }

@@ -9,20 +9,29 @@ use crate::data::time::Time;
 use crate::data::topology::{Edge, EdgeKind, Topology};
 
 /// Where a node is in its life.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, crate::States)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[states(from_any = [Settled])]
 pub(super) enum Phase {
     /// For its deps.
+    #[state(initial, to = [Opening, Queued])]
     Waiting,
     /// For the answer to [`Command::Open`].
+    #[state(to = [Queued, FanOut])]
     Opening,
+    #[state(to = [Running])]
     Queued,
+    #[state(to = [Backoff, Closing])]
     Running,
+    #[state(to = [Queued])]
     Backoff,
     /// Its items are being worked through.
+    #[state(to = [Closing])]
     FanOut,
     /// For the answer to [`Command::Close`].
+    #[state(to = [Settled])]
     Closing,
+    #[state(terminal)]
     Settled(NodeState),
 }
 
@@ -86,6 +95,7 @@ impl Node {
     }
 
     pub(super) fn enter(&mut self, phase: Phase) {
+        debug_assert!(self.phase.kind().can_go_to(phase.kind()), "{:?} to {phase:?}", self.phase);
         self.phase = phase;
     }
 

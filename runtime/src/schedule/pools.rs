@@ -3,6 +3,10 @@
 //! A claim names several pools and is granted a slot of all of them at once, or waits holding none.
 //! Claims are served oldest first. A younger claim may pass one that is held up by another pool,
 //! but only [`PATIENCE`] times: from then on a slot of each pool is kept back for the older one.
+//!
+//! Claims for the same pools cannot pass each other, so they form a line, and the pools know only
+//! its head. That, and one run alone keeping the time of each rate, makes the cost of a start
+//! independent of how many runs wait.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -29,7 +33,7 @@ pub(crate) struct Pools {
     rated: Vec<usize>,
     claims: BTreeMap<Ticket, Claim>,
     runs: BTreeMap<RunKey, Account>,
-    /// Runs that were granted something.
+    /// Runs that were granted something, or now keep the time of a rate.
     woken: BTreeSet<RunKey>,
     issued: u64,
     /// The latest time seen. Runs read their clocks before they take turns here.
@@ -46,6 +50,7 @@ struct Pool {
     promised: usize,
     /// The starts within the rate's window, oldest first.
     starts: VecDeque<Time>,
+    /// The heads of the lines that need this pool.
     waiting: BTreeSet<Ticket>,
     /// Those of `waiting` that may not be passed any more.
     overdue: BTreeSet<Ticket>,
@@ -58,13 +63,15 @@ struct Claim {
     lane: usize,
     pools: Vec<usize>,
     passed: u32,
+    /// The rest of the line, if this is its head.
+    followers: BTreeSet<Ticket>,
 }
 
 /// What one run has of the pools, so that all of it can be taken back.
 #[derive(Debug, Default)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct Account {
-    waiting: usize,
+    waiting: BTreeSet<Ticket>,
     grants: VecDeque<usize>,
     /// Per pool: slots taken, and how many of those are only promised.
     held: BTreeMap<usize, (usize, usize)>,
@@ -112,28 +119,20 @@ impl Pools {
     /// Admits a run.
     pub(crate) fn join(&mut self) -> RunKey {
         self.issued += 1;
+        if !self.is_empty() {
+            self.runs.insert(RunKey(self.issued), Account::default());
+        }
         RunKey(self.issued)
     }
 
-    /// Takes back all that a run holds or waits for. It may be called more than once.
+    /// Takes back all that a run holds or waits for. It is granted nothing afterwards.
     pub(crate) fn leave(&mut self, run: RunKey) {
         let Some(account) = self.runs.remove(&run) else { return };
-        self.woken.remove(&run);
         let mut freed: BTreeSet<usize> = account.held.keys().copied().collect();
-        if account.waiting > 0 {
-            let tickets: Vec<Ticket> = self
-                .claims
-                .iter()
-                .filter(|(_, claim)| claim.run == run)
-                .map(|(&ticket, _)| ticket)
-                .collect();
-            freed.extend(
-                tickets
-                    .into_iter()
-                    .filter_map(|ticket| self.remove(ticket))
-                    .flat_map(|claim| claim.pools),
-            );
+        for &ticket in account.waiting.iter().rev() {
+            freed.extend(self.remove(ticket).into_iter().flat_map(|claim| claim.pools));
         }
+        self.woken.remove(&run);
         for (pool, (taken, promised)) in account.held {
             self.pools[pool].taken -= taken;
             self.pools[pool].promised -= promised;
@@ -141,7 +140,7 @@ impl Pools {
         self.offer(&Vec::from_iter(freed));
     }
 
-    /// A run that has been granted slots since it last looked. Its scheduler needs a `tick`.
+    /// A run for which something has changed since it last looked. Its scheduler needs a `tick`.
     pub(crate) fn take_woken(&mut self) -> Option<RunKey> {
         self.woken.pop_first()
     }
@@ -160,17 +159,23 @@ impl Pools {
         }
     }
 
-    /// When a rate limit may next let one of the claims through, if `run` has any.
+    /// When the next of the rates whose time `run` keeps may let a claim through.
     pub(super) fn next_deadline(&self, run: RunKey) -> Time {
-        if self.rated.is_empty() || self.runs.get(&run).is_none_or(|account| account.waiting == 0) {
-            return Time::NEVER;
-        }
-        let awaited = self
-            .rated
-            .iter()
-            .map(|&pool| &self.pools[pool])
-            .filter(|pool| !pool.waiting.is_empty());
-        awaited.map(Pool::next_expiry).min().unwrap_or(Time::NEVER)
+        let own = self.rated.iter().filter(|&&pool| self.timekeeper(pool) == Some(run));
+        own.map(|&pool| self.pools[pool].next_expiry()).min().unwrap_or(Time::NEVER)
+    }
+
+    /// The run that has waited longest for a pool with a rate.
+    fn timekeeper(&self, pool: usize) -> Option<RunKey> {
+        let pool = &self.pools[pool];
+        pool.limits.rate.and(pool.waiting.first()).map(|ticket| self.claims[ticket].run)
+    }
+
+    /// The head of the line for exactly these pools.
+    fn head_of(&mut self, pools: &[usize]) -> Option<&mut Claim> {
+        let mut heads = self.pools[*pools.first()?].waiting.iter();
+        let head = heads.find(|ticket| self.claims[ticket].pools == pools)?;
+        self.claims.get_mut(head)
     }
 
     /// Asks for a slot of each of `pools`. The grant comes through [`Pools::take_grant`]: at once,
@@ -186,15 +191,19 @@ impl Pools {
         self.issued += 1;
         let ticket = self.issued;
         let obstacle = self.obstacle(ticket, pools);
+        let Some(account) = self.runs.get_mut(&run) else { return obstacle };
         if obstacle.is_none() {
             self.grant(ticket, run, lane, pools);
-        } else {
-            for &pool in pools {
-                self.pools[pool].waiting.insert(ticket);
-            }
-            self.claims.insert(ticket, Claim { run, lane, pools: pools.to_vec(), passed: 0 });
-            self.runs.entry(run).or_default().waiting += 1;
+            return None;
         }
+        account.waiting.insert(ticket);
+        match self.head_of(pools) {
+            Some(head) => _ = head.followers.insert(ticket),
+            None => pools.iter().for_each(|&pool| _ = self.pools[pool].waiting.insert(ticket)),
+        }
+        let followers = BTreeSet::new();
+        self.claims
+            .insert(ticket, Claim { run, lane, pools: pools.to_vec(), passed: 0, followers });
         obstacle
     }
 
@@ -216,7 +225,7 @@ impl Pools {
             pool.starts.push_back(self.now);
             // Whoever waited while the window was empty had no time to wake up at, and has one now.
             if pool.starts.len() == 1 {
-                self.woken.extend(pool.waiting.iter().map(|ticket| self.claims[ticket].run));
+                self.woken.extend(self.timekeeper(index));
             }
         }
     }
@@ -271,19 +280,30 @@ impl Pools {
     }
 
     fn remove(&mut self, ticket: Ticket) -> Option<Claim> {
-        let claim = self.claims.remove(&ticket)?;
-        for &pool in &claim.pools {
+        let pools = self.claims.get(&ticket)?.pools.clone();
+        let was_follower = self.head_of(&pools).is_some_and(|head| head.followers.remove(&ticket));
+        let mut claim = self.claims.remove(&ticket)?;
+        if let Some(account) = self.runs.get_mut(&claim.run) {
+            account.waiting.remove(&ticket);
+        }
+        if was_follower {
+            return Some(claim);
+        }
+        let next = claim.followers.pop_first();
+        if let Some(head) = next.and_then(|next| self.claims.get_mut(&next)) {
+            head.followers = std::mem::take(&mut claim.followers);
+        }
+        for pool in pools {
             self.pools[pool].waiting.remove(&ticket);
             self.pools[pool].overdue.remove(&ticket);
-        }
-        if let Some(account) = self.runs.get_mut(&claim.run) {
-            account.waiting -= 1;
+            self.pools[pool].waiting.extend(next);
+            self.woken.extend(self.timekeeper(pool));
         }
         Some(claim)
     }
 
     fn grant(&mut self, ticket: Ticket, run: RunKey, lane: usize, pools: &[usize]) {
-        let account = self.runs.entry(run).or_default();
+        let Some(account) = self.runs.get_mut(&run) else { return };
         account.grants.push_back(lane);
         self.woken.insert(run);
         let mut passed = BTreeSet::<Ticket>::new();

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::nodes::Phase;
+use super::pools::PATIENCE;
 use super::{Limits, Pools, Scheduler, Task};
 use crate::data::event::Wait;
 use crate::data::name::NodeId;
@@ -65,6 +66,8 @@ struct LaneQueue {
     /// It waits for its pools, or has been granted them.
     claimed: bool,
     waited_for: Wait,
+    /// Grants handed back for lack of a worker, since it last started something.
+    declined: u32,
 }
 
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
@@ -82,8 +85,12 @@ impl Ready {
             Some(_) => Queue::Ranked(BinaryHeap::new()),
             None => Queue::InOrder(VecDeque::new()),
         };
-        let lane =
-            |_| LaneQueue { entries: BinaryHeap::new(), claimed: false, waited_for: Wait::Worker };
+        let lane = |_| LaneQueue {
+            entries: BinaryHeap::new(),
+            claimed: false,
+            waited_for: Wait::Worker,
+            declined: 0,
+        };
         Ready {
             queues: [queue(), queue()],
             lanes: topology.lanes.iter().map(lane).collect(),
@@ -200,6 +207,7 @@ impl Scheduler {
         while let Some(entry) = self.ready.lanes[lane].entries.pop() {
             if self.is_live(entry) {
                 pools.start(self.now, self.key, &self.topology.lanes[lane].pools);
+                self.ready.lanes[lane].declined = 0;
                 self.unclaim(lane);
                 return Some(self.start(
                     entry.node,
@@ -223,22 +231,30 @@ impl Scheduler {
     }
 
     /// Takes in new grants, and hands back those for which there is no worker: only an attempt
-    /// that runs may hold pool slots.
+    /// that runs may hold pool slots. A lane that has had its pools or a worker [`PATIENCE`] times,
+    /// but never both, keeps its grant for the next worker.
     #[inline]
     pub(super) fn review_grants(&mut self, pools: &mut Pools) {
         while !pools.is_empty() {
             while let Some(lane) = pools.take_grant(self.key) {
                 self.ready.granted[self.topology.lanes[lane].class as usize].push_back(lane);
             }
-            let stuck = Class::BOTH.into_iter().find(|&class| {
-                self.free_workers(class) == 0 && !self.ready.granted[class as usize].is_empty()
-            });
-            let Some(lane) = stuck.and_then(|class| self.ready.granted[class as usize].pop_front())
+            let Some(lane) = Class::BOTH.into_iter().find_map(|class| self.take_stuck(class))
             else {
                 return;
             };
+            self.ready.lanes[lane].declined += 1;
             pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);
             self.unclaim(lane);
         }
+    }
+
+    /// A lane of `class` that has to hand back its grant.
+    fn take_stuck(&mut self, class: Class) -> Option<usize> {
+        let has_worker = self.free_workers(class) > 0;
+        let Ready { granted, lanes, .. } = &mut self.ready;
+        let granted = &mut granted[class as usize];
+        let at = granted.iter().position(|&lane| !has_worker && lanes[lane].declined < PATIENCE)?;
+        granted.remove(at)
     }
 }

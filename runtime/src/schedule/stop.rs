@@ -44,7 +44,7 @@ impl Scheduler {
         timeout.or_else(|| self.grace_began(node).map(|_| self.limits.grace))
     }
 
-    /// The moment from which on a node that has started is not retried.
+    /// When the grace of a cleanup that has started is over, for all its attempts and items together.
     pub(super) fn last_call(&self, node: NodeId) -> Time {
         let started_at = self.nodes[node.index()].started_at;
         self.grace_began(node)

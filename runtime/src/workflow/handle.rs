@@ -18,8 +18,8 @@ use crate::data::event::{Event, EventKind};
 use crate::data::record::Stop;
 use crate::data::sync::lock;
 use crate::data::value::BoxFuture;
-use crate::driver::{Remote, no_runtime};
-use crate::report::{Error, ErrorKind, Run};
+use crate::driver::{Remote, joined, no_runtime};
+use crate::report::{Error, Run};
 use crate::seam::{Observer, RunInfo, Watcher};
 
 /// How many events a listener may fall behind.
@@ -101,13 +101,7 @@ impl Future for RunHandle {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Some(task) = &mut self.task else { return Poll::Ready(Err(no_runtime())) };
-        Pin::new(task).poll(cx).map(|joined| match joined.map_err(|error| error.try_into_panic()) {
-            Ok(result) => result,
-            Err(Ok(payload)) => std::panic::resume_unwind(payload),
-            Err(Err(_)) => {
-                Err(Error::new(ErrorKind::Cancelled, "the runtime shut down during the run"))
-            }
-        })
+        Pin::new(task).poll(cx).map(|result| joined(result).flatten())
     }
 }
 

@@ -61,7 +61,7 @@ fn node(run: &Finished, id: NodeId, critical: bool) -> Value {
             ("succeeded", items.succeeded),
             ("failed", items.failed),
             ("reused", items.reused),
-            ("had failed before", items.carried),
+            ("had failed upstream", items.carried),
         ];
         json!(counts)
     });

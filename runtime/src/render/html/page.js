@@ -97,7 +97,7 @@ function showDetails(node) {
 
 const COLUMNS = [
   ["node", (node) => node.id, String],
-  ["state", (node) => node.state, badge],
+  ["state", (node) => node.origin ?? node.state, badge],
   ["items", (node) => node.items?.[0][1], count],
   ["attempts", (node) => node.attempts, count],
   ["errors", (node) => node.failed_attempts, count],

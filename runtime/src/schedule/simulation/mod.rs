@@ -100,6 +100,10 @@ impl World<'_> {
     }
 
     fn drain(&mut self, run: usize) {
+        // A runner that is on its way may still ask for work afterwards.
+        if self.runs[run].is_done() {
+            self.pools.leave(self.runs[run].key);
+        }
         self.alarms[run] = self.runs[run].next_deadline(&self.pools);
         while let Some(command) = self.runs[run].poll_command() {
             self.log.push((self.now, run, command));
@@ -195,13 +199,10 @@ fn ten_thousand_random_runs_keep_the_rules() {
     let mut seen = std::collections::BTreeMap::<&str, usize>::new();
     for seed in (0..10_000).map(Seed) {
         let scenario = Scenario::new(seed.0);
-        let mut world = World::play(&scenario, seed.0);
+        let world = World::play(&scenario, seed.0);
         for (_, _, command) in &world.log {
             *seen.entry(referee::label(*command)).or_default() += 1;
         }
-        // Only claims for entries that have gone stale may be left, and leaving ends those.
-        let keys: Vec<_> = world.runs.iter().map(|run| run.key).collect();
-        keys.into_iter().for_each(|key| world.pools.leave(key));
         assert!(world.pools.is_whole());
     }
     // A generator that stopped producing some case would make the checks of it pass for nothing.

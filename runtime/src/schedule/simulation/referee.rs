@@ -31,6 +31,7 @@ struct Run {
     holding: Vec<(Task, Time, Option<Time>)>,
     failed_items: BTreeMap<NodeId, usize>,
     doomed: BTreeSet<NodeId>,
+    first_start: BTreeMap<NodeId, Time>,
 }
 
 pub(super) struct Referee<'a> {
@@ -59,6 +60,15 @@ impl Run {
                         < scenario.limits.default_threads
             }
         }
+    }
+
+    /// When an attempt that started at `started` must be interrupted.
+    fn limit(&self, scenario: &Scenario, node: NodeId, started: Time) -> Option<Time> {
+        let grace = |hurried: Time| {
+            hurried.max(self.first_start[&node]).after(scenario.limits.grace).max(started)
+        };
+        let timeout = scenario.topology.rules(node).policy.timeout;
+        timeout.map(|limit| started.after(limit)).or(self.hurried_at.map(grace))
     }
 
     /// Whether only workers and pools could keep `unit` from starting.
@@ -205,6 +215,7 @@ impl Referee<'_> {
         assert!(run.may_start(scenario, now, unit), "{task:?} must not start");
         assert_eq!(run.startable.remove(&unit).map(|(_, number)| number), Some(task.number));
         run.holding.push((task, now, None));
+        run.first_start.entry(task.node).or_insert(now);
 
         let (own, pools) =
             (scenario.topology.rules(task.node).lane, &scenario.topology.lane(task.node).pools);
@@ -238,10 +249,9 @@ impl Referee<'_> {
             (Verdict::Failed, Outcome::Failed { retry, floor }) => (retry, floor),
             (Verdict::TimedOut(_), _) => {
                 let started = Time::from_epoch(now.since(Time::default()) - took);
-                let grace =
-                    run.hurried_at.map(|hurried| hurried.max(started).after(scenario.limits.grace));
+
                 assert_eq!(
-                    policy.timeout.map(|limit| started.after(limit)).or(grace),
+                    run.limit(scenario, task.node, started),
                     Some(now),
                     "timed out at the wrong time"
                 );
@@ -343,18 +353,20 @@ impl Referee<'_> {
                 );
             }
             for &(task, started, interrupted) in &run.holding {
-                let timeout =
-                    topology.rules(task.node).policy.timeout.map(|limit| started.after(limit));
-                let limit = timeout.or(run
-                    .hurried_at
-                    .map(|hurried| hurried.max(started).after(scenario.limits.grace)));
+                let limit = run.limit(scenario, task.node, started);
                 let is_due =
                     run.is_barred(scenario, task.node) || limit.is_some_and(|limit| limit <= now);
                 assert!(interrupted.is_some() || !is_due, "{task:?} is not interrupted");
             }
         }
-        // A slot may be kept back only for a node that needs several pools.
-        let keeps_back = topology.lanes.iter().any(|lane| lane.pools.len() > 1);
+        // A slot may be kept back only for a node that needs several pools, or waits for a worker too.
+        let lacks_worker = |run: &Run| {
+            run.ready.iter().any(|&node| {
+                !topology.lane(node).pools.is_empty() && !run.has_worker(scenario, node)
+            })
+        };
+        let keeps_back = topology.lanes.iter().any(|lane| lane.pools.len() > 1)
+            || self.runs.iter().any(lacks_worker);
         could_start.retain(|unit| !keeps_back || topology.lane(unit.0).pools.is_empty());
         assert_eq!(could_start, [], "these have their slots free, and wait");
         self.passed.retain(|lane, _| waiting.contains(lane));

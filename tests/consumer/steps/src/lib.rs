@@ -1,6 +1,6 @@
 //! Ops in a crate of their own, which has renamed the library and is strict about lints.
-#![deny(missing_docs, missing_debug_implementations, unreachable_pub)]
-#![forbid(unsafe_code)]
+#![deny(missing_docs)]
+#![forbid(unsafe_code, dead_code, missing_debug_implementations, nonstandard_style, unreachable_pub)]
 
 use weave::op;
 

@@ -1,0 +1,82 @@
+//! What is valid, but probably not what the user meant. `check` and `run` both say it.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use crate::Workflow;
+use crate::data::text::{Printable, nearest};
+use crate::graph::Plan;
+use crate::pipeline::{At, PipelineFile};
+use crate::registry;
+
+/// Whole lines, safe on a terminal.
+pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
+    let mut notes = unused_pools(workflow, plan);
+    if let Some(file) = workflow.pipeline.as_deref() {
+        notes.extend(overridden(workflow, file));
+        notes.extend(unlisted_cleanups(plan));
+    }
+    let overrides = plan.whole.overrides(workflow.settings());
+    let idle = overrides.keys().filter(|node| plan.graph.names.find(node).is_none());
+    notes.extend(
+        idle.map(|node| format!("`--set` changes `{node}`, which is not part of this run")),
+    );
+    notes.into_iter().map(|note| format!("note: {}", Printable(note))).collect()
+}
+
+/// A misspelt pool would silently limit nothing. One that another op of the program names is not that.
+fn unused_pools(workflow: &Workflow, plan: &Plan) -> Vec<String> {
+    let named = plan.whole.nodes.iter().flat_map(|node| &node.options().policy.pools);
+    let named: BTreeSet<&str> = named.map(String::as_str).collect();
+    let is_declared = |pool: &String| {
+        registry::ops().iter().any(|link| (link.describe)().options.policy.pools.contains(pool))
+    };
+    let pools = workflow.settings().pools.keys();
+    let unused = pools.filter(|pool| !named.contains(pool.as_str()) && !is_declared(pool));
+    let note = |pool: &String| {
+        let hint =
+            nearest(pool, named.iter().copied()).map(|other| format!("; did you mean `{other}`?"));
+        format!("no op uses the pool `{pool}`, so it limits nothing{}", hint.unwrap_or_default())
+    };
+    unused.map(note).collect()
+}
+
+/// The settings of the file that the program's code wins over.
+fn overridden(workflow: &Workflow, file: &PipelineFile) -> Vec<String> {
+    fn note(key: impl Display, place: impl Display) -> String {
+        format!("{place}: `{key}` has no effect, because the program sets it in code")
+    }
+    fn lost<T: PartialEq>(
+        key: &str,
+        given: Option<&At<T>>,
+        effective: Option<T>,
+    ) -> Option<String> {
+        given
+            .filter(|given| Some(&given.value) != effective.as_ref())
+            .map(|given| note(key, &given.place))
+    }
+    let settings = workflow.settings();
+    let plain = [
+        lost("max_workers", file.max_workers.as_ref(), settings.max_workers),
+        lost("deadline", file.deadline.as_ref(), settings.deadline),
+        lost("grace", file.grace.as_ref(), settings.grace),
+        lost("fail_fast", file.fail_fast.as_ref(), Some(settings.fail_fast)),
+    ];
+    let pools = file.pools.iter().filter_map(|(name, given)| {
+        let (own, effective) = (given.value, settings.pools.get(name)?);
+        let is_lost = (own.size.is_some() && own.size != effective.size)
+            || (own.rate.is_some() && own.rate != effective.rate);
+        is_lost.then(|| note(format_args!("pools.{name}"), &given.place))
+    });
+    plain.into_iter().flatten().chain(pools).collect()
+}
+
+/// The cleanups that `Workflow::of` would have taken in, which a file has to list.
+fn unlisted_cleanups(plan: &Plan) -> impl Iterator<Item = String> {
+    let is_listed = |link| plan.whole.nodes_of(link).next().is_some();
+    let mut cleanups = registry::cleanups();
+    cleanups.retain(|link| !is_listed(link) && link.deps.iter().any(|dep| is_listed(dep)));
+    cleanups
+        .into_iter()
+        .map(|link| format!("the cleanup `{}` is not listed, so it will not run", link.name))
+}
