@@ -154,7 +154,7 @@ pub(super) async fn chore(shared: Arc<Shared>, chore: Chore) {
                 answers.push((node, task.await.map_err(Failure::new).flatten().flatten()));
             }
             shared.step(|step| {
-                answers.into_iter().for_each(|(node, answer)| step.recalled(node, answer))
+                answers.into_iter().for_each(|(node, answer)| step.recalled(node, answer));
             });
         }
         Chore::Commit(node, output, took) => {

@@ -165,7 +165,7 @@ impl Step<'_> {
                 return match self.chores.last_mut() {
                     // Otherwise the first answer, not the highest rank, would get a scarce slot.
                     Some(Chore::Recall(batch)) if self.shared.plan.ranks.is_some() => {
-                        batch.push(question)
+                        batch.push(question);
                     }
                     _ => self.chores.push(Chore::Recall(vec![question])),
                 };

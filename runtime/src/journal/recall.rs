@@ -59,7 +59,7 @@ impl Session {
                     return Ok(Recalled::Reused(Some(output)));
                 }
                 Err(BadValue::Gone) if old_recipe.is_none() => {
-                    reason = self.explain_miss(id, &recipe)?
+                    reason = self.explain_miss(id, &recipe)?;
                 }
                 Err(BadValue::Gone) => {}
                 Err(error) => reason = Some(Reason::Unusable(error)),

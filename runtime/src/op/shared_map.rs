@@ -93,6 +93,7 @@ impl SharedMap {
     }
 
     /// Whether an attempt of `node` has written to the map.
+    #[cfg(feature = "journal")]
     pub(crate) fn was_written_by(&self, node: NodeId) -> bool {
         lock(&self.state).writers.contains(&node)
     }

@@ -38,7 +38,7 @@ async fn rnd_join(a: Option<&u64>, b: Result<&u64, &Failure>) -> u64 {
 
 #[op(deps = [rnd_left as a])]
 async fn rnd_gate(a: u64) -> bool {
-    a % 3 > 0
+    !a.is_multiple_of(3)
 }
 
 #[op(deps = [rnd_left as a])]
@@ -117,7 +117,7 @@ fn pipeline(dice: &mut Dice) -> (String, Vec<usize>) {
             1 | 2 if !op.contains("seal") => options += ", cache: true",
             3 if node > 0 => deps.push(dice.below(node)),
             4 | 5 => {
-                options.extend(dice.pick(&givers[GATE]).map(|gate| format!(", when: n{gate}")))
+                options.extend(dice.pick(&givers[GATE]).map(|gate| format!(", when: n{gate}")));
             }
             6 => options += ", always: true",
             _ => {}
@@ -133,8 +133,10 @@ fn pipeline(dice: &mut Dice) -> (String, Vec<usize>) {
     (yaml, salted)
 }
 
-/// Each node's state, and its output if that is kept.
-fn outcome(report: &Report) -> Vec<(NodeState, Option<&u64>, Option<&Vec<u64>>)> {
+/// A node's state, and its output if that is kept.
+type Ending<'a> = (NodeState, Option<&'a u64>, Option<&'a Vec<u64>>);
+
+fn outcome(report: &Report) -> Vec<Ending<'_>> {
     let nodes = report.nodes().iter();
     nodes
         .map(|node| {
