@@ -41,6 +41,8 @@ pub(super) struct RunArgs {
 pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     #[cfg(feature = "journal")]
     let has_journal = args.journal.has_journal(&workflow);
+    #[cfg(all(feature = "journal", feature = "temporal"))]
+    let has_journal = has_journal && !args.temporal.is_wanted();
     #[cfg(feature = "temporal")]
     if args.temporal.detach {
         return args.temporal.start(args.workflow.apply(workflow)).await;

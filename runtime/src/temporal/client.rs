@@ -13,17 +13,17 @@ use temporalio_common::protos::temporal::api::history::v1::history_event::Attrib
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-use super::conductor::{Saved, Score};
 use super::config::ClientConfig;
 use super::connect::{connect, describe};
+use super::driver::{RunSpec, Saved};
 use super::error::{TemporalError, refuse, root_cause};
 use super::follow::{Follower, RemoteRun};
 use super::group::TemporalGroup;
 use super::host::RunWorkflow;
 use super::names::shared_queue;
 use super::prepare::Prepared;
-use super::store::{Location, Shelf, Store};
-use super::survey::Scout;
+use super::store::{Location, RunStore, Store};
+use super::survey::Surveyor;
 use super::values::Values;
 use super::wire::Format;
 use crate::data::text::quoted_list;
@@ -57,7 +57,7 @@ pub struct Client {
 struct Head {
     #[serde(rename = "format")]
     _format: Format,
-    score: Score,
+    spec: RunSpec,
     epoch: Option<SystemTime>,
 }
 
@@ -101,15 +101,15 @@ impl Client {
         TemporalGroup::new(self.clone(), Prepared::new(workflow))
     }
 
-    pub(super) fn scout<'a>(&'a self, prepared: &'a mut Prepared) -> Scout<'a> {
-        let Prepared { ops, sabotage, .. } = prepared;
-        Scout { client: &self.temporal, config: &self.config, ops, sabotage }
+    pub(super) fn surveyor<'a>(&'a self, prepared: &'a mut Prepared) -> Surveyor<'a> {
+        let Prepared { ops, faults, .. } = prepared;
+        Surveyor { client: &self.temporal, config: &self.config, ops, faults }
     }
 
     fn values(store: Option<&Location>, run_id: &str) -> Result<Values, TemporalError> {
         let store = store.map(Store::open).transpose();
         let store = store.map_err(|error| TemporalError::failed("open the store", error))?;
-        Ok(Values::new(Shelf::new(store, run_id), Handle::current()))
+        Ok(Values::new(RunStore::new(store, run_id), Handle::current()))
     }
 
     /// Starts an execution on at most `workers` workers. The wait for them began at `began`.
@@ -122,9 +122,9 @@ impl Client {
     ) -> Result<Follower, TemporalError> {
         let (config, run_id) = (&*self.config, prepared.launch.run_id.clone());
         let values = Self::values(config.active_store().as_ref(), &run_id)?;
-        let mut router = self.scout(prepared).await_workers(began).await?;
+        let mut router = self.surveyor(prepared).await_workers(began).await?;
         router.set_limit(workers);
-        let conductor = prepared.conductor(config, &values, router, saved).await?;
+        let driver = prepared.driver(config, &values, router, saved).await?;
 
         let names = prepared.launch.plan.graph.names.iter();
         let summary = format!("{}: {}", config.queue_prefix, quoted_list(names));
@@ -132,7 +132,7 @@ impl Client {
             .task_timeout(task_timeout(config.heartbeat_timeout))
             .static_summary(summary[..summary.floor_char_boundary(150)].to_owned())
             .build();
-        match self.temporal.start_workflow(RunWorkflow::run, conductor, options).await {
+        match self.temporal.start_workflow(RunWorkflow::run, driver, options).await {
             // Only this run has the id, so an earlier try has come through after all.
             Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. }) => {}
             Err(WorkflowStartError::Rpc(status)) => {
@@ -157,9 +157,9 @@ impl Client {
 
     pub(super) async fn find(&self, prepared: &Prepared) -> Result<Follower, Error> {
         let run_id = &prepared.launch.run_id;
-        let Head { score, epoch, .. } = self.head(run_id).await?;
+        let Head { spec, epoch, .. } = self.head(run_id).await?;
         let graph = &prepared.launch.plan.graph;
-        let theirs = || score.parts.iter().map(|part| part.name.as_str());
+        let theirs = || spec.nodes.iter().map(|node_spec| node_spec.name.as_str());
         if !graph.names.iter().eq(theirs()) {
             refuse(vec![format!(
                 "the run `{run_id}` has the nodes {}, but this workflow has {}; attach with the \
@@ -169,7 +169,7 @@ impl Client {
             )])?;
         }
         let own = self.config.active_store();
-        let store = score.run.store.as_ref().map(|named| own.as_ref().unwrap_or(named));
+        let store = spec.run.store.as_ref().map(|named| own.as_ref().unwrap_or(named));
         let (values, started) =
             (Self::values(store, run_id)?, epoch.unwrap_or_else(SystemTime::now));
         Ok(Follower::new(self.clone(), prepared, values, started))

@@ -16,14 +16,14 @@ use tokio::sync::{broadcast, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::audience::Audience;
 use super::client::{Client, task_timeout};
-use super::conductor::{Fall, Finale, Saved};
 use super::connect::{describe, is_transient};
-use super::courier::WorkerReport;
+use super::dispatcher::WorkerReport;
+use super::driver::{Reason, Saved, Summary};
 use super::error::{TemporalError, root_cause};
 use super::host::RunWorkflow;
 use super::prepare::Prepared;
+use super::relay::Relay;
 use super::values::Values;
 use crate::data::event::Event;
 use crate::data::failure::Failure;
@@ -64,7 +64,7 @@ pub(super) struct Leftovers {
 
 impl Leftovers {
     pub(super) async fn sweep(self) {
-        if let Err(error) = self.values.shelf().sweep(&self.keep).await {
+        if let Err(error) = self.values.run_store().sweep(&self.keep).await {
             tracing::warn!(%error, "the run's intermediate values are still in the store");
         }
     }
@@ -150,7 +150,7 @@ pub(super) struct Follower {
     plan: Arc<Plan>,
     map: Arc<SharedMap>,
     values: Values,
-    audience: Audience,
+    relay: Relay,
 }
 
 impl Follower {
@@ -161,21 +161,21 @@ impl Follower {
         started: SystemTime,
     ) -> Self {
         let (launch, run_id) = (&prepared.launch, prepared.launch.run_id.clone());
-        let audience = Audience::new(&launch.observers, &run_id, &launch.plan.graph, started);
+        let relay = Relay::new(&launch.observers, &run_id, &launch.plan.graph, started);
         Self {
             client,
             run_id,
             plan: Arc::clone(&launch.plan),
             map: Arc::clone(&launch.map),
             values,
-            audience,
+            relay,
         }
     }
 
     /// With `sweep`, the run's intermediate values are deleted when it ends.
     pub(super) fn spawn(mut self, sweep: bool) -> RemoteRun {
         let (sender, receiver) = broadcast::channel(BACKLOG);
-        self.audience.add_listener(sender);
+        self.relay.add_listener(sender);
         let (orders, ordered) = watch::channel(Orders::default());
         let id = self.run_id.clone();
         let task = tokio::spawn(async move {
@@ -201,18 +201,18 @@ impl Follower {
         let run_id = self.run_id.clone();
         let asking = tokio::sync::Mutex::new(());
         let finished = async {
-            let finale = result(&handle, &run_id).await;
+            let summary = result(&handle, &run_id).await;
             // A query that is dropped makes its worker log a warning.
             drop(timeout(PAUSE, asking.lock()).await);
-            finale
+            summary
         };
-        let finale = tokio::select! {
+        let summary = tokio::select! {
             biased;
-            finale = finished => finale?,
+            summary = finished => summary?,
             error = self.listen(&handle, &asking) => return Err(error),
             never = obey(&handle, orders) => match never {},
         };
-        self.conclude(finale).await
+        self.conclude(summary).await
     }
 
     /// Passes events on, until the run has been out of reach for too long.
@@ -225,7 +225,7 @@ impl Follower {
         loop {
             let query = handle.query(
                 RunWorkflow::progress,
-                self.audience.next(),
+                self.relay.next(),
                 WorkflowQueryOptions::default(),
             );
             let left = patience.saturating_sub(heard.elapsed());
@@ -236,7 +236,7 @@ impl Follower {
             match answer {
                 Ok(Ok(progress)) => {
                     (heard, cause) = (Instant::now(), None);
-                    self.audience.show(progress.entries);
+                    self.relay.show(progress.entries);
                     if progress.more {
                         continue;
                     }
@@ -257,15 +257,15 @@ impl Follower {
         }
     }
 
-    async fn conclude(mut self, finale: Finale) -> Result<Ended, TemporalError> {
+    async fn conclude(mut self, summary: Summary) -> Result<Ended, TemporalError> {
         let failed =
             |cause| TemporalError::failed(format!("finish the run `{}`", self.run_id), cause);
-        if let Some(why) = finale.fatal {
+        if let Some(why) = summary.fatal {
             return Err(failed(why));
         }
         let graph = &self.plan.graph;
         let mut outputs = vec![None; graph.len()];
-        for (&node, blob) in &finale.outputs {
+        for (&node, blob) in &summary.outputs {
             let Some(op) = graph.node(node).op() else { continue };
             let what = format!("the output of `{}`", graph.name(node));
             let value = self.values.read(blob, op.output, &what).await;
@@ -273,13 +273,13 @@ impl Follower {
                 Some(value.map_err(|why| failed(format!("{:#}", Failure::from(&why))))?);
         }
         let mut failures = BTreeMap::new();
-        for (&node, fall) in &finale.falls {
-            if let Fall::Own(failure) = fall {
+        for (&node, reason) in &summary.reasons {
+            if let Reason::Own(failure) = reason {
                 failures.insert(node, Failure::from(failure));
             }
         }
-        for (&node, fall) in &finale.falls {
-            if let Fall::Blocked(root) = fall {
+        for (&node, reason) in &summary.reasons {
+            if let Reason::Blocked(root) = reason {
                 let failure = failures.get(root).map(|failure| failure.blocking(graph.name(*root)));
                 failures.extend(failure.map(|failure| (node, failure)));
             }
@@ -288,33 +288,33 @@ impl Follower {
             run_id: self.run_id,
             plan: self.plan,
             started_at: Time::default(),
-            ended_at: Time::from_epoch(finale.elapsed),
-            stopped_by: finale.stopped_by,
-            records: finale.records,
+            ended_at: Time::from_epoch(summary.elapsed),
+            stopped_by: summary.stopped_by,
+            records: summary.records,
             outputs,
             failures,
-            items: finale.items,
-            origins: finale.origins,
+            items: summary.items,
+            origins: summary.origins,
             reruns: BTreeMap::new(),
             map: self.map,
         });
-        self.audience.show(finale.entries);
-        self.audience.finish(&report);
-        let keep = finale.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
+        self.relay.show(summary.entries);
+        self.relay.finish(&report);
+        let keep = summary.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
         Ok(Ended {
             result: report.into_result(),
-            workers: finale.workers,
-            saved: finale.saved,
+            workers: summary.workers,
+            saved: summary.saved,
             leftovers: Some(Leftovers { values: self.values, keep }),
         })
     }
 }
 
 /// Waits for the result, through restarts of the server.
-async fn result(handle: &Handle, run_id: &str) -> Result<Finale, TemporalError> {
+async fn result(handle: &Handle, run_id: &str) -> Result<Summary, TemporalError> {
     let cause = loop {
         match handle.get_result(WorkflowGetResultOptions::default()).await {
-            Ok(finale) => return Ok(finale),
+            Ok(summary) => return Ok(summary),
             Err(WorkflowGetResultError::Rpc(status)) if is_transient(&status) => sleep(PAUSE).await,
             Err(WorkflowGetResultError::Rpc(status)) => break describe(&status),
             Err(WorkflowGetResultError::NotFound(_)) => break "the server has forgotten it".into(),

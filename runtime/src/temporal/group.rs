@@ -7,7 +7,7 @@ use temporalio_client::WorkflowCancelOptions;
 use tokio::time::{Instant, timeout};
 
 use super::client::Client;
-use super::courier::WorkerReport;
+use super::dispatcher::WorkerReport;
 use super::follow::RemoteRun;
 use super::host::RunWorkflow;
 use super::prepare::Prepared;
@@ -36,7 +36,7 @@ pub struct TemporalGroup {
     client: Client,
     prepared: Result<Prepared, Error>,
     /// What the surveys have found.
-    census: Router,
+    surveyed: Router,
     /// Why the group cannot start, found while its capacity was asked for.
     hopeless: Option<Error>,
     /// The controller may drop a start and try again, which must not renew `startup_timeout`.
@@ -49,11 +49,11 @@ pub struct TemporalGroup {
 
 impl TemporalGroup {
     pub(super) fn new(client: Client, prepared: Result<Prepared, Error>) -> Self {
-        let census = Router::new(client.config.rules());
+        let surveyed = Router::new(client.config.rules());
         Self {
             client,
             prepared,
-            census,
+            surveyed,
             hopeless: None,
             waiting_since: None,
             run: None,
@@ -81,14 +81,15 @@ impl TemporalGroup {
     }
 
     async fn count(&mut self) -> Result<usize, Error> {
-        let (is_running, before) = (self.running().is_some(), self.census.capacity(None));
-        let mut scout = self.client.scout(self.prepared.as_mut().map_err(|error| error.clone())?);
+        let (is_running, before) = (self.running().is_some(), self.surveyed.capacity(None));
+        let mut surveyor =
+            self.client.surveyor(self.prepared.as_mut().map_err(|error| error.clone())?);
         if is_running {
-            scout.survey(&mut self.census).await?;
+            surveyor.survey(&mut self.surveyed).await?;
         } else {
-            self.census = scout.await_workers(Instant::now()).await?;
+            self.surveyed = surveyor.await_workers(Instant::now()).await?;
         }
-        let workers = self.census.capacity(None);
+        let workers = self.surveyed.capacity(None);
         if workers != before {
             tracing::info!(target: "opweave::route", "{} on offer", counted(workers, "eligible worker"));
         }

@@ -10,39 +10,38 @@ mod config;
 #[cfg(feature = "yaml")]
 mod config_file;
 mod error;
+mod message_faults;
 mod names;
 mod portable;
-mod sabotage;
 mod wire;
 
-// Pure state machines, from the bottom: which worker, how a job gets there, the whole run.
+// Pure state machines: `route` picks a worker, `dispatcher` gets a job there and back, and `driver`
+// joins that to the scheduler.
+mod dispatcher;
+mod driver;
 mod route;
 
-mod courier;
-
-mod conductor;
-
-// What clients and workers share.
+// What clients and workers share. `host` and `survey` are the two Temporal workflows.
 mod connect;
-mod gallery;
 mod host;
 mod store;
 mod survey;
 mod values;
+mod watchers;
 
 mod worker;
 
 // The client.
-mod audience;
 mod client;
 mod follow;
 mod group;
 mod prepare;
+mod relay;
 mod replay;
 
 pub use client::Client;
 pub use config::{ApiKey, ClientConfig, ShowRoute, Tls};
-pub use courier::WorkerReport;
+pub use dispatcher::WorkerReport;
 pub use error::TemporalError;
 pub use follow::RemoteRun;
 pub use group::TemporalGroup;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::conductor::{Conductor, Part, Product, Saved, Score};
 use super::config::ClientConfig;
-use super::courier::Courier;
+use super::dispatcher::Dispatcher;
+use super::driver::{Driver, NodeSpec, Output, RunSpec, Saved};
 use super::error::TemporalError;
+use super::message_faults::{KindFaults, WireFaults};
 use super::route::Router;
-use super::sabotage::{Sabotage, Trouble};
 use super::values::{Values, lacks_serde};
 use super::wire::{MAX_MESSAGE, OpRef, RunRef};
 use crate::data::failure::Failure;
@@ -53,6 +53,12 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
         problems
             .push(refusal(format!("a closure cannot run on Temporal; make an `#[op]` of {names}")));
     }
+    #[cfg(feature = "journal")]
+    if workflow.is_resuming() {
+        let message =
+            "a journal's run cannot be resumed on Temporal; attach to a run there by its id";
+        problems.push(refusal(message.to_owned()));
+    }
     let shared = &workflow.settings().shared;
     let readers: Vec<_> =
         running_ops(plan).filter(|(_, op)| op.context).map(|(node, _)| graph.name(node)).collect();
@@ -77,7 +83,7 @@ pub(super) struct Prepared {
     pub(super) launch: Launch,
     /// The distinct ops that will run, sorted.
     pub(super) ops: Vec<OpRef>,
-    pub(super) sabotage: Sabotage,
+    pub(super) faults: WireFaults,
 }
 
 impl Prepared {
@@ -93,30 +99,30 @@ impl Prepared {
         let mut ops: Vec<_> = running_ops(&launch.plan).map(|(_, op)| OpRef::of(op)).collect();
         ops.sort();
         ops.dedup();
-        let trouble = |kind| {
+        let kind_faults = |kind| {
             let (failures, delay) = workflow
                 .faults
                 .as_ref()
                 .map(|plan| plan.messages.of_kind(kind))
                 .unwrap_or_default();
-            Trouble { failures, delay }
+            KindFaults { failures, delay }
         };
-        let [dispatch, result, ping] = ["dispatch", "result", "ping"].map(trouble);
-        let sabotage = Sabotage { dispatch, result, ping, ..Sabotage::default() };
-        Ok(Self { workflow: workflow.clone(), launch, ops, sabotage })
+        let [dispatch, result, ping] = ["dispatch", "result", "ping"].map(kind_faults);
+        let faults = WireFaults { dispatch, result, ping, ..WireFaults::default() };
+        Ok(Self { workflow: workflow.clone(), launch, ops, faults })
     }
 
     /// The first state of an execution. Large params and provided outputs go to the store.
-    pub(super) async fn conductor(
+    pub(super) async fn driver(
         &self,
         config: &ClientConfig,
         values: &Values,
         router: Router,
         saved: Saved,
-    ) -> Result<Conductor, TemporalError> {
+    ) -> Result<Driver, TemporalError> {
         let Launch { run_id, plan, topology, limits, .. } = &self.launch;
         let faults = self.workflow.faults.as_ref().map(|faults| faults.injector(&plan.graph));
-        let score = Score {
+        let spec = RunSpec {
             run: RunRef {
                 id: run_id.clone(),
                 execution: random::fresh(),
@@ -124,7 +130,7 @@ impl Prepared {
             },
             prefix: config.queue_prefix.clone(),
             ops: self.ops.clone(),
-            parts: self.parts(values, config.store_threshold).await?,
+            nodes: self.nodes(values, config.store_threshold).await?,
             faults: faults.unwrap_or_else(BTreeMap::new),
             store_threshold: config.store_threshold,
             grace: limits.grace,
@@ -140,8 +146,8 @@ impl Prepared {
         let mut scheduler =
             Scheduler::new(Arc::clone(topology), limits, pools.join(), Time::default());
         scheduler.leave_clocks_to_driver();
-        let courier = Courier::new(router, self.sabotage.clone(), config.startup_timeout);
-        Conductor::new(score, scheduler, pools, courier, saved).snapshot().map_err(|size| {
+        let dispatcher = Dispatcher::new(router, self.faults.clone(), config.startup_timeout);
+        Driver::new(spec, scheduler, pools, dispatcher, saved).snapshot().map_err(|size| {
             let why = format!(
                 "its graph, params and provided outputs take {size} bytes, over the {MAX_MESSAGE} \
                  that may pass through Temporal; set a `store`, or use `each` in place of many nodes"
@@ -150,9 +156,13 @@ impl Prepared {
         })
     }
 
-    async fn parts(&self, values: &Values, threshold: usize) -> Result<Vec<Part>, TemporalError> {
+    async fn nodes(
+        &self,
+        values: &Values,
+        threshold: usize,
+    ) -> Result<Vec<NodeSpec>, TemporalError> {
         let (plan, pools) = (&self.launch.plan, &self.workflow.settings().pools);
-        let mut parts = Vec::new();
+        let mut nodes = Vec::new();
         for (node, op) in plan.graph.ops() {
             let name = plan.graph.name(node);
             let failed =
@@ -173,10 +183,10 @@ impl Prepared {
                     .write(value.clone(), op.output, threshold, &what)
                     .await
                     .map_err(failed)?;
-                provided = Some(Product(blob, value.downcast_ref() == Some(&true)));
+                provided = Some(Output(blob, value.downcast_ref() == Some(&true)));
             }
             let own_pools = &plan.topology.rules(node).policy.pools;
-            parts.push(Part {
+            nodes.push(NodeSpec {
                 name: name.to_owned(),
                 op: self.ops.binary_search(&OpRef::of(op)).unwrap_or(0) as u32,
                 params,
@@ -184,6 +194,6 @@ impl Prepared {
                 rate_limited: own_pools.iter().any(|pool| pools[pool].rate.is_some()),
             });
         }
-        Ok(parts)
+        Ok(nodes)
     }
 }

@@ -1,4 +1,5 @@
-//! Records a run's histories, and checks that this build would take the same steps.
+//! Records a run's histories, and checks that this build would take the same steps. It is for
+//! our own tests, and no part of the stable API.
 
 use futures::TryStreamExt;
 use temporalio_client::{
@@ -19,6 +20,7 @@ impl Client {
     /// # Errors
     ///
     /// If the server cannot give them.
+    #[doc(hidden)]
     pub async fn histories(&self, run_id: &str) -> Result<Vec<Vec<u8>>, Error> {
         let failed =
             |cause| TemporalError::failed(format!("read the history of `{run_id}`"), cause);
@@ -55,6 +57,7 @@ impl Client {
 /// # Errors
 ///
 /// If the bytes are no history, or this build departs from it.
+#[doc(hidden)]
 pub fn replay(history: &[u8]) -> Result<(), Error> {
     fn failed(error: impl std::error::Error + 'static) -> TemporalError {
         TemporalError::failed("replay the history", root_cause(&error))

@@ -105,12 +105,12 @@ impl Store {
 
 /// One run's part of a store, or the lack of a store.
 #[derive(Debug, Clone)]
-pub(super) struct Shelf {
+pub(super) struct RunStore {
     store: Option<Store>,
     run_id: String,
 }
 
-impl Shelf {
+impl RunStore {
     pub(super) fn new(store: Option<Store>, run_id: &str) -> Self {
         Self { store, run_id: run_id.to_owned() }
     }

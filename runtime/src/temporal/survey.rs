@@ -16,9 +16,9 @@ use super::config::ClientConfig;
 use super::connect::{describe, is_transient, list_workers};
 use super::error::TemporalError;
 use super::host::calls::{bounded, ping_options, since};
+use super::message_faults::WireFaults;
 use super::names::{Card, WorkerId, own_queue, shared_queue};
 use super::route::Router;
-use super::sabotage::Sabotage;
 use super::wire::{Format, OpRef, Ping, Pong};
 use super::worker::activities::Own;
 use crate::data::random;
@@ -64,14 +64,14 @@ impl SurveyWorkflow {
 }
 
 /// Takes surveys for one workflow.
-pub(super) struct Scout<'a> {
+pub(super) struct Surveyor<'a> {
     pub(super) client: &'a Client,
     pub(super) config: &'a ClientConfig,
     pub(super) ops: &'a [OpRef],
-    pub(super) sabotage: &'a mut Sabotage,
+    pub(super) faults: &'a mut WireFaults,
 }
 
-impl Scout<'_> {
+impl Surveyor<'_> {
     /// Waits until each op has a worker, for `startup_timeout` from `began` at most.
     pub(super) async fn await_workers(&mut self, began: Instant) -> Result<Router, TemporalError> {
         let patience = self.config.startup_timeout;
@@ -115,7 +115,7 @@ impl Scout<'_> {
         router.listed(cards);
         ids.iter().for_each(|id| router.ping_sent(id));
 
-        let asked = ids.iter().filter(|id| !self.sabotage.ping_fails(id)).cloned().collect();
+        let asked = ids.iter().filter(|id| !self.faults.ping_fails(id)).cloned().collect();
         let mut pongs = self.ping(&queue, asked).await.unwrap_or_default();
         for id in &ids {
             let pong = pongs.remove(id);
@@ -131,7 +131,7 @@ impl Scout<'_> {
 
     async fn ping(&self, queue: &str, workers: Vec<WorkerId>) -> Option<Pongs> {
         workers.first()?;
-        let ping = Ping { format: Format, ops: self.ops.to_vec(), delay: self.sabotage.ping.delay };
+        let ping = Ping { format: Format, ops: self.ops.to_vec(), delay: self.faults.ping.delay };
         let (prefix, timeout) = (self.config.queue_prefix.clone(), self.config.ping_timeout);
         let questions = Questions { format: Format, prefix, workers, ping, timeout };
         let id = format!("opweave-survey-{:016x}", random::fresh());

@@ -4,24 +4,24 @@ use tokio::runtime::Handle;
 use tokio::task::JoinError;
 
 use super::portable::Portable;
-use super::store::Shelf;
+use super::store::RunStore;
 use super::wire::Blob;
 use crate::data::failure::Failure;
 use crate::data::value::Value;
 use crate::op::ValueType;
 
 pub(super) struct Values {
-    shelf: Shelf,
+    run_store: RunStore,
     runtime: Handle,
 }
 
 impl Values {
-    pub(super) fn new(shelf: Shelf, runtime: Handle) -> Self {
-        Self { shelf, runtime }
+    pub(super) fn new(run_store: RunStore, runtime: Handle) -> Self {
+        Self { run_store, runtime }
     }
 
-    pub(super) fn shelf(&self) -> &Shelf {
-        &self.shelf
+    pub(super) fn run_store(&self) -> &RunStore {
+        &self.run_store
     }
 
     /// `what` names the value in an error.
@@ -40,7 +40,7 @@ impl Values {
         };
         let codec = ty.codec.ok_or_else(|| failed(&lacks_serde(ty)))?;
         let bytes = guarded(&self.runtime, move || Ok((codec.encode)(&*value))).await?;
-        self.shelf
+        self.run_store
             .put(bytes.map_err(|error| failed(&error))?, threshold)
             .await
             .map_err(|error| failed(&error))
@@ -52,7 +52,7 @@ impl Values {
         ty: ValueType,
         what: &str,
     ) -> Result<Value, Portable> {
-        let bytes = self.shelf.get(blob).await;
+        let bytes = self.run_store.get(blob).await;
         let bytes =
             bytes.map_err(|error| Portable::error(format!("cannot read {what}: {error}")))?;
         let what = what.to_owned();

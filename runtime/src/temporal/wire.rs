@@ -135,7 +135,7 @@ pub(super) struct Request {
     pub(super) node: u32,
     pub(super) op: OpRef,
     /// Left out when the worker should have it already.
-    pub(super) brief: Option<Brief>,
+    pub(super) arguments: Option<Arguments>,
     pub(super) jobs: Vec<Job>,
     /// An attempt that does not stop within so long loses its slot.
     pub(super) grace: Duration,
@@ -147,7 +147,7 @@ pub(super) struct Request {
 
 /// What all jobs of a node need.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Brief {
+pub(super) struct Arguments {
     pub(super) name: String,
     pub(super) params: Option<Blob>,
     pub(super) inputs: Vec<Input>,
@@ -176,13 +176,13 @@ pub(super) struct Job {
 pub(super) enum Work {
     Attempt(Order),
     /// Say how long the node's list is, and which items an earlier execution has finished.
-    Open(Harvest),
+    Open(ItemResults),
     /// Put the node's output together from its items.
-    Close(Harvest),
+    Close(ItemResults),
     /// Move these outcomes to the store.
-    Stash(Page),
+    StorePage(Page),
     /// Move this value to the store.
-    Shelve(Blob),
+    StoreValue(Blob),
 }
 
 /// One attempt at a node or an item.
@@ -201,7 +201,7 @@ impl Work {
         if let Self::Attempt(order) = self { order.item } else { None }
     }
 
-    /// Whether further jobs will need the same brief.
+    /// Whether further jobs will need the same arguments.
     pub(super) fn is_of_fan_out(&self) -> bool {
         self.item().is_some() || matches!(self, Self::Open(_))
     }
@@ -216,7 +216,7 @@ pub(super) type Page = Vec<(usize, Result<Blob, Portable>)>;
 
 /// The outcomes of a fan-out's items so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Harvest {
+pub(super) struct ItemResults {
     pub(super) total: usize,
     /// Each is a [`Page`], as JSON.
     pub(super) pages: Vec<Blob>,
@@ -236,7 +236,7 @@ pub(super) enum Reply {
     /// Blocking code has outlived its time limit, and runs on.
     Overdue,
     Interrupted,
-    /// The worker lacks the job's work or its node's brief.
+    /// The worker lacks the job's work or its node's arguments.
     Unknown,
     Draining,
     Unfit(String),
@@ -255,7 +255,7 @@ pub(super) enum Done {
         carried: Vec<Range<usize>>,
         page: Option<Blob>,
     },
-    /// What `Close`, `Stash` or `Shelve` made.
+    /// What `Close`, `StorePage` or `StoreValue` made.
     Made(Blob),
     /// A chore failed.
     Failed(Portable),

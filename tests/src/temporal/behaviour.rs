@@ -96,22 +96,22 @@ macro_rules! on_both_drivers {
 
 on_both_drivers! {
     async fn values_flow_and_items_keep_their_order(stage) {
-        let run = stage.run(Workflow::of::<spoken>().keep::<squared>(), 5).await.unwrap();
-        assert_eq!(run.output::<spoken>().unwrap(), "5: 0 1 4 9 16");
+        let run = stage.run(Workflow::of::<recited>().keep::<squared>(), 5).await.unwrap();
+        assert_eq!(run.output::<recited>().unwrap(), "5: 0 1 4 9 16");
         assert_eq!(run.output::<squared>().unwrap(), &[0, 1, 4, 9, 16]);
         assert_says(run.output::<spelled>().unwrap_err(), "was dropped");
         assert_eq!(run.report().node("squared").unwrap().items().unwrap().succeeded, 5);
     }
 
     async fn an_empty_list_is_a_success(stage) {
-        let run = stage.run(Workflow::of::<spoken>(), 0).await.unwrap();
-        assert_eq!(run.output::<spoken>().unwrap(), "0: ");
-        assert_eq!(ends(run.report(), "squared spoken"), "squared succeeded 0, spoken succeeded 1");
+        let run = stage.run(Workflow::of::<recited>(), 0).await.unwrap();
+        assert_eq!(run.output::<recited>().unwrap(), "0: ");
+        assert_eq!(ends(run.report(), "squared recited"), "squared succeeded 0, recited succeeded 1");
     }
 
     async fn a_provided_node_does_not_run(stage) {
-        let run = stage.run(Workflow::of::<spoken>().provide::<squared>(vec![7, 8]), 1).await.unwrap();
-        assert_eq!(run.output::<spoken>().unwrap(), "1: 7 8");
+        let run = stage.run(Workflow::of::<recited>().provide::<squared>(vec![7, 8]), 1).await.unwrap();
+        assert_eq!(run.output::<recited>().unwrap(), "1: 7 8");
         assert_eq!(run.report().node("squared").unwrap().origin(), Origin::Provided);
     }
 
@@ -212,10 +212,10 @@ on_both_drivers! {
     }
 
     async fn the_deadline_ends_the_run(stage) {
-        let workflow = Workflow::of::<endless>().deadline(Duration::from_millis(500));
+        let workflow = Workflow::of::<unending>().deadline(Duration::from_millis(500));
         let error = stage.run(workflow, 0).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Deadline);
-        assert_eq!(error.report().unwrap().node("endless").unwrap().state(), NodeState::Cancelled);
+        assert_eq!(error.report().unwrap().node("unending").unwrap().state(), NodeState::Cancelled);
     }
 
     async fn a_timeout_drops_the_op_and_is_retried(stage) {
@@ -252,7 +252,7 @@ on_both_drivers! {
 
     async fn a_pipeline_file_rewires_the_ops(stage) {
         let file = "pipeline:
-  - { name: three, op: tally }
+  - { name: three, op: numerals }
   - { name: squared, deps: [three], retries: 1, min_backoff: 1ms }";
         let workflow = Workflow::from_yaml(file).unwrap().faults(FaultPlan::new().fail("squared", 1));
         let run = stage.run(workflow, 3).await.unwrap();

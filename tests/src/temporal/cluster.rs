@@ -10,7 +10,7 @@ use opweave::temporal::{Client, RemoteRun};
 use opweave::{ClientConfig, Error, Run, Workflow};
 use tempfile::TempDir;
 
-use super::ops::{Amount, Diary, POLL, tally};
+use super::ops::{Amount, Diary, POLL, numerals};
 use super::server::{Process, Server, temporal_cli};
 
 pub(super) fn n(n: usize) -> Amount {
@@ -114,9 +114,9 @@ impl Cluster {
         .await;
     }
 
-    /// Gives the workflow what the ops need, with a `tally` of `items`.
+    /// Gives the workflow what the ops need, with so many `numerals`.
     pub(super) fn equip(&self, workflow: Workflow, items: usize) -> Workflow {
-        workflow.resource(self.diary.clone()).params::<tally>(n(items))
+        workflow.resource(self.diary.clone()).params::<numerals>(n(items))
     }
 
     pub(super) async fn start(&self, workflow: &Workflow) -> RemoteRun {

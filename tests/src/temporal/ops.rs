@@ -61,14 +61,14 @@ pub(crate) struct Amount {
 // Values.
 
 #[op]
-pub(crate) async fn tally(#[params] amount: &Amount) -> Vec<usize> {
+pub(crate) async fn numerals(#[params] amount: &Amount) -> Vec<usize> {
     (0..amount.n).collect()
 }
 
-#[op(deps = [tally], each = tally)]
-pub(crate) fn squared(tally: &usize, #[context] cx: &Context) -> usize {
-    assert_eq!(cx.item(), Some(*tally));
-    tally * tally
+#[op(deps = [numerals], each = numerals)]
+pub(crate) fn squared(numerals: &usize, #[context] cx: &Context) -> usize {
+    assert_eq!(cx.item(), Some(*numerals));
+    numerals * numerals
 }
 
 #[op(deps = [squared], each = squared)]
@@ -76,9 +76,9 @@ pub(crate) async fn spelled(squared: &usize) -> String {
     squared.to_string()
 }
 
-#[op(deps = [tally, spelled])]
-pub(crate) async fn spoken(tally: Arc<Vec<usize>>, spelled: Vec<String>) -> String {
-    format!("{}: {}", tally.len(), spelled.join(" "))
+#[op(deps = [numerals, spelled])]
+pub(crate) async fn recited(numerals: Arc<Vec<usize>>, spelled: Vec<String>) -> String {
+    format!("{}: {}", numerals.len(), spelled.join(" "))
 }
 
 #[op]
@@ -91,9 +91,9 @@ pub(crate) fn bulk_sum(bulk: &str) -> u64 {
     bulk.bytes().map(|digit| u64::from(digit - b'0')).sum()
 }
 
-#[op(deps = [tally], each = tally)]
-pub(crate) async fn padded(tally: &usize) -> String {
-    format!("{tally:>20000}")
+#[op(deps = [numerals], each = numerals)]
+pub(crate) async fn padded(numerals: &usize) -> String {
+    format!("{numerals:>20000}")
 }
 
 // Concurrency.
@@ -114,27 +114,27 @@ pub(crate) async fn tortoise(#[resource] diary: &Diary) {
 }
 
 /// The first item ends last.
-#[op(deps = [tally], each = tally, concurrency = 2)]
-pub(crate) async fn overtaken(tally: &usize, #[resource] diary: &Diary) -> usize {
-    diary.until("overtook", if *tally == 0 { 4 } else { 0 }).await;
+#[op(deps = [numerals], each = numerals, concurrency = 2)]
+pub(crate) async fn overtaken(numerals: &usize, #[resource] diary: &Diary) -> usize {
+    diary.until("overtook", if *numerals == 0 { 4 } else { 0 }).await;
     diary.write("overtook");
-    *tally
+    *numerals
 }
 
 /// Items go through the door in pairs.
-#[op(deps = [tally], each = tally, pool = "door", concurrency = 9)]
-pub(crate) async fn in_pairs(tally: &usize, #[resource] diary: &Diary) {
+#[op(deps = [numerals], each = numerals, pool = "door", concurrency = 9)]
+pub(crate) async fn in_pairs(numerals: &usize, #[resource] diary: &Diary) {
     diary.write("door in");
-    diary.until("door in", tally / 2 * 2 + 2).await;
+    diary.until("door in", numerals / 2 * 2 + 2).await;
     diary.write("door out");
 }
 
 /// Holds its slot until the test says `go`.
-#[op(deps = [tally], each = tally)]
-pub(crate) async fn held(tally: &usize, #[resource] diary: &Diary) -> usize {
+#[op(deps = [numerals], each = numerals)]
+pub(crate) async fn held(numerals: &usize, #[resource] diary: &Diary) -> usize {
     diary.write(format_args!("held {}", diary.name));
     diary.until("go", 1).await;
-    *tally
+    *numerals
 }
 
 #[op(deps = [held])]
@@ -143,7 +143,7 @@ pub(crate) async fn held_sum(held: &[usize], #[resource] diary: &Diary) -> usize
     held.iter().sum()
 }
 
-#[op(deps = [tally], each = tally, timeout = "2s")]
+#[op(deps = [numerals], each = numerals, timeout = "2s")]
 pub(crate) async fn napping(#[params] amount: &Amount) {
     tokio::time::sleep(Duration::from_millis(amount.n as u64)).await;
 }
@@ -192,10 +192,10 @@ pub(crate) async fn sulking() -> Result<()> {
     bail!("not now")
 }
 
-#[op(deps = [tally], each = tally, max_failed_items = 2)]
-pub(crate) async fn picky(tally: &usize) -> Result<usize> {
-    ensure!(tally % 3 != 1, "{tally} is bad");
-    Ok(*tally)
+#[op(deps = [numerals], each = numerals, max_failed_items = 2)]
+pub(crate) async fn picky(numerals: &usize) -> Result<usize> {
+    ensure!(numerals % 3 != 1, "{numerals} is bad");
+    Ok(*numerals)
 }
 
 #[op(deps = [picky], each = picky)]
@@ -208,11 +208,11 @@ pub(crate) async fn picked(after_picky: &Items<usize>) -> Vec<String> {
     after_picky.iter().map(|item| item.map_or_else(Failure::to_string, usize::to_string)).collect()
 }
 
-#[op(deps = [tally], each = tally, concurrency = 1)]
-pub(crate) async fn trips_once(tally: &usize, #[resource] diary: &Diary) -> Result<usize> {
-    diary.write(format_args!("item {tally}"));
-    ensure!(diary.lines("item 2") != ["item 2"] || *tally != 2, "tripped");
-    Ok(*tally)
+#[op(deps = [numerals], each = numerals, concurrency = 1)]
+pub(crate) async fn trips_once(numerals: &usize, #[resource] diary: &Diary) -> Result<usize> {
+    diary.write(format_args!("item {numerals}"));
+    ensure!(diary.lines("item 2") != ["item 2"] || *numerals != 2, "tripped");
+    Ok(*numerals)
 }
 
 // Branches and cleanup.
@@ -275,7 +275,7 @@ pub(crate) async fn dawdler(#[resource] diary: &Diary) {
 }
 
 #[op]
-pub(crate) async fn endless() {
+pub(crate) async fn unending() {
     std::future::pending::<()>().await;
 }
 

@@ -101,15 +101,15 @@ async fn waiting_for_a_slot_does_not_count_against_a_timeout() {
     let mut hog = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 1)).await;
     bounded(cluster.diary.until("held", 1)).await;
     cluster.config.request_timeout = Duration::from_secs(1);
-    let mut run = cluster.start(&Workflow::of::<(steady, endless)>()).await;
+    let mut run = cluster.start(&Workflow::of::<(steady, unending)>()).await;
     tokio::time::sleep(Duration::from_millis(1500)).await;
     cluster.diary.write("go");
 
     let error = bounded(run.wait()).await.unwrap_err();
     assert_eq!(error.output::<steady>().unwrap(), &1);
-    let endless = error.report().unwrap().node("endless").unwrap();
+    let unending = error.report().unwrap().node("unending").unwrap();
     assert_eq!(
-        endless.failure().unwrap().kind(),
+        unending.failure().unwrap().kind(),
         FailureKind::Timeout,
         "`request_timeout` applies"
     );
@@ -159,7 +159,7 @@ async fn a_restart_keeps_finished_nodes_and_items() {
     let run = bounded(controller.run()).await.unwrap();
     assert_eq!(run.output::<trips_once>().unwrap(), &[0, 1, 2, 3]);
     assert_eq!(cluster.diary.lines("item"), ["item 0", "item 1", "item 2", "item 2", "item 3"]);
-    assert_eq!(run.report().node("tally").unwrap().origin(), Origin::Reused);
+    assert_eq!(run.report().node("numerals").unwrap().origin(), Origin::Reused);
     assert!(states.lock().unwrap().contains(&ControllerStateKind::Restarting));
 }
 

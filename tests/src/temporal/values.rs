@@ -73,24 +73,24 @@ fn a_value_passes_through_s3() {
 async fn a_long_run_moves_through_histories_without_repeating_work_and_each_replays() {
     let mut cluster = Cluster::new(&["a", "b"]);
     cluster.config.max_history_events = 60;
-    let workflow = cluster.equip(Workflow::of::<(spoken, trips_once, tortoise)>(), 300);
+    let workflow = cluster.equip(Workflow::of::<(recited, trips_once, tortoise)>(), 300);
     let mut run = cluster.start(&workflow).await;
     let mut events = run.events();
-    while !matches!(bounded(events.next()).await.unwrap().kind, opweave::EventKind::NodeSettled { node, .. } if node == "spoken")
+    while !matches!(bounded(events.next()).await.unwrap().kind, opweave::EventKind::NodeSettled { node, .. } if node == "recited")
     {
     }
     cluster.diary.write("after hare");
 
     let error = bounded(run.wait()).await.unwrap_err();
     let squares: Vec<_> = (0..300_usize).map(|n| (n * n).to_string()).collect();
-    assert_eq!(error.output::<spoken>().unwrap(), &format!("300: {}", squares.join(" ")));
+    assert_eq!(error.output::<recited>().unwrap(), &format!("300: {}", squares.join(" ")));
     let attempts: u64 = run.workers().iter().map(|worker| worker.attempts).sum();
     assert_eq!((attempts, cluster.diary.lines("item").len()), (606, 3));
 
     let histories = cluster.client().await.histories(run.id()).await.unwrap();
     assert!(histories.len() >= 3, "{}", histories.len());
     histories.iter().for_each(|history| temporal::replay(history).unwrap());
-    let tampered = String::from_utf8_lossy(&histories[0]).replace("tally #", "other #");
+    let tampered = String::from_utf8_lossy(&histories[0]).replace("numerals #", "other #");
     assert_says(temporal::replay(tampered.as_bytes()).unwrap_err(), "nondeterministic");
 }
 
@@ -117,6 +117,9 @@ fn what_cannot_be_distributed_is_refused_by_name() {
 
     let error = temporal::check(&Workflow::of::<steady>().share("model", 1)).unwrap_err();
     assert_says(error, "`steady` could not see `model`");
+
+    let error = temporal::check(&Workflow::of::<steady>().journal("unused.db").resume("id"));
+    assert_says(error.unwrap_err(), "cannot be resumed on Temporal");
 
     let closed = format!("127.0.0.1:{}", super::server::free_port());
     let output = Cluster::at(&closed).command("run opaque_output").output().unwrap();

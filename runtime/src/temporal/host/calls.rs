@@ -1,4 +1,4 @@
-//! Turns the conductor's calls into activities, and their ends back into plain data.
+//! Turns the driver's calls into activities, and their ends back into plain data.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +11,7 @@ use temporalio_sdk::{
 };
 
 use crate::data::duration::Rounded;
-use crate::temporal::conductor::{Call, Return, Score};
+use crate::temporal::driver::{Call, Return, RunSpec};
 use crate::temporal::names::{WorkerId, own_queue, shared_queue};
 use crate::temporal::worker::activities::{LONGEST_WAIT, Own, Shared};
 
@@ -24,7 +24,7 @@ pub(in crate::temporal) fn since(earlier: Option<SystemTime>, now: Option<System
     now.zip(earlier).and_then(|(now, then)| now.duration_since(then).ok()).unwrap_or_default()
 }
 
-/// One try on one queue, within `limit`. Retries are the courier's, for Temporal's own would stay
+/// One try on one queue, within `limit`. Retries are the dispatcher's, for Temporal's own would stay
 /// on that queue. A cancel of the run is the scheduler's, so it does not reach the activity.
 fn once(queue: String, summary: String, limit: Duration) -> ActivityOptions {
     ActivityOptions::with_schedule_to_close_timeout(bounded(limit))
@@ -54,9 +54,9 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    pub(super) fn new(score: &Score) -> Self {
-        let Score { heartbeat_timeout, ping_timeout, .. } = *score;
-        Self { prefix: score.prefix.clone(), heartbeat_timeout, ping_timeout, sent: 0 }
+    pub(super) fn new(spec: &RunSpec) -> Self {
+        let RunSpec { heartbeat_timeout, ping_timeout, .. } = *spec;
+        Self { prefix: spec.prefix.clone(), heartbeat_timeout, ping_timeout, sent: 0 }
     }
 
     pub(super) fn send<'a, W>(

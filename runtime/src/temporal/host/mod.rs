@@ -1,4 +1,4 @@
-//! The one Temporal workflow. It hosts a [`Conductor`], and decides nothing but when to move to
+//! The one Temporal workflow. It hosts a [`Driver`], and decides nothing but when to move to
 //! a fresh history.
 //!
 //! This code is replayed. It may await only the SDK's own futures, and polls them in a fixed order.
@@ -21,7 +21,7 @@ use temporalio_sdk::{
 use temporalio_workflow::{workflow, workflow_methods};
 
 use self::calls::{Caller, bounded};
-use super::conductor::{Conductor, Finale, Progress, Return};
+use super::driver::{Driver, Progress, Return, Summary};
 use super::wire::size_of;
 
 /// A history moves on at this size, whatever the number of its events.
@@ -39,7 +39,7 @@ const SETTLE: Duration = Duration::from_millis(500);
 
 #[workflow]
 pub(super) struct RunWorkflow {
-    conductor: Conductor,
+    driver: Driver,
     /// The most workers to use, from a signal.
     resize: Option<usize>,
 }
@@ -47,14 +47,14 @@ pub(super) struct RunWorkflow {
 #[workflow_methods]
 impl RunWorkflow {
     #[init]
-    fn new(_view: &WorkflowContextView, conductor: Conductor) -> Self {
-        Self { conductor, resize: None }
+    fn new(_view: &WorkflowContextView, driver: Driver) -> Self {
+        Self { driver, resize: None }
     }
 
     #[run(name = "opweave.run")]
     pub(in crate::temporal) async fn run(
         context: &mut WorkflowContext<Self>,
-    ) -> WorkflowResult<Finale> {
+    ) -> WorkflowResult<Summary> {
         Host::new(context).run().await
     }
 
@@ -69,7 +69,7 @@ impl RunWorkflow {
 
     #[query(name = "progress")]
     pub(in crate::temporal) fn progress(&self, _view: &WorkflowContextView, from: u64) -> Progress {
-        self.conductor.progress(from)
+        self.driver.progress(from)
     }
 }
 
@@ -99,7 +99,7 @@ impl<'a> Host<'a> {
     fn new(context: &'a WorkflowContext<RunWorkflow>) -> Self {
         Self {
             context,
-            caller: context.state(|state| Caller::new(state.conductor.score())),
+            caller: context.state(|state| Caller::new(state.driver.spec())),
             pending: Vec::new(),
             alarm: None,
             cancelled: false,
@@ -112,30 +112,30 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn with<T>(&self, action: impl FnOnce(&mut Conductor, Duration) -> T) -> T {
-        self.context.state_mut(|state| action(&mut state.conductor, self.now))
+    fn with<T>(&self, action: impl FnOnce(&mut Driver, Duration) -> T) -> T {
+        self.context.state_mut(|state| action(&mut state.driver, self.now))
     }
 
-    async fn run(mut self) -> WorkflowResult<Finale> {
+    async fn run(mut self) -> WorkflowResult<Summary> {
         self.read_clock(Duration::ZERO);
-        self.with(Conductor::resume);
+        self.with(Driver::resume);
         loop {
-            self.with(Conductor::advance);
+            self.with(Driver::advance);
             self.consider_moving();
             let mut wake = self.move_by;
             if self.move_by.is_none() && !self.send_calls() {
                 wake = Some(self.now);
             }
-            if let Some(finale) = self.with(|conductor, now| conductor.finale(now)) {
+            if let Some(summary) = self.with(|driver, now| driver.summary(now)) {
                 self.clear_alarm();
-                return Ok(finale);
+                return Ok(summary);
             }
             if self.move_by.is_some_and(|by| by <= self.now || self.pending.is_empty()) {
                 self.try_move()?;
                 continue;
             }
             // While a move is prepared, what falls due waits for the next history.
-            let wake = wake.or_else(|| self.with(|conductor, now| conductor.next_deadline(now)));
+            let wake = wake.or_else(|| self.with(|driver, now| driver.next_deadline(now)));
             self.set_alarm(wake);
             self.await_news().await;
         }
@@ -143,7 +143,7 @@ impl<'a> Host<'a> {
 
     fn read_clock(&mut self, at_least: Duration) {
         let time = self.context.workflow_time();
-        let now = self.with(|conductor, _| conductor.clock(time)).max(at_least);
+        let now = self.with(|driver, _| driver.clock(time)).max(at_least);
         if now > self.now {
             (self.now, self.bytes_now) = (now, 0);
         }
@@ -152,7 +152,7 @@ impl<'a> Host<'a> {
     /// Says whether all have gone out.
     fn send_calls(&mut self) -> bool {
         while self.bytes_now < TASK_BYTES {
-            let Some((call, size)) = self.with(Conductor::poll_call) else { return true };
+            let Some((call, size)) = self.with(Driver::poll_call) else { return true };
             self.bytes += size;
             self.bytes_now += size;
             self.pending.push(self.caller.send(self.context, call));
@@ -162,7 +162,7 @@ impl<'a> Host<'a> {
 
     fn consider_moving(&mut self) {
         let events = self.context.history_length();
-        let limit = self.context.state(|state| state.conductor.score().max_history_events);
+        let limit = self.context.state(|state| state.driver.spec().max_history_events);
         let is_long =
             events >= limit || self.bytes >= MOVE_AT_BYTES || self.replies >= MOVE_AT_REPLIES;
         let is_urgent = self.bytes >= LAST_BYTES && self.stay_until != u32::MAX;
@@ -175,7 +175,7 @@ impl<'a> Host<'a> {
     fn try_move(&mut self) -> WorkflowResult<()> {
         self.move_by = None;
         self.clear_alarm();
-        let size = match self.with(|conductor, _| conductor.snapshot()) {
+        let size = match self.with(|driver, _| driver.snapshot()) {
             Ok(next) => {
                 match self.context.continue_as_new(next, ContinueAsNewOptions::default())? {}
             }
@@ -185,7 +185,7 @@ impl<'a> Host<'a> {
         self.stay_until = events + 1_000;
         if events >= LAST_EVENTS || self.bytes >= LAST_BYTES {
             self.stay_until = u32::MAX;
-            self.with(|conductor, now| conductor.outgrown(size, now));
+            self.with(|driver, now| driver.outgrown(size, now));
         }
         Ok(())
     }
@@ -212,7 +212,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Waits until anything happens, and tells the conductor all that has.
+    /// Waits until anything happens, and tells the driver all that has.
     async fn await_news(&mut self) {
         let context = self.context;
         let never =
@@ -239,14 +239,14 @@ impl<'a> Host<'a> {
                 self.bytes += size_of(answer);
                 self.replies += answer.replies.len();
             }
-            self.with(|conductor, now| conductor.returned(end, now));
+            self.with(|driver, now| driver.returned(end, now));
         }
         if cancels {
             self.cancelled = true;
-            self.with(Conductor::cancel);
+            self.with(Driver::cancel);
         }
         if let Some(workers) = context.state_mut(|state| mem::take(&mut state.resize)) {
-            self.with(|conductor, _| conductor.resize(workers));
+            self.with(|driver, _| driver.resize(workers));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use temporalio_sdk::activities::{ActivityContext, ActivityError, activities};
 use tokio::time::sleep;
 
-use super::desk::Desk;
+use super::job_table::JobTable;
 use crate::temporal::connect::list_workers;
 use crate::temporal::names::Card;
 use crate::temporal::wire::{Answer, Ping, Pong, Request, Stops};
@@ -15,7 +15,7 @@ use crate::temporal::wire::{Answer, Ping, Pong, Request, Stops};
 pub(in crate::temporal) const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 pub(super) const MAX_HEARTBEAT_PAUSE: Duration = Duration::from_secs(5);
 
-pub(in crate::temporal) struct Own(pub(super) Arc<Desk>);
+pub(in crate::temporal) struct Own(pub(super) Arc<JobTable>);
 
 #[activities]
 impl Own {
@@ -25,29 +25,29 @@ impl Own {
         activity: ActivityContext,
         request: Request,
     ) -> Result<Answer, ActivityError> {
-        let (desk, mut request) = (&self.0, request);
+        let (job_table, mut request) = (&self.0, request);
         // Injected delays pass without a heartbeat, so they count against the timeout.
         pause(request.dispatch_delay).await;
-        let refused = desk.admit(&mut request);
+        let refused = job_table.admit(&mut request);
         let (execution, jobs) = (request.run.execution, &request.jobs);
 
         let allowed = activity.info().heartbeat_timeout.unwrap_or(Duration::MAX);
         let heartbeats = async {
             loop {
-                desk.touch(execution, jobs);
+                job_table.touch(execution, jobs);
                 sleep((allowed / 4).min(MAX_HEARTBEAT_PAUSE)).await;
                 let _ = activity.record_heartbeat(()).await;
             }
         };
         tokio::select! {
-            () = desk.await_news(execution, jobs) => {}
+            () = job_table.await_news(execution, jobs) => {}
             () = sleep(LONGEST_WAIT) => {}
             () = heartbeats => {}
             // The jobs go on: the run has moved to a fresh history, and will ask again.
             () = activity.cancelled() => return Err(ActivityError::cancelled()),
         }
         pause(request.result_delay).await;
-        Ok(desk.answer(execution, jobs, refused))
+        Ok(job_table.answer(execution, jobs, refused))
     }
 
     #[activity(name = "opweave.stop")]

@@ -5,20 +5,20 @@ use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::bench::{Bench, Errand};
+use super::runner::{JobSetup, Runner};
 use crate::data::failure::Failure;
 use crate::data::topology::EdgeKind;
 use crate::op::FanType;
 use crate::temporal::portable::Portable;
-use crate::temporal::store::Shelf;
+use crate::temporal::store::RunStore;
 use crate::temporal::values::{decode, guarded};
-use crate::temporal::wire::{Blob, Done, Harvest, MAX_MESSAGE, Page, Reply, Work, size_of};
+use crate::temporal::wire::{Blob, Done, ItemResults, MAX_MESSAGE, Page, Reply, Work, size_of};
 
 const READS_AT_ONCE: usize = 16;
 
-impl Bench {
-    pub(super) async fn chore(&self, errand: Errand, work: Work) -> Reply {
-        let done = self.try_chore(&errand, work).await.unwrap_or_else(Done::Failed);
+impl Runner {
+    pub(super) async fn chore(&self, setup: JobSetup, work: Work) -> Reply {
+        let done = self.try_chore(&setup, work).await.unwrap_or_else(Done::Failed);
         Reply::Done(if size_of(&done) < MAX_MESSAGE {
             done
         } else {
@@ -26,22 +26,22 @@ impl Bench {
         })
     }
 
-    async fn try_chore(&self, errand: &Errand, work: Work) -> Result<Done, Portable> {
-        let values = self.values(&errand.run)?;
-        let shelf = values.shelf();
-        match (work, errand.op.fan) {
-            (Work::Open(earlier), Some(fan)) => self.open(errand, fan, shelf, earlier).await,
-            (Work::Close(harvest), Some(fan)) => {
-                let (total, as_items) = (harvest.total, errand.op.link.gives_items());
+    async fn try_chore(&self, setup: &JobSetup, work: Work) -> Result<Done, Portable> {
+        let values = self.values(&setup.run)?;
+        let run_store = values.run_store();
+        match (work, setup.op.fan) {
+            (Work::Open(earlier), Some(fan)) => self.open(setup, fan, run_store, earlier).await,
+            (Work::Close(results), Some(fan)) => {
+                let (total, as_items) = (results.total, setup.op.link.gives_items());
                 let (mut blobs, mut failures) = (Vec::new(), BTreeMap::new());
-                for (item, outcome) in outcomes(shelf, harvest).await? {
+                for (item, outcome) in outcomes(run_store, results).await? {
                     match outcome {
                         Ok(blob) => blobs.push((item, blob)),
                         Err(failure) => drop(failures.insert(item, Failure::from(&failure))),
                     }
                 }
                 let reads = stream::iter(blobs).map(|(item, blob)| async move {
-                    shelf.get(&blob).await.map(|bytes| (item, bytes))
+                    run_store.get(&blob).await.map(|bytes| (item, bytes))
                 });
                 let outputs: Vec<_> =
                     reads.buffered(READS_AT_ONCE).try_collect().await.map_err(Portable::error)?;
@@ -55,14 +55,14 @@ impl Bench {
                 };
                 let output = guarded(self.runtime(), gather).await?;
                 values
-                    .write(output, errand.op.output, errand.threshold, "its output")
+                    .write(output, setup.op.output, setup.threshold, "its output")
                     .await
                     .map(Done::Made)
             }
-            (Work::Stash(page), _) => put_page(shelf, &page, 0).await.map(Done::Made),
-            (Work::Shelve(blob), _) => {
-                let bytes = shelf.get(&blob).await.map_err(Portable::error)?;
-                shelf.put(bytes, 0).await.map(Done::Made).map_err(Portable::error)
+            (Work::StorePage(page), _) => put_page(run_store, &page, 0).await.map(Done::Made),
+            (Work::StoreValue(blob), _) => {
+                let bytes = run_store.get(&blob).await.map_err(Portable::error)?;
+                run_store.put(bytes, 0).await.map(Done::Made).map_err(Portable::error)
             }
             _ => Err(Portable::error("the worker's op does not fan out")),
         }
@@ -70,12 +70,12 @@ impl Bench {
 
     async fn open(
         &self,
-        errand: &Errand,
+        setup: &JobSetup,
         fan: FanType,
-        shelf: &Shelf,
-        earlier: Harvest,
+        run_store: &RunStore,
+        earlier: ItemResults,
     ) -> Result<Done, Portable> {
-        let mut inputs = errand.op.inputs.iter().zip(&self.decoded(errand).await?.inputs);
+        let mut inputs = setup.op.inputs.iter().zip(&self.decoded(setup).await?.inputs);
         let list = inputs
             .find(|(def, _)| def.kind == EdgeKind::Each)
             .and_then(|(_, list)| list.as_ref().ok());
@@ -85,12 +85,12 @@ impl Bench {
         let carried: Page =
             if fan.over_items { (0..total).filter_map(failed).collect() } else { Vec::new() };
         let finished =
-            outcomes(shelf, earlier).await?.into_iter().filter(|(_, outcome)| outcome.is_ok());
+            outcomes(run_store, earlier).await?.into_iter().filter(|(_, outcome)| outcome.is_ok());
         let reused: BTreeSet<_> = finished.map(|(item, _)| item).collect();
         let page = if carried.is_empty() {
             None
         } else {
-            Some(put_page(shelf, &carried, errand.threshold).await?)
+            Some(put_page(run_store, &carried, setup.threshold).await?)
         };
         Ok(Done::Opened {
             total,
@@ -101,19 +101,19 @@ impl Bench {
     }
 }
 
-async fn put_page(shelf: &Shelf, page: &Page, threshold: usize) -> Result<Blob, Portable> {
+async fn put_page(run_store: &RunStore, page: &Page, threshold: usize) -> Result<Blob, Portable> {
     let bytes = serde_json::to_vec(page).map_err(Portable::error)?;
-    shelf.put(bytes, threshold).await.map_err(Portable::error)
+    run_store.put(bytes, threshold).await.map_err(Portable::error)
 }
 
 /// After a restart an item may appear twice, and its success counts.
-async fn outcomes(shelf: &Shelf, harvest: Harvest) -> Result<Page, Portable> {
+async fn outcomes(run_store: &RunStore, results: ItemResults) -> Result<Page, Portable> {
     let mut all = Page::new();
-    for page in &harvest.pages {
-        let bytes = shelf.get(page).await.map_err(Portable::error)?;
+    for page in &results.pages {
+        let bytes = run_store.get(page).await.map_err(Portable::error)?;
         all.extend(serde_json::from_slice::<Page>(&bytes).map_err(Portable::error)?);
     }
-    all.extend(harvest.tail);
+    all.extend(results.tail);
     Ok(all)
 }
 

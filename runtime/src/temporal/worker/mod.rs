@@ -1,11 +1,11 @@
 //! A process that serves this program's ops.
 
 pub(super) mod activities;
-mod bench;
 mod chores;
-mod desk;
-mod onlookers;
+mod job_table;
+mod node_watchers;
 mod poller;
+mod runner;
 
 use std::sync::Arc;
 use std::thread;
@@ -14,9 +14,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 
-use self::bench::Bench;
-use self::desk::Desk;
+use self::job_table::JobTable;
 use self::poller::{Poller, Role};
+use self::runner::Runner;
 use super::config::ClientConfig;
 use super::error::refuse;
 use super::names::{Card, MAX_LABELS, MAX_SLOTS, check_name, shared_queue};
@@ -106,10 +106,10 @@ impl Worker {
         let card = self.card()?;
         config.check()?;
         let runtime = Handle::try_current().map_err(|_| no_runtime())?;
-        let bench = Bench::new(self.workflow, runtime, config.active_store());
-        let desk = Arc::new(Desk::new(bench, card.slots));
+        let runner = Runner::new(self.workflow, runtime, config.active_store());
+        let job_table = Arc::new(JobTable::new(runner, card.slots));
         // In this order, so that a worker that is listed can be asked.
-        let mut own = Poller::start(&config, &card, Role::Own(Arc::clone(&desk))).await?;
+        let mut own = Poller::start(&config, &card, Role::Own(Arc::clone(&job_table))).await?;
         let mut shared = Poller::start(&config, &card, Role::Shared).await?;
         let (queue, slots) =
             (shared_queue(&config.queue_prefix), counted(card.slots as usize, "slot"));
@@ -117,7 +117,7 @@ impl Worker {
 
         let drained = async {
             shutdown.await;
-            desk.drain().await;
+            job_table.drain().await;
             sleep(LAST_CALL).await;
         };
         tokio::select! {

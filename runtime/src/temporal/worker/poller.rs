@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::activities::{MAX_HEARTBEAT_PAUSE, Own, Shared};
-use super::desk::Desk;
+use super::job_table::JobTable;
 use crate::temporal::config::ClientConfig;
 use crate::temporal::connect::{connect, describe, list_workers};
 use crate::temporal::error::{TemporalError, root_cause};
@@ -25,7 +25,7 @@ use crate::temporal::host::RunWorkflow;
 use crate::temporal::names::{Card, RELEASE, own_queue, shared_queue};
 use crate::temporal::survey::SurveyWorkflow;
 
-/// The desk limits ops. Requests only wait, and a ping must never queue behind them.
+/// The job table limits ops. Requests only wait, and a ping must never queue behind them.
 const ACTIVITY_SLOTS: usize = 20_000;
 /// How long a run waits for the worker that hosted it last, before any other may take over.
 const STICKY_WAIT: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ const FAREWELL: Duration = Duration::from_secs(5);
 
 /// Which of a worker's two queues.
 pub(super) enum Role {
-    Own(Arc<Desk>),
+    Own(Arc<JobTable>),
     Shared,
 }
 
@@ -117,7 +117,7 @@ async fn poll(
 
     let housekeeping = async {
         match &role {
-            Role::Own(desk) => desk.expire().await,
+            Role::Own(job_table) => job_table.expire().await,
             Role::Shared => pending().await,
         }
     };
@@ -162,7 +162,7 @@ fn options(
         .max_heartbeat_throttle_interval(MAX_HEARTBEAT_PAUSE / 50)
         .graceful_shutdown_period(Duration::ZERO);
     Ok(match role {
-        Role::Own(desk) => options.register_activities(Own(Arc::clone(desk))).build(),
+        Role::Own(job_table) => options.register_activities(Own(Arc::clone(job_table))).build(),
         Role::Shared => {
             let options = options.register_activities(Shared);
             let options = options.register_workflow::<RunWorkflow>().map_err(failed)?;

@@ -9,7 +9,7 @@ use crate::data::event::Wait;
 use crate::data::name::NodeId;
 use crate::data::record::{ItemCounts, NodeState, Origin};
 use crate::schedule::Task;
-use crate::temporal::courier::Note;
+use crate::temporal::dispatcher::Note;
 use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Format, size_of};
 
@@ -19,9 +19,9 @@ const KEPT: usize = 16_384;
 /// How much of a message the entries may take.
 const MAX_BYTES: usize = 250_000;
 
-/// An [`EventKind`](crate::EventKind) that names its node by position, or a note of the courier.
+/// An [`EventKind`](crate::EventKind) that names its node by position, or a note of the dispatcher.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) enum Happening {
+pub(in crate::temporal) enum Logged {
     Ready(NodeId),
     FannedOut(NodeId, ItemCounts),
     Started(Try, Duration, Wait),
@@ -43,7 +43,7 @@ impl From<Task> for Try {
 
 /// Its number, its time, and what happened.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) struct Entry(pub u64, pub Duration, pub Happening);
+pub(in crate::temporal) struct Entry(pub u64, pub Duration, pub Logged);
 
 /// Entries in order. A gap in their numbers is what the client has missed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -61,8 +61,8 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn push(&mut self, at: Duration, happening: Happening) {
-        self.entries.push_back(Entry(self.next, at, happening));
+    pub(super) fn push(&mut self, at: Duration, logged: Logged) {
+        self.entries.push_back(Entry(self.next, at, logged));
         self.next += 1;
         if self.next.is_multiple_of(KEPT as u64) {
             self.thin(KEPT);
@@ -72,9 +72,8 @@ impl Log {
     /// Drops all entries about attempts but for those among the last `recent`.
     fn thin(&mut self, recent: usize) {
         let from = self.next.saturating_sub(recent as u64);
-        self.entries.retain(|Entry(number, _, happening)| {
-            *number >= from
-                || matches!(happening, Happening::FannedOut(..) | Happening::Settled(..))
+        self.entries.retain(|Entry(number, _, logged)| {
+            *number >= from || matches!(logged, Logged::FannedOut(..) | Logged::Settled(..))
         });
     }
 
@@ -93,7 +92,7 @@ impl Log {
         let start = self.entries.partition_point(|entry| entry.0 < from);
         let mut size = 0;
         let fits = |entry: &&Entry| {
-            size += if let Happening::Ended(_, _, Some(failure), _) = &entry.2 {
+            size += if let Logged::Ended(_, _, Some(failure), _) = &entry.2 {
                 failure.weight()
             } else {
                 0

@@ -9,7 +9,7 @@ use super::names::WorkerId;
 
 /// What a fault plan does to one kind of message.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Trouble {
+pub(super) struct KindFaults {
     /// The first so many sends of each message to each worker fail.
     pub(super) failures: u32,
     pub(super) delay: Duration,
@@ -19,7 +19,7 @@ pub(super) struct Trouble {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Sends(BTreeMap<WorkerId, u32>);
 
-impl Trouble {
+impl KindFaults {
     /// Counts a send, and says whether it fails.
     pub(super) fn strikes(&self, sends: &mut Sends, worker: &WorkerId) -> bool {
         if self.failures == 0 {
@@ -32,15 +32,15 @@ impl Trouble {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Sabotage {
-    pub(super) dispatch: Trouble,
-    pub(super) result: Trouble,
-    pub(super) ping: Trouble,
+pub(super) struct WireFaults {
+    pub(super) dispatch: KindFaults,
+    pub(super) result: KindFaults,
+    pub(super) ping: KindFaults,
     /// All pings are the same message.
     pub(super) pings: Sends,
 }
 
-impl Sabotage {
+impl WireFaults {
     pub(super) fn ping_fails(&mut self, worker: &WorkerId) -> bool {
         self.ping.strikes(&mut self.pings, worker)
     }

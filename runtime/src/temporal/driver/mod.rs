@@ -1,13 +1,13 @@
 //! The second driver of the scheduler: the whole state of a run on Temporal.
 //!
-//! It is as pure as the scheduler and the courier that it joins. A client makes it, the workflow
+//! It is as pure as the scheduler and the dispatcher that it joins. A client makes it, the workflow
 //! in `host` feeds it, and it passes from one history to the next as that workflow's input.
 
 mod commands;
 mod ledger;
 mod log;
 mod saved;
-mod score;
+mod spec;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -15,18 +15,18 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use self::commands::Duty;
-pub(super) use self::ledger::Fall;
+use self::commands::Purpose;
 use self::ledger::Ledger;
+pub(super) use self::ledger::Reason;
 use self::log::Log;
-pub(super) use self::log::{Entry, Happening, Progress, Try};
+pub(super) use self::log::{Entry, Logged, Progress, Try};
 pub(super) use self::saved::Saved;
-pub(super) use self::score::{Finale, Part, Product, Score};
+pub(super) use self::spec::{NodeSpec, Output, RunSpec, Summary};
 use super::config::ShowRoute;
-use super::courier::{Arrival, Batch, Courier, Note};
+use super::dispatcher::{Arrival, Batch, Dispatcher, Note};
 use super::names::{Card, WorkerId};
 use super::wire::{
-    Answer, Brief, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
+    Answer, Arguments, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
 };
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Stop};
@@ -51,13 +51,13 @@ pub(super) enum Return {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Conductor {
+pub(super) struct Driver {
     format: Format,
-    score: Score,
+    spec: RunSpec,
     scheduler: Scheduler,
     pools: Pools,
-    courier: Courier,
-    duties: BTreeMap<Ticket, Duty>,
+    dispatcher: Dispatcher,
+    purposes: BTreeMap<Ticket, Purpose>,
     ledger: Ledger,
     log: Log,
     /// The server's time when the run began.
@@ -66,22 +66,22 @@ pub(super) struct Conductor {
     fatal: Option<String>,
 }
 
-impl Conductor {
+impl Driver {
     /// The scheduler opens and closes every node, and starts at the time zero.
     pub(super) fn new(
-        score: Score,
+        spec: RunSpec,
         scheduler: Scheduler,
         pools: Pools,
-        courier: Courier,
+        dispatcher: Dispatcher,
         saved: Saved,
     ) -> Self {
         Self {
             format: Format,
-            score,
+            spec,
             scheduler,
             pools,
-            courier,
-            duties: BTreeMap::new(),
+            dispatcher,
+            purposes: BTreeMap::new(),
             ledger: Ledger { saved, ..Ledger::default() },
             log: Log::default(),
             epoch: None,
@@ -90,8 +90,8 @@ impl Conductor {
         }
     }
 
-    pub(super) fn score(&self) -> &Score {
-        &self.score
+    pub(super) fn spec(&self) -> &RunSpec {
+        &self.spec
     }
 
     /// The time since the run began.
@@ -104,7 +104,7 @@ impl Conductor {
 
     /// A history begins.
     pub(super) fn resume(&mut self, now: Duration) {
-        self.courier.abandon_requests(now);
+        self.dispatcher.abandon_requests(now);
     }
 
     pub(super) fn cancel(&mut self, now: Duration) {
@@ -114,7 +114,7 @@ impl Conductor {
     }
 
     pub(super) fn resize(&mut self, workers: usize) {
-        self.courier.router.set_limit(Some(workers));
+        self.dispatcher.router.set_limit(Some(workers));
     }
 
     /// The history is nearly full, and the state is too large to move to another.
@@ -127,33 +127,33 @@ impl Conductor {
     }
 
     pub(super) fn returned(&mut self, end: Return, now: Duration) {
-        let courier = &mut self.courier;
+        let dispatcher = &mut self.dispatcher;
         match end {
             Return::Work { worker, asked, answer: Ok(answer) } => {
-                courier.answered(&worker, &asked, answer, now)
+                dispatcher.answered(&worker, &asked, answer, now)
             }
             Return::Work { worker, asked, answer: Err(why) } => {
-                courier.unanswered(&worker, &asked, &why, now)
+                dispatcher.unanswered(&worker, &asked, &why, now)
             }
             Return::Stopped => {}
             Return::Pong { worker, sent, pong } => {
-                courier.router.pinged(
+                dispatcher.router.pinged(
                     &worker,
                     pong.as_ref().map(|_| now.saturating_sub(sent)),
                     now,
                 );
                 if pong.is_some_and(|pong| pong.draining) {
-                    courier.router.draining(&worker);
+                    dispatcher.router.draining(&worker);
                 }
             }
-            Return::List(cards) => courier.router.refreshed(cards, now),
+            Return::List(cards) => dispatcher.router.refreshed(cards, now),
         }
     }
 
     fn take_arrivals(&mut self, now: Duration) -> bool {
         self.now = now;
         let mut any = false;
-        while let Some((ticket, arrival)) = self.courier.poll_arrival() {
+        while let Some((ticket, arrival)) = self.dispatcher.poll_arrival() {
             self.arrived(ticket, arrival);
             any = true;
         }
@@ -166,20 +166,20 @@ impl Conductor {
         self.scheduler.tick(Time::from_epoch(now), &mut self.pools);
         self.obey(None);
         loop {
-            self.courier.route(now);
+            self.dispatcher.route(now);
             while self.start_attempt(Class::Async) | self.start_attempt(Class::Blocking) {}
             if !self.take_arrivals(now) {
                 break;
             }
         }
-        for note in self.courier.take_notes() {
-            let is_shown = match (&note, self.score.show_route) {
+        for note in self.dispatcher.take_notes() {
+            let is_shown = match (&note, self.spec.show_route) {
                 (Note::Routed { losses, .. }, ShowRoute::OnReroute) => *losses > 0,
                 (Note::Routed { .. }, ShowRoute::Never) => false,
                 _ => true,
             };
             if is_shown {
-                self.log.push(now, Happening::Note(note));
+                self.log.push(now, Logged::Note(note));
             }
         }
     }
@@ -187,11 +187,11 @@ impl Conductor {
     /// The next activity to start, with the size of its input.
     pub(super) fn poll_call(&mut self, now: Duration) -> Option<(Call, usize)> {
         loop {
-            if let Some((worker, stops)) = self.courier.poll_stops() {
-                let stops = Stops { execution: self.score.run.execution, ..stops };
+            if let Some((worker, stops)) = self.dispatcher.poll_stops() {
+                let stops = Stops { execution: self.spec.run.execution, ..stops };
                 return Some((Call::Stop { worker, stops }, 0));
             }
-            let Some(batch) = self.courier.poll_batch() else { break };
+            let Some(batch) = self.dispatcher.poll_batch() else { break };
             let (worker, label) = (batch.worker.clone(), self.label(&batch));
             let request = Box::new(self.request(batch));
             let size = size_of(&request);
@@ -203,14 +203,14 @@ impl Conductor {
                  pass through Temporal; set a `store` (a shared folder or S3), with a low `store_threshold`"
             );
             for job in request.jobs {
-                self.courier.finish(job.ticket, Arrival::Undeliverable(why.clone()));
+                self.dispatcher.finish(job.ticket, Arrival::Undeliverable(why.clone()));
             }
             self.advance(now);
         }
-        let Courier { router, sabotage, .. } = &mut self.courier;
+        let Dispatcher { router, faults, .. } = &mut self.dispatcher;
         while let Some(worker) = router.poll_ping(now) {
-            if !sabotage.ping_fails(&worker) {
-                let ping = Ping { format: Format, ops: Vec::new(), delay: sabotage.ping.delay };
+            if !faults.ping_fails(&worker) {
+                let ping = Ping { format: Format, ops: Vec::new(), delay: faults.ping.delay };
                 return Some((Call::Ping { worker, ping, sent: now }, 0));
             }
             router.pinged(&worker, None, now);
@@ -220,7 +220,7 @@ impl Conductor {
 
     /// What Temporal's UI shows of a request: `node`, `node[3]`, `node[0..63]`.
     fn label(&self, batch: &Batch) -> String {
-        let name = &self.score.parts[batch.sender.node as usize].name;
+        let name = &self.spec.nodes[batch.sender.node as usize].name;
         let name = &name[..name.floor_char_boundary(120)];
         match (batch.items.iter().min(), batch.items.iter().max()) {
             (Some(first), Some(last)) if first < last => format!("{name}[{first}..{last}]"),
@@ -231,31 +231,31 @@ impl Conductor {
 
     fn request(&self, batch: Batch) -> Request {
         let node = NodeId(batch.sender.node);
-        let part = &self.score.parts[node.index()];
-        let brief = batch.needs_brief.then(|| {
+        let node_spec = &self.spec.nodes[node.index()];
+        let arguments = batch.needs_arguments.then(|| {
             let read =
                 self.scheduler.topology().deps.of(node).iter().filter(|edge| edge.kind.reads());
-            let inputs = read.map(|edge| self.ledger.input(edge.node, &self.score)).collect();
-            Brief { name: part.name.clone(), params: part.params.clone(), inputs }
+            let inputs = read.map(|edge| self.ledger.input(edge.node, &self.spec)).collect();
+            Arguments { name: node_spec.name.clone(), params: node_spec.params.clone(), inputs }
         });
         Request {
             format: Format,
-            run: self.score.run.clone(),
+            run: self.spec.run.clone(),
             node: node.0,
-            op: self.score.ops[part.op as usize].clone(),
-            brief,
+            op: self.spec.ops[node_spec.op as usize].clone(),
+            arguments,
             jobs: batch.jobs,
-            grace: self.score.grace,
-            threshold: self.score.store_threshold,
-            dispatch_delay: self.courier.sabotage.dispatch.delay,
-            result_delay: self.courier.sabotage.result.delay,
+            grace: self.spec.grace,
+            threshold: self.spec.store_threshold,
+            dispatch_delay: self.dispatcher.faults.dispatch.delay,
+            result_delay: self.dispatcher.faults.result.delay,
         }
     }
 
     pub(super) fn next_deadline(&self, now: Duration) -> Option<Duration> {
         let scheduled = self.scheduler.next_deadline(&self.pools).known();
         let scheduled = scheduled.map(|time| time.since(Time::default()));
-        scheduled.into_iter().chain(self.courier.next_deadline(now)).min()
+        scheduled.into_iter().chain(self.dispatcher.next_deadline(now)).min()
     }
 
     pub(super) fn progress(&self, from: u64) -> Progress {
@@ -278,21 +278,21 @@ impl Conductor {
     }
 
     /// The result, once the run is over.
-    pub(super) fn finale(&mut self, now: Duration) -> Option<Finale> {
+    pub(super) fn summary(&mut self, now: Duration) -> Option<Summary> {
         if !self.scheduler.is_done() {
             return None;
         }
-        let Ledger { products, falls, origins, mut saved, .. } = mem::take(&mut self.ledger);
+        let Ledger { outputs, reasons, origins, mut saved, .. } = mem::take(&mut self.ledger);
         let records: Vec<_> = self.scheduler.records().collect();
         if records.iter().any(|record| record.state == NodeState::Failed) {
-            saved.products.extend(products.clone());
+            saved.outputs.extend(outputs.clone());
             saved.keep_final(self.scheduler.topology(), &records);
         } else {
             saved = Saved::default();
         }
         let mut log = self.log.clone();
         log.shrink(MAX_MESSAGE);
-        let mut finale = Finale {
+        let mut summary = Summary {
             format: Format,
             elapsed: now,
             stopped_by: self.scheduler.stopped_by(),
@@ -300,13 +300,13 @@ impl Conductor {
             records,
             items: self.scheduler.item_counts().collect(),
             origins,
-            outputs: products.into_iter().map(|(node, product)| (node, product.0)).collect(),
-            falls,
-            workers: self.courier.tallies(),
+            outputs: outputs.into_iter().map(|(node, output)| (node, output.0)).collect(),
+            reasons,
+            workers: self.dispatcher.tallies(),
             saved,
             entries: log.into_entries(),
         };
-        finale.fit();
-        Some(finale)
+        summary.fit();
+        Some(summary)
     }
 }

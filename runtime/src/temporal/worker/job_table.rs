@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::bench::{Bench, Dossier, Errand};
+use super::runner::{InputCache, JobSetup, Runner};
 use crate::data::sync::lock;
 use crate::temporal::wire::{
     Answer, Format, Job, MAX_MESSAGE, Ping, Pong, Reply, Request, Stops, Ticket, Work, size_of,
@@ -17,7 +17,7 @@ use crate::temporal::wire::{
 /// run's move to another worker, and a restart of the server.
 const LEASE: Duration = Duration::from_secs(60);
 /// How long a fan-out's decoded inputs are kept after their last use.
-const DOSSIER_LEASE: Duration = Duration::from_secs(20);
+const CACHE_LEASE: Duration = Duration::from_secs(20);
 /// How long a finished job waits for others of its request, to share the answer with them.
 const LINGER: Duration = Duration::from_millis(20);
 
@@ -51,11 +51,11 @@ type Key = (u64, Ticket);
 #[derive(Default)]
 struct Table {
     entries: HashMap<Key, Entry>,
-    dossiers: HashMap<(u64, u32), (Arc<Dossier>, Instant)>,
+    caches: HashMap<(u64, u32), (Arc<InputCache>, Instant)>,
 }
 
-pub(in crate::temporal) struct Desk {
-    bench: Bench,
+pub(in crate::temporal) struct JobTable {
+    runner: Runner,
     slots: Semaphore,
     table: Mutex<Table>,
     /// Fires whenever a job has news.
@@ -63,10 +63,10 @@ pub(in crate::temporal) struct Desk {
     draining: watch::Sender<bool>,
 }
 
-impl Desk {
-    pub(super) fn new(bench: Bench, slots: u32) -> Self {
+impl JobTable {
+    pub(super) fn new(runner: Runner, slots: u32) -> Self {
         Self {
-            bench,
+            runner,
             slots: Semaphore::new(slots as usize),
             table: Mutex::default(),
             changed: watch::Sender::new(()),
@@ -76,7 +76,7 @@ impl Desk {
 
     pub(super) fn pong(&self, ping: &Ping) -> Pong {
         let unfit =
-            (0..).zip(&ping.ops).filter_map(|(at, op)| Some((at, self.bench.find(op).err()?)));
+            (0..).zip(&ping.ops).filter_map(|(at, op)| Some((at, self.runner.find(op).err()?)));
         Pong { format: Format, draining: *self.draining.borrow(), unfit: unfit.collect() }
     }
 
@@ -84,15 +84,16 @@ impl Desk {
     pub(super) fn admit(self: &Arc<Self>, request: &mut Request) -> Vec<(Ticket, Reply)> {
         let mut table = lock(&self.table);
         let (execution, now) = (request.run.execution, Instant::now());
-        let op = self.bench.find(&request.op);
-        let kept = table.dossiers.get(&(execution, request.node)).map(|(kept, _)| Arc::clone(kept));
-        let dossier =
-            kept.or_else(|| request.brief.take().map(|brief| Arc::new(Dossier::new(brief))));
+        let op = self.runner.find(&request.op);
+        let kept = table.caches.get(&(execution, request.node)).map(|(kept, _)| Arc::clone(kept));
+        let cache = kept.or_else(|| {
+            request.arguments.take().map(|arguments| Arc::new(InputCache::new(arguments)))
+        });
 
         let mut refused = Vec::new();
         for job in &mut request.jobs {
             let key = (execution, job.ticket);
-            let work = job.work.take().filter(|work| dossier.is_some() || !work.reads_inputs());
+            let work = job.work.take().filter(|work| cache.is_some() || !work.reads_inputs());
             match (table.entries.get(&key), work, &op) {
                 (Some(entry), ..) if job.interrupted => entry.interrupt(),
                 (Some(_), ..) => {}
@@ -101,20 +102,20 @@ impl Desk {
                 (None, _, Err(why)) => refused.push((job.ticket, Reply::Unfit(why.clone()))),
                 (None, None, _) => refused.push((job.ticket, Reply::Unknown)),
                 (None, Some(work), Ok(op)) => {
-                    if let Some(dossier) = dossier.clone().filter(|_| work.is_of_fan_out()) {
-                        table.dossiers.insert((execution, request.node), (dossier, now));
+                    if let Some(cache) = cache.clone().filter(|_| work.is_of_fan_out()) {
+                        table.caches.insert((execution, request.node), (cache, now));
                     }
-                    let errand = Errand {
+                    let setup = JobSetup {
                         run: request.run.clone(),
                         op: op.clone(),
-                        dossier: dossier.clone(),
+                        cache: cache.clone(),
                         threshold: request.threshold,
                         grace: request.grace,
                     };
                     let entry = Entry::new(None);
                     tokio::spawn(Arc::clone(self).serve(
                         key,
-                        errand,
+                        setup,
                         work,
                         entry.interrupt.subscribe(),
                     ));
@@ -128,13 +129,13 @@ impl Desk {
     async fn serve(
         self: Arc<Self>,
         key: Key,
-        errand: Errand,
+        setup: JobSetup,
         work: Work,
         orders: watch::Receiver<bool>,
     ) {
         let working = async {
             let Work::Attempt(order) = work else {
-                return self.bench.chore(errand, work).await;
+                return self.runner.chore(setup, work).await;
             };
             let slot = tokio::select! {
                 biased;
@@ -144,7 +145,7 @@ impl Desk {
             };
             let interrupt = raised(orders.clone());
             let overdue = || self.post(key, Reply::Overdue);
-            self.bench.attempt(errand, order, slot, interrupt, overdue).await
+            self.runner.attempt(setup, order, slot, interrupt, overdue).await
         };
         tokio::select! {
             biased;
@@ -235,8 +236,8 @@ impl Desk {
             sleep(Duration::from_secs(1)).await;
             let mut table = lock(&self.table);
             table.entries.retain(|_, entry| entry.asked_at.elapsed() < LEASE);
-            table.dossiers.retain(|_, (dossier, used_at)| {
-                Arc::strong_count(dossier) > 1 || used_at.elapsed() < DOSSIER_LEASE
+            table.caches.retain(|_, (cache, used_at)| {
+                Arc::strong_count(cache) > 1 || used_at.elapsed() < CACHE_LEASE
             });
             drop(table);
             self.changed.send_replace(());

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::broadcast::Sender;
 
-use super::conductor::{Entry, Happening, Try};
-use super::courier::Note;
-use super::gallery::Gallery;
+use super::dispatcher::Note;
+use super::driver::{Entry, Logged, Try};
+use super::watchers::Watchers;
 use crate::data::duration::Rounded;
 use crate::data::event::{Attempt, Event, EventKind};
 use crate::data::failure::Failure;
@@ -17,22 +17,22 @@ use crate::graph::Graph;
 use crate::report::Report;
 use crate::seam::{Observer, RunInfo};
 
-pub(super) struct Audience {
+pub(super) struct Relay {
     graph: Arc<Graph>,
-    gallery: Arc<Gallery>,
+    watchers: Arc<Watchers>,
     listener: Option<Sender<Event>>,
     next: u64,
 }
 
-impl Audience {
+impl Relay {
     pub(super) fn new(
         observers: &[Arc<dyn Observer>],
         run_id: &str,
         graph: &Arc<Graph>,
         started: SystemTime,
     ) -> Self {
-        let gallery = Gallery::new(observers, &RunInfo { run_id, graph, started });
-        Self { graph: Arc::clone(graph), gallery, listener: None, next: 0 }
+        let watchers = Watchers::new(observers, &RunInfo { run_id, graph, started });
+        Self { graph: Arc::clone(graph), watchers, listener: None, next: 0 }
     }
 
     pub(super) fn add_listener(&mut self, listener: Sender<Event>) {
@@ -45,35 +45,35 @@ impl Audience {
     }
 
     pub(super) fn show(&mut self, entries: Vec<Entry>) {
-        for Entry(number, at, happening) in entries {
+        for Entry(number, at, logged) in entries {
             let Some(count) = number.checked_sub(self.next) else { continue };
             if count > 0 {
                 self.emit(at, EventKind::Missed { count });
             }
             self.next = number + 1;
-            if let Some(kind) = self.event(happening) {
+            if let Some(kind) = self.event(logged) {
                 self.emit(at, kind);
             }
         }
     }
 
-    fn event(&self, happening: Happening) -> Option<EventKind> {
+    fn event(&self, logged: Logged) -> Option<EventKind> {
         let name = |node| self.graph.shared_name(node);
         let attempt = |Try(node, item, number)| Attempt { node: name(node), item, number };
-        Some(match happening {
-            Happening::Ready(node) => EventKind::NodeReady { node: name(node) },
-            Happening::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
-            Happening::Started(which, queued, waited_for) => {
+        Some(match logged {
+            Logged::Ready(node) => EventKind::NodeReady { node: name(node) },
+            Logged::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
+            Logged::Started(which, queued, waited_for) => {
                 EventKind::AttemptStarted { attempt: attempt(which), queued, waited_for }
             }
-            Happening::Ended(which, took, failure, retry_in) => {
+            Logged::Ended(which, took, failure, retry_in) => {
                 let failure = failure.as_ref().map(Failure::from);
                 EventKind::AttemptEnded { attempt: attempt(which), took, failure, retry_in }
             }
-            Happening::Settled(node, state, origin) => {
+            Logged::Settled(node, state, origin) => {
                 EventKind::NodeSettled { node: name(node), state, origin }
             }
-            Happening::Note(note) => {
+            Logged::Note(note) => {
                 self.log(note);
                 return None;
             }
@@ -100,7 +100,7 @@ impl Audience {
 
     fn emit(&self, at: Duration, kind: EventKind) {
         let event = Event { at, kind };
-        self.gallery.show(&event);
+        self.watchers.show(&event);
         if let Some(listener) = &self.listener {
             // Nobody has to listen.
             let _ = listener.send(event);
@@ -109,6 +109,6 @@ impl Audience {
 
     pub(super) fn finish(self, report: &Report) {
         self.emit(report.elapsed(), EventKind::RunEnded { ok: report.is_ok() });
-        self.gallery.finish(report);
+        self.watchers.finish(report);
     }
 }

@@ -7,21 +7,21 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::saved::Saved;
-use super::score::{Product, Score};
+use super::spec::{Output, RunSpec};
 use crate::data::duration::Rounded;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Origin};
 use crate::schedule::{Scheduler, Task};
 use crate::temporal::portable::Portable;
-use crate::temporal::wire::{Blob, Harvest, Input};
+use crate::temporal::wire::{Blob, Input, ItemResults};
 
 /// How much of distinct messages is kept of a fan-out's failed items, for its own failure.
 const MAX_WORDS: usize = 64_000;
 
 /// Why a node has no output.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) enum Fall {
+pub(in crate::temporal) enum Reason {
     Own(Portable),
     /// By the failure of this node, which is not itself blocked.
     Blocked(NodeId),
@@ -30,8 +30,8 @@ pub(in crate::temporal) enum Fall {
 /// The items of a fan-out that has not settled.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Gathering {
-    pub(super) harvest: Harvest,
-    /// The weight of the harvest's tail.
+    pub(super) results: ItemResults,
+    /// The weight of the tail of the results.
     pub(super) weight: usize,
     /// Pages on their way to the store.
     pub(super) stashing: usize,
@@ -44,9 +44,9 @@ pub(super) struct Gathering {
 }
 
 impl Gathering {
-    pub(super) fn new(harvest: Harvest) -> Self {
-        let weight = harvest.tail.iter().map(|(_, outcome)| weight(outcome)).sum();
-        Self { harvest, weight, ..Self::default() }
+    pub(super) fn new(results: ItemResults) -> Self {
+        let weight = results.tail.iter().map(|(_, outcome)| weight(outcome)).sum();
+        Self { results, weight, ..Self::default() }
     }
 
     fn push(&mut self, item: usize, outcome: Result<Blob, Portable>) {
@@ -54,7 +54,7 @@ impl Gathering {
             self.note_failure(item, failure);
         }
         self.weight += weight(&outcome);
-        self.harvest.tail.push((item, outcome));
+        self.results.tail.push((item, outcome));
     }
 
     fn note_failure(&mut self, item: usize, failure: &Portable) {
@@ -88,9 +88,9 @@ fn weight(outcome: &Result<Blob, Portable>) -> usize {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
     /// Outputs that are kept, or that a node will read.
-    pub(super) products: BTreeMap<NodeId, Product>,
+    pub(super) outputs: BTreeMap<NodeId, Output>,
     /// The last failure of each node that has had one and has not succeeded since.
-    pub(super) falls: BTreeMap<NodeId, Fall>,
+    pub(super) reasons: BTreeMap<NodeId, Reason>,
     pub(super) gatherings: BTreeMap<NodeId, Gathering>,
     pub(super) origins: BTreeMap<NodeId, Origin>,
     /// From the last execution, and for the next.
@@ -100,37 +100,37 @@ pub(super) struct Ledger {
 impl Ledger {
     /// How much of a message the outputs take.
     pub(super) fn weight(&self) -> usize {
-        self.products.values().chain(self.saved.products.values()).map(|p| p.0.weight()).sum()
+        self.outputs.values().chain(self.saved.outputs.values()).map(|p| p.0.weight()).sum()
     }
 
-    pub(super) fn input(&self, dep: NodeId, score: &Score) -> Input {
-        match self.products.get(&dep) {
-            Some(product) => Input::Value(product.0.clone()),
-            None => Input::Failure(self.failure(dep, score)),
+    pub(super) fn input(&self, dep: NodeId, spec: &RunSpec) -> Input {
+        match self.outputs.get(&dep) {
+            Some(output) => Input::Value(output.0.clone()),
+            None => Input::Failure(self.failure(dep, spec)),
         }
     }
 
-    fn failure(&self, node: NodeId, score: &Score) -> Portable {
-        let name = |node: NodeId| score.parts[node.index()].name.clone();
-        match self.falls.get(&node) {
-            Some(Fall::Own(failure)) => failure.clone(),
-            Some(&Fall::Blocked(root)) => {
-                Portable::Upstream { node: name(root), root: Box::new(self.failure(root, score)) }
+    fn failure(&self, node: NodeId, spec: &RunSpec) -> Portable {
+        let name = |node: NodeId| spec.nodes[node.index()].name.clone();
+        match self.reasons.get(&node) {
+            Some(Reason::Own(failure)) => failure.clone(),
+            Some(&Reason::Blocked(root)) => {
+                Portable::Upstream { node: name(root), root: Box::new(self.failure(root, spec)) }
             }
             None => Portable::error(format!("the output of `{}` is lost", name(node))),
         }
     }
 
     pub(super) fn fail(&mut self, node: NodeId, failure: Portable) {
-        self.falls.insert(node, Fall::Own(failure));
+        self.reasons.insert(node, Reason::Own(failure));
     }
 
-    pub(super) fn ended(&mut self, task: Task, ending: Result<Product, Portable>, is_last: bool) {
+    pub(super) fn ended(&mut self, task: Task, ending: Result<Output, Portable>, is_last: bool) {
         let Some(item) = task.item else {
             match ending {
-                Ok(product) => {
-                    self.falls.remove(&task.node);
-                    self.products.insert(task.node, product);
+                Ok(output) => {
+                    self.reasons.remove(&task.node);
+                    self.outputs.insert(task.node, output);
                 }
                 Err(failure) => self.fail(task.node, failure),
             }
@@ -141,17 +141,17 @@ impl Ledger {
         match ending {
             Err(failure) if failure.kind() == FailureKind::Cancelled => {}
             Err(failure) if !is_last => drop(gathering.retrying.insert(item, failure)),
-            ending => gathering.push(item, ending.map(|product| product.0)),
+            ending => gathering.push(item, ending.map(|output| output.0)),
         }
     }
 
     /// Adds to an attempt's failure that its code never let go.
     pub(super) fn abandoned(&mut self, task: Task, grace: Duration) {
-        let failure = match (task.item, self.falls.get_mut(&task.node)) {
+        let failure = match (task.item, self.reasons.get_mut(&task.node)) {
             (Some(item), _) => {
                 self.gatherings.get_mut(&task.node).and_then(|g| g.retrying.get_mut(&item))
             }
-            (None, Some(Fall::Own(failure))) => Some(failure),
+            (None, Some(Reason::Own(failure))) => Some(failure),
             (None, _) => None,
         };
         if let Some(failure) = failure {
@@ -163,38 +163,40 @@ impl Ledger {
 
     /// Gives a node that did not succeed its final failure.
     pub(super) fn fell(&mut self, node: NodeId, state: NodeState, scheduler: &Scheduler) {
-        self.products.remove(&node);
+        self.outputs.remove(&node);
         let items = self.gatherings.remove(&node).map(|mut gathering| {
             gathering.conclude();
-            let total = gathering.harvest.total;
-            gathering.harvest.tail.retain(|(_, outcome)| outcome.is_ok());
-            self.saved.harvests.insert(node, gathering.harvest);
+            let total = gathering.results.total;
+            gathering.results.tail.retain(|(_, outcome)| outcome.is_ok());
+            self.saved.item_results.insert(node, gathering.results);
             Portable::Items { total, failed: gathering.failed }
         });
-        let own = match self.falls.remove(&node) {
-            Some(Fall::Own(failure)) => Some(failure),
+        let own = match self.reasons.remove(&node) {
+            Some(Reason::Own(failure)) => Some(failure),
             _ => None,
         };
-        let fall = match (state, own, scheduler.blocker(node)) {
-            (NodeState::UpstreamFailed, _, Some(dep)) => match self.falls.get(&dep) {
-                Some(&Fall::Blocked(root)) => Fall::Blocked(root),
-                _ => Fall::Blocked(dep),
+        let reason = match (state, own, scheduler.blocker(node)) {
+            (NodeState::UpstreamFailed, _, Some(dep)) => match self.reasons.get(&dep) {
+                Some(&Reason::Blocked(root)) => Reason::Blocked(root),
+                _ => Reason::Blocked(dep),
             },
             (NodeState::Cancelled, Some(own), _) if own.kind() != FailureKind::Cancelled => {
                 let own = Failure::from(&own);
                 let message = format!("cancelled before its retry; it had failed: {own:#}");
-                Fall::Own(Portable::text(FailureKind::Cancelled, message))
+                Reason::Own(Portable::text(FailureKind::Cancelled, message))
             }
-            (NodeState::Cancelled, own, _) => Fall::Own(own.unwrap_or_else(cancelled)),
-            (NodeState::Skipped, ..) => Fall::Own(Portable::text(FailureKind::Skipped, "skipped")),
-            (_, own, _) => Fall::Own(own.or(items).unwrap_or_else(|| Portable::error("failed"))),
+            (NodeState::Cancelled, own, _) => Reason::Own(own.unwrap_or_else(cancelled)),
+            (NodeState::Skipped, ..) => {
+                Reason::Own(Portable::text(FailureKind::Skipped, "skipped"))
+            }
+            (_, own, _) => Reason::Own(own.or(items).unwrap_or_else(|| Portable::error("failed"))),
         };
-        self.falls.insert(node, fall);
+        self.reasons.insert(node, reason);
     }
 
     /// Nothing will read the output any more, unless the run is restarted.
     pub(super) fn release(&mut self, node: NodeId) {
-        self.saved.products.extend(self.products.remove_entry(&node));
+        self.saved.outputs.extend(self.outputs.remove_entry(&node));
     }
 }
 

@@ -14,7 +14,7 @@ use crate::op::SpanSink;
 use crate::report::Report;
 use crate::seam::{LiveRun, Observer, RunInfo, Watcher};
 
-pub(super) struct Gallery(Mutex<State>);
+pub(super) struct Watchers(Mutex<State>);
 
 struct State {
     watchers: Vec<Box<dyn Watcher>>,
@@ -22,16 +22,16 @@ struct State {
     running: BTreeMap<(NodeId, Option<usize>), (Attempt, Duration)>,
 }
 
-impl Gallery {
+impl Watchers {
     pub(super) fn new(observers: &[Arc<dyn Observer>], run: &RunInfo<'_>) -> Arc<Self> {
         let watchers = observers.iter().map(|observer| observer.watch(run)).collect();
-        let gallery = Arc::new(Self(Mutex::new(State { watchers, running: BTreeMap::new() })));
+        let watchers = Arc::new(Self(Mutex::new(State { watchers, running: BTreeMap::new() })));
         let (age, now) =
             (SystemTime::now().duration_since(run.started).unwrap_or_default(), Instant::now());
-        for watcher in &mut lock(&gallery.0).watchers {
-            watcher.attach(Arc::<Self>::downgrade(&gallery), now.checked_sub(age).unwrap_or(now));
+        for watcher in &mut lock(&watchers.0).watchers {
+            watcher.attach(Arc::<Self>::downgrade(&watchers), now.checked_sub(age).unwrap_or(now));
         }
-        gallery
+        watchers
     }
 
     pub(super) fn spans(&self) -> impl Iterator<Item = Arc<dyn SpanSink>> {
@@ -61,7 +61,7 @@ impl Gallery {
     }
 }
 
-impl LiveRun for Gallery {
+impl LiveRun for Watchers {
     fn running(&self, visit: &mut dyn FnMut(Attempt, Duration)) {
         for (attempt, started_at) in lock(&self.0).running.values() {
             visit(attempt.clone(), *started_at);

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::score::Product;
+use super::spec::Output;
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Record};
 use crate::data::topology::{Edge, EdgeKind, Topology};
-use crate::temporal::wire::Harvest;
+use crate::temporal::wire::ItemResults;
 
 /// Finished work. It is kept only while there is room in the run's state.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(in crate::temporal) struct Saved {
-    pub(super) products: BTreeMap<NodeId, Product>,
+    pub(super) outputs: BTreeMap<NodeId, Output>,
     /// The items that a fan-out had finished when it failed.
-    pub(super) harvests: BTreeMap<NodeId, Harvest>,
+    pub(super) item_results: BTreeMap<NodeId, ItemResults>,
 }
 
 impl Saved {
@@ -28,11 +28,11 @@ impl Saved {
             |is_final: &[bool], node| deps.of(node).iter().all(|edge| is_final[edge.node.index()]);
         for node in topology.dependants.sorted() {
             let is_known = records[node.index()].state == NodeState::Skipped
-                || self.products.contains_key(&node);
+                || self.outputs.contains_key(&node);
             is_final[node.index()] = is_known && has_final_deps(&is_final, node);
         }
-        self.products.retain(|node, _| is_final[node.index()]);
-        self.harvests.retain(|&node, _| has_final_deps(&is_final, node));
+        self.outputs.retain(|node, _| is_final[node.index()]);
+        self.item_results.retain(|&node, _| has_final_deps(&is_final, node));
 
         let released_early = |&node: &NodeId| {
             matches!(records[node.index()].state, NodeState::Succeeded | NodeState::Failed)
@@ -44,10 +44,10 @@ impl Saved {
         };
         let cleanups = NodeId::all(records.len()).filter(released_early);
         for lease in cleanups.flat_map(|node| deps.of(node)).filter(takes_output) {
-            self.products.remove(&lease.node);
+            self.outputs.remove(&lease.node);
             for edge in topology.dependants.of(lease.node) {
                 if edge.kind == EdgeKind::Each {
-                    self.harvests.remove(&edge.node);
+                    self.item_results.remove(&edge.node);
                 }
             }
         }

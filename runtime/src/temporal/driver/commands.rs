@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Conductor;
+use super::Driver;
 use super::ledger::{Gathering, cancelled};
-use super::log::Happening;
-use super::score::Product;
+use super::log::Logged;
+use super::spec::Output;
 use crate::data::failure::Failure;
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Origin};
@@ -16,14 +16,14 @@ use crate::data::time::Time;
 use crate::data::topology::Class;
 use crate::fault::{Injection, Injector};
 use crate::schedule::{Command, Opened, Outcome, Task, TaskId, Verdict};
-use crate::temporal::courier::{Arrival, Sender};
+use crate::temporal::dispatcher::{Arrival, Sender};
 use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Blob, Done, Ending, Order, Ticket, Work};
 
 /// With a store, a fan-out's outcomes move there in pages of this weight.
 const PAGE: usize = 128_000;
 /// Without one, they must all fit into the message that puts them together.
-const MAX_HARVEST: usize = 1_500_000;
+const MAX_ITEM_RESULTS: usize = 1_500_000;
 /// With a store, outputs move there whatever their size while the run holds more than this.
 const MAX_HELD: usize = 400_000;
 /// An output of this weight is no larger than its name in the store.
@@ -31,40 +31,40 @@ const TRIFLE: usize = 128;
 
 /// What a job is for.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Duty {
+pub(super) enum Purpose {
     Attempt(Task, Duration),
     Open(NodeId),
-    Stash(NodeId),
-    /// Gathering or shelving the output.
+    StorePage(NodeId),
+    /// Gathering the output, or moving it to the store.
     Close(NodeId),
 }
 
 /// What the attempt that was just handed in came back with.
-type Returned = Option<(TaskId, Result<Product, Portable>)>;
+type Returned = Option<(TaskId, Result<Output, Portable>)>;
 
-impl Conductor {
+impl Driver {
     fn time(&self) -> Time {
         Time::from_epoch(self.now)
     }
 
-    fn post(&mut self, node: NodeId, work: Work, duty: Duty) {
-        let part = &self.score.parts[node.index()];
-        let sender = Sender { node: node.0, op: part.op, punctual: part.rate_limited };
-        self.duties.insert(self.courier.post(sender, work, self.now), duty);
+    fn post(&mut self, node: NodeId, work: Work, purpose: Purpose) {
+        let node_spec = &self.spec.nodes[node.index()];
+        let sender = Sender { node: node.0, op: node_spec.op, punctual: node_spec.rate_limited };
+        self.purposes.insert(self.dispatcher.post(sender, work, self.now), purpose);
     }
 
     /// Starts one attempt, if the scheduler has one and a worker may soon take it.
     pub(super) fn start_attempt(&mut self, class: Class) -> bool {
-        if !self.scheduler.may_start(class) || !self.courier.has_room(self.now) {
+        if !self.scheduler.may_start(class) || !self.dispatcher.has_room(self.now) {
             return false;
         }
         if let Some(task) = self.scheduler.poll_start(self.time(), class, &mut self.pools) {
             let limit =
-                self.scheduler.attempt_limit(task.node).unwrap_or(self.score.request_timeout);
+                self.scheduler.attempt_limit(task.node).unwrap_or(self.spec.request_timeout);
             let injection =
-                Some(self.score.faults.injection(task)).filter(|i| *i != Injection::default());
+                Some(self.spec.faults.injection(task)).filter(|i| *i != Injection::default());
             let order = Order { item: task.item, number: task.number, limit, injection };
-            self.post(task.node, Work::Attempt(order), Duty::Attempt(task, limit));
+            self.post(task.node, Work::Attempt(order), Purpose::Attempt(task, limit));
         }
         self.obey(None);
         true
@@ -73,17 +73,17 @@ impl Conductor {
     pub(super) fn obey(&mut self, mut returned: Returned) {
         while let Some(command) = self.scheduler.poll_command() {
             match command {
-                Command::Ready(node) => self.log.push(self.now, Happening::Ready(node)),
+                Command::Ready(node) => self.log.push(self.now, Logged::Ready(node)),
                 Command::FannedOut(node, items) => {
-                    self.log.push(self.now, Happening::FannedOut(node, items))
+                    self.log.push(self.now, Logged::FannedOut(node, items))
                 }
                 Command::Started { task, queued, waited_for } => {
-                    self.log.push(self.now, Happening::Started(task.into(), queued, waited_for));
+                    self.log.push(self.now, Logged::Started(task.into(), queued, waited_for));
                 }
                 Command::Open(node) => self.open(node),
                 Command::Interrupt(id) => {
                     if let Some(ticket) = self.ticket_of(id) {
-                        self.courier.interrupt(ticket);
+                        self.dispatcher.interrupt(ticket);
                     }
                 }
                 Command::Ended { task, verdict, took, retry_in } => {
@@ -99,15 +99,15 @@ impl Conductor {
                         }
                     };
                     let failure = ending.as_ref().err().cloned();
-                    self.log.push(self.now, Happening::Ended(task.into(), took, failure, retry_in));
+                    self.log.push(self.now, Logged::Ended(task.into(), took, failure, retry_in));
                     self.ledger.ended(task, ending, retry_in.is_none());
                     self.make_room(task.node);
                 }
                 Command::Abandoned(task) => {
-                    self.ledger.abandoned(task, self.score.grace);
+                    self.ledger.abandoned(task, self.spec.grace);
                     if let Some(ticket) = self.ticket_of(task.id) {
-                        self.duties.remove(&ticket);
-                        self.courier.abandon(ticket);
+                        self.purposes.remove(&ticket);
+                        self.dispatcher.abandon(ticket);
                     }
                 }
                 Command::Close(node) => self.close(node),
@@ -118,8 +118,9 @@ impl Conductor {
     }
 
     fn ticket_of(&self, id: TaskId) -> Option<Ticket> {
-        let is_it = |duty: &Duty| matches!(duty, Duty::Attempt(task, _) if task.id == id);
-        self.duties.iter().find(|(_, duty)| is_it(duty)).map(|(&ticket, _)| ticket)
+        let is_it =
+            |purpose: &Purpose| matches!(purpose, Purpose::Attempt(task, _) if task.id == id);
+        self.purposes.iter().find(|(_, purpose)| is_it(purpose)).map(|(&ticket, _)| ticket)
     }
 
     fn open(&mut self, node: NodeId) {
@@ -127,20 +128,20 @@ impl Conductor {
             return;
         }
         let fans_out = self.scheduler.topology().rules(node).fan_out.is_some();
-        let saved = self.ledger.saved.products.remove(&node);
-        let harvest = self.ledger.saved.harvests.remove(&node).unwrap_or_default();
-        let provided = self.score.parts[node.index()].provided.take();
+        let saved = self.ledger.saved.outputs.remove(&node);
+        let results = self.ledger.saved.item_results.remove(&node).unwrap_or_default();
+        let provided = self.spec.nodes[node.index()].provided.take();
         let known = provided.map(|p| (p, Origin::Provided)).or(saved.map(|p| (p, Origin::Reused)));
         let answer = match known {
-            Some((product, origin)) => {
-                let truth = product.1;
-                self.ledger.products.insert(node, product);
+            Some((output, origin)) => {
+                let truth = output.1;
+                self.ledger.outputs.insert(node, output);
                 self.ledger.origins.insert(node, origin);
                 Opened::Done { truth }
             }
             None if fans_out => {
-                self.ledger.gatherings.insert(node, Gathering::new(harvest.clone()));
-                return self.post(node, Work::Open(harvest), Duty::Open(node));
+                self.ledger.gatherings.insert(node, Gathering::new(results.clone()));
+                return self.post(node, Work::Open(results), Purpose::Open(node));
             }
             None => Opened::Run,
         };
@@ -151,11 +152,11 @@ impl Conductor {
     /// a message.
     fn make_room(&mut self, node: NodeId) {
         let Some(gathering) = self.ledger.gatherings.get_mut(&node) else { return };
-        if self.score.run.store.is_some() && gathering.weight > PAGE {
+        if self.spec.run.store.is_some() && gathering.weight > PAGE {
             (gathering.weight, gathering.stashing) = (0, gathering.stashing + 1);
-            let page = mem::take(&mut gathering.harvest.tail);
-            self.post(node, Work::Stash(page), Duty::Stash(node));
-        } else if gathering.weight > MAX_HARVEST {
+            let page = mem::take(&mut gathering.results.tail);
+            self.post(node, Work::StorePage(page), Purpose::StorePage(node));
+        } else if gathering.weight > MAX_ITEM_RESULTS {
             let why = "its items together are over the 1 MiB that may pass through Temporal; set a \
                        `store` (a shared folder or S3), with `use_server_to_server` on";
             self.spoil(node, Portable::error(why));
@@ -168,21 +169,21 @@ impl Conductor {
     }
 
     fn close(&mut self, node: NodeId) {
-        let is_spoilt = self.ledger.falls.contains_key(&node);
+        let is_spoilt = self.ledger.reasons.contains_key(&node);
         if let Some(gathering) = self.ledger.gatherings.get_mut(&node).filter(|_| !is_spoilt) {
             gathering.closing = true;
             if gathering.stashing == 0 {
                 gathering.conclude();
-                let harvest = mem::take(&mut gathering.harvest);
+                let results = mem::take(&mut gathering.results);
                 self.ledger.gatherings.remove(&node);
-                self.post(node, Work::Close(harvest), Duty::Close(node));
+                self.post(node, Work::Close(results), Purpose::Close(node));
             }
             return;
         }
-        let blob = self.ledger.products.get(&node).map(|product| &product.0);
-        match blob.filter(|blob| self.score.run.store.is_some() && blob.weight() > TRIFLE) {
+        let blob = self.ledger.outputs.get(&node).map(|output| &output.0);
+        match blob.filter(|blob| self.spec.run.store.is_some() && blob.weight() > TRIFLE) {
             Some(blob) if self.ledger.weight() > MAX_HELD => {
-                self.post(node, Work::Shelve(blob.clone()), Duty::Close(node));
+                self.post(node, Work::StoreValue(blob.clone()), Purpose::Close(node));
             }
             _ => self.scheduler.closed(self.time(), node, !is_spoilt, &mut self.pools),
         }
@@ -192,26 +193,25 @@ impl Conductor {
         let origin = self.ledger.origins.get(&node).copied().unwrap_or_default();
         if state != NodeState::Succeeded {
             self.ledger.fell(node, state, &self.scheduler);
-            let is_chore =
-                |_: &Ticket, duty: &mut Duty| matches!(*duty, Duty::Open(own) if own == node);
-            for (ticket, _) in self.duties.extract_if(.., is_chore) {
-                self.courier.abandon(ticket);
+            let is_chore = |_: &Ticket, purpose: &mut Purpose| matches!(*purpose, Purpose::Open(own) if own == node);
+            for (ticket, _) in self.purposes.extract_if(.., is_chore) {
+                self.dispatcher.abandon(ticket);
             }
         }
-        self.courier.forget_node(node.0);
-        self.log.push(self.now, Happening::Settled(node, state, origin));
+        self.dispatcher.forget_node(node.0);
+        self.log.push(self.now, Logged::Settled(node, state, origin));
     }
 
     pub(super) fn arrived(&mut self, ticket: Ticket, arrival: Arrival) {
-        let duty = match arrival {
-            Arrival::Overdue => self.duties.get(&ticket).copied(),
-            _ => self.duties.remove(&ticket),
+        let purpose = match arrival {
+            Arrival::Overdue => self.purposes.get(&ticket).copied(),
+            _ => self.purposes.remove(&ticket),
         };
-        match duty {
-            Some(Duty::Attempt(task, limit)) => return self.attempted(task, limit, arrival),
-            Some(Duty::Open(node)) => self.opened(node, arrival),
-            Some(Duty::Stash(node)) => self.stashed(node, made(arrival)),
-            Some(Duty::Close(node)) => self.closed(node, made(arrival)),
+        match purpose {
+            Some(Purpose::Attempt(task, limit)) => return self.attempted(task, limit, arrival),
+            Some(Purpose::Open(node)) => self.opened(node, arrival),
+            Some(Purpose::StorePage(node)) => self.stashed(node, made(arrival)),
+            Some(Purpose::Close(node)) => self.closed(node, made(arrival)),
             None => {}
         }
         self.obey(None);
@@ -226,7 +226,7 @@ impl Conductor {
             }
             Arrival::Done(Done::Attempted { ending, .. }) => match ending {
                 Ending::Value { blob, truth } => {
-                    (Outcome::Succeeded { truth }, Ok(Product(blob, truth)))
+                    (Outcome::Succeeded { truth }, Ok(Output(blob, truth)))
                 }
                 Ending::Failure { failure, retry, floor } => {
                     (Outcome::Failed { retry, floor }, Err(failure))
@@ -245,8 +245,8 @@ impl Conductor {
     fn opened(&mut self, node: NodeId, arrival: Arrival) {
         let answer = match (arrival, self.ledger.gatherings.get_mut(&node)) {
             (Arrival::Done(Done::Opened { total, reused, carried, page }), Some(gathering)) => {
-                gathering.harvest.total = total;
-                gathering.harvest.pages.extend(page);
+                gathering.results.total = total;
+                gathering.results.pages.extend(page);
                 let [reused, carried] =
                     [reused, carried].map(|runs| runs.into_iter().flatten().collect());
                 Opened::Items { total, reused, carried }
@@ -261,15 +261,15 @@ impl Conductor {
 
     fn stashed(&mut self, node: NodeId, page: Result<Blob, Portable>) {
         let Some(gathering) = self.ledger.gatherings.get_mut(&node) else {
-            if let Some(harvest) = self.ledger.saved.harvests.get_mut(&node) {
-                harvest.pages.extend(page);
+            if let Some(results) = self.ledger.saved.item_results.get_mut(&node) {
+                results.pages.extend(page);
             }
             return;
         };
         gathering.stashing -= 1;
         let closing = gathering.closing;
         match page {
-            Ok(page) => gathering.harvest.pages.push(page),
+            Ok(page) => gathering.results.pages.push(page),
             Err(why) => self.spoil(node, why),
         }
         if closing {
@@ -280,7 +280,7 @@ impl Conductor {
     fn closed(&mut self, node: NodeId, output: Result<Blob, Portable>) {
         let ok = output.is_ok();
         match output {
-            Ok(blob) => drop(self.ledger.products.insert(node, Product(blob, false))),
+            Ok(blob) => drop(self.ledger.outputs.insert(node, Output(blob, false))),
             Err(why) => self.ledger.fail(node, why),
         }
         // Its weight may now be too much to hold.

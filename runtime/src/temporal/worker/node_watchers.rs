@@ -9,25 +9,29 @@ use crate::data::event::{Attempt, Event, EventKind, Wait};
 use crate::data::failure::Failure;
 use crate::data::name::NodeName;
 use crate::graph::Draft;
-use crate::op::OpDef;
+use crate::op::{OpDef, SpanSink};
 use crate::seam::RunInfo;
-use crate::temporal::gallery::Gallery;
+use crate::temporal::watchers::Watchers;
 use crate::workflow::Workflow;
 
-pub(super) struct Onlookers {
+pub(super) struct NodeWatchers {
     node: NodeName,
     began: Instant,
-    pub(super) gallery: Arc<Gallery>,
+    watchers: Arc<Watchers>,
 }
 
-impl Onlookers {
+impl NodeWatchers {
     pub(super) fn new(workflow: &Workflow, run_id: &str, name: &str, op: &Arc<OpDef>) -> Self {
         let mut draft = Draft::default();
         let node = draft.add_op(name, Arc::clone(op), op.options.clone());
         let graph = Arc::new(draft.finish(0));
         let run = RunInfo { run_id, graph: &graph, started: SystemTime::now() };
-        let gallery = Gallery::new(&workflow.observers, &run);
-        Self { node: graph.shared_name(node), began: Instant::now(), gallery }
+        let watchers = Watchers::new(&workflow.observers, &run);
+        Self { node: graph.shared_name(node), began: Instant::now(), watchers }
+    }
+
+    pub(super) fn spans(&self) -> impl Iterator<Item = Arc<dyn SpanSink>> {
+        self.watchers.spans()
     }
 
     pub(super) fn node(&self) -> NodeName {
@@ -44,6 +48,6 @@ impl Onlookers {
     }
 
     fn emit(&self, kind: EventKind) {
-        self.gallery.show(&Event { at: self.began.elapsed(), kind });
+        self.watchers.show(&Event { at: self.began.elapsed(), kind });
     }
 }

@@ -5,24 +5,24 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Fall;
+use super::ledger::Reason;
 use super::log::Entry;
 use super::saved::Saved;
 use crate::data::name::NodeId;
 use crate::data::record::{ItemCounts, NodeState, Origin, Record, Stop};
 use crate::fault::NodeFaults;
 use crate::temporal::config::ShowRoute;
-use crate::temporal::courier::WorkerReport;
+use crate::temporal::dispatcher::WorkerReport;
 use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Blob, Format, MAX_MESSAGE, OpRef, RunRef, size_of};
 
 /// The part of a run's state that never changes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) struct Score {
+pub(in crate::temporal) struct RunSpec {
     pub(in crate::temporal) run: RunRef,
     pub(in crate::temporal) prefix: String,
     pub(in crate::temporal) ops: Vec<OpRef>,
-    pub(in crate::temporal) parts: Vec<Part>,
+    pub(in crate::temporal) nodes: Vec<NodeSpec>,
     pub(in crate::temporal) faults: BTreeMap<NodeId, NodeFaults>,
     pub(in crate::temporal) store_threshold: usize,
     pub(in crate::temporal) grace: Duration,
@@ -35,22 +35,22 @@ pub(in crate::temporal) struct Score {
 
 /// One node.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) struct Part {
+pub(in crate::temporal) struct NodeSpec {
     pub(in crate::temporal) name: String,
-    /// A position in [`Score::ops`]. Unused for a provided node.
+    /// A position in [`RunSpec::ops`]. Unused for a provided node.
     pub(in crate::temporal) op: u32,
     pub(in crate::temporal) params: Option<Blob>,
-    pub(in crate::temporal) provided: Option<Product>,
+    pub(in crate::temporal) provided: Option<Output>,
     pub(in crate::temporal) rate_limited: bool,
 }
 
 /// An output, and whether it is the `bool` `true`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) struct Product(pub Blob, pub bool);
+pub(in crate::temporal) struct Output(pub Blob, pub bool);
 
 /// The result of the Temporal workflow. A run whose nodes failed has one too.
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::temporal) struct Finale {
+pub(in crate::temporal) struct Summary {
     pub(in crate::temporal) format: Format,
     pub(in crate::temporal) elapsed: Duration,
     pub(in crate::temporal) stopped_by: Option<Stop>,
@@ -60,17 +60,17 @@ pub(in crate::temporal) struct Finale {
     pub(in crate::temporal) items: BTreeMap<NodeId, ItemCounts>,
     pub(in crate::temporal) origins: BTreeMap<NodeId, Origin>,
     pub(in crate::temporal) outputs: BTreeMap<NodeId, Blob>,
-    pub(in crate::temporal) falls: BTreeMap<NodeId, Fall>,
+    pub(in crate::temporal) reasons: BTreeMap<NodeId, Reason>,
     pub(in crate::temporal) workers: Vec<WorkerReport>,
     /// For a restart, if the run failed.
     pub(in crate::temporal) saved: Saved,
     pub(in crate::temporal) entries: Vec<Entry>,
 }
 
-impl Finale {
+impl Summary {
     /// Gives up what does not fit into one message, the least needed first.
     pub(super) fn fit(&mut self) {
-        let fits = |finale: &Self| size_of(finale) <= MAX_MESSAGE;
+        let fits = |summary: &Self| size_of(summary) <= MAX_MESSAGE;
         if !fits(self) {
             self.entries.clear();
         }
@@ -85,18 +85,18 @@ impl Finale {
                        through Temporal; set a `store` (a shared folder or S3)";
             self.outputs.remove(&node);
             self.records[node.index()].state = NodeState::Failed;
-            self.falls.insert(node, Fall::Own(Portable::error(why)));
+            self.reasons.insert(node, Reason::Own(Portable::error(why)));
         }
         if !fits(self) {
-            for fall in self.falls.values_mut() {
-                if let Fall::Own(failure) = fall {
+            for reason in self.reasons.values_mut() {
+                if let Reason::Own(failure) = reason {
                     *failure = failure.without_words();
                 }
             }
         }
         if !fits(self) {
             self.fatal = Some("its result is over what may pass through Temporal".into());
-            (self.outputs, self.falls) = Default::default();
+            (self.outputs, self.reasons) = Default::default();
         }
     }
 }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::time::Duration;
 
-use super::{Arrival, Courier, Note, Parcel, Place, Sender, WorkerReport};
+use super::{Arrival, Dispatcher, Note, PendingJob, Place, Sender, WorkerReport};
 use crate::data::text::counted;
 use crate::temporal::names::WorkerId;
 use crate::temporal::wire::{Answer, Done, Reply, Ticket};
 
-impl Courier {
+impl Dispatcher {
     /// The job, if `worker` still holds it.
-    fn held_by(&mut self, worker: &WorkerId, ticket: Ticket) -> Option<&mut Parcel> {
-        let parcel = self.parcels.get_mut(&ticket)?;
-        matches!(&parcel.place, Place::With { worker: w, .. } if w == worker).then_some(parcel)
+    fn held_by(&mut self, worker: &WorkerId, ticket: Ticket) -> Option<&mut PendingJob> {
+        let job = self.jobs.get_mut(&ticket)?;
+        matches!(&job.place, Place::With { worker: w, .. } if w == worker).then_some(job)
     }
 
     pub(in crate::temporal) fn answered(
@@ -24,17 +24,17 @@ impl Courier {
         now: Duration,
     ) {
         let mut replies: BTreeMap<_, _> = answer.replies.into_iter().collect();
-        let (trouble, mut dropped) = (self.sabotage.result, Vec::new());
+        let (kind_faults, mut dropped) = (self.faults.result, Vec::new());
         for &ticket in asked {
-            let Some(parcel) = self.held_by(worker, ticket) else { continue };
-            let Sender { node, op, .. } = parcel.sender;
-            let of_fan_out = parcel.work.is_of_fan_out();
+            let Some(job) = self.held_by(worker, ticket) else { continue };
+            let Sender { node, op, .. } = job.sender;
+            let of_fan_out = job.work.is_of_fan_out();
             let reply = replies.remove(&ticket);
             let accepted = matches!(reply, None | Some(Reply::Done(_) | Reply::Overdue));
-            parcel.place = Place::With { worker: worker.clone(), accepted, asking: false };
+            job.place = Place::With { worker: worker.clone(), accepted, asking: false };
             match reply {
                 None | Some(Reply::Unknown) => {}
-                Some(Reply::Done(_)) if trouble.strikes(&mut parcel.results, worker) => {
+                Some(Reply::Done(_)) if kind_faults.strikes(&mut job.results, worker) => {
                     dropped.push(ticket);
                 }
                 Some(Reply::Done(done)) => {
@@ -48,7 +48,7 @@ impl Courier {
                     self.finish(ticket, Arrival::Done(done));
                 }
                 Some(Reply::Overdue) => {
-                    parcel.overdue = true;
+                    job.overdue = true;
                     self.arrivals.push_back((ticket, Arrival::Overdue));
                 }
                 Some(Reply::Interrupted) => self.finish(ticket, Arrival::Interrupted),
@@ -61,11 +61,11 @@ impl Courier {
                     self.take_back(ticket, now);
                 }
             }
-            let briefed = self.briefed.entry(node).or_default();
+            let has_arguments = self.has_arguments.entry(node).or_default();
             if !accepted {
-                briefed.remove(worker);
+                has_arguments.remove(worker);
             } else if of_fan_out {
-                briefed.insert(worker.clone());
+                has_arguments.insert(worker.clone());
             }
         }
         if dropped.is_empty() {
@@ -85,10 +85,10 @@ impl Courier {
     ) {
         let mut jobs = 0;
         for &ticket in asked {
-            let Some(parcel) = self.held_by(worker, ticket) else { continue };
-            parcel.losses = parcel.losses.saturating_add(1);
-            parcel.lost_by = Some(worker.clone());
-            let losses = parcel.losses;
+            let Some(job) = self.held_by(worker, ticket) else { continue };
+            job.losses = job.losses.saturating_add(1);
+            job.lost_by = Some(worker.clone());
+            let losses = job.losses;
             jobs += 1;
             match self.router.rules().redelivery_wait(losses) {
                 Some(wait) => self.take_back(ticket, now.saturating_add(wait)),
@@ -111,12 +111,12 @@ impl Courier {
     }
 
     fn take_back(&mut self, ticket: Ticket, not_before: Duration) {
-        let Some(parcel) = self.parcels.get_mut(&ticket) else { return };
-        if parcel.interrupted || parcel.overdue {
+        let Some(job) = self.jobs.get_mut(&ticket) else { return };
+        if job.interrupted || job.overdue {
             return self.finish(ticket, Arrival::Interrupted);
         }
         if let Place::With { worker, .. } =
-            mem::replace(&mut parcel.place, Place::Waiting { not_before })
+            mem::replace(&mut job.place, Place::Waiting { not_before })
         {
             self.router.release(&worker);
         }

@@ -16,7 +16,7 @@ use tokio::sync::{OnceCell, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span};
 
-use super::onlookers::Onlookers;
+use super::node_watchers::NodeWatchers;
 use crate::data::event::Attempt;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::sync::lock;
@@ -25,9 +25,9 @@ use crate::driver::caught;
 use crate::op::{Attempted, Call, Context, Entry, Extras, Fault, Input, OpDef, Scope, SharedMap};
 use crate::registry;
 use crate::temporal::portable::Portable;
-use crate::temporal::store::{Location, Shelf, Store};
+use crate::temporal::store::{Location, RunStore, Store};
 use crate::temporal::values::Values;
-use crate::temporal::wire::{self, Brief, Done, Ending, OpRef, Order, Reply, RunRef};
+use crate::temporal::wire::{self, Arguments, Done, Ending, OpRef, Order, Reply, RunRef};
 use crate::workflow::Workflow;
 
 const NO_MAP: &str = "the context's map cannot be used on Temporal, where the ops of a run do not \
@@ -37,17 +37,17 @@ const NO_MAP: &str = "the context's map cannot be used on Temporal, where the op
 const LETTING_GO: Duration = Duration::from_millis(50);
 
 /// What one job is about.
-pub(super) struct Errand {
+pub(super) struct JobSetup {
     pub(super) run: RunRef,
     pub(super) op: Arc<OpDef>,
-    pub(super) dossier: Option<Arc<Dossier>>,
+    pub(super) cache: Option<Arc<InputCache>>,
     pub(super) threshold: usize,
     pub(super) grace: Duration,
 }
 
-/// A node's brief, decoded once for all its jobs on this worker.
-pub(super) struct Dossier {
-    brief: Brief,
+/// A node's arguments, decoded once for all its jobs on this worker.
+pub(super) struct InputCache {
+    arguments: Arguments,
     decoded: OnceCell<Decoded>,
 }
 
@@ -55,7 +55,7 @@ pub(super) struct Decoded {
     pub(super) inputs: Vec<Input>,
     params: Option<Value>,
     scope: Arc<Scope>,
-    onlookers: Onlookers,
+    watchers: NodeWatchers,
     runtime: Handle,
 }
 
@@ -66,13 +66,13 @@ impl Drop for Decoded {
     }
 }
 
-impl Dossier {
-    pub(super) fn new(brief: Brief) -> Self {
-        Self { brief, decoded: OnceCell::new() }
+impl InputCache {
+    pub(super) fn new(arguments: Arguments) -> Self {
+        Self { arguments, decoded: OnceCell::new() }
     }
 }
 
-pub(super) struct Bench {
+pub(super) struct Runner {
     workflow: Workflow,
     /// Every op of the program, since a client's pipeline file may name any.
     ops: BTreeMap<OpRef, Arc<OpDef>>,
@@ -94,7 +94,7 @@ impl Drop for Reins {
     }
 }
 
-impl Bench {
+impl Runner {
     pub(super) fn new(workflow: Workflow, runtime: Handle, own_store: Option<Location>) -> Self {
         let ops = registry::ops().into_iter().map(|link| Arc::new((link.describe)()));
         let ops = ops.map(|op| (OpRef::of(&op), op)).collect();
@@ -132,13 +132,13 @@ impl Bench {
             Ok::<_, Portable>(stores[location].clone())
         };
         let store = location.map(open).transpose()?;
-        Ok(Values::new(Shelf::new(store, &run.id), self.runtime.clone()))
+        Ok(Values::new(RunStore::new(store, &run.id), self.runtime.clone()))
     }
 
-    pub(super) async fn decoded<'a>(&self, errand: &'a Errand) -> Result<&'a Decoded, Portable> {
-        let Errand { run, op, .. } = errand;
-        let dossier = errand.dossier.as_ref().ok_or_else(|| Portable::error("it has no inputs"))?;
-        let Brief { name, params, inputs } = &dossier.brief;
+    pub(super) async fn decoded<'a>(&self, setup: &'a JobSetup) -> Result<&'a Decoded, Portable> {
+        let JobSetup { run, op, .. } = setup;
+        let cache = setup.cache.as_ref().ok_or_else(|| Portable::error("it has no inputs"))?;
+        let Arguments { name, params, inputs } = &cache.arguments;
         let decode = async || {
             let values = self.values(run)?;
             let mut decoded = Vec::new();
@@ -155,13 +155,12 @@ impl Bench {
                 Some((blob, ty)) => Some(values.read(blob, ty.value, "the params").await?),
                 None => None,
             };
-            let onlookers = Onlookers::new(&self.workflow, &run.id, name, op);
-            let (map, spans) =
-                (Arc::new(SharedMap::refusing(NO_MAP)), onlookers.gallery.spans().collect());
+            let watchers = NodeWatchers::new(&self.workflow, &run.id, name, op);
+            let (map, spans) = (Arc::new(SharedMap::refusing(NO_MAP)), watchers.spans().collect());
             let scope = Arc::new(Scope { run_id: run.id.clone(), map, spans });
-            Ok(Decoded { inputs: decoded, params, scope, onlookers, runtime: self.runtime.clone() })
+            Ok(Decoded { inputs: decoded, params, scope, watchers, runtime: self.runtime.clone() })
         };
-        dossier.decoded.get_or_try_init(decode).await
+        cache.decoded.get_or_try_init(decode).await
     }
 
     /// Makes the op's resources, unless they are made already.
@@ -182,7 +181,7 @@ impl Bench {
     /// `slot` is dropped then, or after the grace period. Dropping the future abandons the op.
     pub(super) async fn attempt(
         &self,
-        errand: Errand,
+        setup: JobSetup,
         order: Order,
         slot: impl Sized,
         interrupt: impl Future<Output = ()>,
@@ -190,7 +189,7 @@ impl Bench {
     ) -> Reply {
         let mut interrupt = pin!(interrupt);
         let (resources, decoded) = tokio::select! {
-            both = async { (self.resources(&errand.op).await, self.decoded(&errand).await) } => both,
+            both = async { (self.resources(&setup.op).await, self.decoded(&setup).await) } => both,
             () = &mut interrupt => return Reply::Interrupted,
         };
         let (resources, decoded) = match (resources, decoded) {
@@ -199,10 +198,10 @@ impl Bench {
             (Ok(resources), Ok(decoded)) => (resources, decoded),
         };
         let Order { item, number, limit, .. } = order;
-        let attempt = Attempt { node: decoded.onlookers.node(), item, number };
+        let attempt = Attempt { node: decoded.watchers.node(), item, number };
         let span = tracing::info_span!(
             "attempt",
-            run = errand.run.id,
+            run = setup.run.id,
             node = &*attempt.node,
             item,
             attempt = number
@@ -217,9 +216,9 @@ impl Bench {
 
         let (stop, stopped) = oneshot::channel();
         let reins = Reins { context: context.clone(), _stop: stop };
-        decoded.onlookers.started(&attempt);
+        decoded.watchers.started(&attempt);
         let began = Instant::now();
-        let mut end = pin!(self.launch(errand.op.entry, call, order, span, stopped));
+        let mut end = pin!(self.launch(setup.op.entry, call, order, span, stopped));
         let ended = tokio::select! {
             biased;
             () = interrupt => Err(Failure::text(FailureKind::Cancelled, "cancelled")),
@@ -231,10 +230,10 @@ impl Bench {
             Ok(attempted) => attempted.as_ref().err().map(|fault| fault.failure.clone()),
             Err(failure) => Some(failure.clone()),
         };
-        decoded.onlookers.ended(attempt, took, failure);
+        decoded.watchers.ended(attempt, took, failure);
 
         let ending = match ended {
-            Ok(attempted) => self.ending(&errand, attempted, context.floor()).await,
+            Ok(attempted) => self.ending(&setup, attempted, context.floor()).await,
             Err(failure) => {
                 drop(reins);
                 let timed_out = failure.kind() == FailureKind::Timeout;
@@ -243,7 +242,7 @@ impl Bench {
                         overdue();
                     }
                     // The run says so too, but its word is lost if that is the last thing it does.
-                    if timeout(errand.grace, &mut end).await.is_err() {
+                    if timeout(setup.grace, &mut end).await.is_err() {
                         drop(slot);
                         drop(end.await);
                     }
@@ -307,7 +306,7 @@ impl Bench {
         }
     }
 
-    async fn ending(&self, errand: &Errand, attempted: Attempted, floor: Duration) -> Ending {
+    async fn ending(&self, setup: &JobSetup, attempted: Attempted, floor: Duration) -> Ending {
         let value = match attempted {
             Ok(value) => value,
             Err(Fault { failure, retry }) => {
@@ -319,9 +318,9 @@ impl Bench {
             }
         };
         let truth = value.downcast_ref() == Some(&true);
-        let ty = errand.op.fan.map_or(errand.op.output, |fan| fan.item_type);
+        let ty = setup.op.fan.map_or(setup.op.output, |fan| fan.item_type);
         let written = async {
-            self.values(&errand.run)?.write(value, ty, errand.threshold, "its output").await
+            self.values(&setup.run)?.write(value, ty, setup.threshold, "its output").await
         };
         match written.await {
             Ok(blob) => Ending::Value { blob, truth },

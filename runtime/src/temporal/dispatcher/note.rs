@@ -1,4 +1,4 @@
-//! What the courier has to tell people: routes, lost workers, and who did how much.
+//! What the dispatcher has to tell people: routes, lost workers, and who did how much.
 
 use std::time::Duration;
 

@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::note::Note;
 pub use self::note::WorkerReport;
+use super::message_faults::{Sends, WireFaults};
 use super::names::WorkerId;
 use super::route::{Choice, Router};
-use super::sabotage::{Sabotage, Sends};
 use super::wire::{Done, Job, Order, Stops, Ticket, Work};
 use crate::data::duration::Rounded;
 
@@ -41,7 +41,7 @@ pub(super) struct Sender {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Parcel {
+struct PendingJob {
     sender: Sender,
     work: Work,
     place: Place,
@@ -60,7 +60,7 @@ enum Place {
     With { worker: WorkerId, accepted: bool, asking: bool },
 }
 
-impl Parcel {
+impl PendingJob {
     fn is_due(&self, now: Duration) -> bool {
         matches!(self.place, Place::Waiting { not_before } if not_before <= now)
     }
@@ -74,7 +74,7 @@ pub(super) struct Batch {
     pub(super) jobs: Vec<Job>,
     /// The item of each job, for the activity's name.
     pub(super) items: Vec<usize>,
-    pub(super) needs_brief: bool,
+    pub(super) needs_arguments: bool,
 }
 
 /// News of a job.
@@ -88,17 +88,17 @@ pub(super) enum Arrival {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Courier {
+pub(super) struct Dispatcher {
     pub(super) router: Router,
-    pub(super) sabotage: Sabotage,
+    pub(super) faults: WireFaults,
     /// How long a job may find no worker.
     patience: Duration,
     /// The ops that have no worker, and since when.
     stranded: BTreeMap<u32, Duration>,
-    parcels: BTreeMap<Ticket, Parcel>,
+    jobs: BTreeMap<Ticket, PendingJob>,
     next_ticket: Ticket,
     /// For each fan-out, the workers that have its inputs.
-    briefed: BTreeMap<u32, BTreeSet<WorkerId>>,
+    has_arguments: BTreeMap<u32, BTreeSet<WorkerId>>,
     /// For each fan-out, how long its items have been taking.
     paces: BTreeMap<u32, Duration>,
     stops: BTreeMap<WorkerId, Stops>,
@@ -107,16 +107,16 @@ pub(super) struct Courier {
     tallies: BTreeMap<String, WorkerReport>,
 }
 
-impl Courier {
-    pub(super) fn new(router: Router, sabotage: Sabotage, patience: Duration) -> Self {
+impl Dispatcher {
+    pub(super) fn new(router: Router, faults: WireFaults, patience: Duration) -> Self {
         Self {
             router,
-            sabotage,
+            faults,
             patience,
             stranded: BTreeMap::new(),
-            parcels: BTreeMap::new(),
+            jobs: BTreeMap::new(),
             next_ticket: 0,
-            briefed: BTreeMap::new(),
+            has_arguments: BTreeMap::new(),
             paces: BTreeMap::new(),
             stops: BTreeMap::new(),
             arrivals: VecDeque::new(),
@@ -128,15 +128,15 @@ impl Courier {
     /// Whether to take on another attempt. One waits here at most while all workers are busy, so
     /// that the scheduler's starts stay close to the real ones.
     pub(super) fn has_room(&self, now: Duration) -> bool {
-        let ready = |parcel: &Parcel| parcel.is_due(now);
-        self.parcels.len() < MAX_OUT
-            && (!self.parcels.values().rev().any(ready) || self.router.has_free_slot(now))
+        let ready = |job: &PendingJob| job.is_due(now);
+        self.jobs.len() < MAX_OUT
+            && (!self.jobs.values().rev().any(ready) || self.router.has_free_slot(now))
     }
 
     pub(super) fn post(&mut self, sender: Sender, work: Work, now: Duration) -> Ticket {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
-        let parcel = Parcel {
+        let job = PendingJob {
             sender,
             work,
             place: Place::Waiting { not_before: now },
@@ -147,8 +147,8 @@ impl Courier {
             dispatches: Sends::default(),
             results: Sends::default(),
         };
-        self.parcels.insert(ticket, parcel);
-        if self.parcels.len() <= MAX_OUT {
+        self.jobs.insert(ticket, job);
+        if self.jobs.len() <= MAX_OUT {
             self.place(ticket, now);
         }
         ticket
@@ -156,11 +156,11 @@ impl Courier {
 
     /// Stops a job. It still ends in an arrival, and is never delivered again.
     pub(super) fn interrupt(&mut self, ticket: Ticket) {
-        let Some(parcel) = self.parcels.get_mut(&ticket) else { return };
-        match &parcel.place {
+        let Some(job) = self.jobs.get_mut(&ticket) else { return };
+        match &job.place {
             Place::Waiting { .. } => self.finish(ticket, Arrival::Interrupted),
             Place::With { worker, .. } => {
-                parcel.interrupted = true;
+                job.interrupted = true;
                 self.stops.entry(worker.clone()).or_default().interrupt.push(ticket);
             }
         }
@@ -168,7 +168,8 @@ impl Courier {
 
     /// Gives up on a job. No arrival follows.
     pub(super) fn abandon(&mut self, ticket: Ticket) {
-        if let Some(Parcel { place: Place::With { worker, .. }, .. }) = self.parcels.remove(&ticket)
+        if let Some(PendingJob { place: Place::With { worker, .. }, .. }) =
+            self.jobs.remove(&ticket)
         {
             self.router.release(&worker);
             self.stops.entry(worker).or_default().forget.push(ticket);
@@ -177,23 +178,23 @@ impl Courier {
 
     /// The node has settled, so nothing more is remembered of it.
     pub(super) fn forget_node(&mut self, node: u32) {
-        self.briefed.remove(&node);
+        self.has_arguments.remove(&node);
         self.paces.remove(&node);
     }
 
     /// Finds workers for the jobs that wait, oldest first.
     pub(super) fn route(&mut self, now: Duration) {
-        let oldest = self.parcels.iter().take(MAX_OUT);
+        let oldest = self.jobs.iter().take(MAX_OUT);
         let waiting: Vec<_> =
-            oldest.filter(|(_, parcel)| parcel.is_due(now)).map(|(&ticket, _)| ticket).collect();
+            oldest.filter(|(_, job)| job.is_due(now)).map(|(&ticket, _)| ticket).collect();
         for ticket in waiting {
             self.place(ticket, now);
         }
     }
 
-    fn depth(&self, parcel: &Parcel) -> u32 {
-        match (&parcel.work, self.paces.get(&parcel.sender.node)) {
-            (Work::Attempt(_), Some(pace)) if !parcel.sender.punctual => {
+    fn depth(&self, job: &PendingJob) -> u32 {
+        match (&job.work, self.paces.get(&job.sender.node)) {
+            (Work::Attempt(_), Some(pace)) if !job.sender.punctual => {
                 let queued = PREFETCH.as_micros() / pace.as_micros().max(1);
                 u32::try_from(queued + 1).unwrap_or(MAX_DEPTH).min(MAX_DEPTH)
             }
@@ -209,11 +210,11 @@ impl Courier {
 
     /// Says whether to try again, after an injected failure.
     fn try_to_place(&mut self, ticket: Ticket, now: Duration) -> bool {
-        let Some(depth) = self.parcels.get(&ticket).map(|p| self.depth(p)) else { return false };
-        let Some(parcel) = self.parcels.get_mut(&ticket).filter(|p| p.is_due(now)) else {
+        let Some(depth) = self.jobs.get(&ticket).map(|p| self.depth(p)) else { return false };
+        let Some(job) = self.jobs.get_mut(&ticket).filter(|p| p.is_due(now)) else {
             return false;
         };
-        let Sender { node, op, .. } = parcel.sender;
+        let Sender { node, op, .. } = job.sender;
         let choice = self.router.choose(op, depth, now);
         if choice != Choice::Nobody {
             self.stranded.remove(&op);
@@ -226,16 +227,15 @@ impl Courier {
                 }
             }
             Choice::Worker(worker) => {
-                if let Some(other) = parcel.lost_by.take().filter(|other| *other != worker) {
+                if let Some(other) = job.lost_by.take().filter(|other| *other != worker) {
                     self.stops.entry(other).or_default().forget.push(ticket);
                 }
-                if let Work::Attempt(Order { item, .. }) = parcel.work {
-                    let (worker, losses) = (worker.clone(), parcel.losses);
+                if let Work::Attempt(Order { item, .. }) = job.work {
+                    let (worker, losses) = (worker.clone(), job.losses);
                     self.notes.push(Note::Routed { node, item, worker, losses });
                 }
-                parcel.place =
-                    Place::With { worker: worker.clone(), accepted: false, asking: false };
-                if self.sabotage.dispatch.strikes(&mut parcel.dispatches, &worker) {
+                job.place = Place::With { worker: worker.clone(), accepted: false, asking: false };
+                if self.faults.dispatch.strikes(&mut job.dispatches, &worker) {
                     self.unanswered(&worker, &[ticket], "injected failure of a dispatch", now);
                     return true;
                 }
@@ -253,12 +253,12 @@ impl Courier {
     /// The next request to send. Its end goes to [`Self::answered`] or [`Self::unanswered`].
     pub(super) fn poll_batch(&mut self) -> Option<Batch> {
         let mut batch: Option<Batch> = None;
-        for (&ticket, parcel) in &mut self.parcels {
-            let Place::With { worker, accepted, asking: asking @ false } = &mut parcel.place else {
+        for (&ticket, job) in &mut self.jobs {
+            let Place::With { worker, accepted, asking: asking @ false } = &mut job.place else {
                 continue;
             };
-            let sender = parcel.sender;
-            let is_attempt = matches!(parcel.work, Work::Attempt(_));
+            let sender = job.sender;
+            let is_attempt = matches!(job.work, Work::Attempt(_));
             // A chore may be bulky, so it travels alone.
             if batch.as_ref().is_some_and(|batch| {
                 !is_attempt || batch.worker != *worker || batch.sender.node != sender.node
@@ -267,17 +267,18 @@ impl Courier {
             }
             let batch = batch.get_or_insert_with(|| {
                 let (worker, jobs, items) = (worker.clone(), Vec::new(), Vec::new());
-                Batch { worker, sender, jobs, items, needs_brief: false }
+                Batch { worker, sender, jobs, items, needs_arguments: false }
             });
             *asking = true;
-            let briefed = self.briefed.get(&sender.node).is_some_and(|all| all.contains(worker));
-            batch.needs_brief |= !*accepted && !briefed && parcel.work.reads_inputs();
-            batch.items.extend(parcel.work.item());
+            let has_arguments =
+                self.has_arguments.get(&sender.node).is_some_and(|all| all.contains(worker));
+            batch.needs_arguments |= !*accepted && !has_arguments && job.work.reads_inputs();
+            batch.items.extend(job.work.item());
             batch.jobs.push(Job {
                 ticket,
-                work: (!*accepted).then(|| parcel.work.clone()),
-                interrupted: parcel.interrupted,
-                overdue: parcel.overdue,
+                work: (!*accepted).then(|| job.work.clone()),
+                interrupted: job.interrupted,
+                overdue: job.overdue,
             });
             if !is_attempt || batch.jobs.len() == MAX_BATCH {
                 break;
@@ -300,8 +301,8 @@ impl Courier {
 
     /// Ends a job.
     pub(super) fn finish(&mut self, ticket: Ticket, arrival: Arrival) {
-        let Some(parcel) = self.parcels.remove(&ticket) else { return };
-        if let Place::With { worker, .. } = parcel.place {
+        let Some(job) = self.jobs.remove(&ticket) else { return };
+        if let Place::With { worker, .. } = job.place {
             self.router.release(&worker);
         }
         self.arrivals.push_back((ticket, arrival));
@@ -314,20 +315,19 @@ impl Courier {
     /// The requests under way belong to a history that has ended; all are to be sent again.
     pub(super) fn abandon_requests(&mut self, now: Duration) {
         self.router.abandon_questions(now);
-        for parcel in self.parcels.values_mut() {
-            if let Place::With { asking, .. } = &mut parcel.place {
+        for job in self.jobs.values_mut() {
+            if let Place::With { asking, .. } = &mut job.place {
                 *asking = false;
             }
         }
     }
 
     pub(super) fn next_deadline(&self, now: Duration) -> Option<Duration> {
-        let due = self.parcels.values().filter_map(|parcel| match parcel.place {
+        let due = self.jobs.values().filter_map(|job| match job.place {
             Place::Waiting { not_before, .. } if not_before > now => Some(not_before),
-            Place::Waiting { .. } => self
-                .stranded
-                .get(&parcel.sender.op)
-                .map(|since| since.saturating_add(self.patience)),
+            Place::Waiting { .. } => {
+                self.stranded.get(&job.sender.op).map(|since| since.saturating_add(self.patience))
+            }
             Place::With { .. } => None,
         });
         due.chain(self.router.next_deadline(now)).min()
