@@ -72,7 +72,8 @@ impl ClientConfig {
             Vec::from_iter(errors.into_iter().map(|e| problem(e.message, &e.place)))
         })?;
         if file.api_key.is_some() {
-            let why = "an API key does not belong in a file; set TEMPORAL_API_KEY";
+            let why =
+                "an API key cannot be given here, where others may read it; set TEMPORAL_API_KEY";
             return Err(vec![problem(why.to_owned(), tree.place())]);
         }
         let mut config = self;

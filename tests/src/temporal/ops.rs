@@ -91,6 +91,16 @@ pub(crate) fn bulk_sum(bulk: &str) -> u64 {
     bulk.bytes().map(|digit| u64::from(digit - b'0')).sum()
 }
 
+#[op(deps = [bulk])]
+pub(crate) fn bulk_copy(bulk: String) -> String {
+    bulk
+}
+
+#[op(deps = [bulk, bulk_copy])]
+pub(crate) fn bulk_twice(bulk: &str, bulk_copy: &str) -> bool {
+    bulk == bulk_copy
+}
+
 #[op(deps = [numerals], each = numerals)]
 pub(crate) async fn padded(numerals: &usize) -> String {
     format!("{numerals:>20000}")

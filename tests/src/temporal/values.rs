@@ -131,3 +131,20 @@ async fn the_shared_map_fails_the_op_that_uses_it() {
     let error = Cluster::new(&["a"]).run(&Workflow::of::<gossip>()).await.unwrap_err();
     assert_says(error, "the context's map cannot be used on Temporal");
 }
+
+#[tokio::test]
+async fn values_that_are_too_large_only_together_need_the_store_too() {
+    let mut cluster = with_folder_store(Cluster::new(&["a"]));
+    let stages: String = (0..70).map(|at| format!("{{ name: bulk{at}, op: bulk }},")).collect();
+    let many =
+        Workflow::from_yaml(format!("pipeline: [{stages}]")).unwrap().params::<bulk>(n(30_000));
+    let run = cluster.run(&many).await.unwrap();
+    assert!(
+        (0..70).all(|at| run.output_of::<String>(&format!("bulk{at}")).unwrap().len() == 30_000)
+    );
+
+    cluster.config.store = None;
+    assert_says(cluster.run(&many).await.unwrap_err(), "the run's outputs together are over");
+    let join = Workflow::of::<bulk_twice>().params::<bulk>(n(900_000));
+    assert_says(cluster.run(&join).await.unwrap_err(), "its inputs and params together take");
+}
