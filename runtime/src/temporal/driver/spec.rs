@@ -70,31 +70,38 @@ pub(in crate::temporal) struct Summary {
 impl Summary {
     /// Gives up what does not fit into one message, the least needed first.
     pub(super) fn fit(&mut self) {
-        let fits = |summary: &Self| size_of(summary) <= MAX_MESSAGE;
-        if !fits(self) {
-            self.entries.clear();
+        if size_of(self) <= MAX_MESSAGE {
+            return;
         }
-        if !fits(self) {
+        self.entries.clear();
+        if size_of(self) > MAX_MESSAGE {
             self.saved = Saved::default();
         }
-        while !fits(self)
-            && let Some((&node, _)) = self.outputs.iter().max_by_key(|(_, blob)| blob.weight())
-            && self.outputs[&node].weight() > 1_000
+        // Measuring is slow, so the outputs are weighed instead, the heaviest first.
+        let mut excess = size_of(self).saturating_sub(MAX_MESSAGE);
+        let mut heavy =
+            Vec::from_iter(self.outputs.iter().map(|(&node, blob)| (blob.weight(), node)));
+        heavy.sort();
+        while let Some((weight, node)) =
+            heavy.pop().filter(|&(weight, _)| excess > 0 && weight > 1_000)
         {
-            let why = "its output was made, but the run's outputs together are over what may pass \
-                       through Temporal; set a `store` (a shared folder or S3)";
+            let failure = Portable::error(
+                "its output was made, but the run's outputs together are over what may pass \
+                 through Temporal; set a `store` (a shared folder or S3)",
+            );
+            excess = excess.saturating_sub(weight - 2 * failure.weight());
             self.outputs.remove(&node);
             self.records[node.index()].state = NodeState::Failed;
-            self.reasons.insert(node, Reason::Own(Portable::error(why)));
+            self.reasons.insert(node, Reason::Own(failure));
         }
-        if !fits(self) {
+        if excess > 0 {
             for reason in self.reasons.values_mut() {
                 if let Reason::Own(failure) = reason {
                     *failure = failure.without_words();
                 }
             }
         }
-        if !fits(self) {
+        if excess > 0 && size_of(self) > MAX_MESSAGE {
             self.fatal = Some("its result is over what may pass through Temporal".into());
             (self.outputs, self.reasons) = Default::default();
         }
