@@ -1,6 +1,5 @@
 //! Checks that a workflow can leave this process, and turns it into the first state of a run.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::config::ClientConfig;
@@ -131,7 +130,7 @@ impl Prepared {
             prefix: config.queue_prefix.clone(),
             ops: self.ops.clone(),
             nodes: self.nodes(values, config.store_threshold).await?,
-            faults: faults.unwrap_or_else(BTreeMap::new),
+            faults: faults.unwrap_or_default(),
             store_threshold: config.store_threshold,
             grace: limits.grace,
             request_timeout: config.request_timeout,

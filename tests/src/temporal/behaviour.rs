@@ -19,7 +19,7 @@ struct Stage {
 
 enum Started {
     Local(RunHandle),
-    Remote(RemoteRun),
+    Remote(Box<RemoteRun>),
 }
 
 impl Stage {
@@ -27,7 +27,7 @@ impl Stage {
         let workflow = self.cluster.equip(workflow, items);
         match self.is_local {
             true => Started::Local(workflow.start()),
-            false => Started::Remote(self.cluster.start(&workflow).await),
+            false => Started::Remote(Box::new(self.cluster.start(&workflow).await)),
         }
     }
 
@@ -178,6 +178,11 @@ on_both_drivers! {
         let error = stage.run(Workflow::of::<trips_once>(), 9).await.unwrap_err();
         assert_eq!(failure(&error, "trips_once").1, "1 of 9 items failed\n  item 2: tripped");
         assert_eq!(stage.diary("item"), ["item 0", "item 1", "item 2"]);
+    }
+
+    async fn an_item_that_waits_for_its_retry_has_not_failed(stage) {
+        let error = stage.run(Workflow::of::<hopeless_second>(), 2).await.unwrap_err();
+        assert_eq!(failure(&error, "hopeless_second").1, "1 of 2 items failed\n  item 1: 1");
     }
 
     async fn a_skip_passes_down_and_a_join_runs(stage) {

@@ -225,6 +225,11 @@ pub(crate) async fn trips_once(numerals: &usize, #[resource] diary: &Diary) -> R
     Ok(*numerals)
 }
 
+#[op(deps = [numerals], each = numerals, concurrency = 1, retries = 1, min_backoff = "1h", retry_if = |item: &String| item == "0")]
+pub(crate) async fn hopeless_second(numerals: &usize) -> Result<(), String> {
+    Err(numerals.to_string())
+}
+
 // Branches and cleanup.
 
 #[op]

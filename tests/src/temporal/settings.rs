@@ -12,7 +12,7 @@ use super::ops::POLL;
 use super::server::free_port;
 
 fn from_file(client: &str) -> Result<ClientConfig, opweave::Error> {
-    Workflow::from_yaml(&format!("client: {client}\npipeline: [{{ name: steady }}]"))?
+    Workflow::from_yaml(format!("client: {client}\npipeline: [{{ name: steady }}]"))?
         .client_config()
 }
 

@@ -75,7 +75,7 @@ impl Driver {
             match command {
                 Command::Ready(node) => self.log.push(self.now, Logged::Ready(node)),
                 Command::FannedOut(node, items) => {
-                    self.log.push(self.now, Logged::FannedOut(node, items))
+                    self.log.push(self.now, Logged::FannedOut(node, items));
                 }
                 Command::Started { task, queued, waited_for } => {
                     self.log.push(self.now, Logged::Started(task.into(), queued, waited_for));
@@ -285,9 +285,9 @@ impl Driver {
         }
         // Its weight may now be too much to hold.
         if ok {
-            self.close(node)
+            self.close(node);
         } else {
-            self.scheduler.closed(self.time(), node, false, &mut self.pools)
+            self.scheduler.closed(self.time(), node, false, &mut self.pools);
         }
     }
 }

@@ -145,19 +145,20 @@ impl Ledger {
         }
     }
 
-    /// Adds to an attempt's failure that its code never let go.
+    /// Adds to an attempt's failure that its code never let go, so that it is not retried.
     pub(super) fn abandoned(&mut self, task: Task, grace: Duration) {
-        let failure = match (task.item, self.reasons.get_mut(&task.node)) {
-            (Some(item), _) => {
-                self.gatherings.get_mut(&task.node).and_then(|g| g.retrying.get_mut(&item))
-            }
-            (None, Some(Reason::Own(failure))) => Some(failure),
-            (None, _) => None,
+        let amended = |failure: &Portable| {
+            let (old, grace) = (Failure::from(failure), Rounded(grace));
+            Portable::text(old.kind(), format!("{old}, and was abandoned after {grace} more"))
         };
-        if let Some(failure) = failure {
-            let (old, grace) = (Failure::from(&*failure), Rounded(grace));
-            *failure =
-                Portable::text(old.kind(), format!("{old}, and was abandoned after {grace} more"));
+        if let Some((item, gathering)) = task.item.zip(self.gatherings.get_mut(&task.node)) {
+            if let Some(failure) = gathering.retrying.remove(&item) {
+                gathering.push(item, Err(amended(&failure)));
+            }
+        } else if let (None, Some(Reason::Own(failure))) =
+            (task.item, self.reasons.get_mut(&task.node))
+        {
+            *failure = amended(failure);
         }
     }
 
@@ -165,7 +166,10 @@ impl Ledger {
     pub(super) fn fell(&mut self, node: NodeId, state: NodeState, scheduler: &Scheduler) {
         self.outputs.remove(&node);
         let items = self.gatherings.remove(&node).map(|mut gathering| {
-            gathering.conclude();
+            // Items that still waited for a retry have not failed, unless nothing else has.
+            if gathering.failed.is_empty() {
+                gathering.conclude();
+            }
             let total = gathering.results.total;
             gathering.results.tail.retain(|(_, outcome)| outcome.is_ok());
             self.saved.item_results.insert(node, gathering.results);

@@ -130,10 +130,10 @@ impl Driver {
         let dispatcher = &mut self.dispatcher;
         match end {
             Return::Work { worker, asked, answer: Ok(answer) } => {
-                dispatcher.answered(&worker, &asked, answer, now)
+                dispatcher.answered(&worker, &asked, answer, now);
             }
             Return::Work { worker, asked, answer: Err(why) } => {
-                dispatcher.unanswered(&worker, &asked, &why, now)
+                dispatcher.unanswered(&worker, &asked, &why, now);
             }
             Return::Stopped => {}
             Return::Pong { worker, sent, pong } => {
