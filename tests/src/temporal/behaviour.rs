@@ -19,7 +19,7 @@ struct Stage {
 
 enum Started {
     Local(RunHandle),
-    Remote(RemoteRun),
+    Remote(Box<RemoteRun>),
 }
 
 impl Stage {
@@ -27,7 +27,7 @@ impl Stage {
         let workflow = self.cluster.equip(workflow, items);
         match self.is_local {
             true => Started::Local(workflow.start()),
-            false => Started::Remote(self.cluster.start(&workflow).await),
+            false => Started::Remote(Box::new(self.cluster.start(&workflow).await)),
         }
     }
 
@@ -96,22 +96,22 @@ macro_rules! on_both_drivers {
 
 on_both_drivers! {
     async fn values_flow_and_items_keep_their_order(stage) {
-        let run = stage.run(Workflow::of::<spoken>().keep::<squared>(), 5).await.unwrap();
-        assert_eq!(run.output::<spoken>().unwrap(), "5: 0 1 4 9 16");
+        let run = stage.run(Workflow::of::<recited>().keep::<squared>(), 5).await.unwrap();
+        assert_eq!(run.output::<recited>().unwrap(), "5: 0 1 4 9 16");
         assert_eq!(run.output::<squared>().unwrap(), &[0, 1, 4, 9, 16]);
         assert_says(run.output::<spelled>().unwrap_err(), "was dropped");
         assert_eq!(run.report().node("squared").unwrap().items().unwrap().succeeded, 5);
     }
 
     async fn an_empty_list_is_a_success(stage) {
-        let run = stage.run(Workflow::of::<spoken>(), 0).await.unwrap();
-        assert_eq!(run.output::<spoken>().unwrap(), "0: ");
-        assert_eq!(ends(run.report(), "squared spoken"), "squared succeeded 0, spoken succeeded 1");
+        let run = stage.run(Workflow::of::<recited>(), 0).await.unwrap();
+        assert_eq!(run.output::<recited>().unwrap(), "0: ");
+        assert_eq!(ends(run.report(), "squared recited"), "squared succeeded 0, recited succeeded 1");
     }
 
     async fn a_provided_node_does_not_run(stage) {
-        let run = stage.run(Workflow::of::<spoken>().provide::<squared>(vec![7, 8]), 1).await.unwrap();
-        assert_eq!(run.output::<spoken>().unwrap(), "1: 7 8");
+        let run = stage.run(Workflow::of::<recited>().provide::<squared>(vec![7, 8]), 1).await.unwrap();
+        assert_eq!(run.output::<recited>().unwrap(), "1: 7 8");
         assert_eq!(run.report().node("squared").unwrap().origin(), Origin::Provided);
     }
 
@@ -180,6 +180,11 @@ on_both_drivers! {
         assert_eq!(stage.diary("item"), ["item 0", "item 1", "item 2"]);
     }
 
+    async fn an_item_that_waits_for_its_retry_has_not_failed(stage) {
+        let error = stage.run(Workflow::of::<hopeless_second>(), 2).await.unwrap_err();
+        assert_eq!(failure(&error, "hopeless_second").1, "1 of 2 items failed\n  item 1: 1");
+    }
+
     async fn a_skip_passes_down_and_a_join_runs(stage) {
         let run = stage.run(Workflow::of::<(tossed, after_heads)>(), 0).await.unwrap();
         assert_eq!(run.output::<tossed>().unwrap(), r#"None Some("tails")"#);
@@ -212,10 +217,10 @@ on_both_drivers! {
     }
 
     async fn the_deadline_ends_the_run(stage) {
-        let workflow = Workflow::of::<endless>().deadline(Duration::from_millis(500));
+        let workflow = Workflow::of::<unending>().deadline(Duration::from_millis(500));
         let error = stage.run(workflow, 0).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Deadline);
-        assert_eq!(error.report().unwrap().node("endless").unwrap().state(), NodeState::Cancelled);
+        assert_eq!(error.report().unwrap().node("unending").unwrap().state(), NodeState::Cancelled);
     }
 
     async fn a_timeout_drops_the_op_and_is_retried(stage) {
@@ -252,7 +257,7 @@ on_both_drivers! {
 
     async fn a_pipeline_file_rewires_the_ops(stage) {
         let file = "pipeline:
-  - { name: three, op: tally }
+  - { name: three, op: numerals }
   - { name: squared, deps: [three], retries: 1, min_backoff: 1ms }";
         let workflow = Workflow::from_yaml(file).unwrap().faults(FaultPlan::new().fail("squared", 1));
         let run = stage.run(workflow, 3).await.unwrap();
