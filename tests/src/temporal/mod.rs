@@ -1,4 +1,4 @@
-//! The Temporal driver, with a dev server and worker processes. `.ci/temporal` runs these.
+//! The Temporal driver, with a dev server and worker processes. `.ci/external` runs these.
 
 mod behaviour;
 mod cluster;

@@ -78,7 +78,7 @@ impl Server {
         let mut keeper = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(keeper.stdout.take().unwrap()).lines().map_while(Result::ok);
         let is_up = lines.any(|line| line.contains("Server:") && line.contains(&port.to_string()));
-        assert!(is_up, "the Temporal CLI did not start; `.ci/temporal` installs it");
+        assert!(is_up, "the Temporal CLI did not start; `.ci/external` installs it");
         // The server dies if it writes to a closed pipe.
         std::thread::spawn(move || lines.count());
         Server { port, keeper }

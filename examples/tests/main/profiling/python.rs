@@ -1,4 +1,4 @@
-//! Real pyzmq and msgpack on the other side, in both directions. `.ci/python` installs them.
+//! Real pyzmq and msgpack on the other side, in both directions. `.ci/external` installs them.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::{Stage, any_endpoint, outcomes, profile, unzip};
 
 fn peer() -> Command {
     let python = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/python/bin/python");
-    assert!(Path::new(python).exists(), "run .ci/python first");
+    assert!(Path::new(python).exists(), "run .ci/external first");
     let mut command = Command::new(python);
     command.args(["-c", include_str!("peer.py")]);
     command
