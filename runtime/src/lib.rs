@@ -80,11 +80,11 @@ mod schedule;
 mod driver;
 mod fault;
 #[cfg(feature = "journal")]
-mod journal;
+pub mod journal;
 mod report;
 mod seam;
 
-mod controller;
+pub mod controller;
 #[cfg(feature = "yaml")]
 mod pipeline;
 #[cfg(feature = "profiler")]
@@ -97,11 +97,7 @@ mod workflow;
 #[cfg(feature = "cli")]
 pub mod cli;
 
-pub use controller::{
-    Controller, ControllerError, ControllerHandle, ControllerState, ControllerStateKind,
-    ControllerTransition, ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, GroupFailure,
-    GroupPhase, LocalGroup, RunAttempt, ScalingDecision, ScalingPolicy, WorkerGroup,
-};
+pub use controller::{Controller, ControllerState};
 pub use data::event::{Attempt, Event, EventKind, Wait};
 pub use data::failure::{Failure, FailureKind};
 pub use data::items::Items;
@@ -113,10 +109,6 @@ pub use fault::FaultPlan;
 #[cfg(feature = "profiler")]
 pub use fault::{FaultySender, MessageSender};
 pub use graph::{Builder, Inputs, Node, NodeOptions, OptionOf, OutcomeOf, WithContext};
-#[cfg(feature = "journal")]
-pub use journal::{
-    Journal, JournalError, JournalErrorKind, JournalNode, JournalRun, Pruned, RunStatus,
-};
 pub use kind::UnknownKind;
 #[cfg(feature = "profiler")]
 pub use message::{DecodeError, EncodeError, Message};

@@ -27,6 +27,12 @@ pub(crate) fn cleanups() -> Vec<&'static Link> {
     sorted(|link| link.always)
 }
 
+/// Whether another op has the same name.
+#[cfg(feature = "journal")]
+pub(crate) fn has_namesake(link: &Link) -> bool {
+    inventory::iter::<Registered>().any(|other| other.0.name == link.name && other.0 != link)
+}
+
 fn sorted(wanted: impl Fn(&Link) -> bool) -> Vec<&'static Link> {
     let all = inventory::iter::<Registered>().map(|registered| registered.0);
     let mut links: Vec<&'static Link> = all.filter(|link| wanted(link)).collect();

@@ -108,3 +108,22 @@ fn check_says_what_a_resume_would_repeat() {
     let note = "note: a resume repeats `generate` every time, because it has `store = false`";
     assert!(said.contains(note), "{said}");
 }
+
+#[test]
+fn a_resume_says_up_front_what_it_resumes_and_what_differs() {
+    let kgqa = kgqa();
+    kgqa.write("faults.yaml", "fail: { partition: 1 }");
+    let failed = kgqa.run(&format!("{JOURNALLED} --faults faults.yaml"), 1);
+    failed.says("repeat this command with `--resume ");
+    kgqa.run(JOURNALLED, 0);
+    kgqa.run("build_kg --journal runs.db --resume", 0)
+        .says("; a later run has succeeded")
+        .says("left out: `generate`, `partition`, `statistics`; `read`: its params changed");
+
+    let id = json_of(&failed)["run_id"].as_str().unwrap().to_owned();
+    let listed = json_of(&kgqa.call(&["runs", "--journal", "runs.db", "--json", &id]));
+    assert_eq!((&listed["nodes_done"], &listed["nodes_total"]), (&json!(3), &json!(3)));
+    let extraction =
+        listed["nodes"].as_array().unwrap().iter().find(|node| node["id"] == "build_kg");
+    assert_eq!(extraction.unwrap()["items"], 8);
+}

@@ -43,7 +43,7 @@ pub(super) fn suggest_resume(error: &Error) {
     if let Some(report) = error.report() {
         let id = Printable(report.run_id());
         output::say(format_args!(
-            "its finished work is in the journal; go on with `--resume {id}`"
+            "its finished work is in the journal; repeat this command with `--resume {id}`"
         ));
     }
 }
@@ -118,9 +118,7 @@ fn answer(journal: &Journal, args: &RunsArgs) -> Result<(String, Value), Journal
 }
 
 fn timestamp(time: SystemTime) -> String {
-    // The formatter fails beyond the year 9999.
-    let last = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds(time.min(last)).to_string()
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 fn run_json(run: &JournalRun) -> Value {
@@ -131,7 +129,7 @@ fn run_json(run: &JournalRun) -> Value {
         "updated": timestamp(run.updated),
         "resumes": run.resumes,
         "nodes_total": run.nodes,
-        "nodes_succeeded": run.succeeded,
+        "nodes_done": run.done,
     })
 }
 
@@ -143,7 +141,7 @@ fn node_json(node: &JournalNode) -> Value {
 fn runs_table(runs: &[JournalRun]) -> String {
     let row = |run: &JournalRun| {
         let (started, updated) = (timestamp(run.started), timestamp(run.updated));
-        let done = format!("{} of {}", run.succeeded, run.nodes);
+        let done = format!("{} of {}", run.done, run.nodes);
         [run.id.clone(), run.status.to_string(), started, updated, done, run.resumes.to_string()]
     };
     table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES"], runs.iter().map(row))

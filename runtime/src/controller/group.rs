@@ -42,6 +42,11 @@ pub trait WorkerGroup: Send + 'static {
         async { Ok(()) }
     }
 
+    /// How long the run may still take, if it has a deadline. No backoff lasts longer.
+    fn time_left(&self) -> Option<Duration> {
+        None
+    }
+
     /// Whether trying again cannot help, as with an invalid workflow. The controller then gives
     /// up without asking the failure policy.
     fn is_fatal(&self, _error: &Self::Error) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::future::pending;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -85,6 +86,10 @@ impl LocalGroup {
 }
 
 impl Progress {
+    fn time_left(&self) -> Option<Duration> {
+        Some(self.launch.limits.deadline?.saturating_sub(self.began.elapsed()))
+    }
+
     async fn attempt(&mut self, workflow: &Workflow) -> Result<Run, Error> {
         #[cfg(feature = "journal")]
         if self.has_begun {
@@ -96,18 +101,22 @@ impl Progress {
         let _ = workflow;
         self.has_begun = true;
         if self.may_restart && self.memory.is_none() {
-            let memory = Arc::new(Memory::new(&self.launch.topology, self.launch.store.take()));
+            let memory = Arc::new(Memory::new(&self.launch.plan, self.launch.store.take()));
             self.launch.store = Some(Arc::clone(&memory) as _);
             self.memory = Some(memory);
         }
-        if let Some(failure) = self.last_failure.take()
-            && let Some((memory, report)) = self.memory.as_ref().zip(failure.report())
-        {
-            memory.prepare_restart(report);
+        let time_left = self.time_left();
+        if let Some(failure) = self.last_failure.take() {
+            if time_left.is_some_and(|left| left.is_zero()) {
+                let note = "its deadline passed before it could be restarted";
+                return Err(failure.with_kind(ErrorKind::Deadline).with_note(note));
+            }
+            if let Some((memory, report)) = self.memory.as_ref().zip(failure.report()) {
+                memory.prepare_restart(report);
+            }
         }
         let mut launch = self.launch.clone();
-        let deadline = &mut launch.limits.deadline;
-        *deadline = deadline.map(|limit| limit.saturating_sub(self.began.elapsed()));
+        launch.limits.deadline = time_left;
         launch.run().await?.into_result()
     }
 
@@ -115,7 +124,7 @@ impl Progress {
     fn failed(&mut self, error: Error) -> Error {
         let message = error.to_string();
         let first = self.first_failure.get_or_insert_with(|| message.clone());
-        let error = if *first == message {
+        let error = if message.contains(&*first) {
             error
         } else {
             error.with_note(format!("before it was restarted, {first}"))
@@ -171,6 +180,10 @@ impl WorkerGroup for LocalGroup {
     async fn shut_down(&mut self) -> Result<(), Error> {
         self.close().await;
         Ok(())
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        self.progress.as_ref()?.time_left()
     }
 
     fn is_fatal(&self, error: &Error) -> bool {

@@ -1,8 +1,8 @@
 //! What a restart keeps: a store in memory, in front of the journal if there is one.
 //!
-//! A node is *final* once it has succeeded or was skipped, and all its deps are final. A restart
-//! reuses the final nodes and runs the others, so a value is held only while a node that is not
-//! final reads it.
+//! A node is *final* once it has succeeded or was skipped and all its deps are final, or a final
+//! guard has said no. A restart reuses the final nodes and runs the others, so a value is held only
+//! while a node that may yet run reads it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -14,6 +14,7 @@ use crate::data::record::NodeState;
 use crate::data::sync::lock;
 use crate::data::topology::{Edge, EdgeKind, Topology};
 use crate::data::value::{BoxFuture, Value};
+use crate::graph::Plan;
 use crate::op::Input;
 use crate::report::Report;
 use crate::seam::{Recalled, Store};
@@ -27,8 +28,8 @@ pub(super) struct Memory {
 #[derive(Default)]
 struct Slot {
     is_final: bool,
-    /// It ran here. What the journal gave may lack the inputs to run again.
-    was_computed: bool,
+    /// It is a lease or follows one, so it may have to run again although it is final.
+    is_revocable: bool,
     /// Edges that need the value, from nodes that may yet run. Being kept counts as one.
     holders: usize,
     value: Option<Value>,
@@ -37,44 +38,57 @@ struct Slot {
 }
 
 impl Memory {
-    pub(super) fn new(topology: &Arc<Topology>, journal: Option<Arc<dyn Store>>) -> Memory {
+    pub(super) fn new(plan: &Plan, journal: Option<Arc<dyn Store>>) -> Memory {
+        let topology = &plan.topology;
+        let revocable = with_descendants(topology, topology.leases());
         let slot = |node: NodeId| {
             let edges = topology.dependants.of(node).iter();
             let holders = edges.filter(|edge| edge.kind != EdgeKind::Order).count();
-            Slot { holders: holders + usize::from(topology.kept[node.index()]), ..Slot::default() }
+            Slot {
+                is_revocable: revocable[node.index()],
+                holders: holders + usize::from(topology.kept[node.index()]),
+                value: plan.provided.get(&node).cloned(),
+                ..Slot::default()
+            }
         };
         let slots = Mutex::new(NodeId::all(topology.len()).map(slot).collect());
         Memory { topology: Arc::clone(topology), journal, slots }
     }
 
-    /// Forgets what cannot outlive the failed attempt. What a cleanup has released before the work
-    /// was done is acquired anew.
+    /// Forgets what cannot outlive the failed attempt: a lease that was released while unfinished
+    /// work needs it, all that was made from such a lease, and items whose inputs are not final.
     pub(super) fn prepare_restart(&self, failed: &Report) {
-        let Topology { deps, dependants, .. } = &*self.topology;
+        let topology = &*self.topology;
         let mut slots = lock(&self.slots);
-        let released_early = |&node: &NodeId| {
-            matches!(failed.state(node), NodeState::Succeeded | NodeState::Failed)
-                && self.topology.rules(node).policy.always
-                && !self.has_final_deps(&slots, node)
-        };
-        let cleanups: Vec<NodeId> = NodeId::all(slots.len()).filter(released_early).collect();
-        let mut forgotten = Vec::new();
-        // Items are of no use if what they were made from is going to be made again.
-        for node in NodeId::all(slots.len()) {
-            let was_tried = matches!(failed.state(node), NodeState::Failed | NodeState::Cancelled);
-            if was_tried && !self.has_final_deps(&slots, node) {
-                forgotten.append(&mut slots[node.index()].items);
-            }
+        let nodes = NodeId::all(slots.len());
+        let has_run = |node: &NodeId| failed.facts().records[node.index()].attempts > 0;
+        let released: Vec<NodeId> =
+            nodes.clone().filter(has_run).flat_map(|node| topology.leases_of(node)).collect();
+
+        // Revoking one lease may give another one an unfinished reader.
+        let mut revoked = vec![false; slots.len()];
+        while let Some(lease) = released.iter().find(|lease| {
+            let is_unfinished = |Edge { node, .. }: &Edge| {
+                !topology.rules(*node).policy.always
+                    && (revoked[node.index()] || !slots[node.index()].is_final)
+            };
+            !revoked[lease.index()] && topology.dependants.of(**lease).iter().any(is_unfinished)
+        }) {
+            revoked[lease.index()] = true;
+            revoked = with_descendants(topology, revoked);
         }
-        for lease in cleanups.into_iter().flat_map(|node| deps.of(node)).filter(takes_output) {
-            let slot = &mut slots[lease.node.index()];
-            if !slot.was_computed {
-                continue;
+
+        let mut forgotten = Vec::new();
+        for node in nodes {
+            let was_tried = matches!(failed.state(node), NodeState::Failed | NodeState::Cancelled);
+            let is_stale = was_tried && !self.has_final_deps(&slots, node);
+            let slot = &mut slots[node.index()];
+            if is_stale || revoked[node.index()] {
+                forgotten.append(&mut slot.items);
             }
-            slot.is_final = false;
-            forgotten.push(slot.value.take());
-            for fan in dependants.of(lease.node).iter().filter(|edge| edge.kind == EdgeKind::Each) {
-                forgotten.append(&mut slots[fan.node.index()].items);
+            if revoked[node.index()] {
+                slot.is_final = false;
+                forgotten.push(slot.value.take());
             }
         }
         // Destructors are the user's code.
@@ -85,10 +99,19 @@ impl Memory {
         self.topology.deps.of(node).iter().all(|edge| slots[edge.node.index()].is_final)
     }
 
-    /// Whether a cleanup takes the node's output, which may make it run again although it is final.
-    fn is_lease(&self, node: NodeId) -> bool {
-        let mut readers = self.topology.dependants.of(node).iter().filter(takes_output);
-        readers.any(|edge| self.topology.rules(edge.node).policy.always)
+    fn is_guarded_off(&self, slots: &[Slot], node: NodeId) -> bool {
+        self.topology.deps.of(node).iter().any(|edge| {
+            let guard = &slots[edge.node.index()];
+            let says = guard
+                .value
+                .as_ref()
+                .filter(|_| guard.is_final)
+                .and_then(|value| value.downcast_ref());
+            matches!(
+                (edge.kind, says),
+                (EdgeKind::When, Some(false)) | (EdgeKind::Unless, Some(true))
+            )
+        })
     }
 
     fn hold(&self, node: NodeId, value: Option<Value>) {
@@ -96,8 +119,14 @@ impl Memory {
     }
 }
 
-fn takes_output(edge: &&Edge) -> bool {
-    matches!(edge.kind, EdgeKind::Value | EdgeKind::Optional | EdgeKind::Each)
+/// Marks all that follows a marked node.
+fn with_descendants(topology: &Topology, mut marked: Vec<bool>) -> Vec<bool> {
+    let mut stack = Vec::from_iter(NodeId::all(marked.len()).filter(|node| marked[node.index()]));
+    while let Some(node) = stack.pop() {
+        let dependants = topology.dependants.of(node).iter().map(|edge| edge.node);
+        stack.extend(dependants.filter(|next| !std::mem::replace(&mut marked[next.index()], true)));
+    }
+    marked
 }
 
 impl Store for Memory {
@@ -143,7 +172,7 @@ impl Store for Memory {
         took: Duration,
     ) -> BoxFuture<'_, Result<(), Failure>> {
         self.hold(node, Some(Arc::clone(&output)));
-        lock(&self.slots)[node.index()].was_computed = true;
+
         match &self.journal {
             Some(journal) => journal.commit(node, output, took),
             None => Box::pin(async { Ok(()) }),
@@ -156,7 +185,7 @@ impl Store for Memory {
             journal.settled(node, state, Vec::new());
         }
         let mut slots = lock(&self.slots);
-        let on_firm_ground = self.has_final_deps(&slots, node);
+        let on_firm_ground = self.has_final_deps(&slots, node) || self.is_guarded_off(&slots, node);
         let slot = &mut slots[node.index()];
         if slot.is_final {
             return;
@@ -169,7 +198,7 @@ impl Store for Memory {
         if !slot.is_final || slot.holders == 0 {
             slot.value = None;
         }
-        if slot.is_final && !self.is_lease(node) {
+        if slot.is_final && !slot.is_revocable {
             // A guard is asked again even when the node that it guards is final.
             for edge in self.topology.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
                 let dep = &mut slots[edge.node.index()];

@@ -1,4 +1,7 @@
-//! The controller supervises a whole run: it starts a worker group, restarts it and resizes it.
+//! Supervising a whole run: restarting it from its finished work, and changing its size.
+//!
+//! A [`Controller`] moves a [`WorkerGroup`] through the [`ControllerState`]s. A [`FailurePolicy`]
+//! says whether to go on after a failure, and a [`ScalingPolicy`] with how many workers.
 
 mod group;
 mod handle;
@@ -25,7 +28,8 @@ use crate::workflow::Workflow;
 /// Supervises a run: restarts it from its finished work when it fails, and changes its size.
 ///
 /// ```
-/// use opweave::{Controller, FaultPlan, FixedScaling, Origin, Workflow, op};
+/// use opweave::controller::FixedScaling;
+/// use opweave::{Controller, FaultPlan, Origin, Workflow, op};
 ///
 /// #[op]
 /// async fn train() -> f64 {

@@ -119,8 +119,8 @@ impl<G: WorkerGroup> Supervisor<G> {
 
     async fn back_off(&mut self) {
         let Settings { next_backoff, max_backoff, .. } = &mut self.settings;
-        let wait = *next_backoff;
-        *next_backoff = wait.saturating_mul(2).min(*max_backoff);
+        let wait = self.group.time_left().unwrap_or(Duration::MAX).min(*next_backoff);
+        *next_backoff = next_backoff.saturating_mul(2).min(*max_backoff);
         sleep(wait.max(SHORTEST_WAIT)).await;
     }
 

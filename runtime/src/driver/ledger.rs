@@ -115,6 +115,17 @@ impl Ledger {
             }
         };
         let graph = &self.plan.graph;
+        // A store that left out an output by mistake must not make it look like a skip.
+        let is_lost =
+            |dep: NodeId| self.outputs[dep.index()].is_none() && !self.failures.contains_key(&dep);
+        if let Some(lost) =
+            graph.deps.of(node).iter().find(|edge| edge.kind.reads() && is_lost(edge.node))
+        {
+            let failure = self.failure(lost.node);
+            self.trash.push(Ok(Arc::new(done)));
+            self.fail(node, failure);
+            return Opened::Failed;
+        }
         let Some(fan) = graph.node(node).body.fan() else { return Opened::Run };
         let source = graph.deps.of(node).iter().find(|edge| edge.kind == EdgeKind::Each);
         let Some(list) = source.and_then(|edge| self.outputs[edge.node.index()].as_ref()) else {

@@ -122,3 +122,9 @@ pub(super) fn now() -> i64 {
     let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     since_1970.as_millis().try_into().unwrap_or(i64::MAX)
 }
+
+/// A time of the file's, within the years that can be written with four digits.
+pub(super) fn time(millis: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH
+        + Duration::from_millis(millis.clamp(0, 253_402_300_799_000).cast_unsigned())
+}

@@ -124,7 +124,10 @@ impl Forecast<'_> {
             // A cleanup runs however its deps ended, so it needs none that it does not read.
             let is_cleanup = topology.rules(node).policy.always;
             for edge in topology.deps.of(node) {
-                if edge.kind != EdgeKind::Order || !is_cleanup {
+                if !is_cleanup && self.session.leases[edge.node.index()] {
+                    // Its cleanup may have released it, or may do so before a restart.
+                    self.doubt(edge.node);
+                } else if edge.kind != EdgeKind::Order || !is_cleanup {
                     self.demand(edge.node, edge.kind != EdgeKind::Order)?;
                 }
             }

@@ -48,6 +48,7 @@ impl Session {
         };
         let output = if self.plan.graph.node(id).body.fan().is_some() {
             let items = self.cached_items(id, &recipe.key(Extent::Items), bytes.as_chunks().0)?;
+            self.writer.queue(Write::CachedItems { node: self.node(id).row, count: items.len() });
             self.gather(id, items.iter().map(Option::as_deref))
         } else {
             self.decode(id, &bytes)

@@ -1,9 +1,11 @@
-//! The journal: results in one SQLite file, for resuming a run and for `cache`.
+//! Looking into a journal file, and what can go wrong with one. It needs the feature `journal`.
 //!
-//! From the bottom: `file`, `claim`, `rows` and `writer` keep the file; `recipe` and `nature` say
-//! when a result may be reused; `session` is the store of one run, which `forecast`, `load` and
-//! `recall` add to; `runs` is the view from outside.
+//! [`Workflow::journal`](crate::Workflow::journal) records runs in one SQLite file, for
+//! [`Workflow::resume`](crate::Workflow::resume) and for `cache`. [`Journal`] lists and prunes them.
 
+// From the bottom: `file`, `claim`, `rows` and `writer` keep the file; `recipe` and `nature` say
+// when a result may be reused; `session` is the store of one run, which `forecast`, `load` and
+// `recall` add to; `runs` is the view from outside.
 mod claim;
 mod error;
 mod file;
@@ -16,6 +18,7 @@ mod rows;
 mod runs;
 mod session;
 mod store;
+mod tidings;
 mod values;
 mod writer;
 

@@ -9,6 +9,7 @@ use crate::data::value::Type;
 use crate::graph::{Graph, Plan, Settings};
 use crate::op::probe::Codec;
 use crate::op::{OpDef, ParamsType};
+use crate::registry;
 
 /// Why a node's result is not reused, whatever has or has not changed.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -62,6 +63,9 @@ impl Nature {
         Nature {
             method: Method {
                 op: op.link.name.to_owned(),
+                module: (options.cache && registry::has_namesake(op.link))
+                    .then(|| op.link.module.to_owned()),
+                node: op.context.then(|| plan.graph.name(node).to_owned()),
                 code: op.code,
                 version: options.version.clone(),
                 params: params.and_then(Result::ok),
@@ -139,6 +143,7 @@ pub(crate) fn cache_problems(plan: &Plan, settings: &Settings) -> Vec<Problem> {
 /// words on when and why.
 pub(crate) fn repeats(plan: &Plan, settings: &Settings) -> Vec<(NodeId, String)> {
     let graph = &plan.graph;
+    let leases = plan.topology.leases();
     let mut notes: Vec<Option<String>> = vec![None; graph.len()];
     for node in plan.topology.dependants.sorted() {
         if plan.provided.contains_key(&node) {
@@ -149,6 +154,9 @@ pub(crate) fn repeats(plan: &Plan, settings: &Settings) -> Vec<(NodeId, String)>
                 Some(format!("every time, because {bar}"))
             }
             Err(bar) => Some(format!("if a node that runs needs it, because {bar}")),
+            Ok(_) if leases[node.index()] && !graph.node(node).options().cache => {
+                Some("if a node that runs needs it, because a cleanup takes its output".to_owned())
+            }
             Ok(_) => graph.deps.of(node).iter().find_map(|edge| {
                 let (dep, role) = (graph.name(edge.node), Role::of(edge.kind)?);
                 let may_repeat = notes[edge.node.index()].is_some();

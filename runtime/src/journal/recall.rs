@@ -26,6 +26,8 @@ enum Reason {
     Flaw(Flaw),
     #[error("its stored value is unusable: {0}")]
     Unusable(BadValue),
+    #[error("a cleanup has released its output")]
+    Released,
 }
 
 type Items = Vec<(usize, Value)>;
@@ -34,15 +36,17 @@ impl Session {
     pub(super) fn recall(&self, id: NodeId, inputs: &[Input]) -> Result<Recalled> {
         let node = self.node(id);
         let recipe = self.recipe(id, |dep| self.node(dep).slot().ended);
-        let (old_recipe, old_made, has_succeeded) = {
+        let (old_recipe, old_made) = {
             let slot = node.slot();
-            (slot.recipe.clone(), slot.made.clone(), slot.has_succeeded)
+            (slot.recipe.clone(), slot.made.clone())
         };
 
         let mut reason =
             old_recipe.as_ref().and_then(|old| self.judge(id, &recipe, old, old_made.as_ref()));
-        // A node that has succeeded is asked for again only by a restart that wants it to run.
-        if let (None, Some(made), false) = (&reason, &old_made, has_succeeded) {
+        if old_made.as_ref().is_some_and(|made| made.is_released) {
+            reason.get_or_insert(Reason::Released);
+        }
+        if let (None, Some(made)) = (&reason, &old_made) {
             match self.load(id, &recipe, made)? {
                 Ok(output) => return Ok(Recalled::Reused(Some(output))),
                 Err(error) => reason = Some(Reason::Unusable(error)),
@@ -51,8 +55,7 @@ impl Session {
         if node.nature.cache {
             match self.load_cached(id, &recipe)? {
                 Ok((stamp, output)) => {
-                    let made =
-                        Made { stamp, content: self.content(id, &output), kept: Kept::Cache };
+                    let made = Made::new(stamp, self.content(id, &output), Kept::Cache);
                     // Should the op lose its `cache`, these would pass for items of the new recipe.
                     self.writer.queue(Write::DropItems { node: node.row });
                     self.record(node, recipe, made, None, None)?;
@@ -79,9 +82,22 @@ impl Session {
             let mut slot = node.slot();
             (slot.recipe, slot.made) = (Some(recipe), None);
         }
-        // Once the op has begun, its earlier effects are in doubt even if this process dies.
-        if old_made.is_some() { self.writer.flush() } else { self.writer.check() }?;
+        let releases = self.release_leases(id);
+        // Once the op has begun, earlier effects are in doubt even if this process dies.
+        if old_made.is_some() || releases { self.writer.flush() } else { self.writer.check() }?;
         Ok(Recalled::Run { items, why: reason.map(|reason| reason.to_string()) })
+    }
+
+    /// Marks what a cleanup is about to release, and says whether there is any.
+    fn release_leases(&self, cleanup: NodeId) -> bool {
+        let mut any = false;
+        for lease in self.plan.topology.leases_of(cleanup).map(|lease| self.node(lease)) {
+            if let Some(made) = &mut lease.slot().made {
+                (made.is_released, any) = (true, true);
+                self.writer.queue(Write::Released { node: lease.row, made: bytes_of(made) });
+            }
+        }
+        any
     }
 
     /// What speaks against the work that was done after `old`, which gave `made` if it ended.
@@ -114,7 +130,7 @@ impl Session {
         reason: &mut Option<Reason>,
     ) -> Result<Items> {
         let node = self.node(id);
-        let Some(elements) =
+        let Some((elements, carried)) =
             node.nature.storage.ok().and_then(|_| self.elements(id, recipe, inputs))
         else {
             return Ok(Items::new());
@@ -135,13 +151,26 @@ impl Session {
                 None => {}
             }
         }
-        node.slot().fan = Some(Fan { key, elements, reused: items.len(), saved: 0 });
+        if items.len() + carried == elements.len() {
+            // Nothing is going to run, so there is nothing to explain.
+            *reason = None;
+        }
+        if node.nature.cache {
+            self.writer.queue(Write::CachedItems { node: node.row, count: items.len() });
+        }
+        let reused = items.len();
+        node.slot().fan = Some(Fan { key, elements, reused, saved: 0, has_unencodable: false });
         Ok(items)
     }
 
     /// The content hash of each element of a fan-out's list. One that has no encoding is known by
-    /// its place in this very list.
-    fn elements(&self, id: NodeId, recipe: &Recipe, inputs: &[Input]) -> Option<Vec<Hash>> {
+    /// its place in this very list. With them, the number of positions that have failed already.
+    fn elements(
+        &self,
+        id: NodeId,
+        recipe: &Recipe,
+        inputs: &[Input],
+    ) -> Option<(Vec<Hash>, usize)> {
         let fan = self.plan.graph.node(id).body.fan()?;
         let mut read = self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads());
         let list = inputs.get(read.position(|edge| edge.kind == EdgeKind::Each)?)?.as_ref().ok()?;
@@ -152,7 +181,9 @@ impl Session {
                 element.and_then(|element| values::content(fan.element_type.codec, element));
             content.unwrap_or_else(|| hash_of(&(print, position)))
         };
-        Some((0..(fan.length)(list)).map(hash).collect())
+        let positions = 0..(fan.length)(list);
+        let has_failed = |&position: &usize| matches!((fan.element)(list, position), Some(Err(_)));
+        Some((positions.clone().map(hash).collect(), positions.filter(has_failed).count()))
     }
 
     /// For each element, the encoded item that this run has for it. Afterwards the node's rows are

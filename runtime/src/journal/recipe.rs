@@ -32,6 +32,10 @@ pub(super) struct Recipe {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Method {
     pub(super) op: String,
+    /// Only for a cached op that has a namesake in the program.
+    pub(super) module: Option<String>,
+    /// Only for an op that can ask its context for it.
+    pub(super) node: Option<String>,
     pub(super) code: u128,
     pub(super) version: Option<String>,
     pub(super) params: Option<Hash>,
@@ -79,9 +83,15 @@ pub(super) struct Made {
     pub(super) stamp: Stamp,
     pub(super) content: Option<Hash>,
     pub(super) kept: Kept,
+    /// A cleanup that takes the output has started.
+    pub(super) is_released: bool,
 }
 
 impl Made {
+    pub(super) fn new(stamp: Stamp, content: Option<Hash>, kept: Kept) -> Made {
+        Made { stamp, content, kept, is_released: false }
+    }
+
     pub(super) fn print(&self, role: Role) -> Print {
         match self.content {
             Some(content) if role != Role::Order => Print::Content(content),
@@ -108,8 +118,14 @@ pub(super) enum Kept {
 pub(super) enum Flaw {
     #[error("it wrote to the context's map")]
     WroteToMap,
-    #[error("some of its items had failed, or could not be stored")]
-    ItemsMissing,
+    #[error("it read what an op wrote to the context's map")]
+    ReadFromMap,
+    #[error("it has `cache` and asked for the run's id")]
+    ReadRunId,
+    #[error("some of its items had failed")]
+    ItemsFailed,
+    #[error("some of its items could not be stored")]
+    ItemsUnencodable,
     #[error("its output could not be stored: {0}")]
     Unencodable(String),
 }
@@ -117,8 +133,8 @@ pub(super) enum Flaw {
 /// How a recipe differs from an earlier one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Change {
-    #[error("it was the op `{0}` before")]
-    Op(String),
+    #[error("it was another op before")]
+    Op,
     #[error("its output was a `{0}` before")]
     Output(String),
     #[error("its code changed")]
@@ -148,32 +164,36 @@ impl Ingredient {
     }
 }
 
+impl Method {
+    pub(super) fn change_from(&self, old: &Method) -> Option<Change> {
+        if (&self.op, &self.module, &self.node) != (&old.op, &old.module, &old.node) {
+            Some(Change::Op)
+        } else if self.output != old.output {
+            Some(Change::Output(old.output.clone()))
+        } else if self.code != old.code {
+            Some(Change::Code)
+        } else if self.version != old.version {
+            Some(Change::Version)
+        } else {
+            (self.params != old.params).then_some(Change::Params)
+        }
+    }
+}
+
 impl Recipe {
     pub(super) fn change_from(&self, old: &Recipe, extent: Extent) -> Option<Change> {
-        let (now, then) = (&self.method, &old.method);
-        let change = if now.op != then.op {
-            Change::Op(then.op.clone())
-        } else if now.output != then.output {
-            Change::Output(then.output.clone())
-        } else if now.code != then.code {
-            Change::Code
-        } else if now.version != then.version {
-            Change::Version
-        } else if now.params != then.params {
-            Change::Params
-        } else if self.inputs.len() != old.inputs.len() {
-            Change::Deps
-        } else {
-            let mut pairs = self.inputs.iter().zip(&old.inputs);
-            match pairs.find(|(now, then)| now.essence(extent) != then.essence(extent))? {
-                (now, then) if now.role != then.role || now.dep != then.dep => Change::Deps,
-                (Ingredient { dep, print: Print::Execution(_), .. }, _) => {
-                    Change::DepRan(dep.clone())
-                }
-                (now, _) => Change::Input(now.dep.clone()),
-            }
-        };
-        Some(change)
+        if let Some(change) = self.method.change_from(&old.method) {
+            return Some(change);
+        }
+        if self.inputs.len() != old.inputs.len() {
+            return Some(Change::Deps);
+        }
+        let mut pairs = self.inputs.iter().zip(&old.inputs);
+        Some(match pairs.find(|(now, then)| now.essence(extent) != then.essence(extent))? {
+            (now, then) if now.role != then.role || now.dep != then.dep => Change::Deps,
+            (Ingredient { dep, print: Print::Execution(_), .. }, _) => Change::DepRan(dep.clone()),
+            (now, _) => Change::Input(now.dep.clone()),
+        })
     }
 
     /// The same for all recipes between which there is no change.

@@ -91,7 +91,7 @@ pub(super) fn resume_run(database: &Database, which: Resume) -> Result<RunRow> {
 
 pub(super) fn reopen(sql: &Connection, run: i64) -> rusqlite::Result<usize> {
     sql.execute(
-        "UPDATE nodes SET state = 'pending' WHERE run = ? AND state != 'succeeded'",
+        "UPDATE nodes SET state = 'pending' WHERE run = ? AND state NOT IN ('succeeded', 'left_out')",
         [run],
     )?;
     sql.execute("UPDATE runs SET outcome = NULL, sittings = sittings + 1 WHERE id = ?", [run])
@@ -114,9 +114,11 @@ pub(super) fn nodes<'a>(
     let mut find =
         sql.prepare("SELECT id, recipe, result FROM nodes WHERE run = ? AND name = ?")?;
     let mut add = sql.prepare("INSERT INTO nodes (run, name, state) VALUES (?, ?, 'pending')")?;
+    let mut take_in =
+        sql.prepare("UPDATE nodes SET state = 'pending' WHERE id = ? AND state = 'left_out'")?;
     let rows =
         names.map(|name| match find.query_row(params![run, name], read_node).optional()? {
-            Some(found) => Ok(found),
+            Some(found) => Ok(take_in.execute([found.row]).map(|_| found)?),
             None => Ok(NodeRow { row: add.insert(params![run, name])?, ..NodeRow::default() }),
         });
     let rows = rows.collect::<Result<_>>()?;

@@ -36,8 +36,8 @@ pub struct JournalRun {
     pub resumes: u32,
     /// The number of its nodes.
     pub nodes: u32,
-    /// How many of them have succeeded.
-    pub succeeded: u32,
+    /// How many of them have succeeded or were skipped.
+    pub done: u32,
 }
 
 /// A node of a run, as its journal knows it.
@@ -48,9 +48,9 @@ pub struct JournalNode {
     pub id: String,
     /// `pending`, `started`, or the snake-case name of the state in which it ended.
     pub state: String,
-    /// How long it took when it last succeeded.
+    /// How long it took, if it has succeeded.
     pub duration: Option<Duration>,
-    /// The items stored for it. Those of a `cache` op belong to no run, and are not counted.
+    /// The items stored for it, in the run or in the cache.
     pub items: u32,
 }
 
@@ -133,15 +133,18 @@ impl Journal {
     pub fn nodes(&self, id: &str) -> Public<Vec<JournalNode>> {
         self.with(Access::Read, |Database { sql, .. }| {
             let mut count = sql.prepare("SELECT count(*) FROM items WHERE id BETWEEN ? AND ?")?;
-            let mut query =
-                sql.prepare("SELECT id, name, state, micros FROM nodes WHERE run = ? ORDER BY id")?;
+            let mut query = sql.prepare(
+                "SELECT id, name, state, iif(state = 'succeeded', micros, NULL), cached FROM nodes
+                 WHERE run = ? AND state != 'left_out' ORDER BY id",
+            )?;
             let nodes = query.query_map([find(sql, id)?], |row| {
+                let stored: u32 = count.query_row(item_ids(row.get(0)?), |row| row.get(0))?;
                 let micros: Option<i64> = row.get(3)?;
                 Ok(JournalNode {
                     id: row.get(1)?,
                     state: row.get(2)?,
                     duration: micros.map(|micros| Duration::from_micros(micros.unsigned_abs())),
-                    items: count.query_row(item_ids(row.get(0)?), |row| row.get(0))?,
+                    items: stored.max(row.get(4)?),
                 })
             })?;
             Ok(nodes.collect::<rusqlite::Result<_>>()?)
@@ -187,16 +190,12 @@ impl Journal {
 
 const RUNS: &str = "
     SELECT id, name, outcome, started, updated, sittings,
-        (SELECT count(*) FROM nodes WHERE run = runs.id),
-        (SELECT count(*) FROM nodes WHERE run = runs.id AND state = 'succeeded')
+        (SELECT count(*) FROM nodes WHERE run = runs.id AND state != 'left_out'),
+        (SELECT count(*) FROM nodes WHERE run = runs.id AND state IN ('succeeded', 'skipped'))
     FROM runs";
 
 fn read_run(database: &Database, row: &Row<'_>) -> rusqlite::Result<JournalRun> {
-    let time = |column: usize| -> rusqlite::Result<SystemTime> {
-        let since_1970 = Duration::from_millis(row.get::<_, i64>(column)?.unsigned_abs());
-        let time = SystemTime::UNIX_EPOCH.checked_add(since_1970);
-        Ok(time.unwrap_or(SystemTime::UNIX_EPOCH))
-    };
+    let time = |column: usize| -> rusqlite::Result<SystemTime> { row.get(column).map(file::time) };
     let outcome: Option<String> = row.get(2)?;
     let ends = [RunStatus::Succeeded, RunStatus::Failed, RunStatus::Cancelled];
     let status = match ends.into_iter().find(|end| Some(end.name()) == outcome.as_deref()) {
@@ -212,7 +211,7 @@ fn read_run(database: &Database, row: &Row<'_>) -> rusqlite::Result<JournalRun> 
         updated: time(4)?,
         resumes: row.get::<_, u32>(5)?.saturating_sub(1),
         nodes: row.get(6)?,
-        succeeded: row.get(7)?,
+        done: row.get(7)?,
     })
 }
 

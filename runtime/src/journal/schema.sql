@@ -13,9 +13,10 @@ CREATE TABLE nodes (
     id       INTEGER PRIMARY KEY,
     run      INTEGER NOT NULL,
     name     TEXT NOT NULL,
-    state    TEXT NOT NULL,         -- pending, started, or how it ended
+    state    TEXT NOT NULL,         -- pending, started, left_out (of the latest resume), or how it ended
     recipe   BLOB,                  -- what the result was made from
     result   BLOB,                  -- its stamp, its content hash and where its value is
+    cached   INTEGER NOT NULL DEFAULT 0, -- how many of its items are in the cache
     micros   INTEGER,               -- how long it took
     value    BLOB,                  -- null for a fan-out, a cached node, or no encoding
     UNIQUE (run, name)

@@ -13,6 +13,7 @@ use super::recipe::{
     Extent, Flaw, Hash, Ingredient, Kept, Made, Print, Recipe, Role, Stamp, bytes_of, item_key,
 };
 use super::rows::{self, MAX_ITEMS, NodeRow, Resume};
+use super::tidings::Tidings;
 use super::values;
 use super::writer::{Write, Writer};
 use crate::codec;
@@ -21,7 +22,7 @@ use crate::data::record::NodeState;
 use crate::data::sync::lock;
 use crate::data::value::Value;
 use crate::graph::{Plan, Settings};
-use crate::op::SharedMap;
+use crate::op::{SharedMap, Use};
 
 /// How many recalls and commits may take a thread at once.
 const THREADS: usize = 16;
@@ -35,6 +36,9 @@ pub(crate) struct Session {
     pub(super) map: Arc<SharedMap>,
     pub(super) writer: Writer,
     pub(super) threads: Semaphore,
+    /// Per node, whether a cleanup takes its output.
+    pub(super) leases: Vec<bool>,
+    pub(super) has_leases: bool,
     nodes: Vec<Node>,
 }
 
@@ -53,7 +57,7 @@ pub(super) struct Slot {
     /// The forecast has decided that the node is reused, with this value if one is needed.
     pub(super) promised: Option<Option<Value>>,
     pub(super) ended: Option<NodeState>,
-    pub(super) has_succeeded: bool,
+
     pub(super) fan: Option<Fan>,
 }
 
@@ -64,6 +68,7 @@ pub(super) struct Fan {
     pub(super) elements: Vec<Hash>,
     pub(super) reused: usize,
     pub(super) saved: usize,
+    pub(super) has_unencodable: bool,
 }
 
 impl Node {
@@ -83,18 +88,22 @@ impl Session {
         map: Arc<SharedMap>,
     ) -> std::result::Result<Session, JournalError> {
         let open = || -> Result<Session> {
-            let access = if resume.is_some() { Access::Write } else { Access::Create };
+            let resumes = resume.is_some();
+            let access = if resumes { Access::Write } else { Access::Create };
             let database = Database::open(&path, access)?;
             let run = match resume {
                 Some(which) => rows::resume_run(&database, which)?,
                 None => rows::begin_run(&database, new_id)?,
             };
+            let tidings =
+                resumes.then(|| Tidings::read(&database.sql, run.row, &plan.graph)).transpose()?;
             let rows = rows::nodes(&database, run.row, plan.graph.names.iter())?;
             let nodes = plan.graph.ids().zip(rows).map(|(node, NodeRow { row, recipe, made })| {
                 let nature = Nature::of(&plan, settings, node);
                 let made = plan.provided.get(&node).map(|value| provided(&nature, value)).or(made);
                 Node { row, nature, slot: Mutex::new(Slot { recipe, made, ..Slot::default() }) }
             });
+            let leases = plan.topology.leases();
             let session = Session {
                 path: path.clone(),
                 run_id: run.id,
@@ -102,9 +111,14 @@ impl Session {
                 nodes: nodes.collect(),
                 writer: Writer::start(database, run.row, run.claim)?,
                 threads: Semaphore::new(THREADS),
+                has_leases: leases.contains(&true),
+                leases,
                 plan,
                 map,
             };
+            if let Some(tidings) = tidings {
+                tidings.tell(&session);
+            }
             session.forecast()?;
             Ok(session)
         };
@@ -166,9 +180,17 @@ impl Session {
         Recipe { method: self.node(node).nature.method.clone(), inputs: inputs.collect() }
     }
 
-    /// Whether reusing the node would leave something out of the context's map.
-    pub(super) fn wrote_to_map(&self, node: NodeId) -> bool {
-        self.node(node).nature.has_context && self.map.was_written_by(node)
+    /// What the node has done with its context that its recipe does not show.
+    pub(super) fn hidden_use(&self, id: NodeId) -> Option<Flaw> {
+        let nature = &self.node(id).nature;
+        let did = |what| nature.has_context && self.map.was_used(id, what);
+        if did(Use::Write) {
+            Some(Flaw::WroteToMap)
+        } else if did(Use::Read) {
+            Some(Flaw::ReadFromMap)
+        } else {
+            (nature.cache && did(Use::RunId)).then_some(Flaw::ReadRunId)
+        }
     }
 
     /// The content hash of a node's output, if something may compare it.
@@ -191,7 +213,8 @@ impl Session {
         let Some(&element) = fan.elements.get(position) else { return };
         fan.saved += 1;
         self.writer.queue(if node.nature.cache {
-            let position = self.map.position_was_read_by(id).then_some(position);
+            self.writer.queue(Write::CachedItems { node: node.row, count: fan.reused + fan.saved });
+            let position = self.map.was_used(id, Use::Position).then_some(position);
             Write::Cache { key: item_key(&fan.key, &element, position), stamp: Stamp(0), value }
         } else {
             Write::Item { node: node.row, position, element, value }
@@ -208,10 +231,12 @@ impl Session {
         let is_whole_duration = fan.as_ref().is_none_or(|fan| fan.reused == 0);
 
         let (mut kept, mut value) = match (node.nature.storage, &fan) {
-            _ if self.wrote_to_map(id) => (Kept::Flawed(Flaw::WroteToMap), None),
+            _ if let Some(flaw) = self.hidden_use(id) => (Kept::Flawed(flaw), None),
             (Err(_), _) => (Kept::Nothing, None),
             (Ok(_), Some(fan)) if fan.reused + fan.saved < fan.elements.len() => {
-                (Kept::Flawed(Flaw::ItemsMissing), None)
+                let flaw =
+                    if fan.has_unencodable { Flaw::ItemsUnencodable } else { Flaw::ItemsFailed };
+                (Kept::Flawed(flaw), None)
             }
             (Ok(_), Some(fan)) => {
                 (Kept::Items(fan.elements.len()), node.nature.cache.then(|| fan.elements.concat()))
@@ -234,7 +259,7 @@ impl Session {
             kept = Kept::Cache;
         }
         let micros = is_whole_duration.then(|| took.as_micros().try_into().unwrap_or(i64::MAX));
-        self.record(node, recipe, Made { stamp, content, kept }, value, micros)
+        self.record(node, recipe, Made::new(stamp, content, kept), value, micros)
     }
 
     pub(super) fn record(
@@ -264,5 +289,5 @@ impl Session {
 fn provided(nature: &Nature, value: &Value) -> Made {
     let content = values::content(nature.output, &**value);
     let from_content = content.and_then(|hash| Some(i64::from_le_bytes(*hash.first_chunk()?)));
-    Made { stamp: from_content.map_or_else(Stamp::fresh, Stamp), content, kept: Kept::Nothing }
+    Made::new(from_content.map_or_else(Stamp::fresh, Stamp), content, Kept::Nothing)
 }

@@ -44,9 +44,10 @@ impl Store for Arc<Session> {
 
     fn encode_item(&self, node: NodeId, value: &Value) -> Answer<Option<Vec<u8>>> {
         self.writer.check().map_err(|cause| Failure::new(cause.at(&self.path)))?;
-        let codec = self.node(node).nature.storage.ok().filter(|_| !self.wrote_to_map(node));
+        let codec = self.node(node).nature.storage.ok().filter(|_| self.hidden_use(node).is_none());
         let Some(codec) = codec else { return Ok(None) };
         let encoded = values::encode(codec, &**value).inspect_err(|error| {
+            self.node(node).slot().fan.iter_mut().for_each(|fan| fan.has_unencodable = true);
             tracing::warn!(node = self.plan.graph.name(node), %error, "an item is not stored");
         });
         Ok(encoded.ok())
@@ -64,9 +65,10 @@ impl Store for Arc<Session> {
         let node = self.node(id);
         let mut slot = node.slot();
         slot.ended = Some(state);
-        if state == NodeState::Succeeded {
+        // A restart that revokes a lease may ask again, and a promised node lacks the inputs to run.
+        if state == NodeState::Succeeded && !self.has_leases {
             // The run holds the promised value now, so its destructor does not run here.
-            (slot.has_succeeded, slot.promised) = (true, None);
+            slot.promised = None;
         }
         self.writer.queue(Write::State { node: node.row, state: state.as_str() });
     }

@@ -56,6 +56,14 @@ pub(super) enum Write {
         value: Vec<u8>,
     },
     CacheUsed(Hash),
+    CachedItems {
+        node: i64,
+        count: usize,
+    },
+    Released {
+        node: i64,
+        made: Vec<u8>,
+    },
     Restarted,
     Ended(&'static str),
 }
@@ -182,7 +190,7 @@ fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<()> {
                 add_item.execute(params![item_id(*node, *position), element, value])
             }
             Write::Started { node, recipe } => execute(
-                "UPDATE nodes SET state = 'started', recipe = ?, result = NULL, value = NULL
+                "UPDATE nodes SET state = 'started', recipe = ?, result = NULL, value = NULL, cached = 0
                  WHERE id = ?",
                 params![recipe, node],
             ),
@@ -210,7 +218,9 @@ fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<()> {
             Write::CacheUsed(key) => {
                 execute("UPDATE cache SET used = ? WHERE key = ?", params![now, key])
             }
-            Write::Restarted => rows::reopen(sql, run),
+            Write::CachedItems { node, count } => execute("UPDATE nodes SET cached = ? WHERE id = ?", params![*count as i64, node]),
+Write::Released { node, made } => execute("UPDATE nodes SET result = ? WHERE id = ?", params![made, node]),
+Write::Restarted => rows::reopen(sql, run),
             Write::Ended(outcome) => {
                 execute("UPDATE runs SET outcome = ? WHERE id = ?", params![outcome, run])
             }

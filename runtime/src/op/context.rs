@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::shared_map::Use;
 use super::{SharedMap, Span, SpanSink};
 use crate::data::event::Attempt;
 use crate::data::name::{Names, NodeName};
@@ -59,6 +60,10 @@ impl Context {
         Context::new(&Arc::new(scope), Attempt { node, item: None, number: 1 })
     }
 
+    fn note(&self, what: Use) {
+        self.0.scope.map.note(self.0.attempt.node.position(), what);
+    }
+
     pub(crate) fn cancel(&self) {
         self.0.cancelled.store(true, Ordering::Release);
     }
@@ -70,6 +75,7 @@ impl Context {
 
     /// The id of the run. A resumed run keeps its id.
     pub fn run_id(&self) -> &str {
+        self.note(Use::RunId);
         &self.0.scope.run_id
     }
 
@@ -85,8 +91,7 @@ impl Context {
 
     /// The index of the item, under `each`.
     pub fn item(&self) -> Option<usize> {
-        #[cfg(feature = "journal")]
-        self.0.scope.map.note_position_read(self.0.attempt.node.position());
+        self.note(Use::Position);
         self.0.attempt.item
     }
 
@@ -94,7 +99,7 @@ impl Context {
     /// resume, and differs from all others. Hand it to a service that must not act twice.
     pub fn idempotency_key(&self) -> String {
         let item = self.0.attempt.item.map(|item| item.to_string()).unwrap_or_default();
-        format!("{}:{}:{item}", self.run_id(), self.node_id())
+        format!("{}:{}:{item}", self.0.scope.run_id, self.node_id())
     }
 
     /// Whether this attempt has timed out or its run has stopped. Whatever it returns after that is
@@ -123,7 +128,9 @@ impl Context {
 
     /// The value under `key` in the run's map, if there is one and it is a `T`.
     pub fn get<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
-        self.0.scope.map.get(key)
+        let value = self.0.scope.map.get(key);
+        self.0.scope.map.note_read(self.0.attempt.node.position(), key);
+        value
     }
 
     /// Replaces the value under `key` with what `change` makes of it, and returns the new value.
@@ -140,7 +147,7 @@ impl Context {
 impl Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context")
-            .field("run_id", &self.run_id())
+            .field("run_id", &self.0.scope.run_id)
             .field("attempt", &self.0.attempt)
             .finish()
     }

@@ -27,6 +27,8 @@ pub(crate) use list::FanType;
 pub use list::{Gather, Gathered, List};
 pub(crate) use options::Options;
 pub(crate) use shared_map::SharedMap;
+#[cfg(feature = "journal")]
+pub(crate) use shared_map::Use;
 pub use span::Span;
 pub(crate) use span::SpanSink;
 

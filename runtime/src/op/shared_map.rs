@@ -20,12 +20,21 @@ pub(crate) struct SharedMap {
 #[derive(Default)]
 struct State {
     values: BTreeMap<String, Value>,
-    writers: BTreeSet<NodeId>,
-    /// Fan-outs whose items asked for their index, so that a cached one fits no other position.
-    #[cfg(feature = "journal")]
-    position_readers: BTreeSet<NodeId>,
+    /// The keys that ops have written, as against the caller.
+    written: BTreeSet<String>,
+    uses: BTreeSet<(NodeId, Use)>,
     /// The thread that holds `writing`.
     writer: Option<ThreadId>,
+}
+
+/// A use of the context that limits where a stored result may be reused.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Use {
+    Write,
+    /// Of a key that an op wrote.
+    Read,
+    Position,
+    RunId,
 }
 
 /// Clears [`State::writer`], also when an update panics.
@@ -74,7 +83,8 @@ impl SharedMap {
         });
         let new = Arc::new(change(self.get(key).as_deref()));
         let mut state = lock(&self.state);
-        state.writers.insert(writer);
+        state.uses.insert((writer, Use::Write));
+        state.written.insert(key.to_owned());
         let old = state.values.insert(key.to_owned(), new.clone());
         // The old value's destructor is the user's code, and may use the map.
         drop(state);
@@ -82,19 +92,21 @@ impl SharedMap {
         new
     }
 
-    #[cfg(feature = "journal")]
-    pub(crate) fn note_position_read(&self, node: NodeId) {
-        lock(&self.state).position_readers.insert(node);
+    pub(crate) fn note(&self, node: NodeId, what: Use) {
+        lock(&self.state).uses.insert((node, what));
     }
 
-    #[cfg(feature = "journal")]
-    pub(crate) fn position_was_read_by(&self, node: NodeId) -> bool {
-        lock(&self.state).position_readers.contains(&node)
+    /// Call it after the read, so that a write in between is not missed.
+    pub(crate) fn note_read(&self, node: NodeId, key: &str) {
+        let mut state = lock(&self.state);
+        if state.written.contains(key) {
+            state.uses.insert((node, Use::Read));
+        }
     }
 
-    /// Whether an attempt of `node` has written to the map.
+    /// Whether any attempt of `node` has made this use of its context.
     #[cfg(feature = "journal")]
-    pub(crate) fn was_written_by(&self, node: NodeId) -> bool {
-        lock(&self.state).writers.contains(&node)
+    pub(crate) fn was_used(&self, node: NodeId, what: Use) -> bool {
+        lock(&self.state).uses.contains(&(node, what))
     }
 }

@@ -168,7 +168,7 @@ impl WorkerGroup for TemporalGroup {
     /// Only failed nodes are worth a restart. After any other error the run may still be going on.
     fn is_fatal(&self, error: &Error) -> bool {
         error.kind() != ErrorKind::Failed
-            && error.downcast_ref::<crate::ControllerError>().is_none()
+            && error.downcast_ref::<crate::controller::ControllerError>().is_none()
     }
 }
 

@@ -25,7 +25,7 @@ impl Workflow {
     ///
     /// An output is stored if its type is `Serialize + DeserializeOwned`, unless the op says
     /// `store = false`. If the file cannot be used, the run's error downcasts to
-    /// [`JournalError`](crate::JournalError).
+    /// [`JournalError`](crate::journal::JournalError).
     ///
     /// ```
     /// use opweave::{FaultPlan, Origin, Workflow, op};
@@ -68,7 +68,8 @@ impl Workflow {
     }
 
     /// The nodes that a resume may repeat although they succeeded and nothing changed, each with
-    /// words on when and why. Besides these, it repeats a node that wrote to the context's map.
+    /// words on when and why. Besides these, it repeats a node that wrote to the context's map
+    /// or read what an op wrote there.
     ///
     /// # Errors
     ///
@@ -113,7 +114,9 @@ impl Workflow {
         };
         let Launch { run_id, plan, map, limits, .. } = launch.clone();
         let settings = Arc::clone(&self.settings);
+        let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let opening = Handle::try_current().map_err(|_| no_runtime())?.spawn_blocking(move || {
+            let _subscriber = tracing::dispatcher::set_default(&subscriber);
             Session::open(path, resume, run_id, plan, &settings, map)
                 .map(|session| (limits.ranks.and_then(|_| session.ranks()), Arc::new(session)))
         });

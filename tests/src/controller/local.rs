@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use opweave::controller::FixedScaling;
 use opweave::{
-    BoxError, Controller, ControllerState, ErrorKind, FaultPlan, FixedScaling, NodeState, Origin,
-    WithContext, Workflow,
+    BoxError, Controller, ControllerState, ErrorKind, FaultPlan, NodeState, Origin, WithContext,
+    Workflow,
 };
 use tokio::time::{Instant, sleep};
 
@@ -178,4 +179,15 @@ async fn an_invalid_workflow_is_not_tried_again() {
     let workflow = Workflow::builder().build().targets(["nothing"]);
     let error = Controller::new(workflow).max_failures(3).run().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backoff_ends_at_the_deadline_and_finished_outputs_stay() {
+    let mut graph = Workflow::builder();
+    let good = graph.node("good", (), async |()| Ok(1)).handle();
+    graph.node("bad", (), async |()| Err::<(), BoxError>("no".into()));
+    let (workflow, began) = (graph.build().deadline(Duration::from_secs(70)), Instant::now());
+    let error = Controller::new(workflow).max_failures(100).run().await.unwrap_err();
+    assert_eq!((error.kind(), began.elapsed().as_secs()), (ErrorKind::Deadline, 70));
+    assert_eq!(error.report().unwrap().get(good).unwrap(), &1);
 }

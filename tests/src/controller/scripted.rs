@@ -5,9 +5,8 @@ use std::future::pending;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use opweave::{
-    Controller, ControllerError, ControllerState, RunAttempt, ScalingDecision, WorkerGroup,
-};
+use opweave::controller::{ControllerError, RunAttempt, ScalingDecision, WorkerGroup};
+use opweave::{Controller, ControllerState};
 use tokio::time::{Instant, sleep_until, timeout};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

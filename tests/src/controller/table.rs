@@ -3,9 +3,10 @@
 use std::error::Error;
 use std::time::Duration;
 
-use opweave::{
-    ControllerError, ControllerState, ControllerStateKind as Kind, ElasticScaling, FailurePolicy,
-    FixedScaling, GroupPhase,
+use opweave::ControllerState;
+use opweave::controller::{
+    ControllerError, ControllerStateKind as Kind, ElasticScaling, FailurePolicy, FixedScaling,
+    GroupPhase,
 };
 use tokio::time::sleep;
 

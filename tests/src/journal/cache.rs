@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use opweave::{Context, Journal, Origin, Workflow, op};
+use opweave::journal::Journal;
+use opweave::{Context, Origin, Workflow, op};
 use serde::{Deserialize, Serialize};
 
 use super::{Calls, Desk, reason};

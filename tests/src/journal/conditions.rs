@@ -3,10 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use opweave::{
-    ErrorKind, EventKind, FaultPlan, Journal, JournalError, JournalErrorKind as Kind, RunStatus,
-    Workflow, op,
-};
+use opweave::journal::{Journal, JournalError, JournalErrorKind as Kind, RunStatus};
+use opweave::{ErrorKind, EventKind, FaultPlan, Workflow, op};
 
 use super::Desk;
 

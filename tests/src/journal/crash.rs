@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use opweave::{Journal, JournalError, RunStatus, Workflow, op};
+use opweave::journal::{Journal, JournalError, RunStatus};
+use opweave::{Workflow, op};
 
 use super::{Calls, Desk};
 

@@ -4,6 +4,7 @@ mod cache;
 mod changes;
 mod conditions;
 mod crash;
+mod doubts;
 mod format;
 mod random;
 mod resume;

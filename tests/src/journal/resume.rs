@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use opweave::{Context, Controller, Failure, FaultPlan, Items, Journal, Origin, Workflow, op};
+use opweave::journal::Journal;
+use opweave::{Context, Controller, Failure, FaultPlan, Items, Origin, Workflow, op};
 
 use super::{Calls, Desk, reason};
 
@@ -197,10 +198,13 @@ async fn failed_items_are_tried_again_and_only_they() {
     let desk = Desk::new();
     let (first, _) = desk.run(Workflow::of::<added>().resource(Broken(2))).await;
     assert_eq!(first.output::<added>().unwrap(), &63);
+    let broken = Workflow::of::<added>().resource(Broken(2)).resume(first.run_id());
+    assert_eq!(reason(&desk.run(broken).await.0, "onward"), "none", "none of its items ran");
     let mended = Workflow::of::<added>().resource(Broken(9)).resume(first.run_id());
     let (report, calls) = desk.run(mended.clone()).await;
     assert_eq!((calls.as_str(), report.output::<added>().unwrap()), ("2 20 added", &84));
     assert_eq!(report.node("tolerant").unwrap().items().unwrap().reused, 3);
+    assert_eq!(reason(&report, "tolerant"), "some of its items had failed");
     assert_eq!(desk.run(mended).await.1, "");
 }
 
@@ -212,7 +216,7 @@ async fn a_restart_keeps_what_the_journal_cannot() {
     let run = controller.backoff(Duration::ZERO, Duration::ZERO).run().await.unwrap();
     assert_eq!(desk.calls.take(), "connect query write_back");
     let runs = Journal::open(desk.path()).unwrap().runs().unwrap();
-    assert_eq!((runs.len(), runs[0].resumes, runs[0].succeeded), (1, 1, 3));
+    assert_eq!((runs.len(), runs[0].resumes, runs[0].done), (1, 1, 3));
     assert_eq!(desk.run(Workflow::of::<write_back>().resume(run.id())).await.1, "");
 }
 

@@ -3,11 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use opweave::controller::{ControllerStateKind, ElasticScaling};
 use opweave::temporal::{Client, TemporalError, Worker};
-use opweave::{
-    ClientConfig, Controller, ControllerStateKind, ElasticScaling, ErrorKind, FailureKind,
-    FaultPlan, Origin, Workflow,
-};
+use opweave::{ClientConfig, Controller, ErrorKind, FailureKind, FaultPlan, Origin, Workflow};
 
 use super::cluster::{Cluster, assert_says, bounded, n};
 use super::ops::*;
