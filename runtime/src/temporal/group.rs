@@ -24,7 +24,8 @@ use crate::report::{Error, ErrorKind, Run};
 ///
 /// ```no_run
 /// use opweave::temporal::Client;
-/// use opweave::{ClientConfig, Controller, ElasticScaling, Workflow};
+/// use opweave::controller::ElasticScaling;
+/// use opweave::{ClientConfig, Controller, Workflow};
 ///
 /// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
 /// let client = Client::connect(ClientConfig::default()).await?;
