@@ -56,6 +56,9 @@
 //! | `temporal` | the module `temporal`: the same ops on many machines |
 //! | `test-util` | `Workflow::explore`: a workflow under many seeds of faults |
 
+// Much of the core serves the features. With all of them on, nothing may be left over.
+#![cfg_attr(not(all(feature = "full", feature = "temporal")), allow(dead_code))]
+
 // Lets generated code name this crate from inside it.
 extern crate self as opweave;
 

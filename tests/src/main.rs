@@ -1,5 +1,8 @@
 //! The integration tests: one binary, a module per topic.
-#![expect(clippy::unit_arg, reason = "`Ok(sleep(..).await)` keeps a node that only waits on one line")]
+#![expect(
+    clippy::unit_arg,
+    reason = "`Ok(sleep(..).await)` keeps a node that only waits on one line"
+)]
 
 mod command_line;
 mod controller;

@@ -191,11 +191,12 @@ impl Op<'_> {
         let resources = self.marked(Role::Resource);
         let context = self.marked(Role::Context).next().map(|_| quote!(__def.context();));
         let setters = &self.options.setters;
+        let inputs = (!inputs.is_empty()).then(|| quote!(__def.inputs(&[#(#inputs),*]);));
         quote! {
             fn __describe() -> __o::OpDef {
                 #list
                 let mut __def = __o::OpDef::new::<#name>(#doc, #code, #output, #entry);
-                #(#inputs)*
+                #inputs
                 #each
                 #(#guards)*
                 #(#params)*
@@ -207,12 +208,12 @@ impl Op<'_> {
         }
     }
 
-    /// The statements that declare the inputs, and the arguments of the call.
+    /// The descriptions of the inputs, and the arguments of the call.
     fn arguments(&self) -> (Vec<TokenStream>, Vec<TokenStream>) {
         let op = &self.function.sig.ident;
         let declare = |index: usize, name: &str, kind: &str| {
-            let (dep, kind) = (self.dep(index), format_ident!("{kind}"));
-            quote!(__def.input::<#dep>(#name, __o::EdgeKind::#kind);)
+            let kind = format_ident!("{kind}");
+            quote!((#name, #index, __o::EdgeKind::#kind))
         };
         let (mut inputs, mut arguments) = (Vec::new(), Vec::new());
         let mut sources = self.wiring.sources.iter().copied();

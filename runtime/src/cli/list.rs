@@ -43,7 +43,7 @@ impl Display for Entry<'_> {
         };
         for input in &op.inputs {
             let key = if input.kind == EdgeKind::Each { "each" } else { "input" };
-            row(key, format!("{}: {}, from {}", input.name, input.ty, input.dep.name))?;
+            row(key, format!("{}: {}, from {}", input.name, input.ty(), input.dep.name))?;
         }
         for dep in op.order_only() {
             row("after", dep.name.to_owned())?;

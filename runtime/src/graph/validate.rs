@@ -98,12 +98,17 @@ impl Graph {
     fn check_types(&self, node: NodeId, op: &OpDef, problems: &mut Vec<Problem>) {
         let mut inputs = op.inputs.iter();
         for edge in self.deps.of(node) {
+            let dep = self.node(edge.node).op();
             let wanted = match edge.kind {
                 EdgeKind::Order => continue,
                 EdgeKind::When | EdgeKind::Unless => Some((None, Type::of::<bool>())),
-                _ => inputs.next().map(|input| (Some(input.name), input.ty)),
+                _ => {
+                    let rewired =
+                        inputs.next().filter(|input| dep.is_some_and(|dep| dep.link != input.dep));
+                    rewired.map(|input| (Some(input.name), input.ty()))
+                }
             };
-            let given = self.node(edge.node).op().map(|dep| dep.output.ty);
+            let given = dep.map(|dep| dep.output.ty);
             let Some(((parameter, wanted), given)) = wanted.zip(given).filter(|((_, a), b)| a != b)
             else {
                 continue;

@@ -100,12 +100,20 @@ struct Search<const N: usize> {
     /// A hash table with chaining. Entries are positions plus one; zero ends a chain.
     buckets: [u32; N],
     chains: [u32; N],
+    /// Per bucket, the order of its first entry, which answers most look-ups without a call.
+    firsts: [u128; N],
     len: usize,
 }
 
 impl<const N: usize> Search<N> {
-    const EMPTY: Self =
-        Search { visited: [None; N], parents: [0; N], buckets: [0; N], chains: [0; N], len: 0 };
+    const EMPTY: Self = Search {
+        visited: [None; N],
+        parents: [0; N],
+        buckets: [0; N],
+        chains: [0; N],
+        firsts: [0; N],
+        len: 0,
+    };
 
     const fn from(start: &'static Link) -> Self {
         let mut search = Self::EMPTY;
@@ -142,6 +150,7 @@ impl<const N: usize> Search<N> {
         self.chains[at] = self.buckets[bucket];
         self.len = at + 1;
         self.buckets[bucket] = self.len as u32;
+        self.firsts[bucket] = link.order;
         true
     }
 
@@ -161,10 +170,14 @@ impl<const N: usize> Search<N> {
         {
             let mut deps = link.deps;
             while let [dep, rest @ ..] = deps {
-                if dep.order == goal {
+                let order = dep.order;
+                if order == goal {
                     return Found::Via(at);
                 }
-                if dep.order > floor && !self.add(dep, at) {
+                if order > floor
+                    && self.firsts[order as usize & (N - 1)] != order
+                    && !self.add(dep, at)
+                {
                     return Found::Full;
                 }
                 deps = rest;

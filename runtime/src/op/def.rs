@@ -47,8 +47,13 @@ pub(crate) struct InputDef {
     pub(crate) name: &'static str,
     pub(crate) dep: &'static Link,
     pub(crate) kind: EdgeKind,
+}
+
+impl InputDef {
     /// The output type of the declared dep, which any other source must have too.
-    pub(crate) ty: Type,
+    pub(crate) fn ty(&self) -> Type {
+        (self.dep.describe)().output.ty
+    }
 }
 
 /// All that is known of an op.
@@ -122,8 +127,11 @@ impl OpDef {
         }
     }
 
-    pub fn input<D: Op>(&mut self, name: &'static str, kind: EdgeKind) {
-        self.inputs.push(InputDef { name, dep: D::link(), kind, ty: Type::of::<D::Output>() });
+    /// Per input: its name, the position of its dep in the link's, and how it reads.
+    pub fn inputs(&mut self, inputs: &[(&'static str, usize, EdgeKind)]) {
+        let input =
+            |&(name, dep, kind): &(_, usize, _)| InputDef { name, dep: self.link.deps[dep], kind };
+        self.inputs = inputs.iter().map(input).collect();
     }
 
     pub fn guard<D: Op<Output: Guard>>(&mut self, kind: EdgeKind) {

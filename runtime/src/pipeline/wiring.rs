@@ -231,10 +231,10 @@ impl<'a> Wiring<'a> {
 
     /// The deps that nothing reads yet and the parameters without a source, of the type of `slot`.
     fn contest(&self, op: &OpDef, edges: &Edges, slot: usize) -> Contest {
-        let ty = op.inputs[slot].ty;
+        let ty = op.inputs[slot].ty();
         let is_free = |dep: &usize| edges.sources.iter().flatten().all(|(read, _)| read != dep);
         let fits = |dep: &usize| self.nodes[*dep].op.output.ty == ty;
-        let is_open = |slot: &usize| edges.sources[*slot].is_none() && op.inputs[*slot].ty == ty;
+        let is_open = |slot: &usize| edges.sources[*slot].is_none() && op.inputs[*slot].ty() == ty;
         Contest {
             deps: edges.deps.iter().copied().filter(fits).filter(is_free).collect(),
             slots: (0..op.inputs.len()).filter(is_open).collect(),
@@ -275,7 +275,7 @@ impl<'a> Wiring<'a> {
 
     fn report_unwired(&mut self, node: usize, edges: &Edges, slot: usize) {
         let Node { stage, op } = &self.nodes[node];
-        let (own, parameter, ty) = (&stage.name.value, op.inputs[slot].name, op.inputs[slot].ty);
+        let (own, parameter, ty) = (&stage.name.value, op.inputs[slot].name, op.inputs[slot].ty());
         let name = |node: &usize| self.nodes[*node].stage.name.value.as_str();
         let contest = self.contest(op, edges, slot);
         let fix = |source: &str| format!("`inputs: {{{parameter}: {source}}}`");

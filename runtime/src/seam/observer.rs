@@ -52,6 +52,5 @@ pub(crate) trait Watcher: Send {
 pub(crate) trait LiveRun: Send + Sync {
     /// Visits each running attempt, with the [`Event::at`] of its start. The run is locked
     /// meanwhile, so no end of one is announced before its visit.
-    #[cfg_attr(not(feature = "profiler"), expect(dead_code))]
     fn running(&self, visit: &mut dyn FnMut(Attempt, Duration));
 }

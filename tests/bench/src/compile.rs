@@ -34,16 +34,16 @@ pub fn run() {
     };
 
     heading("Compile time");
-    let [down_100, down_1000, up_100, up_1000, shuffled] = medians(
+    let [down_100, down_1000, up_100, up_1000] = medians(
         3,
         [
             &mut || check(100, 5, Order::TopDown),
             &mut || check(1000, 5, Order::TopDown),
             &mut || check(100, 5, Order::BottomUp),
             &mut || check(1000, 5, Order::BottomUp),
-            &mut || check(1000, 5, Order::Shuffled),
         ],
     );
+    let shuffled = check(1000, 5, Order::Shuffled).as_secs_f64();
     ratio(
         "`cargo check`, top-down: 1,000 ops of 5 deps / 100",
         down_1000,

@@ -15,13 +15,20 @@ mod generated {
     pub type Last = op999;
 }
 
-/// Times an engine on a shape, and checks its result.
+/// Times an engine on a shape, and checks its result. On a small shape it runs once untimed first,
+/// or it would pay for the heap and the tasks that the engine before it left behind.
 pub fn contestant<'a>(
     runtime: &'a Runtime,
     shape: &'a Shape,
     engine: impl AsyncFn(&Shape) -> u64 + 'a,
 ) -> impl FnMut() -> Duration + 'a {
-    move || timed(|| assert_eq!(runtime.block_on(engine(shape)), shape.expected))
+    move || {
+        let once = || timed(|| assert_eq!(runtime.block_on(engine(shape)), shape.expected));
+        if (100..100_000).contains(&shape.nodes.len()) {
+            once();
+        }
+        once()
+    }
 }
 
 pub fn run() {
@@ -32,7 +39,7 @@ pub fn run() {
     {
         let shape = &shape;
         let [own, tokio, operese, dagx, dagrs, serial] = medians(
-            21,
+            11,
             [
                 &mut contestant(runtime, shape, engines::opweave),
                 &mut contestant(runtime, shape, engines::tokio),
