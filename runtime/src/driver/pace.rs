@@ -1,6 +1,6 @@
 //! Keeps a second runner out while attempts are so brief that it would only fight for the lock.
 //!
-//! One runner does two million trivial attempts a second; two together do a third of that. So while
+//! On trivial attempts, two runners together are several times slower than one. So while
 //! one sprints, the runner on standby watches it, and steps in as soon as the sprint falters: the
 //! sprinter has met an op that computes or waits.
 
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 const BRIEF: Duration = Duration::from_micros(2);
 
 /// How long the standby spins between two looks.
-const WATCH: Duration = Duration::from_micros(10);
+const WATCH: Duration = Duration::from_micros(20);
 
 /// Written while the run is locked, and read without. A stale value costs time, never work.
 pub(super) struct Pace {

@@ -16,7 +16,7 @@ use crate::op::{Attempted, Fault};
 
 /// A task lets others have its thread after so many attempts or so much time, whichever is first.
 /// The count is for ops that never wait while the clock is paused.
-const STINT: (u32, Duration) = (1024, Duration::from_millis(1));
+const STINT: (u32, Duration) = (4096, Duration::from_millis(1));
 
 /// Puts a runner on standby.
 pub(super) fn call_up(shared: &Arc<Shared>, class: Class) {

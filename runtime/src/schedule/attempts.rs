@@ -115,7 +115,9 @@ impl Scheduler {
             sequel
         });
         self.let_go(attempt, sequel, pools);
+        self.ready.follows = true;
         self.advance();
+        self.ready.follows = false;
         self.review_grants(pools);
         ending
     }

@@ -14,7 +14,7 @@ use super::{Limits, Pools, Scheduler, Task};
 use crate::data::event::Wait;
 use crate::data::name::NodeId;
 use crate::data::time::Time;
-use crate::data::topology::{Class, Topology};
+use crate::data::topology::{Class, Lane, Topology};
 
 /// The rank of retries and of a fan-out's later items. They take turns behind the nodes that have
 /// not started yet, so that neither a long list nor a flaky op can starve those.
@@ -77,6 +77,8 @@ pub(super) struct Ready {
     /// Per class, lanes that hold a slot of each of their pools for their best entry.
     granted: [VecDeque<usize>; 2],
     turns: u64,
+    /// The next entry follows the attempt that has just finished.
+    pub(super) follows: bool,
 }
 
 impl Ready {
@@ -96,6 +98,7 @@ impl Ready {
             lanes: topology.lanes.iter().map(lane).collect(),
             granted: Default::default(),
             turns: 0,
+            follows: false,
         }
     }
 
@@ -172,9 +175,19 @@ impl Scheduler {
         let entry = Entry { rank, turn: Reverse(self.ready.turns), node, since: self.now };
         let lane = self.topology.rules(node).lane;
         if self.ready.lanes[lane].claimed {
-            self.ready.lanes[lane].entries.push(entry);
-        } else {
-            self.ready.queues[self.topology.lanes[lane].class as usize].push(entry);
+            return self.ready.lanes[lane].entries.push(entry);
+        }
+        let Lane { class, pools } = &self.topology.lanes[lane];
+        // Where nothing waits for a slot the order is free, and going straight on with a dependant
+        // finds its data in the cache. Now and then it queues, so that a long chain holds up nobody.
+        let goes_first = std::mem::take(&mut self.ready.follows)
+            && *class == Class::Async
+            && pools.is_empty()
+            && self.limits.max_workers.is_none()
+            && !self.ready.turns.is_multiple_of(128);
+        match &mut self.ready.queues[*class as usize] {
+            Queue::InOrder(queue) if goes_first => queue.push_front(entry),
+            queue => queue.push(entry),
         }
     }
 
