@@ -1,8 +1,10 @@
 use opweave::op;
 
-fn is_transient(_: &std::fmt::Error) -> bool { true }
+struct Status(u16);
+
+fn is_transient(status: &Status) -> bool { status.0 == 429 }
 
 #[op(retries = 2, retry_if = is_transient)]
-fn fetch() -> Result<u32, std::io::Error> { Ok(1) }
+fn fetch() -> Result<u32, String> { Ok(1) }
 
 fn main() {}
