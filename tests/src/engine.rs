@@ -346,3 +346,22 @@ fn a_run_outside_a_runtime_is_an_error() {
         matches!(polled, std::task::Poll::Ready(Err(error)) if error.to_string().contains("inside a runtime"))
     );
 }
+
+#[tokio::test]
+async fn closures_of_many_call_sites_keep_their_own_captures() {
+    let (mut graph, mut nodes) = (Workflow::builder(), Vec::new());
+    macro_rules! add {
+        ($round:ident: $($site:literal)*) => {$(
+            let own = ($round, $site);
+            nodes.push((own, graph.node(format!("{own:?}"), (), move |()| async move { Ok(own) }).handle()));
+        )*};
+    }
+    for round in 0..2000 {
+        add!(round: 0 1);
+        if round % 100 == 0 {
+            add!(round: 2 3 4 5 6 7 8 9 10 11);
+        }
+    }
+    let run = graph.build().run().await.unwrap();
+    assert!(nodes.iter().all(|(own, node)| run.get(*node).unwrap() == own));
+}

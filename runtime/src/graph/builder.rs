@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::closure::{Closure, returned, started, values, with_element};
+use super::closure::{Batches, returned, started, values, with_element};
 use super::inputs::Wiring;
 use super::{Draft, Graph, Inputs, Node, NodeDef};
 use crate::data::failure::Failure;
@@ -40,12 +40,17 @@ use crate::op::{Call, Called, FanType, List, Op, wired};
 /// ```
 pub struct Builder {
     draft: Draft,
+    batches: Batches,
     tag: u32,
 }
 
 impl Builder {
     pub(crate) fn new() -> Builder {
-        Builder { draft: Draft::default(), tag: random::fresh() as u32 | 1 }
+        Builder {
+            draft: Draft::default(),
+            batches: Batches::default(),
+            tag: random::fresh() as u32 | 1,
+        }
     }
 
     pub(crate) fn finish(mut self) -> Graph {
@@ -146,8 +151,10 @@ impl Builder {
             source.fan
         });
         inputs.wire(&mut wiring);
+        let (body, slot) = self.batches.add((inputs, run), Location::caller(), fan);
         wiring.draft.add_body(NodeDef {
-            body: Arc::new(Closure { inputs, run, location: Location::caller(), fan }),
+            body,
+            slot,
             // Only nodes with options are looked at closely, and a fan-out must be.
             options: fan.map(|_| Arc::default()),
             class,

@@ -1,7 +1,8 @@
 //! Closures as the bodies of nodes.
 
+use std::any::Any;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Inputs;
 use super::inputs::Feed;
@@ -9,17 +10,59 @@ use crate::data::failure::Failure;
 use crate::data::value::BoxError;
 use crate::op::{Attempted, Body, Call, Called, FanType, Fault, List, Place, wired};
 
-/// `run` gets the inputs too, since they know the shape in which the values are wanted.
-pub(super) struct Closure<I, F> {
-    pub(super) inputs: I,
-    pub(super) run: F,
-    pub(super) location: &'static Location<'static>,
-    pub(super) fan: Option<fn() -> FanType>,
+/// The closures of one call site. They are kept together because an allocation for each would be a
+/// good part of what a trivial node costs.
+struct Batch<I, F> {
+    /// Each gets its inputs too, since they know the shape in which the values are wanted.
+    closures: Box<[OnceLock<(I, F)>]>,
+    location: &'static Location<'static>,
+    fan: Option<fn() -> FanType>,
 }
 
-impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync> Body for Closure<I, F> {
-    fn call(&self, call: &mut Call) -> Called {
-        (self.run)(&self.inputs, call)
+/// The batches that are being filled, the latest last.
+#[derive(Default)]
+pub(super) struct Batches(Vec<(Arc<dyn Any + Send + Sync>, usize)>);
+
+impl Batches {
+    /// How many call sites may take turns and still share batches.
+    const OPEN: usize = 8;
+    const LARGEST: usize = 512;
+
+    /// Stores a closure. Gives its body, and its slot in that.
+    pub(super) fn add<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync + 'static>(
+        &mut self,
+        closure: (I, F),
+        location: &'static Location<'static>,
+        fan: Option<fn() -> FanType>,
+    ) -> (Arc<dyn Body>, u32) {
+        let is_here = |batch: &&Batch<I, F>| std::ptr::eq(batch.location, location);
+        let own = self.0.iter().enumerate().rev().find_map(|(at, (batch, used))| {
+            Some((at, *used, batch.downcast_ref().filter(is_here)?.closures.len()))
+        });
+        let at = match own {
+            Some((at, used, size)) if used < size => at,
+            full => {
+                if full.is_some() || self.0.len() == Self::OPEN {
+                    self.0.remove(full.map_or(0, |(at, ..)| at));
+                }
+                let size = full.map_or(1, |(_, _, size)| (size * 2).min(Self::LARGEST));
+                let closures = std::iter::repeat_with(OnceLock::new).take(size).collect();
+                self.0.push((Arc::new(Batch::<I, F> { closures, location, fan }), 0));
+                self.0.len() - 1
+            }
+        };
+        let (batch, used) = &mut self.0[at];
+        let batch = wired(Arc::clone(batch).downcast::<Batch<I, F>>().ok());
+        let slot = std::mem::replace(used, *used + 1);
+        batch.closures[slot].get_or_init(|| closure);
+        (batch, slot as u32)
+    }
+}
+
+impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync> Body for Batch<I, F> {
+    fn call(&self, slot: u32, call: &mut Call) -> Called {
+        let (inputs, run) = wired(self.closures[slot as usize].get());
+        run(inputs, call)
     }
 
     fn place(&self) -> Place<'static> {

@@ -55,7 +55,10 @@ impl Draft {
             Entry::Blocking(_) => Class::Blocking,
         };
         let extras = op.context || op.params.is_some() || !op.resources.is_empty();
-        self.add_def(name, NodeDef { body: op, options: Some(Arc::new(options)), class, extras })
+        self.add_def(
+            name,
+            NodeDef { body: op, slot: 0, options: Some(Arc::new(options)), class, extras },
+        )
     }
 
     pub(super) fn add_def(&mut self, name: impl Display, node: NodeDef) -> NodeId {

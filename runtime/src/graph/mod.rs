@@ -49,6 +49,8 @@ pub(crate) struct Graph {
 #[derive(Clone)]
 pub(crate) struct NodeDef {
     pub(crate) body: Arc<dyn Body>,
+    /// Which of the body's closures it is.
+    pub(crate) slot: u32,
     /// `None` for a closure with the default options, which keeps huge graphs small.
     options: Option<Arc<Options>>,
     pub(crate) class: Class,

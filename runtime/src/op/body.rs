@@ -15,7 +15,8 @@ pub(crate) enum Called {
 
 pub(crate) trait Body: Send + Sync {
     /// Makes one attempt. This runs the user's code, which may panic. It takes from `call` what it needs.
-    fn call(&self, call: &mut Call) -> Called;
+    /// `slot` tells apart the closures that share a body.
+    fn call(&self, slot: u32, call: &mut Call) -> Called;
 
     /// Where it is written.
     fn place(&self) -> Place<'static>;

@@ -218,7 +218,7 @@ impl OpDef {
 }
 
 impl Body for OpDef {
-    fn call(&self, call: &mut Call) -> Called {
+    fn call(&self, _: u32, call: &mut Call) -> Called {
         let call = std::mem::take(call);
         match self.entry {
             Entry::Async(start) => Called::Started(start(call)),

@@ -51,6 +51,8 @@ pub(crate) struct Scheduler {
     timers: BTreeSet<(Time, Timer)>,
     stop: Option<stop::Stopping>,
     commands: VecDeque<Command>,
+    /// Each stands for a [`Command::Release`], of which a wide join gives very many at once.
+    released: Vec<NodeId>,
     terse: bool,
     /// The driver says when an attempt has reached its time limit; see `remote`.
     driver_has_clocks: bool,
@@ -96,6 +98,7 @@ impl Scheduler {
                 .collect(),
             stop: None,
             commands: VecDeque::new(),
+            released: Vec::new(),
             terse: false,
             driver_has_clocks: false,
             topology,
@@ -150,12 +153,12 @@ impl Scheduler {
     }
 
     pub(crate) fn has_commands(&self) -> bool {
-        !self.commands.is_empty()
+        !self.commands.is_empty() || !self.released.is_empty()
     }
 
     /// The next thing that the driver has to do or to know.
     pub(crate) fn poll_command(&mut self) -> Option<Command> {
-        self.commands.pop_front()
+        self.commands.pop_front().or_else(|| self.released.pop().map(Command::Release))
     }
 
     /// When to call [`Scheduler::tick`] if nothing else happens first.

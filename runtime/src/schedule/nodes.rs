@@ -220,14 +220,14 @@ impl Scheduler {
             self.commands.push_back(Command::Settled(node, state));
         }
         if own.readers == 0 && !topology.kept[node.index()] {
-            self.commands.push_back(Command::Release(node));
+            self.released.push(node);
         }
 
         for edge in topology.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
             let dep = &mut self.nodes[edge.node.index()];
             dep.readers -= 1;
             if dep.readers == 0 && !topology.kept[edge.node.index()] {
-                self.commands.push_back(Command::Release(edge.node));
+                self.released.push(edge.node);
             }
         }
         for edge in topology.dependants.of(node) {

@@ -27,7 +27,8 @@ pub(crate) struct Direct(pub(crate) Arc<Graph>);
 
 impl Executor for Direct {
     fn execute(&self, task: Task, call: &mut Call) -> Work {
-        match self.0.node(task.node).body.call(call) {
+        let node = self.0.node(task.node);
+        match node.body.call(node.slot, call) {
             Called::Started(future) => Work::Async(future),
             Called::Returned(attempted) => Work::Done(attempted),
         }
