@@ -6,6 +6,7 @@
 
 mod command_line;
 mod controller;
+mod docs;
 mod engine;
 mod fan_out;
 mod journal;
