@@ -135,6 +135,6 @@ mod tests {
 
     #[test]
     fn the_hash_never_changes() {
-        assert_eq!(code("fn f() {}"), 0);
+        assert_eq!(code("fn f() {}"), 0x8e26_4d52_2be3_e75a_252f_ff6d_27b0_bdca);
     }
 }
