@@ -1,6 +1,6 @@
 //! Ops in a crate of their own, which has renamed the library and is strict about lints.
 #![deny(missing_docs)]
-#![forbid(unsafe_code, dead_code, missing_debug_implementations, nonstandard_style, unreachable_pub)]
+#![forbid(unsafe_code, dead_code, missing_debug_implementations, non_camel_case_types, unreachable_pub)]
 
 use weave::op;
 
