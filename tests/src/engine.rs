@@ -324,6 +324,7 @@ async fn each_attempt_has_a_span_inside_the_callers() {
     let list = graph.node("list", (), |()| async { Ok(vec![tracing::info!("listing")]) }).handle();
     graph.each_blocking("item", list, (), |(), ()| Ok(tracing::info!("working")));
 
+    crate::support::allow_scoped_subscribers();
     let (sink, workflow) = (Sink::default(), graph.build());
     let writer = sink.clone();
     let subscriber =

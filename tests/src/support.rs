@@ -1,10 +1,12 @@
 //! What the tests of the core share.
 
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::Duration;
 
 use opweave::{Error, NodeState, Report, Run};
 use tokio::time::Instant;
+use tracing::Dispatch;
+use tracing::subscriber::NoSubscriber;
 
 pub(crate) fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -30,6 +32,13 @@ pub(crate) fn ids(report: &Report) -> Vec<&str> {
     let mut ids: Vec<&str> = report.nodes().iter().map(|node| node.id()).collect();
     ids.sort_unstable();
     ids
+}
+
+/// Call before setting a subscriber. While there is just one, tracing lets the first thread that
+/// reaches a call decide for all whether it is enabled, and that may be the thread of another test.
+pub(crate) fn allow_scoped_subscribers() {
+    static SECOND: OnceLock<Dispatch> = OnceLock::new();
+    SECOND.get_or_init(|| Dispatch::new(NoSubscriber::new()));
 }
 
 /// What happened, and when in tokio's time.

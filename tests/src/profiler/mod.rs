@@ -8,13 +8,12 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use flate2::read::GzDecoder;
 use opweave::Workflow;
 use serde_json::Value;
-use tracing::Dispatch;
-use tracing::subscriber::{DefaultGuard, NoSubscriber};
+use tracing::subscriber::DefaultGuard;
 
 /// A trace in which the slices of each row nest or follow each other, and arrows end in slices.
 struct Trace(Value);
@@ -112,11 +111,7 @@ struct Warnings(Arc<Mutex<Vec<u8>>>);
 
 impl Warnings {
     fn capture() -> (Warnings, DefaultGuard) {
-        // While there is just one subscriber, tracing lets the first thread that reaches a call
-        // decide for all whether it is enabled, and that may be the thread of another test.
-        static SECOND: OnceLock<Dispatch> = OnceLock::new();
-        SECOND.get_or_init(|| Dispatch::new(NoSubscriber::new()));
-
+        crate::support::allow_scoped_subscribers();
         let warnings = Warnings::default();
         let writer = warnings.clone();
         let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_ansi(false);
