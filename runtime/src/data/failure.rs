@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::error::Error;
 use std::fmt::{self, Debug, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,6 +108,12 @@ impl Failure {
             Some(message) => Failure::text(FailureKind::Panic, format!("panicked: {message}")),
             None => Failure::text(FailureKind::Panic, "panicked"),
         }
+    }
+
+    /// What the user's `code` gives, or its panic as a failure.
+    #[inline]
+    pub(crate) fn catch<T>(code: impl FnOnce() -> T) -> Result<T, Failure> {
+        catch_unwind(AssertUnwindSafe(code)).map_err(|payload| Failure::panic(&*payload))
     }
 
     pub(crate) fn timeout(limit: Duration) -> Failure {

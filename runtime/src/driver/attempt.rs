@@ -1,7 +1,6 @@
 //! Running one attempt, so that nothing it does can take the runner with it.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{self, Poll, ready};
@@ -35,15 +34,11 @@ pub(super) struct Job {
 /// The output of `future`, or its panic as a failure.
 pub(crate) async fn caught<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
     let mut future = pin!(future);
-    poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+    poll_fn(|cx| match Failure::catch(|| future.as_mut().poll(cx)) {
         Ok(poll) => poll.map(Ok),
-        Err(payload) => Poll::Ready(Err(Failure::panic(&*payload))),
+        Err(panic) => Poll::Ready(Err(panic)),
     })
     .await
-}
-
-fn caught_now<T>(code: impl FnOnce() -> T) -> Result<T, Failure> {
-    catch_unwind(AssertUnwindSafe(code)).map_err(|payload| Failure::panic(&*payload))
 }
 
 /// The scheduler has its own verdict on an interrupted attempt, and ignores this one.
@@ -73,7 +68,7 @@ impl Underway {
     pub(super) fn poll(&mut self, signal: &Signal, cx: &mut task::Context<'_>) -> Poll<Attempted> {
         let _span = self.span.enter();
         let polled = match &mut self.future {
-            Some(future) if !signal.is_raised() => caught_now(|| future.as_mut().poll(cx)),
+            Some(future) if !signal.is_raised() => Failure::catch(|| future.as_mut().poll(cx)),
             _ => Ok(Poll::Pending),
         };
         let attempted = match polled {
@@ -103,7 +98,7 @@ impl Shared {
     /// Calls a node's code on the runtime, which gives the rest of the attempt as a future.
     pub(super) fn begin(&self, job: &mut Job) -> Underway {
         let span = self.span(job.task);
-        let begun = caught_now(|| span.in_scope(|| as_future(self.execute(job))));
+        let begun = Failure::catch(|| span.in_scope(|| as_future(self.execute(job))));
         let future = begun.unwrap_or_else(|panic| as_future(Work::Done(Err(Fault::fatal(panic)))));
         Underway { future: Some(future), span }
     }
@@ -116,7 +111,7 @@ impl Shared {
 
     /// Runs an attempt on this thread. Only a wait before the op's own code can be interrupted.
     pub(super) fn attempt_blocking(&self, job: &mut Job) -> Attempted {
-        let attempted = caught_now(|| {
+        let attempted = Failure::catch(|| {
             let _span = self.span(job.task).entered();
             let mut work = self.execute(job);
             loop {
@@ -141,12 +136,12 @@ impl Shared {
         let Job { task, encoded, .. } = job;
         let checked = match (&mut attempted, &self.store) {
             (Ok(value), Some(store)) if task.item.is_some() => {
-                caught_now(|| store.encode_item(task.node, value).map(|bytes| *encoded = bytes))
+                Failure::catch(|| store.encode_item(task.node, value).map(|bytes| *encoded = bytes))
                     .flatten()
             }
             (Err(fault), _) if fault.failure.kind() == FailureKind::Error => {
                 let retry_if = self.plan.graph.node(task.node).options().retry_if.as_ref();
-                caught_now(|| {
+                Failure::catch(|| {
                     fault.retry &= retry_if.is_none_or(|retry_if| retry_if(&fault.failure))
                 })
             }

@@ -1,7 +1,5 @@
 //! Works out the params of each node, from code, the pipeline file and overrides.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use super::{Graph, Settings};
 use crate::data::failure::Failure;
 use crate::data::name::NodeId;
@@ -55,9 +53,8 @@ impl<'a> Sources<'a> {
             params.transpose().map_err(complain)
         };
         // `Default` and `Deserialize` are the user's code.
-        catch_unwind(AssertUnwindSafe(bind)).unwrap_or_else(|payload| {
-            Err(complain(format!("has params that {}", Failure::panic(&*payload))))
-        })
+        Failure::catch(bind)
+            .unwrap_or_else(|panic| Err(complain(format!("has params that {panic}"))))
     }
 }
 

@@ -1,7 +1,6 @@
 //! The user's values, to bytes and back. Their serde code may fail, panic or lose things.
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::recipe::Hash;
 use crate::codec::{self, CodecError};
@@ -27,8 +26,7 @@ pub(super) enum BadValue {
 }
 
 fn guarded<T>(code: impl FnOnce() -> Result<T, CodecError>) -> Result<T, BadValue> {
-    let returned = catch_unwind(AssertUnwindSafe(code));
-    Ok(returned.map_err(|payload| BadValue::Panic(Failure::panic(&*payload)))??)
+    Ok(Failure::catch(code).map_err(BadValue::Panic)??)
 }
 
 pub(super) fn encode(codec: Codec, value: &dyn Any) -> Result<Vec<u8>, BadValue> {

@@ -1,7 +1,7 @@
 //! Runs a workflow under many seeds of faults and delays, for the user's own tests.
 
 use std::fmt::{self, Debug, Display};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -139,13 +139,13 @@ impl Exploration {
         for seed in 0..seeds {
             let report = self.replay(seed)?;
             let hangs = self.workflow.settings().deadline.is_none() && report.elapsed() >= PATIENCE;
-            let failure = match catch_unwind(AssertUnwindSafe(|| invariant(&report))) {
+            let failure = match Failure::catch(|| invariant(&report)) {
                 _ if hangs => {
                     Failure::new("the run hangs: it had not ended after a year of virtual time")
                 }
                 Ok(Ok(())) => continue,
                 Ok(Err(error)) => Failure::new(error),
-                Err(payload) => Failure::panic(&*payload),
+                Err(panic) => panic,
             };
             return Err(ExploreError::Broken(Counterexample { seed, report, failure }));
         }

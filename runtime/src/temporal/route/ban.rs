@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// `base`, doubled `times` times, without overflow.
-pub(super) fn doubled(base: Duration, times: u32) -> Duration {
-    base.saturating_mul(1 << times.min(31))
-}
+use crate::data::policy::doubled;
 
 /// Keeps a worker that failed to answer out of use, for longer each time.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

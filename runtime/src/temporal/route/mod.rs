@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::ban::{Ban, Distance, doubled};
+use self::ban::{Ban, Distance};
 use super::names::{Card, WorkerId};
+use crate::data::policy::doubled;
 
 /// The least time between two refreshes, or two pings of one worker, that trouble has asked for.
 const RECHECK: Duration = Duration::from_secs(1);

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -290,8 +289,7 @@ impl Runner {
                 let runtime = self.runtime.clone();
                 let body = move || {
                     let _context = (runtime.enter(), span.entered());
-                    let attempted = catch_unwind(AssertUnwindSafe(|| run(call)));
-                    drop(send.send(attempted.map_err(|payload| Failure::panic(&*payload))));
+                    drop(send.send(Failure::catch(|| run(call))));
                 };
                 let spawned = thread::Builder::new().name("opweave-blocking".into()).spawn(body);
                 spawned.map_err(|error| {
