@@ -1,8 +1,11 @@
 //! Node ids: positions inside the library, names outside it.
 
 use std::fmt::{self, Debug, Display, Write};
-use std::ops::Deref;
+use std::hash::{BuildHasher, Hasher};
+use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
+
+use foldhash::fast::FixedState;
 
 /// A node's position in its graph. It means nothing outside that graph, and is never stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,6 +14,7 @@ pub(crate) struct NodeId(pub(crate) u32);
 
 impl NodeId {
     /// Graphs refuse to grow anywhere near the range of `u32`, so this never saturates in a valid one.
+    #[inline]
     pub(crate) fn at(index: usize) -> NodeId {
         NodeId(u32::try_from(index).unwrap_or(u32::MAX))
     }
@@ -30,16 +34,35 @@ impl NodeId {
 pub(crate) struct Names {
     text: String,
     ends: Vec<usize>,
-    /// Made on the first look-up: most runs never need it.
-    sorted: OnceLock<Vec<NodeId>>,
+    /// Made on the first look-up, after which no name is added.
+    index: OnceLock<Index>,
 }
 
+/// A hash table of nodes by name, with linear probing. A `HashMap` would have to hold the names as
+/// well, which makes checking them take three times as long.
+#[derive(Debug)]
+struct Index {
+    /// At least half are [`VACANT`], and their number is a power of two.
+    slots: Vec<NodeId>,
+    /// Each node that has the name of an earlier one, after the first of that name.
+    repeats: Vec<(NodeId, NodeId)>,
+}
+
+const VACANT: NodeId = NodeId(u32::MAX);
+
 impl Names {
+    #[inline]
     pub(crate) fn push(&mut self, name: impl Display) -> NodeId {
         // Writing to a `String` fails only if `name` does, and then its name is what it wrote.
         let _ = write!(self.text, "{name}");
+        self.push_str("")
+    }
+
+    #[inline]
+    pub(crate) fn push_str(&mut self, name: &str) -> NodeId {
+        debug_assert!(self.index.get().is_none(), "a name was added after a look-up");
+        self.text.push_str(name);
         self.ends.push(self.text.len());
-        self.sorted.take();
         NodeId::at(self.ends.len() - 1)
     }
 
@@ -47,22 +70,60 @@ impl Names {
         self.ends.len()
     }
 
-    pub(crate) fn get(&self, node: NodeId) -> &str {
+    #[inline]
+    fn range(&self, node: NodeId) -> Range<usize> {
         let start = node.index().checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.text[start..self.ends[node.index()]]
+        start..self.ends[node.index()]
     }
 
+    pub(crate) fn get(&self, node: NodeId) -> &str {
+        &self.text[self.range(node)]
+    }
+
+    /// The first node of this name.
     pub(crate) fn find(&self, name: &str) -> Option<NodeId> {
-        let sorted = self.sorted.get_or_init(|| {
-            let mut ids: Vec<NodeId> = NodeId::all(self.len()).collect();
-            ids.sort_by_key(|&node| self.get(node));
-            ids
-        });
-        sorted.binary_search_by_key(&name, |&node| self.get(node)).ok().map(|at| sorted[at])
+        let slots = &self.index().slots;
+        Some(slots[self.slot_of(name.as_bytes(), slots)]).filter(|&node| node != VACANT)
+    }
+
+    /// The nodes whose name is taken, each after the node that took it.
+    pub(crate) fn repeats(&self) -> &[(NodeId, NodeId)] {
+        &self.index().repeats
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> + Clone {
         NodeId::all(self.len()).map(|node| self.get(node))
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let mut slots = vec![VACANT; (self.len() * 3).next_power_of_two()];
+            let (mut repeats, mut start) = (Vec::new(), 0);
+            for (node, &end) in NodeId::all(self.len()).zip(&self.ends) {
+                let slot = self.slot_of(&self.text.as_bytes()[start..end], &slots);
+                match slots[slot] {
+                    VACANT => slots[slot] = node,
+                    first => repeats.push((first, node)),
+                }
+                start = end;
+            }
+            Index { slots, repeats }
+        })
+    }
+
+    /// The slot that has this name, or else the one where it belongs.
+    #[inline]
+    fn slot_of(&self, name: &[u8], slots: &[NodeId]) -> usize {
+        let mut hasher = FixedState::default().build_hasher();
+        hasher.write(name);
+        let mut slot = hasher.finish() as usize;
+        loop {
+            slot &= slots.len() - 1;
+            if slots[slot] == VACANT || self.text.as_bytes()[self.range(slots[slot])] == *name {
+                return slot;
+            }
+            slot += 1;
+        }
     }
 }
 

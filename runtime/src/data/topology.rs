@@ -42,57 +42,79 @@ pub(crate) struct Edge {
 }
 
 /// A list of edges per node. Two nodes may be joined more than once, by a guard and a value, say.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Edges {
-    ends: Vec<usize>,
+    /// Where each list starts, and then where the last one ends.
+    bounds: Vec<usize>,
     edges: Vec<Edge>,
+}
+
+impl Default for Edges {
+    fn default() -> Edges {
+        Edges { bounds: vec![0], edges: Vec::new() }
+    }
 }
 
 impl Edges {
     /// Starts the list of the next node.
+    #[inline]
     pub(crate) fn push_node(&mut self) {
-        self.ends.push(self.edges.len());
+        self.bounds.push(self.edges.len());
     }
 
     /// Adds to the list of the last node.
+    #[inline]
     pub(crate) fn push(&mut self, edge: Edge) {
-        if let Some(end) = self.ends.last_mut() {
-            self.edges.push(edge);
+        if let [_, .., end] = &mut self.bounds[..] {
             *end += 1;
+            self.edges.push(edge);
         }
     }
 
     /// The number of nodes.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.ends.len()
+        self.bounds.len() - 1
     }
 
+    #[inline]
     pub(crate) fn of(&self, node: NodeId) -> &[Edge] {
-        let start = node.index().checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.edges[start..self.ends[node.index()]]
+        let end = self.bounds[node.index() + 1];
+        &self.edges[self.bounds[node.index()]..end]
+    }
+
+    /// The length of each node's list.
+    pub(crate) fn counts(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.bounds.array_windows().map(|[start, end]| end - start)
+    }
+
+    /// The edges of all nodes.
+    pub(crate) fn all(&self) -> &[Edge] {
+        &self.edges
     }
 
     /// The same edges, seen from their other ends.
     pub(crate) fn reversed(&self) -> Edges {
-        let mut ends = vec![0; self.len()];
+        let mut bounds = vec![0; self.bounds.len()];
+        let ends = &mut bounds[1..];
         for edge in &self.edges {
             ends[edge.node.index()] += 1;
         }
         // Each entry becomes the start of its list, and reaches the end as the list is filled.
         let mut start = 0;
-        for end in &mut ends {
+        for end in &mut *ends {
             start += std::mem::replace(end, start);
         }
         let mut edges = self.edges.clone();
-        for node in NodeId::all(self.len()) {
-            for edge in self.of(node) {
+        for (node, &[start, end]) in (0..).map(NodeId).zip(self.bounds.array_windows()) {
+            for edge in &self.edges[start..end] {
                 let next = &mut ends[edge.node.index()];
                 edges[*next] = Edge { node, kind: edge.kind };
                 *next += 1;
             }
         }
-        Edges { ends, edges }
+        Edges { bounds, edges }
     }
 
     /// The nodes in an order in which each comes before all that its edges lead to. Nodes on a

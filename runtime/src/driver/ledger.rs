@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use crate::data::duration::Rounded;
 use crate::data::event::{Attempt, Event, EventKind};
 use crate::data::failure::{Failure, FailureKind};
@@ -34,7 +32,7 @@ pub(super) struct Ledger {
     pub(super) trash: Trash,
 }
 
-pub(super) type Trash = SmallVec<[Input; 2]>;
+pub(super) type Trash = Vec<Input>;
 
 /// The items of a fan-out that has not settled.
 #[derive(Default)]
@@ -126,7 +124,7 @@ impl Ledger {
             self.fail(node, failure);
             return Opened::Failed;
         }
-        let Some(fan) = graph.node(node).body.fan() else { return Opened::Run };
+        let Some(fan) = graph.node(node).fan() else { return Opened::Run };
         let source = graph.deps.of(node).iter().find(|edge| edge.kind == EdgeKind::Each);
         let Some(list) = source.and_then(|edge| self.outputs[edge.node.index()].as_ref()) else {
             return Opened::Failed;
@@ -154,7 +152,7 @@ impl Ledger {
     /// The whole output of a node whose work is done, for [`Command::Close`].
     pub(super) fn close(&mut self, node: NodeId) -> Option<Value> {
         let def = self.plan.graph.node(node);
-        if let Some(fan) = def.body.fan()
+        if let Some(fan) = def.fan()
             && let Some(mut table) = self.items.remove(&node)
         {
             table.failures.append(&mut table.carried);

@@ -70,7 +70,7 @@ impl Step<'_> {
         job.task = task;
         job.call.item = task.item;
         self.core.ledger.inputs(task.node).for_each(|input| job.call.inputs.push(input));
-        job.call.extras = self.shared.plan.graph.node(task.node).extras.then(|| self.extras(task));
+        job.call.extras = self.shared.plan.graph.node(task.node).needs_extras().then(|| self.extras(task));
         job.context = job.call.extras.as_ref().map(|extras| extras.context.clone());
         job.signal.lower();
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::closure::{Batches, returned, started, values, with_element};
 use super::inputs::Wiring;
-use super::{Draft, Graph, Inputs, Node, NodeDef};
+use super::{Draft, Graph, Inputs, Node, Row};
 use crate::data::failure::Failure;
 use crate::data::items::Items;
 use crate::data::name::NodeId;
@@ -135,6 +135,7 @@ impl Builder {
     }
 
     #[track_caller]
+    #[inline]
     fn add<I: Inputs, T>(
         &mut self,
         name: impl Display,
@@ -151,15 +152,10 @@ impl Builder {
             source.fan
         });
         inputs.wire(&mut wiring);
-        let (body, slot) = self.batches.add((inputs, run), Location::caller(), fan);
-        wiring.draft.add_body(NodeDef {
-            body,
-            slot,
-            // Only nodes with options are looked at closely, and a fan-out must be.
-            options: fan.map(|_| Arc::default()),
-            class,
-            extras: wiring.context,
-        });
+        let (body, slot) =
+            self.batches.add(&mut wiring.draft.code, (inputs, run), Location::caller(), fan);
+        let (extras, bare) = (wiring.context, fan.is_none());
+        wiring.draft.add_row(Row { body, slot, options: None, class, extras, bare });
         wiring.report_foreign();
         NodeOptions { wiring, id, output: PhantomData }
     }

@@ -1,11 +1,14 @@
 //! Closures as the bodies of nodes.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
 use std::panic::Location;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::Inputs;
+use foldhash::fast::FixedState;
+
 use super::inputs::Feed;
+use super::{Code, Inputs};
 use crate::data::failure::Failure;
 use crate::data::value::BoxError;
 use crate::op::{Attempted, Body, Call, Called, FanType, Fault, List, Place, wired};
@@ -14,54 +17,55 @@ use crate::op::{Attempted, Body, Call, Called, FanType, Fault, List, Place, wire
 /// good part of what a trivial node costs.
 struct Batch<I, F> {
     /// Each gets its inputs too, since they know the shape in which the values are wanted.
-    closures: Box<[OnceLock<(I, F)>]>,
+    closures: Vec<(I, F)>,
     location: &'static Location<'static>,
     fan: Option<fn() -> FanType>,
 }
 
-/// The batches that are being filled, the latest last.
+/// A place in the source, and the type of its closures: generic code has several at one place.
+type Site = (usize, TypeId);
+
+/// Which body holds the closures of each call site.
 #[derive(Default)]
-pub(super) struct Batches(Vec<(Arc<dyn Any + Send + Sync>, usize)>);
+pub(super) struct Batches {
+    bodies: HashMap<Site, u32, FixedState>,
+    /// Most nodes are added in a loop.
+    last: Option<(Site, u32)>,
+}
 
 impl Batches {
-    /// How many call sites may take turns and still share batches.
-    const OPEN: usize = 8;
-    const LARGEST: usize = 512;
-
     /// Stores a closure. Gives its body, and its slot in that.
+    #[inline]
     pub(super) fn add<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync + 'static>(
         &mut self,
+        code: &mut Code,
         closure: (I, F),
         location: &'static Location<'static>,
         fan: Option<fn() -> FanType>,
-    ) -> (Arc<dyn Body>, u32) {
-        let is_here = |batch: &&Batch<I, F>| std::ptr::eq(batch.location, location);
-        let own = self.0.iter().enumerate().rev().find_map(|(at, (batch, used))| {
-            Some((at, *used, batch.downcast_ref().filter(is_here)?.closures.len()))
-        });
-        let at = match own {
-            Some((at, used, size)) if used < size => at,
-            full => {
-                if full.is_some() || self.0.len() == Self::OPEN {
-                    self.0.remove(full.map_or(0, |(at, ..)| at));
-                }
-                let size = full.map_or(1, |(_, _, size)| (size * 2).min(Self::LARGEST));
-                let closures = std::iter::repeat_with(OnceLock::new).take(size).collect();
-                self.0.push((Arc::new(Batch::<I, F> { closures, location, fan }), 0));
-                self.0.len() - 1
-            }
+    ) -> (u32, u32) {
+        let site = (std::ptr::from_ref(location).addr(), TypeId::of::<Batch<I, F>>());
+        let body = match self.last {
+            Some((last, body)) if last == site => body,
+            _ => self.turn_to(site, code, &|| {
+                Box::new(Batch::<I, F> { closures: Vec::with_capacity(1), location, fan })
+            }),
         };
-        let (batch, used) = &mut self.0[at];
-        let batch = wired(Arc::clone(batch).downcast::<Batch<I, F>>().ok());
-        let slot = std::mem::replace(used, *used + 1);
-        batch.closures[slot].get_or_init(|| closure);
-        (batch, slot as u32)
+        let batch: &mut dyn Any = code.body_mut(body);
+        let closures = &mut wired(batch.downcast_mut::<Batch<I, F>>()).closures;
+        closures.push(closure);
+        (body, closures.len() as u32 - 1)
+    }
+
+    fn turn_to(&mut self, site: Site, code: &mut Code, open: &dyn Fn() -> Box<dyn Body>) -> u32 {
+        let body = *self.bodies.entry(site).or_insert_with(|| code.add_body(open()));
+        self.last = Some((site, body));
+        body
     }
 }
 
-impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync> Body for Batch<I, F> {
+impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync + 'static> Body for Batch<I, F> {
     fn call(&self, slot: u32, call: &mut Call) -> Called {
-        let (inputs, run) = wired(self.closures[slot as usize].get());
+        let (inputs, run) = &self.closures[slot as usize];
         run(inputs, call)
     }
 
@@ -74,6 +78,7 @@ impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync> Body for Batch<I, 
     }
 }
 
+#[inline]
 pub(super) fn values<I: Inputs>(inputs: &I, call: &mut Call) -> I::Values {
     inputs.take(&mut Feed::new(call))
 }

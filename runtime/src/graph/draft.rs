@@ -1,11 +1,13 @@
 //! A graph under construction.
 
+use std::borrow::Borrow;
+use std::collections::hash_map::{self, HashMap};
 use std::fmt::Display;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 
-use super::{Graph, NodeDef};
+use super::{Code, Graph, Row};
 use crate::data::name::{Names, NodeId};
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::suggest;
@@ -13,19 +15,18 @@ use crate::data::topology::{Class, Edge, EdgeKind, Edges};
 use crate::op::{Entry, Link, OpDef, Options};
 use crate::registry;
 
-type LinkMap<T> = std::collections::HashMap<&'static Link, T, FixedState>;
-
 /// Nodes are added one by one, each followed by its edges: first one per input, in the order of
 /// the inputs, then any others. An edge may lead to a node that comes later.
 #[derive(Default)]
 pub(crate) struct Draft {
     names: Names,
-    nodes: Vec<NodeDef>,
+    nodes: Vec<Row>,
+    pub(super) code: Code,
     deps: Edges,
     /// Order-only edges to nodes that are known by name alone, ascending by the node that has them.
     by_name: Vec<(NodeId, String)>,
     /// The nodes that [`Draft::add_ops`] made.
-    ops: LinkMap<NodeId>,
+    ops: HashMap<&'static Link, NodeId, FixedState>,
     problems: Vec<Problem>,
     leads_forward: bool,
 }
@@ -43,41 +44,46 @@ impl Draft {
         self.nodes.len()
     }
 
-    /// Adds a node of an op, without edges.
+    /// Adds a node of an op, without edges. It has the op's options unless others are given.
     pub(crate) fn add_op(
         &mut self,
         name: impl Display,
-        op: Arc<OpDef>,
-        options: Options,
+        op: impl Borrow<OpDef> + Send + Sync + 'static,
+        options: Option<Options>,
     ) -> NodeId {
-        let class = match op.entry {
-            Entry::Async(_) => Class::Async,
-            Entry::Blocking(_) => Class::Blocking,
-        };
-        let extras = op.context || op.params.is_some() || !op.resources.is_empty();
-        self.add_def(
-            name,
-            NodeDef { body: op, slot: 0, options: Some(Arc::new(options)), class, extras },
-        )
-    }
-
-    pub(super) fn add_def(&mut self, name: impl Display, node: NodeDef) -> NodeId {
-        self.add_body(node);
+        self.add_op_row(op);
+        if let Some(options) = options {
+            *self.last_options() = options;
+        }
         self.add_name(name)
     }
 
-    /// Half of [`Draft::add_def`]. Edges may be added from here on.
+    fn add_op_row(&mut self, op: impl Borrow<OpDef> + Send + Sync + 'static) {
+        let def: &OpDef = op.borrow();
+        let class = match def.entry {
+            Entry::Async(_) => Class::Async,
+            Entry::Blocking(_) => Class::Blocking,
+        };
+        let extras = def.context || def.params.is_some() || !def.resources.is_empty();
+        let body = self.code.add_body(Box::new(op));
+        self.add_row(Row { body, slot: 0, options: None, class, extras, bare: false });
+    }
+
+    /// Half of adding a node. Edges may be added from here on.
+    #[inline]
     pub(super) fn add_name(&mut self, name: impl Display) -> NodeId {
         self.deps.push_node();
         self.names.push(name)
     }
 
     /// The other half.
-    pub(super) fn add_body(&mut self, node: NodeDef) {
-        self.nodes.push(node);
+    #[inline]
+    pub(super) fn add_row(&mut self, row: Row) {
+        self.nodes.push(row);
     }
 
     /// Gives the last node an edge.
+    #[inline]
     pub(crate) fn depend(&mut self, dep: NodeId, kind: EdgeKind) {
         self.leads_forward |= dep.index() + 1 >= self.deps.len();
         self.deps.push(Edge { node: dep, kind });
@@ -88,41 +94,40 @@ impl Draft {
         self.by_name.push((NodeId::at(self.len() - 1), dep));
     }
 
-    fn last(&mut self) -> &mut NodeDef {
-        let last = self.len() - 1;
-        &mut self.nodes[last]
-    }
-
     pub(super) fn last_options(&mut self) -> &mut Options {
-        Arc::make_mut(self.last().options.get_or_insert_default())
+        let last = self.len() - 1;
+        self.code.options_mut(&mut self.nodes[last])
     }
 
     /// Notes a problem of the last node. `complaint` continues a sentence that begins with its name.
     pub(super) fn complain(&mut self, kind: ProblemKind, complaint: &str) {
         let name = self.names.get(NodeId::at(self.len() - 1));
         let problem = Problem::new(kind, format!("`{name}` {complaint}"));
-        let problem = problem.at(self.last().place());
-        self.problems.push(problem);
+        self.problems.push(problem.at(self.code.node(&self.nodes[self.len() - 1]).place()));
     }
 
     /// Adds ops as declared, each after its deps, unless they are here already.
     pub(super) fn add_ops(&mut self, targets: &[&'static Link]) {
         // Ids are given out first, so that even a cycle becomes a graph for the validator to refuse.
         let mut order = Vec::new();
-        let mut seen = LinkMap::<()>::default();
         let mut stack = vec![(None, targets.iter())];
         while let Some((link, deps)) = stack.last_mut() {
             match deps.next() {
-                Some(&dep) if self.ops.contains_key(dep) || seen.insert(dep, ()).is_some() => {}
-                Some(&dep) => stack.push((Some(dep), dep.deps.iter())),
+                Some(&dep) => {
+                    if let hash_map::Entry::Vacant(unseen) = self.ops.entry(dep) {
+                        unseen.insert(NodeId::default());
+                        stack.push((Some(dep), dep.deps.iter()));
+                    }
+                }
                 None => {
                     order.extend(*link);
                     stack.pop();
                 }
             }
         }
-        let first = self.len();
-        self.ops.extend(order.iter().enumerate().map(|(at, &link)| (link, NodeId::at(first + at))));
+        for (at, link) in (self.len()..).zip(&order) {
+            self.ops.insert(link, NodeId::at(at));
+        }
         for link in order {
             self.add_declared((link.describe)());
         }
@@ -134,13 +139,14 @@ impl Draft {
 
     /// Adds an op with its edges to those of its deps that are here.
     fn add_declared(&mut self, op: OpDef) {
-        let op = Arc::new(op);
-        self.add_op(op.link.name, Arc::clone(&op), op.options.clone());
+        self.deps.push_node();
         for (dep, kind) in op.edges() {
             if let Some(dep) = self.node_of(dep) {
                 self.depend(dep, kind);
             }
         }
+        self.names.push_str(op.link.name);
+        self.add_op_row(op);
     }
 
     /// Takes in each registered cleanup that has a dep here, and reads only nodes that are here.
@@ -182,6 +188,7 @@ impl Draft {
         Graph {
             names: Arc::new(self.names),
             nodes: self.nodes,
+            code: Arc::new(self.code),
             deps: Arc::new(self.deps),
             problems: self.problems,
             in_order: !self.leads_forward,
@@ -209,7 +216,7 @@ impl Draft {
                     (self.problems.len() < SUGGESTIONS).then(|| suggest(&name, self.names.iter()));
                 let (own, hint) = (self.names.get(node), hint.unwrap_or_default());
                 let message = format!("`{own}` has the unknown dep `{name}`{hint}");
-                let place = self.nodes[node.index()].place();
+                let place = self.code.node(&self.nodes[node.index()]).place();
                 self.problems.push(Problem::new(ProblemKind::UnknownName, message).at(place));
             }
         }

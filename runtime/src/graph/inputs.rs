@@ -3,13 +3,14 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::vec::Drain;
 
 use super::Draft;
 use crate::data::failure::Failure;
 use crate::data::name::NodeId;
 use crate::data::problem::ProblemKind;
 use crate::data::topology::EdgeKind;
-use crate::op::{Call, Context, wired};
+use crate::op::{Call, Context, Extras, Input, wired};
 
 /// A handle to a node of a [`Builder`](crate::Builder) whose output is a `T`.
 ///
@@ -95,6 +96,7 @@ pub struct Wiring<'a> {
 }
 
 impl Wiring<'_> {
+    #[inline]
     pub(super) fn depend<T>(&mut self, dep: Node<T>, kind: EdgeKind) {
         if dep.tag == self.tag {
             self.draft.depend(dep.id, kind);
@@ -104,6 +106,7 @@ impl Wiring<'_> {
     }
 
     /// Call once the node has its body, which knows its place.
+    #[inline]
     pub(super) fn report_foreign(&mut self) {
         if std::mem::take(&mut self.foreign) {
             let complaint = "depends on a node of another builder; add both nodes to the same one";
@@ -113,16 +116,20 @@ impl Wiring<'_> {
 }
 
 /// Hands out the inputs of a call, in order.
-pub struct Feed<'a>(&'a mut Call);
+pub struct Feed<'a> {
+    inputs: Drain<'a, Input>,
+    extras: Option<&'a Extras>,
+}
 
 impl Feed<'_> {
+    #[inline]
     pub(super) fn new(call: &mut Call) -> Feed<'_> {
-        call.inputs.reverse();
-        Feed(call)
+        Feed { inputs: call.inputs.drain(..), extras: call.extras.as_deref() }
     }
 
+    #[inline]
     pub(super) fn next<T: Send + Sync + 'static>(&mut self) -> Result<Arc<T>, Failure> {
-        wired(self.0.inputs.pop()).map(|value| wired(value.downcast().ok()))
+        wired(self.inputs.next()).map(|value| wired(value.downcast().ok()))
     }
 }
 
@@ -133,6 +140,7 @@ impl<T: Send + Sync + 'static> Inputs for Node<T> {
         wiring.depend(*self, EdgeKind::Value);
     }
 
+    #[inline]
     fn take(&self, feed: &mut Feed<'_>) -> Arc<T> {
         wired(feed.next().ok())
     }
@@ -170,7 +178,7 @@ impl Inputs for WithContext {
     }
 
     fn take(&self, feed: &mut Feed<'_>) -> Context {
-        feed.0.context().clone()
+        wired(feed.extras).context.clone()
     }
 }
 

@@ -7,6 +7,7 @@ mod builder;
 mod closure;
 mod draft;
 mod inputs;
+mod node;
 mod params;
 mod plan;
 mod resources;
@@ -27,15 +28,18 @@ pub(crate) use plan::Plan;
 pub(crate) use resources::Resource;
 pub(crate) use settings::{Settings, Target};
 
+use self::node::{Code, NodeDef, Row};
 use crate::data::name::{Names, NodeId, NodeName};
 use crate::data::problem::Problem;
-use crate::data::topology::{Class, Edges};
-use crate::op::{Body, Link, OpDef, Options, Place};
+use crate::data::topology::Edges;
+use crate::op::{Link, OpDef};
 
 /// Nodes and the edges between them. It may be invalid, which [`Plan::new`] finds out.
 pub(crate) struct Graph {
     pub(crate) names: Arc<Names>,
-    pub(crate) nodes: Vec<NodeDef>,
+    nodes: Vec<Row>,
+    /// Shared with the graphs that are narrowed from this one.
+    code: Arc<Code>,
     pub(crate) deps: Arc<Edges>,
     /// What went wrong while it was built.
     problems: Vec<Problem>,
@@ -43,36 +47,6 @@ pub(crate) struct Graph {
     in_order: bool,
     /// Tells the handles of its builder from those of others.
     pub(crate) tag: u32,
-}
-
-/// One node's code and options.
-#[derive(Clone)]
-pub(crate) struct NodeDef {
-    pub(crate) body: Arc<dyn Body>,
-    /// Which of the body's closures it is.
-    pub(crate) slot: u32,
-    /// `None` for a closure with the default options, which keeps huge graphs small.
-    options: Option<Arc<Options>>,
-    pub(crate) class: Class,
-    /// Its calls need params, resources or a context.
-    pub(crate) extras: bool,
-}
-
-impl NodeDef {
-    pub(crate) fn options(&self) -> &Options {
-        static DEFAULT: Options = Options::DEFAULT;
-        self.options.as_deref().unwrap_or(&DEFAULT)
-    }
-
-    /// The descriptor, if it is an op.
-    pub(crate) fn op(&self) -> Option<&OpDef> {
-        self.options.as_ref().and_then(|_| self.body.op())
-    }
-
-    /// Its stage in a pipeline file, else its code.
-    pub(crate) fn place(&self) -> Place<'_> {
-        self.options().place.as_deref().map_or_else(|| self.body.place(), Place::File)
-    }
 }
 
 impl Graph {
@@ -84,8 +58,9 @@ impl Graph {
         NodeId::all(self.len())
     }
 
-    pub(crate) fn node(&self, node: NodeId) -> &NodeDef {
-        &self.nodes[node.index()]
+    #[inline]
+    pub(crate) fn node(&self, node: NodeId) -> NodeDef<'_> {
+        self.code.node(&self.nodes[node.index()])
     }
 
     pub(crate) fn name(&self, node: NodeId) -> &str {

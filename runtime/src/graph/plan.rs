@@ -52,10 +52,10 @@ impl Plan {
         let sources = Sources::new(whole, settings, &mut problems);
         let mut params = BTreeMap::new();
         let mut resources = Vec::new();
-        let has_options = |node: &NodeId| graph.node(*node).options.is_some();
-        for node in
-            graph.ids().filter(has_options).filter(|node| !selection.provided.contains_key(node))
-        {
+        let needs_check = |node: &NodeId| {
+            !graph.node(*node).is_bare() && !selection.provided.contains_key(node)
+        };
+        for node in graph.ids().filter(needs_check) {
             graph.check_options(node, settings, &mut problems);
             let Some(op) = graph.node(node).op() else { continue };
             match sources.params(graph, node, op) {
@@ -190,17 +190,16 @@ impl Selection {
         let mut plain = [None; 2];
         let rules_of = graph.ids().map(|node| {
             let def = graph.node(node);
-            let fans_out = def.options.is_some() && def.body.fan().is_some();
-            if self.provided.contains_key(&node) {
-                add_rules(Class::Async, &Policy::DEFAULT, false, true)
-            } else if fans_out
-                || def.options.as_ref().is_some_and(|options| options.policy != Policy::DEFAULT)
-            {
-                add_rules(def.class, &def.options().policy, fans_out, false)
-            } else {
-                *plain[def.class as usize]
-                    .get_or_insert_with(|| add_rules(def.class, &Policy::DEFAULT, false, false))
+            if !def.is_bare() {
+                let (policy, fans_out) = (&def.options().policy, def.fan().is_some());
+                if self.provided.contains_key(&node) {
+                    return add_rules(Class::Async, &Policy::DEFAULT, false, true);
+                } else if fans_out || *policy != Policy::DEFAULT {
+                    return add_rules(def.class(), policy, fans_out, false);
+                }
             }
+            *plain[def.class() as usize]
+                .get_or_insert_with(|| add_rules(def.class(), &Policy::DEFAULT, false, false))
         });
         let rules_of = rules_of.collect();
         let mut lanes: Vec<(Lane, usize)> = lanes.into_iter().collect();

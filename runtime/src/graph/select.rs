@@ -1,10 +1,12 @@
 //! Narrows a graph to its targets, what they need, and their cleanups.
 
-use super::{Draft, Graph, Target};
-use crate::data::name::NodeId;
+use std::sync::Arc;
+
+use super::{Graph, Target};
+use crate::data::name::{Names, NodeId};
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::suggest;
-use crate::data::topology::{EdgeKind, Edges};
+use crate::data::topology::{Edge, EdgeKind, Edges};
 
 impl Graph {
     /// The nodes that `target` names.
@@ -78,15 +80,26 @@ impl Graph {
         let mut fresh = NodeId::all(self.len());
         let moved: Vec<Option<NodeId>> =
             selected.iter().map(|&selected| if selected { fresh.next() } else { None }).collect();
-        let mut draft = Draft::default();
+        let (mut names, mut nodes, mut deps) = (Names::default(), Vec::new(), Edges::default());
         for node in self.ids().filter(|node| selected[node.index()]) {
-            draft.add_def(self.name(node), self.node(node).clone());
+            names.push_str(self.name(node));
+            nodes.push(self.nodes[node.index()]);
+            deps.push_node();
             for edge in self.deps.of(node).iter().filter(|_| !provided[node.index()]) {
-                if let Some(dep) = moved[edge.node.index()] {
-                    draft.depend(dep, edge.kind);
+                if let Some(node) = moved[edge.node.index()] {
+                    deps.push(Edge { node, kind: edge.kind });
                 }
             }
         }
-        (draft.finish(0), moved)
+        let graph = Graph {
+            names: Arc::new(names),
+            nodes,
+            code: Arc::clone(&self.code),
+            deps: Arc::new(deps),
+            problems: Vec::new(),
+            in_order: self.in_order,
+            tag: 0,
+        };
+        (graph, moved)
     }
 }

@@ -1,9 +1,5 @@
 //! Finds what is wrong with a graph and its settings.
 
-use std::collections::HashMap;
-
-use foldhash::fast::FixedState;
-
 use super::{Graph, Settings};
 use crate::data::name::NodeId;
 use crate::data::policy::Tolerance;
@@ -40,20 +36,22 @@ impl Graph {
     }
 
     fn check_names(&self, problems: &mut Vec<Problem>) {
-        let mut seen = HashMap::with_capacity_and_hasher(self.len(), FixedState::default());
-        for node in self.ids() {
-            let name = self.name(node);
-            if name.is_empty() {
-                let problem =
-                    Problem::new(ProblemKind::Setting, "a node has an empty name; give it one");
-                problems.push(problem.at(self.node(node).place()));
-            } else if let Some(first) = seen.insert(name, node) {
-                let (first, second) = (self.node(first).place(), self.node(node).place());
-                let message = format!(
-                    "two nodes are named `{name}`, at {first} and at {second}; give one another `name`"
-                );
-                problems.push(Problem::new(ProblemKind::DuplicateName, message).at(second));
-            }
+        let nameless = self.names.find("").into_iter();
+        let repeats = self.names.repeats().iter();
+        let (empty, named): (Vec<_>, Vec<_>) =
+            repeats.partition(|(first, _)| self.name(*first).is_empty());
+        for node in nameless.chain(empty.into_iter().map(|&(_, node)| node)) {
+            let problem =
+                Problem::new(ProblemKind::Setting, "a node has an empty name; give it one");
+            problems.push(problem.at(self.node(node).place()));
+        }
+        for &(first, second) in named {
+            let name = self.name(first);
+            let (first, second) = (self.node(first).place(), self.node(second).place());
+            let message = format!(
+                "two nodes are named `{name}`, at {first} and at {second}; give one another `name`"
+            );
+            problems.push(Problem::new(ProblemKind::DuplicateName, message).at(second));
         }
     }
 
@@ -165,7 +163,7 @@ impl Graph {
             ("concurrency", policy.concurrency.is_some()),
             ("max_failed_items", policy.max_failed_items.is_some()),
         ];
-        if def.body.fan().is_none() {
+        if def.fan().is_none() {
             for (option, _) in options.into_iter().filter(|&(_, set)| set) {
                 complain(&format!(
                     "has `{option}`, but does not fan out; it applies only with `each`"

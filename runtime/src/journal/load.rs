@@ -46,7 +46,7 @@ impl Session {
         let Some((stamp, bytes)) = self.writer.read(|sql| rows::cached(sql, &key))? else {
             return Ok(Err(BadValue::Gone));
         };
-        let output = if self.plan.graph.node(id).body.fan().is_some() {
+        let output = if self.plan.graph.node(id).fan().is_some() {
             let items = self.cached_items(id, &recipe.key(Extent::Items), bytes.as_chunks().0)?;
             self.writer.queue(Write::CachedItems { node: self.node(id).row, count: items.len() });
             self.gather(id, items.iter().map(Option::as_deref))
@@ -88,7 +88,7 @@ impl Session {
 
     fn gather<'a>(&self, id: NodeId, items: impl Iterator<Item = Option<&'a [u8]>>) -> Loaded {
         let def = self.plan.graph.node(id);
-        let fan = def.body.fan().ok_or(BadValue::Gone)?;
+        let fan = def.fan().ok_or(BadValue::Gone)?;
         let items = items.map(|bytes| self.decode(id, bytes.ok_or(BadValue::Gone)?).map(Some));
         let as_items = fan.over_items || def.options().policy.max_failed_items.is_some();
         (fan.gather)(items.collect::<Loaded<_>>()?, BTreeMap::new(), as_items).ok_or(BadValue::Gone)

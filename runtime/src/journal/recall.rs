@@ -102,7 +102,7 @@ impl Session {
 
     /// What speaks against the work that was done after `old`, which gave `made` if it ended.
     fn judge(&self, id: NodeId, new: &Recipe, old: &Recipe, made: Option<&Made>) -> Option<Reason> {
-        if made.is_none() && self.plan.graph.node(id).body.fan().is_none() {
+        if made.is_none() && self.plan.graph.node(id).fan().is_none() {
             return None;
         }
         match (self.node(id).nature.storage, new.change_from(old, Extent::Node), made) {
@@ -171,7 +171,7 @@ impl Session {
         recipe: &Recipe,
         inputs: &[Input],
     ) -> Option<(Vec<Hash>, usize)> {
-        let fan = self.plan.graph.node(id).body.fan()?;
+        let fan = self.plan.graph.node(id).fan()?;
         let mut read = self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads());
         let list = inputs.get(read.position(|edge| edge.kind == EdgeKind::Each)?)?.as_ref().ok()?;
         let print = recipe.inputs.iter().find(|input| input.role == Role::List)?.print;

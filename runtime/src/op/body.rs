@@ -1,8 +1,9 @@
 //! The code of a node, whether it is an op or a closure.
 
+use std::any::Any;
 use std::fmt::{self, Display};
 
-use super::{Attempted, Call, FanType, OpDef};
+use super::{Attempted, Call, FanType, OpDef, Options};
 use crate::data::value::BoxFuture;
 
 /// What calling a body gives.
@@ -13,13 +14,19 @@ pub(crate) enum Called {
     Returned(Attempted),
 }
 
-pub(crate) trait Body: Send + Sync {
+pub(crate) trait Body: Any + Send + Sync {
     /// Makes one attempt. This runs the user's code, which may panic. It takes from `call` what it needs.
     /// `slot` tells apart the closures that share a body.
     fn call(&self, slot: u32, call: &mut Call) -> Called;
 
     /// Where it is written.
     fn place(&self) -> Place<'static>;
+
+    /// The options of a node that has none of its own.
+    fn options(&self) -> &Options {
+        static DEFAULT: Options = Options::DEFAULT;
+        &DEFAULT
+    }
 
     /// Its list and its items, if it fans out.
     fn fan(&self) -> Option<FanType> {

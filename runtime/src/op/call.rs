@@ -3,8 +3,6 @@
 use std::any::{Any, type_name};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::typing::{Gives, Lends, Take};
 use super::{Context, List, Op};
 use crate::data::failure::Failure;
@@ -41,7 +39,7 @@ impl Fault {
 #[derive(Default)]
 pub struct Call {
     /// One per edge that reads, in order.
-    pub(crate) inputs: SmallVec<[Input; 2]>,
+    pub(crate) inputs: Vec<Input>,
     /// Under `each`: which element. The input is the whole list, or just that element.
     pub(crate) item: Option<usize>,
     pub(crate) extras: Option<Box<Extras>>,

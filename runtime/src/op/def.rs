@@ -1,5 +1,6 @@
 //! The descriptor of an op, as its generated code puts it together.
 
+use std::borrow::Borrow;
 use std::time::Duration;
 
 use super::probe::{Codec, Reader, Writer};
@@ -217,24 +218,29 @@ impl OpDef {
     }
 }
 
-impl Body for OpDef {
+/// A pipeline file shares one descriptor between its nodes; a declared op owns its.
+impl<D: Borrow<OpDef> + Send + Sync + 'static> Body for D {
     fn call(&self, _: u32, call: &mut Call) -> Called {
         let call = std::mem::take(call);
-        match self.entry {
+        match self.borrow().entry {
             Entry::Async(start) => Called::Started(start(call)),
             Entry::Blocking(run) => Called::Returned(run(call)),
         }
     }
 
     fn place(&self) -> Place<'static> {
-        self.link.place()
+        self.borrow().link.place()
+    }
+
+    fn options(&self) -> &Options {
+        &self.borrow().options
     }
 
     fn fan(&self) -> Option<FanType> {
-        self.fan
+        self.borrow().fan
     }
 
     fn op(&self) -> Option<&OpDef> {
-        Some(self)
+        Some(self.borrow())
     }
 }

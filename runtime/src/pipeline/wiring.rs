@@ -311,7 +311,7 @@ impl<'a> Wiring<'a> {
     fn graph(&self, edges: &[Edges]) -> Graph {
         let mut draft = Draft::default();
         for (Node { stage, op }, edges) in self.nodes.iter().zip(edges) {
-            draft.add_op(&stage.name.value, Arc::clone(op), stage.options_over(&op.options));
+            draft.add_op(&stage.name.value, Arc::clone(op), Some(stage.options_over(&op.options)));
             // Inputs are matched to edges by position, so those after a gap can only order.
             let mut is_aligned = true;
             for (input, source) in op.inputs.iter().zip(&edges.sources) {

@@ -27,8 +27,7 @@ pub(crate) struct Direct(pub(crate) Arc<Graph>);
 
 impl Executor for Direct {
     fn execute(&self, task: Task, call: &mut Call) -> Work {
-        let node = self.0.node(task.node);
-        match node.body.call(node.slot, call) {
+        match self.0.node(task.node).call(call) {
             Called::Started(future) => Work::Async(future),
             Called::Returned(attempted) => Work::Done(attempted),
         }

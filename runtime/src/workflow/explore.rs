@@ -222,7 +222,7 @@ struct Offload(Arc<Direct>);
 
 impl Executor for Offload {
     fn execute(&self, task: Task, call: &mut Call) -> Work {
-        if self.0.0.node(task.node).class == Class::Async {
+        if self.0.0.node(task.node).class() == Class::Async {
             return self.0.execute(task, call);
         }
         let (direct, mut call) = (Arc::clone(&self.0), std::mem::take(call));

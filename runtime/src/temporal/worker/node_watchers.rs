@@ -23,7 +23,7 @@ pub(super) struct NodeWatchers {
 impl NodeWatchers {
     pub(super) fn new(workflow: &Workflow, run_id: &str, name: &str, op: &Arc<OpDef>) -> Self {
         let mut draft = Draft::default();
-        let node = draft.add_op(name, Arc::clone(op), op.options.clone());
+        let node = draft.add_op(name, Arc::clone(op), None);
         let graph = Arc::new(draft.finish(0));
         let run = RunInfo { run_id, graph: &graph, started: SystemTime::now() };
         let watchers = Watchers::new(&workflow.observers, &run);

@@ -1,0 +1,114 @@
+//! How a graph keeps its nodes: a small row for each, which points into the code that they share.
+
+use std::num::NonZeroU32;
+
+use crate::data::topology::Class;
+use crate::op::{Body, Call, Called, FanType, OpDef, Options, Place};
+
+/// The bodies and options of a graph's nodes.
+#[derive(Default)]
+pub(super) struct Code {
+    bodies: Vec<Box<dyn Body>>,
+    options: Vec<Options>,
+}
+
+/// One node. It owns nothing, so a huge graph is cheap to build and to drop.
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    /// From [`Code::add_body`].
+    pub(super) body: u32,
+    /// Which of the body's closures it is.
+    pub(super) slot: u32,
+    /// One more than the position of its options, unless it has those of its body.
+    pub(super) options: Option<NonZeroU32>,
+    pub(super) class: Class,
+    /// Its calls need params, resources or a context.
+    pub(super) extras: bool,
+    /// It is a closure that neither fans out nor has options, so there is nothing to check.
+    pub(super) bare: bool,
+}
+
+impl Code {
+    pub(super) fn add_body(&mut self, body: Box<dyn Body>) -> u32 {
+        self.bodies.push(body);
+        self.bodies.len() as u32 - 1
+    }
+
+    #[inline]
+    pub(super) fn body_mut(&mut self, body: u32) -> &mut dyn Body {
+        &mut *self.bodies[body as usize]
+    }
+
+    /// Options that belong to this node alone. They begin as a copy of its body's.
+    pub(super) fn options_mut(&mut self, row: &mut Row) -> &mut Options {
+        row.bare = false;
+        let position = row.options.get_or_insert_with(|| {
+            let own = self.bodies[row.body as usize].options().clone();
+            self.options.push(own);
+            NonZeroU32::MIN.saturating_add(self.options.len() as u32 - 1)
+        });
+        &mut self.options[position.get() as usize - 1]
+    }
+
+    #[inline]
+    pub(super) fn node<'a>(&'a self, row: &'a Row) -> NodeDef<'a> {
+        NodeDef { code: self, row }
+    }
+}
+
+/// One node's code and options.
+#[derive(Clone, Copy)]
+pub(crate) struct NodeDef<'a> {
+    code: &'a Code,
+    row: &'a Row,
+}
+
+impl<'a> NodeDef<'a> {
+    #[inline]
+    fn body(self) -> &'a dyn Body {
+        &*self.code.bodies[self.row.body as usize]
+    }
+
+    /// Makes one attempt. This runs the user's code, which may panic.
+    #[inline]
+    pub(crate) fn call(self, call: &mut Call) -> Called {
+        self.body().call(self.row.slot, call)
+    }
+
+    pub(crate) fn class(self) -> Class {
+        self.row.class
+    }
+
+    /// Whether its calls need params, resources or a context.
+    pub(crate) fn needs_extras(self) -> bool {
+        self.row.extras
+    }
+
+    /// Whether it is a closure that neither fans out nor has options.
+    pub(super) fn is_bare(self) -> bool {
+        self.row.bare
+    }
+
+    pub(crate) fn options(self) -> &'a Options {
+        match self.row.options {
+            Some(position) => &self.code.options[position.get() as usize - 1],
+            None => self.body().options(),
+        }
+    }
+
+    /// Its list and its items, if it fans out.
+    pub(crate) fn fan(self) -> Option<FanType> {
+        self.body().fan()
+    }
+
+    /// The descriptor, if it is an op.
+    #[inline]
+    pub(crate) fn op(self) -> Option<&'a OpDef> {
+        if self.row.bare { None } else { self.body().op() }
+    }
+
+    /// Its stage in a pipeline file, else its code.
+    pub(crate) fn place(self) -> Place<'a> {
+        self.options().place.as_deref().map_or_else(|| self.body().place(), Place::File)
+    }
+}
