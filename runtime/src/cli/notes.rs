@@ -26,7 +26,7 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
 
 /// A misspelt pool would silently limit nothing. One that another op of the program names is not that.
 fn unused_pools(workflow: &Workflow, plan: &Plan) -> Vec<String> {
-    let named = plan.whole.nodes.iter().flat_map(|node| &node.options().policy.pools);
+    let named = plan.whole.ids().flat_map(|node| &plan.whole.node(node).options().policy.pools);
     let named: BTreeSet<&str> = named.map(String::as_str).collect();
     let is_declared = |pool: &String| {
         registry::ops().iter().any(|link| (link.describe)().options.policy.pools.contains(pool))

@@ -15,10 +15,10 @@ use crate::data::name::NodeId;
 use crate::data::sync::lock;
 use crate::data::value::BoxFuture;
 use crate::driver::{Launch, Remote};
-use crate::op::Call;
+use crate::op::{Call, Work};
 use crate::report::{Error, ErrorKind, Run};
 use crate::schedule::Task;
-use crate::seam::{Executor, Work};
+use crate::seam::Executor;
 #[cfg(feature = "journal")]
 use crate::workflow::OpenJournal;
 use crate::workflow::Workflow;
@@ -216,12 +216,12 @@ struct CountingOn {
 }
 
 impl Executor for CountingOn {
-    fn execute(&self, task: Task, call: &mut Call) -> Work {
+    fn execute(&self, &task: &Task, call: &mut Call) -> Work {
         let mut counts = lock(&self.counts);
         let count = counts.entry((task.node, task.item)).or_default();
         *count = count.saturating_add(1);
         let task = Task { number: *count, ..task };
         drop(counts);
-        self.inner.execute(task, call)
+        self.inner.execute(&task, call)
     }
 }

@@ -111,7 +111,7 @@ impl Failure {
     }
 
     /// What the user's `code` gives, or its panic as a failure.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn catch<T>(code: impl FnOnce() -> T) -> Result<T, Failure> {
         catch_unwind(AssertUnwindSafe(code)).map_err(|payload| Failure::panic(&*payload))
     }

@@ -112,7 +112,7 @@ impl Names {
     }
 
     /// The slot that has this name, or else the one where it belongs.
-    #[inline]
+    #[inline(always)]
     fn slot_of(&self, name: &[u8], slots: &[NodeId]) -> usize {
         let mut hasher = FixedState::default().build_hasher();
         hasher.write(name);

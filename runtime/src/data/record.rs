@@ -51,6 +51,17 @@ pub(crate) struct Record {
     pub(crate) settled_at: Time,
 }
 
+impl Record {
+    /// A node that never settles counts as cancelled.
+    pub(crate) const UNSETTLED: Record = Record {
+        state: NodeState::Cancelled,
+        attempts: 0,
+        ready_at: Time::NEVER,
+        started_at: Time::NEVER,
+        settled_at: Time::NEVER,
+    };
+}
+
 /// What became of the items of a fan-out. Items beyond these were never finished.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]

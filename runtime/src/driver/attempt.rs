@@ -3,19 +3,19 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{self, Poll, ready};
+use std::task::{self, Poll};
 use std::time::Duration;
 
-use tracing::Span;
+use tracing::level_filters::LevelFilter;
+use tracing::{Instrument, Level, Span};
 
 use super::ledger::is_true;
 use super::shared::{Shared, drop_quietly};
 use super::signal::Signal;
 use crate::data::failure::{Failure, FailureKind};
-use crate::data::value::BoxFuture;
-use crate::op::{Attempted, Call, Context, Fault};
+use crate::data::value::{BoxFuture, Value};
+use crate::op::{Attempted, Call, Context, Fault, Work};
 use crate::schedule::{Outcome, Task};
-use crate::seam::Work;
 
 /// A runner's attempt, from its start until it is handed in. Each runner has one and fills it
 /// again and again, because moving this much about costs more than a trivial op does.
@@ -29,6 +29,29 @@ pub(super) struct Job {
     pub(super) attempted: Option<Attempted>,
     /// An item's output, for the store.
     pub(super) encoded: Option<Vec<u8>>,
+}
+
+impl Job {
+    /// Tells its runner from the others.
+    #[inline]
+    pub(super) fn runner(&self) -> usize {
+        Arc::as_ptr(&self.signal).addr()
+    }
+
+    pub(super) fn succeeded(&mut self, output: Value) -> Outcome {
+        let truth = is_true(&output);
+        self.attempted = Some(Ok(output));
+        Outcome::Succeeded { truth }
+    }
+
+    /// Drops what the ledger has not taken.
+    #[inline]
+    pub(super) fn discard_late(&mut self) {
+        if self.attempted.is_some() {
+            self.encoded = None;
+            drop_quietly(self.attempted.take());
+        }
+    }
 }
 
 /// The output of `future`, or its panic as a failure.
@@ -46,42 +69,43 @@ fn interrupted() -> Attempted {
     Err(Fault::fatal(Failure::text(FailureKind::Cancelled, "interrupted")))
 }
 
-fn as_future(work: Work) -> BoxFuture<'static, Attempted> {
+#[inline(always)]
+fn as_future(work: Work) -> Underway {
+    match work {
+        Work::Async(future) => future,
+        work => as_later_future(work),
+    }
+}
+
+fn as_later_future(work: Work) -> Underway {
     match work {
         Work::Async(future) => future,
         Work::Done(attempted) => Box::pin(std::future::ready(attempted)),
         Work::Delayed(wait, then) => Box::pin(async move {
             tokio::time::sleep(wait).await;
-            as_future(then()).await
+            as_later_future(then()).await
         }),
     }
 }
 
-/// An async attempt. It is polled by hand, because nested `async` blocks would copy it about.
-pub(super) struct Underway {
-    future: Option<BoxFuture<'static, Attempted>>,
-    span: Span,
-}
+/// The rest of an async attempt.
+pub(super) type Underway = BoxFuture<'static, Attempted>;
 
-impl Underway {
-    /// The op's future is dropped before this is ready, also on an interrupt.
-    pub(super) fn poll(&mut self, signal: &Signal, cx: &mut task::Context<'_>) -> Poll<Attempted> {
-        let _span = self.span.enter();
-        let polled = match &mut self.future {
-            Some(future) if !signal.is_raised() => Failure::catch(|| future.as_mut().poll(cx)),
-            _ => Ok(Poll::Pending),
-        };
-        let attempted = match polled {
-            Ok(Poll::Ready(attempted)) => attempted,
-            Ok(Poll::Pending) => {
-                ready!(signal.poll_raised(cx));
-                interrupted()
-            }
-            Err(panic) => Err(Fault::fatal(panic)),
-        };
-        drop_quietly(self.future.take());
-        Poll::Ready(attempted)
+/// Polls an attempt, unless it has been interrupted.
+#[inline(always)]
+pub(super) fn poll(
+    attempt: &mut Underway,
+    signal: &Signal,
+    cx: &mut task::Context<'_>,
+) -> Poll<Attempted> {
+    if !signal.is_raised() {
+        match Failure::catch(|| attempt.as_mut().poll(cx)) {
+            Ok(Poll::Pending) => {}
+            Ok(ready) => return ready,
+            Err(panic) => return Poll::Ready(Err(Fault::fatal(panic))),
+        }
     }
+    signal.poll_raised(cx).map(|()| interrupted())
 }
 
 impl Shared {
@@ -96,17 +120,24 @@ impl Shared {
     }
 
     /// Calls a node's code on the runtime, which gives the rest of the attempt as a future.
+    #[inline(always)]
     pub(super) fn begin(&self, job: &mut Job) -> Underway {
-        let span = self.span(job.task);
-        let begun = Failure::catch(|| span.in_scope(|| as_future(self.execute(job))));
-        let future = begun.unwrap_or_else(|panic| as_future(Work::Done(Err(Fault::fatal(panic)))));
-        Underway { future: Some(future), span }
+        let begun = Failure::catch(|| match LevelFilter::current() < Level::INFO {
+            true => as_future(self.execute(job)),
+            false => self.begin_in_span(job),
+        });
+        begun.unwrap_or_else(|panic| as_later_future(Work::Done(Err(Fault::fatal(panic)))))
     }
 
+    fn begin_in_span(&self, job: &mut Job) -> Underway {
+        let span = self.span(job.task);
+        let future = span.in_scope(|| as_future(self.execute(job)));
+        if span.is_disabled() { future } else { Box::pin(future.instrument(span)) }
+    }
+
+    #[inline(always)]
     fn execute(&self, job: &mut Job) -> Work {
-        let work = self.executor.execute(job.task, &mut job.call);
-        job.call.inputs.clear();
-        work
+        self.executor.execute(&job.task, &mut job.call)
     }
 
     /// Runs an attempt on this thread. Only a wait before the op's own code can be interrupted.
@@ -150,14 +181,15 @@ impl Shared {
         if let Err(failure) = checked {
             drop_quietly(std::mem::replace(&mut attempted, Err(Fault::fatal(failure))));
         }
-        match job.attempted.insert(attempted) {
-            Ok(value) => Outcome::Succeeded { truth: is_true(value) },
-            Err(fault) => {
-                // A panic may have left inputs behind.
-                drop_quietly(std::mem::take(&mut job.call));
-                let floor = job.context.as_ref().map_or(Duration::ZERO, Context::floor);
-                Outcome::Failed { retry: fault.retry, floor }
-            }
-        }
+        let fault = match attempted {
+            Ok(output) => return job.succeeded(output),
+            Err(fault) => fault,
+        };
+        // A panic may have left inputs behind.
+        drop_quietly(std::mem::take(&mut job.call));
+        let floor = job.context.as_ref().map_or(Duration::ZERO, Context::floor);
+        let outcome = Outcome::Failed { retry: fault.retry, floor };
+        job.attempted = Some(Err(fault));
+        outcome
     }
 }

@@ -1,6 +1,7 @@
 //! The values and failures of a run, kept in step with the scheduler, which knows nothing of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::once_with;
 use std::sync::Arc;
 
 use crate::data::duration::Rounded;
@@ -29,10 +30,8 @@ pub(super) struct Ledger {
     reruns: BTreeMap<NodeId, String>,
     pub(super) watchers: Vec<Box<dyn Watcher>>,
     /// To be dropped once the run is unlocked: destructors are the user's code.
-    pub(super) trash: Trash,
+    pub(super) trash: Vec<Input>,
 }
-
-pub(super) type Trash = Vec<Input>;
 
 /// The items of a fan-out that has not settled.
 #[derive(Default)]
@@ -46,6 +45,7 @@ struct ItemTable {
 }
 
 /// Whether a guard with this output says yes.
+#[inline]
 pub(super) fn is_true(value: &Value) -> bool {
     value.downcast_ref() == Some(&true)
 }
@@ -67,18 +67,22 @@ impl Ledger {
             origins: BTreeMap::new(),
             reruns: BTreeMap::new(),
             watchers,
-            trash: Trash::new(),
+            trash: Vec::new(),
         }
     }
 
-    /// How the deps that `node` reads ended.
-    pub(super) fn inputs(&self, node: NodeId) -> impl Iterator<Item = Input> {
-        let read = self.plan.graph.deps.of(node).iter().filter(|edge| edge.kind.reads());
-        read.map(|edge| {
-            self.outputs[edge.node.index()].clone().ok_or_else(|| self.failure(edge.node))
-        })
+    /// Appends how the deps that `node` reads ended.
+    #[inline(always)]
+    pub(super) fn lend_inputs(&self, node: NodeId, inputs: &mut Vec<Input>) {
+        for edge in self.plan.graph.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
+            match &self.outputs[edge.node.index()] {
+                Some(value) => inputs.extend(once_with(|| Ok(Arc::clone(value)))),
+                None => inputs.push(Err(self.failure(edge.node))),
+            }
+        }
     }
 
+    #[cold]
     fn failure(&self, node: NodeId) -> Failure {
         let known = self.failures.get(&node).cloned();
         known.unwrap_or_else(|| {
@@ -193,6 +197,12 @@ impl Ledger {
         Some(failure)
     }
 
+    /// Records the output of a node's first attempt. True if it says yes as a guard.
+    #[inline(always)]
+    pub(super) fn keep_first(&mut self, node: NodeId, output: Value) -> bool {
+        is_true(self.outputs[node.index()].get_or_insert(output))
+    }
+
     /// Records what a successful attempt came back with.
     pub(super) fn keep(&mut self, Task { node, item, number, .. }: Task, value: Value) {
         let earlier = match item.and_then(|item| Some((item, self.items.get_mut(&node)?))) {
@@ -277,12 +287,12 @@ impl Ledger {
         table.values
     }
 
-    pub(super) fn release(&mut self, node: NodeId) {
-        if let Some(value) = self.outputs[node.index()].take() {
-            self.trash.push(Ok(value));
-        }
+    #[inline(always)]
+    pub(super) fn take(&mut self, node: NodeId) -> Option<Value> {
+        self.outputs[node.index()].take()
     }
 
+    #[inline]
     pub(super) fn is_watched(&self) -> bool {
         self.watchers.iter().any(|watcher| watcher.is_listening())
     }
@@ -327,7 +337,7 @@ impl Ledger {
     pub(super) fn conclude(
         &mut self,
         now: Time,
-        scheduler: &Scheduler,
+        scheduler: &mut Scheduler,
         scope: &Scope,
     ) -> (Report, Vec<Box<dyn Watcher>>) {
         let report = Report::new(Facts {
@@ -336,7 +346,7 @@ impl Ledger {
             started_at: self.started_at,
             ended_at: now,
             stopped_by: scheduler.stopped_by(),
-            records: scheduler.records().collect(),
+            records: scheduler.take_records(),
             outputs: std::mem::take(&mut self.outputs),
             failures: std::mem::take(&mut self.failures),
             items: scheduler.item_counts().collect(),

@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use crate::data::time::Time;
+
 /// An attempt that takes no longer than this, bookkeeping included, is not worth a second thread.
 const BRIEF: Duration = Duration::from_micros(2);
 
@@ -29,8 +31,9 @@ impl Pace {
     }
 
     /// Notes how long a runner's attempt took. True if it should leave the work to another.
-    pub(super) fn note(&self, runner: usize, took: Duration) -> bool {
-        if took > BRIEF || !self.has_threads {
+    #[inline]
+    pub(super) fn note(&self, runner: usize, began: Time, ended: Time) -> bool {
+        if ended > began.after(BRIEF) || !self.has_threads {
             self.leave(runner);
             return false;
         }

@@ -2,16 +2,20 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::runtime::RuntimeFlavor;
 use tracing::instrument::WithSubscriber;
 
-use super::attempt::{Job, caught};
-use super::shared::{Shared, drop_quietly};
+use super::attempt::{self, Job, Underway, caught};
+use super::pace::Pace;
+use super::shared::{Effects, Shared, drop_quietly};
 use super::step::{Chore, Step};
 use crate::data::failure::Failure;
+use crate::data::time::Time;
 use crate::data::topology::Class;
+use crate::data::value::Value;
 use crate::op::{Attempted, Fault};
 
 /// A task lets others have its thread after so many attempts or so much time, whichever is first.
@@ -37,61 +41,136 @@ pub(super) fn call_up(shared: &Arc<Shared>, class: Class) {
     }
 }
 
-/// Takes the first job of a runner that was on standby.
-fn first_job(step: &mut Step<'_>, class: Class, job: &mut Job) -> bool {
-    step.core.standby[class as usize] = false;
-    step.take_job(class, job)
+/// A task or a thread, and what it keeps from one attempt to the next.
+struct Runner {
+    shared: Arc<Shared>,
+    class: Class,
+    job: Job,
+    effects: Effects,
 }
 
-/// Hands in an attempt, and does `next` in the same step.
-fn hand_in(
-    shared: &Arc<Shared>,
-    job: &mut Job,
-    attempted: Attempted,
-    next: impl FnOnce(&mut Step<'_>, &mut Job) -> bool,
-) -> bool {
-    let outcome = shared.assess(job, attempted);
-    let goes_on = shared.step(|step| {
-        step.hand_in(job, outcome);
-        next(step, job)
-    });
-    if let Some(late) = job.attempted.take() {
-        job.encoded = None;
-        drop_quietly(late);
+/// How long a task has had its thread.
+struct Stint {
+    attempts: u32,
+    /// When its last attempt was handed in.
+    last: Time,
+    ends: Time,
+    /// It has ended with work left, for which the task is on standby.
+    rests: bool,
+}
+
+impl Stint {
+    /// Notes the end of an attempt. False if the task should not take another.
+    #[inline(always)]
+    fn goes_on(&mut self, now: Time, pace: &Pace, runner: usize) -> bool {
+        self.attempts += 1;
+        let is_spare = pace.note(runner, std::mem::replace(&mut self.last, now), now);
+        !is_spare && self.attempts < STINT.0 && now < self.ends
     }
-    goes_on
+}
+
+impl Runner {
+    fn new(shared: Arc<Shared>, class: Class) -> Runner {
+        Runner { shared, class, job: Job::default(), effects: Effects::default() }
+    }
+
+    /// Comes off standby. Gives the time, if there is a job.
+    fn first_job(&mut self) -> Option<Time> {
+        self.shared.step(|step| {
+            step.core.standby[self.class as usize] = false;
+            step.take_job(self.class, &mut self.job).then_some(step.now)
+        })
+    }
+
+    /// Hands in an attempt, and does `next` in the same step.
+    #[inline(never)]
+    fn hand_in(
+        &mut self,
+        attempted: Attempted,
+        next: &mut dyn FnMut(&mut Step<'_>, &mut Job) -> bool,
+    ) -> bool {
+        let Runner { shared, job, effects, .. } = self;
+        let outcome = shared.assess(job, attempted);
+        let has_job = shared.step_with(effects, |step| {
+            step.hand_in(job, outcome);
+            next(step, job)
+        });
+        job.discard_late();
+        has_job
+    }
+
+    /// Runs async attempts until the stint is over. `waiting` is the one that was not ready.
+    fn poll_stint(
+        &mut self,
+        stint: &mut Stint,
+        waiting: &mut Option<Underway>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let mut underway = waiting.take().unwrap_or_else(|| self.shared.begin(&mut self.job));
+        loop {
+            let Poll::Ready(attempted) = attempt::poll(&mut underway, &self.job.signal, cx) else {
+                *waiting = Some(underway);
+                return Poll::Pending;
+            };
+            // Also after an interrupt, the op's future is gone before the attempt is handed in.
+            drop_quietly(underway);
+            let has_job = match attempted {
+                Ok(output) if self.shared.store.is_none() => self.pass_on(output, stint),
+                attempted => self.hand_in(attempted, &mut |step, job| {
+                    let goes_on = stint.goes_on(step.now, &step.shared.pace, job.runner());
+                    next_job(step, job, stint, goes_on)
+                }),
+            };
+            if !has_job {
+                return Poll::Ready(());
+            }
+            underway = self.shared.begin(&mut self.job);
+        }
+    }
+
+    /// [`Runner::hand_in`] for a success that no store has to see, by the short cut if possible.
+    #[inline(always)]
+    fn pass_on(&mut self, output: Value, stint: &mut Stint) -> bool {
+        let Runner { shared, job, effects, .. } = self;
+        let has_job = shared.step_with(
+            effects,
+            #[inline(always)]
+            |step| {
+                let goes_on = stint.goes_on(step.now, &shared.pace, job.runner());
+                if goes_on && step.may_relay(job) {
+                    return step.relay(job, output)
+                        || next_job(&mut step.reborrow(), job, stint, true);
+                }
+                let (step, outcome) = (&mut step.reborrow(), job.succeeded(output));
+                step.hand_in(job, outcome);
+                next_job(step, job, stint, goes_on)
+            },
+        );
+        job.discard_late();
+        has_job
+    }
+}
+
+/// Takes a task's next job if it `goes_on` and there is one, and ends its stint otherwise.
+fn next_job(step: &mut Step<'_>, job: &mut Job, stint: &mut Stint, goes_on: bool) -> bool {
+    if goes_on && step.take_job(Class::Async, job) {
+        return true;
+    }
+    step.shared.pace.leave(job.runner());
+    // It holds no attempt while it rests, so that another thread can take the work.
+    stint.rests = step.needs_standby(Class::Async);
+    false
 }
 
 async fn run_async(shared: Arc<Shared>) {
-    let mut job = Job::default();
-    let name = Arc::as_ptr(&job.signal).addr();
+    let mut runner = Runner::new(shared, Class::Async);
     loop {
-        shared.pace.wait_for_lull().await;
-        let (mut has_job, began) =
-            shared.step(|step| (first_job(step, Class::Async, &mut job), step.now));
-        let (mut attempts, mut last, mut rests) = (0, began, false);
-        let ends = began.after(STINT.1);
-        while has_job {
-            let mut underway = shared.begin(&mut job);
-            let attempted = poll_fn(|cx| underway.poll(&job.signal, cx)).await;
-            attempts += 1;
-            has_job = hand_in(&shared, &mut job, attempted, |step, job| {
-                let took = step.now.since(std::mem::replace(&mut last, step.now));
-                let is_spare = shared.pace.note(name, took);
-                if !is_spare
-                    && attempts < STINT.0
-                    && step.now < ends
-                    && step.take_job(Class::Async, job)
-                {
-                    return true;
-                }
-                shared.pace.leave(name);
-                // It holds no attempt while it rests, so that another thread can take the work.
-                rests = step.needs_standby(Class::Async);
-                false
-            });
-        }
-        if !rests {
+        runner.shared.pace.wait_for_lull().await;
+        let Some(now) = runner.first_job() else { return };
+        let mut stint = Stint { attempts: 0, last: now, ends: now.after(STINT.1), rests: false };
+        let mut waiting = None;
+        poll_fn(|cx| runner.poll_stint(&mut stint, &mut waiting, cx)).await;
+        if !stint.rests {
             return;
         }
         tokio::task::yield_now().await;
@@ -107,13 +186,12 @@ fn call_up_thread(shared: &Arc<Shared>) {
     let spawned =
         std::thread::Builder::new().name("opweave".to_owned()).spawn(move || run_blocking(&own));
     if let Err(error) = spawned {
-        let own = Arc::clone(shared);
+        let mut runner = Runner::new(Arc::clone(shared), Class::Blocking);
         shared.runtime.spawn(async move {
-            let mut job = Job::default();
-            if own.step(|step| first_job(step, Class::Blocking, &mut job)) {
+            if runner.first_job().is_some() {
                 let failure =
                     Failure::new(format!("cannot start a thread ({error}); lower `max_workers`"));
-                hand_in(&own, &mut job, Err(Fault::fatal(failure)), |_, _| false);
+                runner.hand_in(Err(Fault::fatal(failure)), &mut |_, _| false);
             }
         });
     }
@@ -122,14 +200,13 @@ fn call_up_thread(shared: &Arc<Shared>) {
 fn run_blocking(shared: &Arc<Shared>) {
     let _runtime = shared.runtime.enter();
     let _subscriber = shared.subscriber.as_ref().map(tracing::dispatcher::set_default);
-    let mut job = Job::default();
+    let mut runner = Runner::new(Arc::clone(shared), Class::Blocking);
     loop {
-        let mut has_job = shared.step(|step| first_job(step, Class::Blocking, &mut job));
+        let mut has_job = runner.first_job().is_some();
         while has_job {
-            let attempted = shared.attempt_blocking(&mut job);
-            has_job = hand_in(shared, &mut job, attempted, |step, job| {
-                step.take_job(Class::Blocking, job)
-            });
+            let attempted = shared.attempt_blocking(&mut runner.job);
+            has_job =
+                runner.hand_in(attempted, &mut |step, job| step.take_job(Class::Blocking, job));
         }
         if !shared.threads.wait() {
             return;

@@ -1,5 +1,6 @@
 //! What the runners of one run share, and the one way to change it.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
@@ -9,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::{Dispatch, Span};
 
-use super::ledger::{Ledger, Trash};
+use super::ledger::Ledger;
 use super::pace::Pace;
 use super::pools::SharedPools;
 use super::step::{Chore, Core, Step};
@@ -21,7 +22,7 @@ use crate::data::time::Time;
 use crate::data::topology::Class;
 use crate::data::value::Value;
 use crate::graph::Plan;
-use crate::op::Scope;
+use crate::op::{Input, Scope};
 use crate::schedule::{Pools, RunKey, Scheduler};
 use crate::seam::{Executor, LiveRun, RunInfo, Store};
 
@@ -47,12 +48,13 @@ pub(super) struct Shared {
 
 /// What a step leaves to do once the run is unlocked.
 #[derive(Default)]
-struct Effects {
-    trash: Trash,
-    chores: Vec<Chore>,
-    /// Per class: a runner is to be put on standby.
-    call_up: [bool; 2],
-    notify: bool,
+pub(super) struct Effects {
+    /// Outputs that nothing reads any more. Their destructors are the user's code.
+    released: Vec<Option<Value>>,
+    trash: Vec<Input>,
+    chores: VecDeque<Chore>,
+    /// The other runs that were handed pool slots.
+    woken: Vec<Weak<Shared>>,
 }
 
 impl Shared {
@@ -121,66 +123,77 @@ impl Shared {
 
     /// Locks the run, gives it an input, and carries out all that follows from that.
     pub(super) fn step<R>(self: &Arc<Self>, input: impl FnOnce(&mut Step<'_>) -> R) -> R {
-        let mut woken = Vec::new();
-        let output = self.step_alone(&mut woken, input);
-        if !woken.is_empty() {
-            tick_all(woken);
+        self.step_with(&mut Effects::default(), input)
+    }
+
+    /// For a runner, which keeps its `effects` and with them their allocations.
+    #[inline(always)]
+    pub(super) fn step_with<R>(
+        self: &Arc<Self>,
+        effects: &mut Effects,
+        input: impl FnOnce(&mut Step<'_>) -> R,
+    ) -> R {
+        let output = self.step_alone(effects, input);
+        if !effects.woken.is_empty() {
+            tick_all(effects);
         }
         output
     }
 
-    /// `woken` gets the other runs that were handed pool slots.
+    /// Leaves it to the caller to tick the runs that were woken.
+    #[inline(always)]
     fn step_alone<R>(
         self: &Arc<Self>,
-        woken: &mut Vec<Weak<Shared>>,
+        effects: &mut Effects,
         input: impl FnOnce(&mut Step<'_>) -> R,
     ) -> R {
         let clock = Time::from_epoch(Instant::now().saturating_duration_since(self.epoch));
-        let mut effects = Effects::default();
-        let output = {
+        let (output, call_up, notify) = {
             let mut guard = lock(&self.core);
             let (core, no_pools) = &mut *guard;
             core.now = core.now.max(clock);
             let mut shared_pools = self.pools.as_ref().map(|(pools, _)| lock(&pools.state));
             let pools: &mut Pools =
                 shared_pools.as_mut().map_or(no_pools, |state| &mut state.pools);
-            let is_watched = core.ledger.is_watched();
-            core.scheduler.set_terse(!is_watched);
-            let chores = &mut effects.chores;
-            let mut step = Step { shared: self, now: core.now, core, pools, is_watched, chores };
+            core.scheduler.set_terse(!core.ledger.is_watched());
+            let mut step = Step { shared: self, now: core.now, core, pools };
             let output = input(&mut step);
-            step.drain(&mut None);
-            for class in Class::BOTH {
-                effects.call_up[class as usize] = step.needs_standby(class);
-            }
-            effects.notify = step.needs_supervisor();
-            if !step.core.ledger.trash.is_empty() {
-                std::mem::swap(&mut effects.trash, &mut step.core.ledger.trash);
+            step.drain(None);
+            let call_up = [step.needs_standby(Class::Async), step.needs_standby(Class::Blocking)];
+            let notify = step.needs_supervisor();
+            core.release_into(&mut effects.released);
+            if !(core.chores.is_empty() && core.ledger.trash.is_empty()) {
+                std::mem::swap(&mut effects.trash, &mut core.ledger.trash);
+                std::mem::swap(&mut effects.chores, &mut core.chores);
             }
             if let Some(state) = &mut shared_pools {
-                woken.extend(state.take_woken());
+                effects.woken.extend(state.take_woken());
             }
-            output
+            (output, call_up, notify)
         };
-        self.carry_out(&mut effects);
+        while let Some(value) = effects.released.pop() {
+            drop_quietly(value);
+        }
+        if call_up[0] | call_up[1] | notify | !effects.trash.is_empty() | !effects.chores.is_empty()
+        {
+            self.carry_out(effects, call_up, notify);
+        }
         output
     }
 
-    fn carry_out(self: &Arc<Self>, effects: &mut Effects) {
-        while let Some(value) = effects.trash.pop() {
-            drop_quietly(value);
-        }
-        if !effects.chores.is_empty() {
-            for chore in effects.chores.drain(..) {
-                self.runtime.spawn(runner::chore(Arc::clone(self), chore));
-            }
+    /// What few steps leave to do.
+    #[inline(never)]
+    fn carry_out(self: &Arc<Self>, effects: &mut Effects, call_up: [bool; 2], notify: bool) {
+        effects.trash.drain(..).for_each(drop_quietly);
+        for chore in effects.chores.drain(..) {
+            self.runtime.spawn(runner::chore(Arc::clone(self), chore));
         }
         for class in Class::BOTH {
-            if effects.call_up[class as usize] {
+            if call_up[class as usize] {
                 runner::call_up(self, class);
             }
         }
-        if effects.notify {
+        if notify {
             self.supervisor.notify_one();
         }
     }
@@ -194,7 +207,7 @@ impl Shared {
             state.pools.leave(*key);
             let woken = state.take_woken().collect();
             drop(state);
-            tick_all(woken);
+            tick_all(&mut Effects { woken, ..Effects::default() });
         }
     }
 }
@@ -209,16 +222,17 @@ impl LiveRun for Shared {
 }
 
 /// Each run may hand slots on to further ones, so this is a loop and not a recursion.
-fn tick_all(mut woken: Vec<Weak<Shared>>) {
-    while let Some(run) = woken.pop() {
+fn tick_all(effects: &mut Effects) {
+    while let Some(run) = effects.woken.pop() {
         if let Some(run) = run.upgrade() {
-            run.step_alone(&mut woken, |step| step.core.scheduler.tick(step.now, step.pools));
+            run.step_alone(effects, |step| step.core.scheduler.tick(step.now, step.pools));
         }
     }
 }
 
 /// Drops something of the user's. A destructor that panics has been reported by the panic hook,
 /// and must not take a runner with it.
+#[inline(always)]
 pub(super) fn drop_quietly<T>(value: T) {
     let _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
 }

@@ -1,5 +1,6 @@
 //! What happens while a run is locked: the scheduler's commands are carried out.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,8 +28,10 @@ pub(super) struct Core {
     pub(super) standby: [bool; 2],
     /// When the supervisor will look next. `None` while it is awake or being woken.
     pub(super) alarm: Option<Time>,
+    /// To be started once the run is unlocked.
+    pub(super) chores: VecDeque<Chore>,
     /// Per slot of the scheduler, the way to its attempt.
-    reins: Vec<Option<Reins>>,
+    reins: Vec<Reins>,
 }
 
 struct Reins {
@@ -45,7 +48,23 @@ pub(super) enum Chore {
 
 impl Core {
     pub(super) fn new(scheduler: Scheduler, ledger: Ledger, now: Time) -> Core {
-        Core { scheduler, ledger, now, standby: [false; 2], alarm: None, reins: Vec::new() }
+        Core {
+            scheduler,
+            ledger,
+            now,
+            standby: [false; 2],
+            alarm: None,
+            chores: VecDeque::new(),
+            reins: Vec::new(),
+        }
+    }
+
+    /// Takes out the outputs that nothing will read any more.
+    #[inline(always)]
+    pub(super) fn release_into(&mut self, released: &mut Vec<Option<Value>>) {
+        if self.scheduler.has_released() {
+            released.extend(self.scheduler.take_released().map(|node| self.ledger.take(node)));
+        }
     }
 }
 
@@ -55,8 +74,6 @@ pub(super) struct Step<'a> {
     pub(super) core: &'a mut Core,
     pub(super) pools: &'a mut Pools,
     pub(super) now: Time,
-    pub(super) is_watched: bool,
-    pub(super) chores: &'a mut Vec<Chore>,
 }
 
 impl Step<'_> {
@@ -65,25 +82,62 @@ impl Step<'_> {
         let Some(task) = self.core.scheduler.poll_start(self.now, class, self.pools) else {
             return false;
         };
-        // Commands from before this start may still name the attempt that had the slot last.
-        self.drain(&mut None);
         job.task = task;
         job.call.item = task.item;
-        self.core.ledger.inputs(task.node).for_each(|input| job.call.inputs.push(input));
-        job.call.extras = self.shared.plan.graph.node(task.node).needs_extras().then(|| self.extras(task));
-        job.context = job.call.extras.as_ref().map(|extras| extras.context.clone());
+        // Commands from before this start may still name the attempt that had the slot last.
+        self.drain(None);
+        self.core.ledger.lend_inputs(task.node, &mut job.call.inputs);
         job.signal.lower();
-
-        let slot = task.id.slot as usize;
-        if self.core.reins.len() <= slot {
-            self.core.reins.resize_with(slot + 1, || None);
-        }
-        let context = job.context.clone();
-        match &mut self.core.reins[slot] {
-            Some(reins) if Arc::ptr_eq(&reins.signal, &job.signal) => reins.context = context,
-            reins => *reins = Some(Reins { signal: Arc::clone(&job.signal), context }),
+        let has_reins = self.core.reins.get(task.id.slot as usize).is_some_and(|reins| {
+            reins.context.is_none() && Arc::ptr_eq(&reins.signal, &job.signal)
+        });
+        let needs_extras = self.shared.plan.graph.node(task.node).needs_extras();
+        if !has_reins || needs_extras || job.context.is_some() {
+            self.equip(job, needs_extras);
         }
         true
+    }
+
+    /// Whether the success of `job` may be handed in with [`Step::relay`].
+    #[inline(always)]
+    pub(super) fn may_relay(&self, job: &Job) -> bool {
+        self.core.scheduler.may_relay(self.now, &job.task, self.pools)
+    }
+
+    /// A quicker [`Step::hand_in`] and [`Step::take_job`]. After false, the latter may still find a job.
+    #[inline(always)]
+    pub(super) fn relay(&mut self, job: &mut Job, output: Value) -> bool {
+        let Core { scheduler, ledger, .. } = &mut *self.core;
+        let truth = ledger.keep_first(job.task.node, output);
+        if !scheduler.relay(self.now, &mut job.task, truth) {
+            self.drain(None);
+            return false;
+        }
+        ledger.lend_inputs(job.task.node, &mut job.call.inputs);
+        let needs_extras = self.shared.plan.graph.node(job.task.node).needs_extras();
+        if needs_extras || job.context.is_some() {
+            self.reborrow().equip(job, needs_extras);
+        }
+        true
+    }
+
+    /// For calls that are not inlined, so that this step itself can stay in registers.
+    #[inline(always)]
+    pub(super) fn reborrow(&mut self) -> Step<'_> {
+        Step { core: self.core, pools: self.pools, ..*self }
+    }
+
+    /// Gives a job its extras or takes them away, and ties the job's slot to it.
+    fn equip(&mut self, job: &mut Job, needs_extras: bool) {
+        job.call.extras = needs_extras.then(|| self.extras(job.task));
+        job.context = job.call.extras.as_ref().map(|extras| extras.context.clone());
+        let slot = job.task.id.slot as usize;
+        let reins = || Reins { signal: Arc::clone(&job.signal), context: job.context.clone() };
+        // Slots are given out in order, so this one is known or the next.
+        match self.core.reins.get_mut(slot) {
+            Some(known) => *known = reins(),
+            None => self.core.reins.resize_with(slot + 1, reins),
+        }
     }
 
     fn extras(&self, task: Task) -> Box<Extras> {
@@ -103,13 +157,13 @@ impl Step<'_> {
         {
             self.core.ledger.keep(job.task, value);
         }
-        self.drain(&mut Some(job));
+        self.drain(Some(job));
     }
 
     pub(super) fn recalled(&mut self, node: NodeId, answer: Result<Recalled, Failure>) {
         // If a timer cancels the node, the ledger should hear of that first.
         self.core.scheduler.tick(self.now, self.pools);
-        self.drain(&mut None);
+        self.drain(None);
         if self.core.scheduler.is_opening(node) {
             let opened = answer
                 .map(|recalled| self.core.ledger.open(node, recalled))
@@ -127,14 +181,15 @@ impl Step<'_> {
     }
 
     /// Carries out commands until there are none. `done` is the attempt that was just handed in.
-    #[inline]
-    pub(super) fn drain(&mut self, done: &mut Option<&mut Job>) {
-        if self.core.scheduler.has_commands() {
-            self.obey(done);
+    #[inline(always)]
+    pub(super) fn drain(&mut self, done: Option<&mut Job>) {
+        if self.core.scheduler.has_news() {
+            self.reborrow().obey(done);
         }
     }
 
-    fn obey(&mut self, done: &mut Option<&mut Job>) {
+    #[inline(never)]
+    fn obey(&mut self, mut done: Option<&mut Job>) {
         while let Some(command) = self.core.scheduler.poll_command() {
             let mut failure = None;
             match command {
@@ -142,14 +197,13 @@ impl Step<'_> {
                 Command::Open(node) => self.open(node),
                 Command::Interrupt(id) => self.interrupt(id.slot),
                 Command::Ended { task, verdict, retry_in, .. } => {
-                    failure = self.ended(task, verdict, retry_in.is_some(), done)
+                    failure = self.ended(task, verdict, retry_in.is_some(), done.as_deref_mut())
                 }
                 Command::Abandoned(task) => self.core.ledger.abandoned(task),
                 Command::Close(node) => self.close(node),
                 Command::Settled(node, state) => self.settled(node, state),
-                Command::Release(node) => self.core.ledger.release(node),
             }
-            if self.is_watched {
+            if !self.core.scheduler.is_terse() {
                 self.core.ledger.announce(self.now, command, failure);
             }
         }
@@ -163,13 +217,15 @@ impl Step<'_> {
         let opened = match ledger.provide(node) {
             Some(provided) => provided,
             None if self.shared.store.is_some() => {
-                let question = (node, ledger.inputs(node).collect());
-                return match self.chores.last_mut() {
+                let mut inputs = Vec::new();
+                ledger.lend_inputs(node, &mut inputs);
+                let question = (node, inputs);
+                return match self.core.chores.back_mut() {
                     // Otherwise the first answer, not the highest rank, would get a scarce slot.
                     Some(Chore::Recall(batch)) if self.shared.plan.ranks.is_some() => {
                         batch.push(question);
                     }
-                    _ => self.chores.push(Chore::Recall(vec![question])),
+                    _ => self.core.chores.push_back(Chore::Recall(vec![question])),
                 };
             }
             None => ledger.open(node, Recalled::Run { items: Vec::new(), why: None }),
@@ -178,7 +234,7 @@ impl Step<'_> {
     }
 
     fn interrupt(&mut self, slot: u32) {
-        if let Some(Some(reins)) = self.core.reins.get(slot as usize) {
+        if let Some(reins) = self.core.reins.get(slot as usize) {
             reins.signal.raise();
             if let Some(context) = &reins.context {
                 context.cancel();
@@ -191,9 +247,9 @@ impl Step<'_> {
         task: Task,
         verdict: Verdict,
         retries: bool,
-        done: &mut Option<&mut Job>,
+        done: Option<&mut Job>,
     ) -> Option<Failure> {
-        let Some(done) = done.as_mut().filter(|done| done.task.id == task.id) else {
+        let Some(done) = done.filter(|done| done.task.id == task.id) else {
             return self.core.ledger.ended(task, verdict, retries, &mut None);
         };
         if let (Verdict::Succeeded, Some(store), Some(item)) =
@@ -208,7 +264,7 @@ impl Step<'_> {
     fn close(&mut self, node: NodeId) {
         match self.core.ledger.close(node) {
             Some(output) if self.shared.store.is_some() => {
-                self.chores.push(Chore::Commit(
+                self.core.chores.push_back(Chore::Commit(
                     node,
                     output,
                     self.core.scheduler.running_for(node),
@@ -233,6 +289,7 @@ impl Step<'_> {
     }
 
     /// Whether a runner of `class` must be called up. If so, it counts as on standby from now on.
+    #[inline(always)]
     pub(super) fn needs_standby(&mut self, class: Class) -> bool {
         let needed = !self.core.standby[class as usize] && self.core.scheduler.may_start(class);
         self.core.standby[class as usize] |= needed;
@@ -240,6 +297,7 @@ impl Step<'_> {
     }
 
     /// Whether the supervisor sleeps, and would wake too late.
+    #[inline(always)]
     pub(super) fn needs_supervisor(&mut self) -> bool {
         let scheduler = &self.core.scheduler;
         let is_late =

@@ -109,7 +109,7 @@ async fn supervise(shared: &Arc<Shared>) {
     loop {
         let alarm = shared.step(|step| {
             step.core.scheduler.tick(step.now, step.pools);
-            step.drain(&mut None);
+            step.drain(None);
             let scheduler = &step.core.scheduler;
             step.core.alarm = (!scheduler.is_done()).then(|| scheduler.next_deadline(step.pools));
             step.core.alarm
@@ -126,7 +126,7 @@ async fn supervise(shared: &Arc<Shared>) {
 
 async fn conclude(shared: &Arc<Shared>) -> Report {
     let (report, watchers) = shared
-        .step(|step| step.core.ledger.conclude(step.now, &step.core.scheduler, &shared.scope));
+        .step(|step| step.core.ledger.conclude(step.now, &mut step.core.scheduler, &shared.scope));
     if let Some(store) = &shared.store {
         store.finish(&report).await;
     }

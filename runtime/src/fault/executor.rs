@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::data::failure::{Failure, FailureKind};
-use crate::op::{Call, Fault};
+use crate::op::{Call, Fault, Work};
 use crate::schedule::Task;
-use crate::seam::{Executor, Work};
+use crate::seam::Executor;
 
 /// What is done to one attempt, before its own code runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -40,12 +40,12 @@ pub(crate) struct Faulty<I> {
 }
 
 impl<I: Injector> Executor for Faulty<I> {
-    fn execute(&self, task: Task, call: &mut Call) -> Work {
+    fn execute(&self, &task: &Task, call: &mut Call) -> Work {
         let injection = self.injector.injection(task);
         let (inner, mut call) = (Arc::clone(&self.inner), std::mem::take(call));
         let mut go_on = move || match injection.fault(task.number) {
             Some(fault) => Work::Done(Err(fault)),
-            None => inner.execute(task, &mut call),
+            None => inner.execute(&task, &mut call),
         };
         if injection.delay.is_zero() {
             go_on()

@@ -16,7 +16,7 @@ use crate::data::policy::{Policy, Tolerance};
 use crate::data::random;
 use crate::data::topology::{Class, EdgeKind};
 use crate::data::value::BoxError;
-use crate::op::{Call, Called, FanType, List, Op, wired};
+use crate::op::{Call, FanType, List, Op, Work, wired};
 
 /// Makes a workflow from closures, when its shape is known only at run time.
 ///
@@ -142,7 +142,7 @@ impl Builder {
         class: Class,
         source: Option<Source>,
         inputs: I,
-        run: impl Fn(&I, &mut Call) -> Called + Send + Sync + 'static,
+        run: impl Fn(&I, &mut Call) -> Work + Send + Sync + 'static,
     ) -> NodeOptions<'_, T> {
         let mut wiring =
             Wiring { draft: &mut self.draft, tag: self.tag, foreign: false, context: false };

@@ -3,7 +3,9 @@
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use foldhash::fast::FixedState;
 
@@ -11,7 +13,7 @@ use super::inputs::Feed;
 use super::{Code, Inputs};
 use crate::data::failure::Failure;
 use crate::data::value::BoxError;
-use crate::op::{Attempted, Body, Call, Called, FanType, Fault, List, Place, wired};
+use crate::op::{Attempted, Body, Call, FanType, Fault, List, Place, Work, wired};
 
 /// The closures of one call site. They are kept together because an allocation for each would be a
 /// good part of what a trivial node costs.
@@ -36,7 +38,7 @@ pub(super) struct Batches {
 impl Batches {
     /// Stores a closure. Gives its body, and its slot in that.
     #[inline]
-    pub(super) fn add<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync + 'static>(
+    pub(super) fn add<I: Inputs, F: Fn(&I, &mut Call) -> Work + Send + Sync + 'static>(
         &mut self,
         code: &mut Code,
         closure: (I, F),
@@ -63,8 +65,8 @@ impl Batches {
     }
 }
 
-impl<I: Inputs, F: Fn(&I, &mut Call) -> Called + Send + Sync + 'static> Body for Batch<I, F> {
-    fn call(&self, slot: u32, call: &mut Call) -> Called {
+impl<I: Inputs, F: Fn(&I, &mut Call) -> Work + Send + Sync + 'static> Body for Batch<I, F> {
+    fn call(&self, slot: u32, call: &mut Call) -> Work {
         let (inputs, run) = &self.closures[slot as usize];
         run(inputs, call)
     }
@@ -101,12 +103,29 @@ fn erase<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Attempted {
     }
 }
 
-pub(super) fn returned<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Called {
-    Called::Returned(erase(returned))
+pub(super) fn returned<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Work {
+    Work::Done(erase(returned))
 }
 
 pub(super) fn started<T: Send + Sync + 'static>(
     future: impl Future<Output = Result<T, BoxError>> + Send + 'static,
-) -> Called {
-    Called::Started(Box::pin(async move { erase(future.await) }))
+) -> Work {
+    Work::Async(Box::pin(Erased { future }))
+}
+
+pin_project_lite::pin_project! {
+    /// An `async` block around the future would be twice its size, and copy it on the first poll.
+    struct Erased<F> {
+        #[pin]
+        future: F,
+    }
+}
+
+impl<T: Send + Sync + 'static, F: Future<Output = Result<T, BoxError>>> Future for Erased<F> {
+    type Output = Attempted;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Attempted> {
+        self.project().future.poll(cx).map(erase)
+    }
 }

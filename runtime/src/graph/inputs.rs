@@ -127,7 +127,7 @@ impl Feed<'_> {
         Feed { inputs: call.inputs.drain(..), extras: call.extras.as_deref() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next<T: Send + Sync + 'static>(&mut self) -> Result<Arc<T>, Failure> {
         wired(self.inputs.next()).map(|value| wired(value.downcast().ok()))
     }
@@ -140,7 +140,7 @@ impl<T: Send + Sync + 'static> Inputs for Node<T> {
         wiring.depend(*self, EdgeKind::Value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, feed: &mut Feed<'_>) -> Arc<T> {
         wired(feed.next().ok())
     }

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use crate::data::topology::Class;
-use crate::op::{Body, Call, Called, FanType, OpDef, Options, Place};
+use crate::op::{Body, Call, FanType, OpDef, Options, Place, Work};
 
 /// The bodies and options of a graph's nodes.
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl<'a> NodeDef<'a> {
 
     /// Makes one attempt. This runs the user's code, which may panic.
     #[inline]
-    pub(crate) fn call(self, call: &mut Call) -> Called {
+    pub(crate) fn call(self, call: &mut Call) -> Work {
         self.body().call(self.row.slot, call)
     }
 

@@ -52,9 +52,8 @@ impl Plan {
         let sources = Sources::new(whole, settings, &mut problems);
         let mut params = BTreeMap::new();
         let mut resources = Vec::new();
-        let needs_check = |node: &NodeId| {
-            !graph.node(*node).is_bare() && !selection.provided.contains_key(node)
-        };
+        let needs_check =
+            |node: &NodeId| !graph.node(*node).is_bare() && !selection.provided.contains_key(node);
         for node in graph.ids().filter(needs_check) {
             graph.check_options(node, settings, &mut problems);
             let Some(op) = graph.node(node).op() else { continue };

@@ -48,7 +48,13 @@ impl Nature {
         let def = plan.graph.node(node);
         let Some(op) = def.op() else {
             let (method, storage) = (Method::default(), Err(Bar::Closure));
-            return Nature { method, storage, output: None, cache: false, has_context: def.extras };
+            return Nature {
+                method,
+                storage,
+                output: None,
+                cache: false,
+                has_context: def.needs_extras(),
+            };
         };
         let options = def.options();
         let params =

@@ -2,22 +2,24 @@
 
 use std::any::Any;
 use std::fmt::{self, Display};
+use std::time::Duration;
 
 use super::{Attempted, Call, FanType, OpDef, Options};
 use crate::data::value::BoxFuture;
 
-/// What calling a body gives.
-pub(crate) enum Called {
-    /// From an async body: the attempt, yet to be awaited.
-    Started(BoxFuture<'static, Attempted>),
-    /// From a blocking body, which has run on the calling thread.
-    Returned(Attempted),
+/// What is left to do of an attempt, once it has been called.
+pub(crate) enum Work {
+    /// Nothing: blocking code has run on the calling thread.
+    Done(Attempted),
+    Async(BoxFuture<'static, Attempted>),
+    /// Wait, unless interrupted, and then go on. Blocking code may follow, which a future could not hold.
+    Delayed(Duration, Box<dyn FnOnce() -> Work + Send>),
 }
 
 pub(crate) trait Body: Any + Send + Sync {
-    /// Makes one attempt. This runs the user's code, which may panic. It takes from `call` what it needs.
+    /// Makes one attempt. This runs the user's code, which may panic. It takes the inputs out of `call`.
     /// `slot` tells apart the closures that share a body.
-    fn call(&self, slot: u32, call: &mut Call) -> Called;
+    fn call(&self, slot: u32, call: &mut Call) -> Work;
 
     /// Where it is written.
     fn place(&self) -> Place<'static>;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::probe::{Codec, Reader, Writer};
 use super::typing::Guard;
-use super::{Attempted, Body, Call, Called, FanType, Link, List, Op, Options, Place};
+use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
 use crate::data::policy::{Policy, Tolerance};
 use crate::data::topology::EdgeKind;
 use crate::data::value::{BoxFuture, Type, Value};
@@ -220,11 +220,11 @@ impl OpDef {
 
 /// A pipeline file shares one descriptor between its nodes; a declared op owns its.
 impl<D: Borrow<OpDef> + Send + Sync + 'static> Body for D {
-    fn call(&self, _: u32, call: &mut Call) -> Called {
+    fn call(&self, _: u32, call: &mut Call) -> Work {
         let call = std::mem::take(call);
         match self.borrow().entry {
-            Entry::Async(start) => Called::Started(start(call)),
-            Entry::Blocking(run) => Called::Returned(run(call)),
+            Entry::Async(start) => Work::Async(start(call)),
+            Entry::Blocking(run) => Work::Done(run(call)),
         }
     }
 

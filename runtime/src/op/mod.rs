@@ -15,7 +15,7 @@ mod shared_map;
 mod span;
 pub(crate) mod typing;
 
-pub(crate) use body::{Body, Called, Place};
+pub(crate) use body::{Body, Place, Work};
 
 pub(crate) use call::{Attempted, Call, Extras, Fault, Input, wired};
 pub use context::Context;

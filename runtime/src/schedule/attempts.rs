@@ -63,6 +63,7 @@ impl Running {
         self.blocking
     }
 
+    #[inline]
     pub(super) fn get(&self, id: TaskId) -> Option<Attempt> {
         self.slots[id.slot as usize].filter(|attempt| attempt.task.id == id)
     }
@@ -71,6 +72,30 @@ impl Running {
         self.slots.iter().flatten().copied().collect()
     }
 
+    pub(super) fn vacate(&mut self, slot: u32) {
+        self.slots[slot as usize] = None;
+        self.vacant.push(slot);
+    }
+
+    /// Gives the slot of `task`, a first attempt with no timer, to the first attempt of `node`.
+    #[inline]
+    pub(super) fn hand_over(&mut self, task: &mut Task, node: NodeId, now: Time) {
+        self.started = self.started.wrapping_add(1);
+        (task.id.generation, task.node) = (self.started, node);
+        if let Some(attempt) = &mut self.slots[task.id.slot as usize] {
+            (attempt.task.id.generation, attempt.task.node) = (self.started, node);
+            attempt.started_at = now;
+        }
+    }
+
+    /// Whether the attempt still has its slot, and has not been interrupted.
+    #[inline]
+    pub(super) fn is_undisturbed(&self, id: TaskId) -> bool {
+        let attempt = self.slots[id.slot as usize].as_ref();
+        attempt.is_some_and(|own| own.task.id.generation == id.generation && own.sequel.is_none())
+    }
+
+    #[inline]
     fn vacancy(&mut self) -> TaskId {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push(None);
@@ -89,6 +114,7 @@ impl Scheduler {
     }
 
     /// An attempt came back. For one that was interrupted or abandoned, `outcome` is ignored.
+    #[inline]
     pub(crate) fn finished(
         &mut self,
         now: Time,
@@ -123,28 +149,35 @@ impl Scheduler {
     }
 
     /// Gives a worker slot to a queued node, or to the next item of a fan-out.
-    pub(super) fn start(&mut self, node: NodeId, since: Time, waited_for: Wait) -> Task {
-        let state = &mut self.nodes[node.index()];
-        state.attempts = state.attempts.saturating_add(1);
-        state.started_at = state.started_at.min(self.now);
+    #[inline]
+    pub(super) fn start(&mut self, node: NodeId, waited_for: Wait) -> Task {
+        let (state, record) = (&mut self.nodes[node.index()], &mut self.records[node.index()]);
+        record.attempts = record.attempts.saturating_add(1);
+        record.started_at = record.started_at.min(self.now);
+        let (traits, since) = (state.traits, state.queued_at);
         let (item, number) = if state.phase == Phase::FanOut {
             self.start_item(node)
         } else {
             state.enter(Phase::Running);
-            (None, state.attempts)
+            (None, record.attempts)
         };
         let task = Task { id: self.running.vacancy(), node, item, number };
-        self.running.blocking += usize::from(self.topology.lane(node).class == Class::Blocking);
+        self.running.blocking += usize::from(traits.class == Class::Blocking);
         self.running.slots[task.id.slot as usize] =
             Some(Attempt { task, started_at: self.now, timer: Time::NEVER, sequel: None });
-        if let Some(limit) = self.time_limit(node).filter(|_| !self.driver_has_clocks) {
-            self.set_timer(task.id.slot, self.now.after(limit).min(self.last_call(node)));
+        if traits.timed {
+            self.start_clock(task);
         }
         if !self.terse {
-            let queued = self.now.since(since);
-            self.commands.push_back(Command::Started { task, queued, waited_for });
+            self.say(Command::Started { task, queued: self.now.since(since), waited_for });
         }
         task
+    }
+
+    fn start_clock(&mut self, Task { id, node, .. }: Task) {
+        if let Some(limit) = self.time_limit(node).filter(|_| !self.driver_has_clocks) {
+            self.set_timer(id.slot, self.now.after(limit).min(self.last_call(node)));
+        }
     }
 
     pub(super) fn set_timer(&mut self, slot: u32, due: Time) {
@@ -166,7 +199,7 @@ impl Scheduler {
         let Some(attempt) = self.running.slots[slot as usize] else { return };
         let task = attempt.task;
         if let Some(sequel) = attempt.sequel {
-            self.commands.push_back(Command::Abandoned(task));
+            self.say(Command::Abandoned(task));
             // A retry must not overlap code that may still be running.
             let sequel = if matches!(sequel, Sequel::Retry(_)) { Sequel::Fail } else { sequel };
             return self.let_go(attempt, sequel, pools);
@@ -188,7 +221,7 @@ impl Scheduler {
     }
 
     pub(super) fn interrupt(&mut self, attempt: Attempt, verdict: Verdict, sequel: Sequel) {
-        self.commands.push_back(Command::Interrupt(attempt.task.id));
+        self.say(Command::Interrupt(attempt.task.id));
         self.report(attempt, verdict, sequel);
         self.set_sequel(attempt.task.id.slot, sequel);
         let grace = match self.topology.lane(attempt.task.node).class {
@@ -199,7 +232,7 @@ impl Scheduler {
     }
 
     fn report(&mut self, attempt: Attempt, verdict: Verdict, sequel: Sequel) {
-        self.commands.push_back(Command::Ended {
+        self.say(Command::Ended {
             task: attempt.task,
             verdict,
             took: self.now.since(attempt.started_at),
@@ -223,17 +256,17 @@ impl Scheduler {
     }
 
     /// Frees an attempt's slots, and goes on with its node.
+    #[inline]
     fn let_go(&mut self, attempt: Attempt, sequel: Sequel, pools: &mut Pools) {
         let Task { id, node, item, .. } = attempt.task;
-        self.running.slots[id.slot as usize] = None;
-        self.running.vacant.push(id.slot);
+        self.running.vacate(id.slot);
         if !self.timers.is_empty() {
             self.timers.remove(&(attempt.timer, Timer::Attempt(id.slot)));
         }
-        let lane = self.topology.lane(node);
-        self.running.blocking -= usize::from(lane.class == Class::Blocking);
-        if !lane.pools.is_empty() {
-            pools.release(self.now, self.key, &lane.pools);
+        let traits = self.nodes[node.index()].traits;
+        self.running.blocking -= usize::from(traits.class == Class::Blocking);
+        if traits.pooled {
+            pools.release(self.now, self.key, &self.topology.lane(node).pools);
         }
         self.follow(attempt.task, sequel);
         if item.is_some() {
@@ -241,6 +274,7 @@ impl Scheduler {
         }
     }
 
+    #[inline]
     pub(super) fn follow(&mut self, task: Task, sequel: Sequel) {
         let Task { node, item, number, .. } = task;
         match sequel {
@@ -260,6 +294,7 @@ impl Scheduler {
     }
 
     /// A node or an item has had its last attempt.
+    #[inline]
     pub(super) fn conclude(&mut self, node: NodeId, item: Option<usize>, sequel: Sequel) {
         match sequel {
             _ if item.is_some() => self.conclude_item(node, sequel),

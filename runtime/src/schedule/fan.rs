@@ -80,7 +80,7 @@ impl Scheduler {
         fan.pass_over();
         self.fans.insert(node, fan);
         self.nodes[node.index()].enter(Phase::FanOut);
-        self.commands.push_back(Command::FannedOut(node, counts));
+        self.say(Command::FannedOut(node, counts));
         self.queue_items(node, self.ranked(node));
         self.end_if_over(node);
     }

@@ -15,6 +15,7 @@ mod nodes;
 mod pools;
 mod protocol;
 mod ready;
+mod relay;
 #[cfg(feature = "temporal")]
 mod remote;
 #[cfg(test)]
@@ -42,6 +43,7 @@ pub(crate) struct Scheduler {
     key: RunKey,
     now: Time,
     nodes: Vec<nodes::Node>,
+    records: Vec<Record>,
     unsettled: usize,
     /// Nodes whose deps have all settled, and that have not been looked at yet.
     unblocked: VecDeque<NodeId>,
@@ -51,7 +53,7 @@ pub(crate) struct Scheduler {
     timers: BTreeSet<(Time, Timer)>,
     stop: Option<stop::Stopping>,
     commands: VecDeque<Command>,
-    /// Each stands for a [`Command::Release`], of which a wide join gives very many at once.
+    /// Apart from the commands, because a wide join gives very many at once.
     released: Vec<NodeId>,
     terse: bool,
     /// The driver says when an attempt has reached its time limit; see `remote`.
@@ -81,12 +83,12 @@ impl Scheduler {
         now: Time,
     ) -> Scheduler {
         let mut scheduler = Scheduler {
-            nodes: NodeId::all(topology.len())
-                .map(|node| nodes::Node::new(&topology, node))
-                .collect(),
+            nodes: nodes::Node::all(&topology, &limits),
+            records: vec![Record::UNSETTLED; topology.len()],
             unsettled: topology.len(),
             unblocked: NodeId::all(topology.len())
-                .filter(|&node| topology.deps.of(node).is_empty())
+                .zip(topology.deps.counts())
+                .filter_map(|(node, deps)| (deps == 0).then_some(node))
                 .collect(),
             fans: BTreeMap::new(),
             ready: ready::Ready::new(&topology, &limits),
@@ -125,6 +127,7 @@ impl Scheduler {
 
     /// Moves the clock to the moment of an input. Timers of that very moment wait, so an attempt
     /// that ends exactly at its timeout has made it.
+    #[inline]
     fn arrive(&mut self, now: Time, pools: &mut Pools) {
         self.now = self.now.max(now);
         if !self.timers.is_empty() {
@@ -132,6 +135,7 @@ impl Scheduler {
         }
     }
 
+    #[inline(never)]
     fn fire_timers(&mut self, pools: &mut Pools, before: Time) {
         while let Some(&(due, timer)) = self.timers.first()
             && due < before
@@ -152,20 +156,44 @@ impl Scheduler {
         self.terse = terse;
     }
 
-    pub(crate) fn has_commands(&self) -> bool {
-        !self.commands.is_empty() || !self.released.is_empty()
+    pub(crate) fn is_terse(&self) -> bool {
+        self.terse
+    }
+
+    /// Out of line, so that the path of a terse success stays short.
+    #[inline(never)]
+    fn say(&mut self, command: Command) {
+        self.commands.push_back(command);
+    }
+
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        !self.commands.is_empty()
     }
 
     /// The next thing that the driver has to do or to know.
+    #[inline]
     pub(crate) fn poll_command(&mut self) -> Option<Command> {
-        self.commands.pop_front().or_else(|| self.released.pop().map(Command::Release))
+        self.commands.pop_front()
+    }
+
+    #[inline]
+    pub(crate) fn has_released(&self) -> bool {
+        !self.released.is_empty()
+    }
+
+    /// The nodes whose outputs nothing will read any more, once the commands are carried out.
+    #[inline]
+    pub(crate) fn take_released(&mut self) -> std::vec::Drain<'_, NodeId> {
+        debug_assert!(!self.has_news());
+        self.released.drain(..)
     }
 
     /// When to call [`Scheduler::tick`] if nothing else happens first.
     #[inline]
     pub(crate) fn next_deadline(&self, pools: &Pools) -> Time {
         let timer = self.timers.first().map_or(Time::NEVER, |&(due, _)| due);
-        timer.min(pools.next_deadline(self.key))
+        if pools.is_empty() { timer } else { timer.min(pools.next_deadline(self.key)) }
     }
 
     /// Every node has settled, and no attempt holds a slot. Call [`Pools::leave`] then.
@@ -179,8 +207,14 @@ impl Scheduler {
     }
 
     /// How each node ended. Meant for a run that is done; an unsettled node counts as cancelled.
-    pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
-        self.nodes.iter().map(nodes::Node::record)
+    pub(crate) fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// The same, without a copy. A run that is done does not look at them again.
+    pub(crate) fn take_records(&mut self) -> Vec<Record> {
+        debug_assert!(self.is_done());
+        std::mem::take(&mut self.records)
     }
 
     /// The items of each fan-out that has seen its list.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Command, Opened, Pools, Scheduler};
+use super::{Command, Limits, Opened, Pools, Scheduler};
 use crate::data::name::NodeId;
-use crate::data::record::{NodeState, Record, Stop};
+use crate::data::record::{NodeState, Stop};
 use crate::data::time::Time;
-use crate::data::topology::{Edge, EdgeKind, Topology};
+use crate::data::topology::{Class, Edge, EdgeKind, Rules, Topology};
 
 /// Where a node is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, crate::States)]
@@ -49,6 +49,7 @@ enum Obstacle {
 
 impl Obstacle {
     /// What a dep that ended as `state` means for the node at the other end of an edge.
+    #[inline]
     fn of(kind: EdgeKind, state: NodeState, truth: bool, always: bool) -> Obstacle {
         match (kind, state) {
             (EdgeKind::When, NodeState::Succeeded) if !truth => Obstacle::Guard,
@@ -63,53 +64,72 @@ impl Obstacle {
     }
 }
 
+/// What the scheduler asks of a node's rules at every step, where it is quicker to reach.
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Traits {
+    pub(super) class: Class,
+    /// It needs pools.
+    pub(super) pooled: bool,
+    /// An attempt may have a time limit: a timeout, or the grace of a cleanup.
+    pub(super) timed: bool,
+    /// The driver is asked before it may run.
+    opens: bool,
+}
+
+impl Traits {
+    /// An attempt is a task and no more: it needs no thread, pool or timer, and has no items.
+    #[inline]
+    pub(super) fn are_plain(self) -> bool {
+        self.class == Class::Async && !(self.pooled | self.timed | self.opens)
+    }
+}
+
+/// The working state of a node. What outlasts the run is in its [`Record`](crate::data::record::Record).
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Node {
     pub(super) phase: Phase,
+    pub(super) traits: Traits,
     obstacle: Obstacle,
-    truth: bool,
+    pub(super) truth: bool,
     /// Edges from deps that have not settled.
     waiting: u32,
-    /// Edges to readers that have not settled.
+    /// Edges to readers that have not settled, and one more if its output is kept.
     readers: u32,
-    pub(super) attempts: u32,
-    ready_at: Time,
-    pub(super) started_at: Time,
-    settled_at: Time,
+    /// When it last got its entry in a queue.
+    pub(super) queued_at: Time,
 }
 
 impl Node {
-    pub(super) fn new(topology: &Topology, node: NodeId) -> Node {
-        let readers = topology.dependants.of(node).iter().filter(|edge| edge.kind.reads());
-        Node {
+    /// Every node of a run that starts.
+    pub(super) fn all(topology: &Topology, limits: &Limits) -> Vec<Node> {
+        let traits = |rules: &Rules| Traits {
+            class: topology.lanes[rules.lane].class,
+            pooled: !topology.lanes[rules.lane].pools.is_empty(),
+            timed: rules.policy.timeout.is_some() || rules.policy.always,
+            opens: rules.fan_out.is_some() || rules.provided || limits.stored,
+        };
+        let traits: Vec<Traits> = topology.rules.iter().map(traits).collect();
+        let facts = topology.rules_of.iter().zip(&topology.kept).zip(topology.deps.counts());
+        let mut nodes = Vec::from_iter(facts.map(|((&rules, &kept), deps)| Node {
             phase: Phase::Waiting,
+            traits: traits[rules as usize],
             obstacle: Obstacle::None,
             truth: false,
-            waiting: topology.deps.of(node).len() as u32,
-            readers: readers.count() as u32,
-            attempts: 0,
-            ready_at: Time::NEVER,
-            started_at: Time::NEVER,
-            settled_at: Time::NEVER,
+            waiting: deps as u32,
+            readers: kept.into(),
+            queued_at: Time::NEVER,
+        }));
+        for edge in topology.deps.all() {
+            nodes[edge.node.index()].readers += u32::from(edge.kind.reads());
         }
+        nodes
     }
 
+    #[inline]
     pub(super) fn enter(&mut self, phase: Phase) {
         debug_assert!(self.phase.kind().can_go_to(phase.kind()), "{:?} to {phase:?}", self.phase);
         self.phase = phase;
-    }
-
-    pub(super) fn record(&self) -> Record {
-        Record {
-            state: match self.phase {
-                Phase::Settled(state) => state,
-                _ => NodeState::Cancelled,
-            },
-            attempts: self.attempts,
-            ready_at: self.ready_at,
-            started_at: self.started_at,
-            settled_at: self.settled_at,
-        }
     }
 }
 
@@ -151,7 +171,7 @@ impl Scheduler {
 
     /// How long ago the first attempt of `node` started.
     pub(crate) fn running_for(&self, node: NodeId) -> Duration {
-        self.now.since(self.nodes[node.index()].started_at)
+        self.now.since(self.records[node.index()].started_at)
     }
 
     /// Answers [`Command::Close`].
@@ -165,32 +185,42 @@ impl Scheduler {
 
     /// Decides about every node whose deps have settled. Skips and failures pass down the graph
     /// through this loop, not through recursion.
+    #[inline(never)]
     pub(super) fn advance(&mut self) {
+        self.advance_inline();
+    }
+
+    #[inline(always)]
+    pub(super) fn advance_inline(&mut self) {
         while let Some(node) = self.unblocked.pop_front() {
-            match self.nodes[node.index()].obstacle {
-                Obstacle::Guard | Obstacle::Skip => self.settle(node, NodeState::Skipped),
-                Obstacle::Failure => self.settle(node, NodeState::UpstreamFailed),
-                Obstacle::Cancel => self.settle(node, NodeState::Cancelled),
-                Obstacle::None if self.is_barred(node) => self.settle(node, NodeState::Cancelled),
-                Obstacle::None => self.make_ready(node),
-            }
+            let state = match self.nodes[node.index()].obstacle {
+                Obstacle::None if !self.is_barred(node) => {
+                    self.make_ready(node);
+                    continue;
+                }
+                Obstacle::None | Obstacle::Cancel => NodeState::Cancelled,
+                Obstacle::Guard | Obstacle::Skip => NodeState::Skipped,
+                Obstacle::Failure => NodeState::UpstreamFailed,
+            };
+            self.settle(node, state);
         }
     }
 
+    #[inline(always)]
     fn make_ready(&mut self, node: NodeId) {
-        self.nodes[node.index()].ready_at = self.now;
+        self.records[node.index()].ready_at = self.now;
         if !self.terse {
-            self.commands.push_back(Command::Ready(node));
+            self.say(Command::Ready(node));
         }
-        let rules = self.topology.rules(node);
-        if rules.fan_out.is_some() || rules.provided || self.limits.stored {
+        if self.nodes[node.index()].traits.opens {
             self.nodes[node.index()].enter(Phase::Opening);
-            self.commands.push_back(Command::Open(node));
+            self.say(Command::Open(node));
         } else {
             self.queue_node(node, self.ranked(node));
         }
     }
 
+    #[inline(always)]
     pub(super) fn queue_node(&mut self, node: NodeId, rank: u64) {
         self.nodes[node.index()].enter(Phase::Queued);
         self.enqueue(node, rank);
@@ -202,39 +232,48 @@ impl Scheduler {
         state.truth = truth;
         if state.phase == Phase::FanOut || self.limits.stored {
             state.enter(Phase::Closing);
-            self.commands.push_back(Command::Close(node));
+            self.say(Command::Close(node));
         } else {
             self.settle(node, NodeState::Succeeded);
         }
     }
 
     /// Ends a node. The caller calls [`Scheduler::advance`] afterwards.
+    #[inline(never)]
     pub(super) fn settle(&mut self, node: NodeId, state: NodeState) {
-        let topology = &*self.topology;
-        let own = &mut self.nodes[node.index()];
+        self.settle_inline(node, state);
+    }
+
+    /// Where `state` is known to be a success, most of this falls away.
+    #[inline(always)]
+    pub(super) fn settle_inline(&mut self, node: NodeId, state: NodeState) {
+        if !self.terse || self.limits.stored || state != NodeState::Succeeded {
+            self.say(Command::Settled(node, state));
+        }
+        let (topology, nodes) = (&*self.topology, &mut self.nodes[..]);
+        let (own, record) = (&mut nodes[node.index()], &mut self.records[node.index()]);
         own.enter(Phase::Settled(state));
-        own.settled_at = self.now;
+        (record.state, record.settled_at) = (state, self.now);
         let truth = own.truth;
         self.unsettled -= 1;
-        if !self.terse || self.limits.stored || state != NodeState::Succeeded {
-            self.commands.push_back(Command::Settled(node, state));
-        }
-        if own.readers == 0 && !topology.kept[node.index()] {
+        if own.readers == 0 {
             self.released.push(node);
         }
 
         for edge in topology.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
-            let dep = &mut self.nodes[edge.node.index()];
+            let dep = &mut nodes[edge.node.index()];
             dep.readers -= 1;
-            if dep.readers == 0 && !topology.kept[edge.node.index()] {
+            if dep.readers == 0 {
                 self.released.push(edge.node);
             }
         }
         for edge in topology.dependants.of(node) {
             let always = state != NodeState::Succeeded && topology.rules(edge.node).policy.always;
-            let dependant = &mut self.nodes[edge.node.index()];
-            dependant.obstacle =
-                dependant.obstacle.max(Obstacle::of(edge.kind, state, truth, always));
+            let dependant = &mut nodes[edge.node.index()];
+            let obstacle = Obstacle::of(edge.kind, state, truth, always);
+            if obstacle != Obstacle::None {
+                dependant.obstacle = dependant.obstacle.max(obstacle);
+            }
             dependant.waiting -= 1;
             if dependant.waiting == 0 {
                 self.unblocked.push_back(edge.node);

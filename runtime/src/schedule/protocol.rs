@@ -119,6 +119,4 @@ pub(crate) enum Command {
     /// Gather the node's items, commit its output to the store, and answer with `closed`.
     Close(NodeId),
     Settled(NodeId, NodeState),
-    /// Nothing will read this node's output any more.
-    Release(NodeId),
 }

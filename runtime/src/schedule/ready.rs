@@ -8,13 +8,13 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::nodes::Phase;
+use super::nodes::{Phase, Traits};
 use super::pools::PATIENCE;
 use super::{Limits, Pools, Scheduler, Task};
 use crate::data::event::Wait;
 use crate::data::name::NodeId;
 use crate::data::time::Time;
-use crate::data::topology::{Class, Lane, Topology};
+use crate::data::topology::{Class, Topology};
 
 /// The rank of retries and of a fan-out's later items. They take turns behind the nodes that have
 /// not started yet, so that neither a long list nor a flaky op can starve those.
@@ -27,35 +27,43 @@ struct Entry {
     rank: u64,
     turn: Reverse<u64>,
     node: NodeId,
-    since: Time,
+}
+
+impl Entry {
+    fn unranked((turn, node): (u64, NodeId)) -> Entry {
+        Entry { rank: AGAIN, turn: Reverse(turn), node }
+    }
 }
 
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 enum Queue {
-    /// Cheaper, and as good where every entry starts at once anyway.
-    InOrder(VecDeque<Entry>),
+    /// Cheaper, and as good where every entry starts at once anyway. Each has its turn, and no rank.
+    InOrder(VecDeque<(u64, NodeId)>),
     Ranked(BinaryHeap<Entry>),
 }
 
 impl Queue {
+    #[inline(always)]
     fn push(&mut self, entry: Entry) {
         match self {
-            Queue::InOrder(queue) => queue.push_back(entry),
+            Queue::InOrder(queue) => queue.push_back((entry.turn.0, entry.node)),
             Queue::Ranked(heap) => heap.push(entry),
         }
     }
 
+    #[inline(always)]
     fn pop(&mut self) -> Option<Entry> {
         match self {
-            Queue::InOrder(queue) => queue.pop_front(),
+            Queue::InOrder(queue) => queue.pop_front().map(Entry::unranked),
             Queue::Ranked(heap) => heap.pop(),
         }
     }
 
-    fn peek(&self) -> Option<&Entry> {
+    #[inline(always)]
+    fn peek(&self) -> Option<Entry> {
         match self {
-            Queue::InOrder(queue) => queue.front(),
-            Queue::Ranked(heap) => heap.peek(),
+            Queue::InOrder(queue) => queue.front().copied().map(Entry::unranked),
+            Queue::Ranked(heap) => heap.peek().copied(),
         }
     }
 }
@@ -103,16 +111,33 @@ impl Ready {
     }
 
     /// How pressing a class's best work is. A grant comes first, since it holds pool slots.
-    fn urgency(&self, class: Class) -> Option<(bool, Option<&Entry>)> {
+    #[inline]
+    fn urgency(&self, class: Class) -> Option<(bool, Option<Entry>)> {
         let granted = !self.granted[class as usize].is_empty();
         let best = self.queues[class as usize].peek();
         (granted || best.is_some()).then_some((granted, best))
+    }
+
+    /// Takes the best async entry, if `wanted` says so of its node.
+    #[inline(always)]
+    pub(super) fn take_async_if(&mut self, wanted: impl FnOnce(NodeId) -> bool) -> Option<NodeId> {
+        let queue = &mut self.queues[Class::Async as usize];
+        let node = queue.peek().map(|entry| entry.node).filter(|&node| wanted(node))?;
+        queue.pop();
+        Some(node)
+    }
+
+    /// The last shared slot goes to the better of the two classes.
+    fn is_more_urgent(&self, class: Class) -> bool {
+        let is_async = self.urgency(Class::Async) >= self.urgency(Class::Blocking);
+        is_async == (class == Class::Async)
     }
 }
 
 impl Scheduler {
     /// Starts the next attempt of `class`, if its slots are free. The driver runs it at once, and
     /// reports back with [`Scheduler::finished`].
+    #[inline]
     pub(crate) fn poll_start(
         &mut self,
         now: Time,
@@ -135,18 +160,14 @@ impl Scheduler {
 
     /// Whether [`Scheduler::poll_start`] has something to do. If so, it must be called soon, though
     /// it may only find that the work has to wait for a pool.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn may_start(&self, class: Class) -> bool {
-        let Some(own) = self.ready.urgency(class) else { return false };
-        match self.free_workers(class) {
-            0 => false,
-            // The last shared slot goes to the better of the two classes.
-            1 if self.limits.max_workers.is_some() => match class {
-                Class::Async => Some(own) >= self.ready.urgency(Class::Blocking),
-                Class::Blocking => Some(own) > self.ready.urgency(Class::Async),
-            },
-            _ => true,
-        }
+        self.ready.urgency(class).is_some()
+            && match self.free_workers(class) {
+                0 => false,
+                1 if self.limits.max_workers.is_some() => self.ready.is_more_urgent(class),
+                _ => true,
+            }
     }
 
     /// Changes the number of attempts at once. Running attempts finish in any case.
@@ -155,6 +176,7 @@ impl Scheduler {
         self.tick(now, pools);
     }
 
+    #[inline]
     fn free_workers(&self, class: Class) -> usize {
         match (self.limits.max_workers, class) {
             (Some(workers), _) => workers.saturating_sub(self.running.len()),
@@ -166,32 +188,38 @@ impl Scheduler {
     }
 
     /// The rank of a node's first attempt.
+    #[inline]
     pub(super) fn ranked(&self, node: NodeId) -> u64 {
         self.limits.ranks.as_ref().map_or(AGAIN, |ranks| ranks[node.index()])
     }
 
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, node: NodeId, rank: u64) {
         self.ready.turns += 1;
-        let entry = Entry { rank, turn: Reverse(self.ready.turns), node, since: self.now };
-        let lane = self.topology.rules(node).lane;
-        if self.ready.lanes[lane].claimed {
-            return self.ready.lanes[lane].entries.push(entry);
+        let entry = Entry { rank, turn: Reverse(self.ready.turns), node };
+        self.nodes[node.index()].queued_at = self.now;
+        let Traits { class, pooled, .. } = self.nodes[node.index()].traits;
+        if pooled
+            && let lane = &mut self.ready.lanes[self.topology.rules(node).lane]
+            && lane.claimed
+        {
+            return lane.entries.push(entry);
         }
-        let Lane { class, pools } = &self.topology.lanes[lane];
         // Where nothing waits for a slot the order is free, and going straight on with a dependant
         // finds its data in the cache. Now and then it queues, so that a long chain holds up nobody.
         let goes_first = std::mem::take(&mut self.ready.follows)
-            && *class == Class::Async
-            && pools.is_empty()
+            && class == Class::Async
+            && !pooled
             && self.limits.max_workers.is_none()
             && !self.ready.turns.is_multiple_of(128);
-        match &mut self.ready.queues[*class as usize] {
-            Queue::InOrder(queue) if goes_first => queue.push_front(entry),
+        match &mut self.ready.queues[class as usize] {
+            Queue::InOrder(queue) if goes_first => queue.push_front((entry.turn.0, node)),
             queue => queue.push(entry),
         }
     }
 
     /// Entries stay queued when their node is cancelled or gives up, and are dropped when they come up.
+    #[inline]
     fn is_live(&self, entry: Entry) -> bool {
         match self.nodes[entry.node.index()].phase {
             Phase::Queued => true,
@@ -200,20 +228,27 @@ impl Scheduler {
         }
     }
 
+    #[inline]
     fn start_queued(&mut self, class: Class, pools: &mut Pools) -> Option<Task> {
         let entry = self.ready.queues[class as usize].pop()?;
+        if self.nodes[entry.node.index()].traits.pooled {
+            self.claim(entry, pools);
+        } else if self.is_live(entry) {
+            return Some(self.start(entry.node, Wait::Worker));
+        }
+        None
+    }
+
+    /// Moves an entry to its lane.
+    fn claim(&mut self, entry: Entry, pools: &mut Pools) {
         let lane = self.topology.rules(entry.node).lane;
         let needs = &self.topology.lanes[lane].pools;
-        if needs.is_empty() {
-            return self.is_live(entry).then(|| self.start(entry.node, entry.since, Wait::Worker));
-        }
         let queue = &mut self.ready.lanes[lane];
         queue.entries.push(entry);
         if !queue.claimed {
             queue.claimed = true;
             queue.waited_for = pools.claim(self.now, self.key, lane, needs).unwrap_or(Wait::Worker);
         }
-        None
     }
 
     fn start_granted(&mut self, lane: usize, pools: &mut Pools) -> Option<Task> {
@@ -222,11 +257,7 @@ impl Scheduler {
                 pools.start(self.now, self.key, &self.topology.lanes[lane].pools);
                 self.ready.lanes[lane].declined = 0;
                 self.unclaim(lane);
-                return Some(self.start(
-                    entry.node,
-                    entry.since,
-                    self.ready.lanes[lane].waited_for,
-                ));
+                return Some(self.start(entry.node, self.ready.lanes[lane].waited_for));
             }
         }
         pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);
@@ -248,7 +279,13 @@ impl Scheduler {
     /// but never both, keeps its grant for the next worker.
     #[inline]
     pub(super) fn review_grants(&mut self, pools: &mut Pools) {
-        while !pools.is_empty() {
+        if !pools.is_empty() {
+            self.exchange_grants(pools);
+        }
+    }
+
+    fn exchange_grants(&mut self, pools: &mut Pools) {
+        loop {
             while let Some(lane) = pools.take_grant(self.key) {
                 self.ready.granted[self.topology.lanes[lane].class as usize].push_back(lane);
             }

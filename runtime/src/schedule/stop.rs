@@ -26,6 +26,7 @@ impl Scheduler {
     }
 
     /// Whether the run has stopped as far as this node is concerned.
+    #[inline]
     pub(super) fn is_barred(&self, node: NodeId) -> bool {
         self.stop.as_ref().is_some_and(|stop| {
             stop.strongest == Stop::Dropped || !self.topology.rules(node).policy.always
@@ -46,7 +47,7 @@ impl Scheduler {
 
     /// When the grace of a cleanup that has started is over, for all its attempts and items together.
     pub(super) fn last_call(&self, node: NodeId) -> Time {
-        let started_at = self.nodes[node.index()].started_at;
+        let started_at = self.records[node.index()].started_at;
         self.grace_began(node)
             .map_or(Time::NEVER, |began| began.max(started_at).after(self.limits.grace))
     }

@@ -6,6 +6,6 @@ mod executor;
 mod observer;
 mod store;
 
-pub(crate) use executor::{Direct, Executor, Work};
+pub(crate) use executor::{Direct, Executor};
 pub(crate) use observer::{LiveRun, Observer, RunInfo, Watcher};
 pub(crate) use store::{Recalled, Store};

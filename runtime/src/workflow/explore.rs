@@ -13,10 +13,10 @@ use crate::data::value::BoxError;
 use crate::driver::SharedPools;
 use crate::fault::{Faulty, Injection, Injector};
 use crate::graph::Graph;
-use crate::op::{Call, Fault};
+use crate::op::{Call, Fault, Work};
 use crate::report::{Error, ErrorKind, Report};
 use crate::schedule::Task;
-use crate::seam::{Direct, Executor, Work};
+use crate::seam::{Direct, Executor};
 
 /// A run that takes longer than this in virtual time is taken to hang, and is cancelled.
 const PATIENCE: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -221,12 +221,12 @@ impl Injector for Chaos {
 struct Offload(Arc<Direct>);
 
 impl Executor for Offload {
-    fn execute(&self, task: Task, call: &mut Call) -> Work {
+    fn execute(&self, &task: &Task, call: &mut Call) -> Work {
         if self.0.0.node(task.node).class() == Class::Async {
-            return self.0.execute(task, call);
+            return self.0.execute(&task, call);
         }
         let (direct, mut call) = (Arc::clone(&self.0), std::mem::take(call));
-        let blocking = tokio::task::spawn_blocking(move || direct.execute(task, &mut call));
+        let blocking = tokio::task::spawn_blocking(move || direct.execute(&task, &mut call));
         Work::Async(Box::pin(async {
             match blocking.await.map_err(|error| error.try_into_panic()) {
                 Ok(Work::Done(attempted)) => attempted,

@@ -2,10 +2,12 @@
 //! orders, with up to three runs sharing the pools.
 //!
 //! `scenario` makes up a workload and says how it must end, `referee` checks every command against
-//! the rules without looking inside the scheduler, and this file plays the driver.
+//! the rules without looking inside the scheduler, and this file plays the driver. `short_cuts` shows
+//! that a terse or relaying scheduler decides as the one that the referee has checked.
 
 mod referee;
 mod scenario;
+mod short_cuts;
 
 use std::time::Duration;
 
@@ -140,6 +142,7 @@ impl World<'_> {
                 _ => {}
             }
         }
+        self.runs[run].take_released().for_each(|node| self.referee.check_release(run, node));
     }
 
     fn next(&mut self) {

@@ -191,20 +191,21 @@ impl Referee<'_> {
                 self.came_back(at, task);
             }
             Command::Settled(node, state) => self.check_settled(now, at, node, state),
-            Command::Release(node) => {
-                assert!(
-                    !topology.kept[node.index()] && run.released.insert(node),
-                    "{node:?} must not be released"
-                );
-                let mut readers =
-                    topology.dependants.of(node).iter().filter(|edge| edge.kind.reads());
-                assert!(
-                    readers.all(|edge| run.settled.contains_key(&edge.node)),
-                    "{node:?} is released early"
-                );
-            }
             Command::Open(_) | Command::Close(_) => {}
         }
+    }
+
+    pub(super) fn check_release(&mut self, at: usize, node: NodeId) {
+        let (topology, run) = (&self.scenario.topology, &mut self.runs[at]);
+        assert!(
+            !topology.kept[node.index()] && run.released.insert(node),
+            "{node:?} must not be released"
+        );
+        let mut readers = topology.dependants.of(node).iter().filter(|edge| edge.kind.reads());
+        assert!(
+            readers.all(|edge| run.settled.contains_key(&edge.node)),
+            "{node:?} is released early"
+        );
     }
 
     fn check_start(&mut self, now: Time, at: usize, task: Task) {
@@ -382,7 +383,8 @@ impl Referee<'_> {
     pub(super) fn check_end(&self, schedulers: &[Scheduler]) {
         for (run, scheduler) in self.runs.iter().zip(schedulers) {
             assert!(run.holding.is_empty(), "the run is done while attempts hold slots");
-            let recorded: Vec<NodeState> = scheduler.records().map(|record| record.state).collect();
+            let recorded: Vec<NodeState> =
+                scheduler.records().iter().map(|record| record.state).collect();
             assert_eq!(recorded, Vec::from_iter(run.settled.values().copied()));
             for (node, counts) in scheduler
                 .item_counts()

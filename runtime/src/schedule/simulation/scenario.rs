@@ -156,6 +156,18 @@ impl Scenario {
         }
     }
 
+    /// Takes away the pools, the store, the limit of workers, and makes two nodes in three plain.
+    pub(super) fn simplify(&mut self) {
+        let topology = Arc::make_mut(&mut self.topology);
+        topology.lanes.iter_mut().for_each(|lane| lane.pools.clear());
+        topology.lanes.push(Lane { class: Class::Async, pools: Vec::new() });
+        for (_, rules) in topology.rules.iter_mut().enumerate().filter(|(at, _)| at % 3 != 2) {
+            (rules.lane, rules.fan_out) = (topology.lanes.len() - 1, None);
+            (rules.policy.timeout, rules.policy.always) = (None, false);
+        }
+        (self.pools, self.limits.max_workers, self.limits.stored) = (Vec::new(), None, false);
+    }
+
     fn dice(&self, node: NodeId, parts: [u64; 2]) -> Dice {
         Dice::new(mix(mix(self.seed, [node.0.into()]), parts))
     }

@@ -112,9 +112,9 @@ impl Driver {
                 }
                 Command::Close(node) => self.close(node),
                 Command::Settled(node, state) => self.settled(node, state),
-                Command::Release(node) => self.ledger.release(node),
             }
         }
+        self.scheduler.take_released().for_each(|node| self.ledger.release(node));
     }
 
     fn ticket_of(&self, id: TaskId) -> Option<Ticket> {

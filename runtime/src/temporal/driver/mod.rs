@@ -283,7 +283,7 @@ impl Driver {
             return None;
         }
         let Ledger { outputs, reasons, origins, mut saved, .. } = mem::take(&mut self.ledger);
-        let records: Vec<_> = self.scheduler.records().collect();
+        let records = self.scheduler.records().to_vec();
         if records.iter().any(|record| record.state == NodeState::Failed) {
             saved.outputs.extend(outputs.clone());
             saved.keep_final(self.scheduler.topology(), &records);

@@ -207,11 +207,7 @@ impl Runner {
         );
         let context = Context::new(&decoded.scope, attempt.clone());
         let extras = Extras { params: decoded.params.clone(), resources, context: context.clone() };
-        let call = Call {
-            inputs: decoded.inputs.iter().cloned().collect(),
-            item,
-            extras: Some(Box::new(extras)),
-        };
+        let call = Call { inputs: decoded.inputs.to_vec(), item, extras: Some(Box::new(extras)) };
 
         let (stop, stopped) = oneshot::channel();
         let reins = Reins { context: context.clone(), _stop: stop };
