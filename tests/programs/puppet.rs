@@ -1,6 +1,7 @@
 //! A program for the tests of the command line. Its params say what its ops do, and it has a flag
 //! of its own.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,6 +15,10 @@ enum Act {
     Succeed,
     Fail,
     Hang,
+    /// Blocks standard error, unless somebody reads it, and hangs.
+    Flood,
+    /// Writes only to standard output, and hangs.
+    Wave,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,11 +27,24 @@ struct Script {
 }
 
 async fn play(name: &str, script: &Script) -> Result<(), String> {
-    eprintln!("{name} began");
+    match script.act {
+        Act::Flood => {
+            let (locked, is_locked) = std::sync::mpsc::channel();
+            std::thread::spawn(move || {
+                let mut stderr = std::io::stderr().lock();
+                locked.send(()).unwrap();
+                stderr.write_all(&vec![b'.'; 1 << 22])
+            });
+            is_locked.recv().unwrap();
+            println!("flooding");
+        }
+        Act::Wave => println!("waving"),
+        _ => eprintln!("{name} began"),
+    }
     match script.act {
         Act::Succeed => Ok(()),
         Act::Fail => Err(format!("{name} broke")),
-        Act::Hang => std::future::pending().await,
+        Act::Hang | Act::Flood | Act::Wave => std::future::pending().await,
     }
 }
 

@@ -154,3 +154,16 @@ fn settings_without_effect_are_pointed_out() {
         expected
     );
 }
+
+#[test]
+#[cfg(unix)]
+fn signals_work_while_standard_error_is_blocked() {
+    let mut child = puppet("run --set work.act=flood --set cleanup.act=wave").spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    for line in ["flooding", "waving"] {
+        assert_eq!(lines.next().unwrap().unwrap(), line);
+        let kill = Command::new("sh").arg("-c").arg(format!("kill {}", child.id())).status();
+        assert!(kill.unwrap().success());
+    }
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+}

@@ -183,9 +183,20 @@ async fn items_that_only_lost_their_retry_are_not_blamed() {
         Err("busy".into())
     }
     let error = Workflow::of::<mixed>().params::<upto>(3).run().await.unwrap_err();
-    assert!(
-        error.to_string().ends_with("1 of 3 items failed\n      item 2: panicked: the real cause"),
-        "{error}"
-    );
+    let end =
+        "1 of 3 items failed\n      item 2: panicked: the real cause\n    left undone: 2 items";
+    assert!(error.to_string().ends_with(end), "{error}");
     assert_eq!(error.report().unwrap().node("mixed").unwrap().items().unwrap().failed, 1);
+}
+
+#[op(deps = [upto], each = upto, concurrency = 1, max_failed_items = "20%")]
+async fn never_works() -> Result<(), &'static str> {
+    Err("no")
+}
+
+#[tokio::test]
+async fn a_failed_fan_out_says_what_was_allowed_and_what_is_undone() {
+    let error = Workflow::of::<never_works>().params::<upto>(10).run().await.unwrap_err();
+    let end = "items 0, 1, 2: no\n    `max_failed_items` allows 2\n    left undone: 7 items";
+    assert!(error.to_string().ends_with(end), "{error}");
 }

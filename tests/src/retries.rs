@@ -195,3 +195,26 @@ fn exploration_reports_a_hang() {
     let error = graph.build().explore().failure_rate(0.0).check(1, |_| Ok(())).unwrap_err();
     assert!(error.to_string().contains("the run hangs"), "{error}");
 }
+
+#[derive(Debug)]
+struct Unprintable;
+
+impl std::fmt::Display for Unprintable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("status ")?;
+        panic!("no body")
+    }
+}
+
+impl std::error::Error for Unprintable {}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_whose_display_panics_ends_the_run_like_any_other() {
+    let mut graph = Workflow::builder();
+    graph.node("fetch", (), |()| async { Err::<(), _>(Unprintable.into()) }).retries(1);
+    let page = opweave::render::HtmlReport::new();
+    let error = graph.build().html_report(&page).run().await.unwrap_err();
+    let end = "status (the error's `Display` panicked: no body)";
+    assert!(error.to_string().ends_with(end), "{error}");
+    assert!(page.page().unwrap().contains("no body"));
+}

@@ -122,7 +122,8 @@ fn a_resume_says_up_front_what_it_resumes_and_what_differs() {
 
     let id = json_of(&failed)["run_id"].as_str().unwrap().to_owned();
     let listed = json_of(&kgqa.call(&["runs", "--journal", "runs.db", "--json", &id]));
-    assert_eq!((&listed["nodes_done"], &listed["nodes_total"]), (&json!(3), &json!(3)));
+    assert_eq!((&listed["nodes_done"], &listed["nodes_total"]), (&json!(3), &json!(5)));
+    assert_eq!(listed["status"], "partial");
     let extraction =
         listed["nodes"].as_array().unwrap().iter().find(|node| node["id"] == "build_kg");
     assert_eq!(extraction.unwrap()["items"], 8);

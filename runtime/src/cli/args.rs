@@ -16,7 +16,12 @@ use crate::report::Error;
 ///
 /// ```no_run
 /// use clap::Parser;
-/// use opweave::Workflow;
+/// use opweave::{Workflow, op};
+///
+/// #[op]
+/// async fn answer(#[params] model: &String) -> String {
+///     format!("{model} says 42")
+/// }
 ///
 /// #[derive(Parser)]
 /// struct Cli {
@@ -29,7 +34,7 @@ use crate::report::Error;
 ///
 /// fn main() -> std::process::ExitCode {
 ///     let cli = Cli::parse();
-///     cli.opweave.main(Workflow::all().share("model", cli.model))
+///     cli.opweave.main(Workflow::all().params::<answer>(cli.model))
 /// }
 /// ```
 #[derive(Debug, clap::Args)]

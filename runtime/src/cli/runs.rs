@@ -89,7 +89,7 @@ pub(super) fn runs(workflow: &Workflow, args: &RunsArgs) -> Status {
 pub(super) fn status_of(error: &JournalError) -> Status {
     use JournalErrorKind::*;
     match error.kind() {
-        Missing | NoFolder | NotAJournal | NewerFormat(_) | UnknownRun { .. } | NothingToResume => {
+        Missing | NoFolder | NotAJournal | NewerFormat | UnknownRun | NothingToResume => {
             Status::BadUsage
         }
         _ => Status::Failed,
@@ -124,24 +124,24 @@ fn timestamp(time: SystemTime) -> String {
 fn run_json(run: &JournalRun) -> Value {
     json!({
         "run_id": run.id,
-        "status": run.status.name(),
-        "started": timestamp(run.started),
-        "updated": timestamp(run.updated),
+        "status": run.status.as_str(),
+        "started": timestamp(run.started_at),
+        "updated": timestamp(run.updated_at),
         "resumes": run.resumes,
-        "nodes_total": run.nodes,
-        "nodes_done": run.done,
+        "nodes_total": run.node_count,
+        "nodes_done": run.done_count,
     })
 }
 
 fn node_json(node: &JournalNode) -> Value {
-    let seconds = node.duration.map(|took| took.as_secs_f64());
-    json!({ "id": node.id, "state": node.state, "seconds": seconds, "items": node.items })
+    let seconds = node.elapsed.map(|took| took.as_secs_f64());
+    json!({ "id": node.id, "state": node.status.as_str(), "seconds": seconds, "items": node.stored_items })
 }
 
 fn runs_table(runs: &[JournalRun]) -> String {
     let row = |run: &JournalRun| {
-        let (started, updated) = (timestamp(run.started), timestamp(run.updated));
-        let done = format!("{} of {}", run.done, run.nodes);
+        let (started, updated) = (timestamp(run.started_at), timestamp(run.updated_at));
+        let done = format!("{} of {}", run.done_count, run.node_count);
         [run.id.clone(), run.status.to_string(), started, updated, done, run.resumes.to_string()]
     };
     table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES"], runs.iter().map(row))
@@ -149,9 +149,10 @@ fn runs_table(runs: &[JournalRun]) -> String {
 
 fn nodes_table(nodes: &[JournalNode]) -> String {
     let row = |node: &JournalNode| {
-        let took = node.duration.map(|took| Rounded(took).to_string()).unwrap_or_default();
-        let items = if node.items > 0 { node.items.to_string() } else { String::new() };
-        [node.id.clone(), node.state.clone(), took, items]
+        let took = node.elapsed.map(|took| Rounded(took).to_string()).unwrap_or_default();
+        let items =
+            if node.stored_items > 0 { node.stored_items.to_string() } else { String::new() };
+        [node.id.clone(), node.status.to_string(), took, items]
     };
     table(["NODE", "STATE", "TOOK", "STORED ITEMS"], nodes.iter().map(row))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::output::{self, Status};
+use super::progress;
 
 /// Listens for as long as the process lives, since a handler cannot be taken back.
 pub(super) struct Interrupts {
@@ -37,11 +38,11 @@ fn spawn_listener(seen: Arc<AtomicBool>, stop: impl FnOnce() + Send + 'static) -
                 let _ = ready.send(Ok(()));
                 signals.next().await;
                 seen.store(true, Ordering::Release);
-                output::say("stopping; interrupt again to exit at once");
+                // Standard error may be blocked, which must keep neither signal from working.
+                progress::say_soon("stopping; interrupt again to exit at once");
                 stop();
                 signals.next().await;
-                super::progress::clear_at_exit();
-                output::say("exiting; cleanup may not have finished");
+                progress::clear_at_exit("exiting; cleanup may not have finished");
                 std::process::exit(Status::Interrupted as i32)
             })
         };

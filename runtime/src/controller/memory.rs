@@ -12,7 +12,7 @@ use crate::data::failure::Failure;
 use crate::data::name::NodeId;
 use crate::data::record::NodeState;
 use crate::data::sync::lock;
-use crate::data::topology::{Edge, EdgeKind, Topology};
+use crate::data::topology::{EdgeKind, Topology};
 use crate::data::value::{BoxFuture, Value};
 use crate::graph::Plan;
 use crate::op::Input;
@@ -40,7 +40,7 @@ struct Slot {
 impl Memory {
     pub(super) fn new(plan: &Plan, journal: Option<Arc<dyn Store>>) -> Memory {
         let topology = &plan.topology;
-        let revocable = with_descendants(topology, topology.leases());
+        let revocable = topology.with_descendants(topology.leases());
         let slot = |node: NodeId| {
             let edges = topology.dependants.of(node).iter();
             let holders = edges.filter(|edge| edge.kind != EdgeKind::Order).count();
@@ -58,28 +58,11 @@ impl Memory {
     /// Forgets what cannot outlive the failed attempt: a lease that was released while unfinished
     /// work needs it, all that was made from such a lease, and items whose inputs are not final.
     pub(super) fn prepare_restart(&self, failed: &Report) {
-        let topology = &*self.topology;
         let mut slots = lock(&self.slots);
-        let nodes = NodeId::all(slots.len());
-        let has_run = |node: &NodeId| failed.facts().records[node.index()].attempts > 0;
-        let released: Vec<NodeId> =
-            nodes.clone().filter(has_run).flat_map(|node| topology.leases_of(node)).collect();
-
-        // Revoking one lease may give another one an unfinished reader.
-        let mut revoked = vec![false; slots.len()];
-        while let Some(lease) = released.iter().find(|lease| {
-            let is_unfinished = |Edge { node, .. }: &Edge| {
-                !topology.rules(*node).policy.always
-                    && (revoked[node.index()] || !slots[node.index()].is_final)
-            };
-            !revoked[lease.index()] && topology.dependants.of(**lease).iter().any(is_unfinished)
-        }) {
-            revoked[lease.index()] = true;
-            revoked = with_descendants(topology, revoked);
-        }
-
+        let revoked =
+            self.topology.revoked(&failed.facts().records, |node| slots[node.index()].is_final);
         let mut forgotten = Vec::new();
-        for node in nodes {
+        for node in NodeId::all(slots.len()) {
             let was_tried = matches!(failed.state(node), NodeState::Failed | NodeState::Cancelled);
             let is_stale = was_tried && !self.has_final_deps(&slots, node);
             let slot = &mut slots[node.index()];
@@ -119,16 +102,6 @@ impl Memory {
     }
 }
 
-/// Marks all that follows a marked node.
-fn with_descendants(topology: &Topology, mut marked: Vec<bool>) -> Vec<bool> {
-    let mut stack = Vec::from_iter(NodeId::all(marked.len()).filter(|node| marked[node.index()]));
-    while let Some(node) = stack.pop() {
-        let dependants = topology.dependants.of(node).iter().map(|edge| edge.node);
-        stack.extend(dependants.filter(|next| !std::mem::replace(&mut marked[next.index()], true)));
-    }
-    marked
-}
-
 impl Store for Memory {
     fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Result<Recalled, Failure>> {
         Box::pin(async move {
@@ -153,6 +126,10 @@ impl Store for Memory {
                 }
             })
         })
+    }
+
+    fn identify(&self, node: NodeId, item: usize) -> Option<u128> {
+        self.journal.as_ref()?.identify(node, item)
     }
 
     fn encode_item(&self, node: NodeId, value: &Value) -> Result<Option<Vec<u8>>, Failure> {

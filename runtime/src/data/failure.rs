@@ -2,9 +2,12 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt::{self, Debug, Display};
+use std::fmt::{self, Debug, Display, Write};
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use super::duration::Rounded;
@@ -116,8 +119,43 @@ impl Failure {
         catch_unwind(AssertUnwindSafe(code)).map_err(|payload| Failure::panic(&*payload))
     }
 
+    /// Like [`Failure::catch`], for a future.
+    pub(crate) async fn catch_async<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut future = pin!(future);
+        poll_fn(|cx| match Failure::catch(|| future.as_mut().poll(cx)) {
+            Ok(poll) => poll.map(Ok),
+            Err(panic) => Poll::Ready(Err(panic)),
+        })
+        .await
+    }
+
     pub(crate) fn timeout(limit: Duration) -> Failure {
         Failure::text(FailureKind::Timeout, format!("timed out after {}", Rounded(limit)))
+    }
+
+    pub(crate) fn skipped() -> Failure {
+        Failure::text(FailureKind::Skipped, "skipped")
+    }
+
+    pub(crate) fn cancelled() -> Failure {
+        Failure::text(FailureKind::Cancelled, "cancelled")
+    }
+
+    /// The failure of a node that was cancelled after an attempt had ended as `self`.
+    pub(crate) fn then_cancelled(&self) -> Failure {
+        if self.kind() == FailureKind::Cancelled {
+            return self.clone();
+        }
+        let message = format!("cancelled before its retry; it had failed: {self:#}");
+        Failure::text(FailureKind::Cancelled, message)
+    }
+
+    /// The failure of an attempt that ended as `self`, and whose code never let go.
+    pub(crate) fn then_abandoned(&self, grace: Duration) -> Failure {
+        Failure::text(
+            self.kind(),
+            format!("{self}, and was abandoned after {} more", Rounded(grace)),
+        )
     }
 
     /// The failure of a node that `dep`, which ended as `self`, kept from running.
@@ -166,7 +204,21 @@ impl Failure {
 pub(crate) fn causes<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source()).take(64)
+    std::iter::successors(Some(error), |&error| Failure::catch(|| error.source()).ok()?).take(64)
+}
+
+/// Shows an op's error, whose `Display` may panic or fail. That must not end a run or its report.
+pub(crate) struct Guarded<'a>(pub(crate) &'a dyn Error);
+
+impl Display for Guarded<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        match Failure::catch(|| write!(text, "{}", self.0)) {
+            Ok(Ok(())) => f.write_str(&text),
+            Ok(Err(_)) => write!(f, "{text}(the error's `Display` failed)"),
+            Err(panic) => write!(f, "{text}(the error's `Display` {panic})"),
+        }
+    }
 }
 
 /// Writes failed items a line per distinct message, so that ten thousand still fit a screen.
@@ -203,7 +255,7 @@ impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0.1 {
             Detail::Text(message) => f.write_str(message)?,
-            Detail::Error(error) => write!(f, "{}", (**error).as_ref())?,
+            Detail::Error(error) => write!(f, "{}", Guarded((**error).as_ref()))?,
             Detail::Upstream { node, .. } => write!(f, "`{node}` failed")?,
             Detail::Items { total, failed } => {
                 write!(f, "{} of {} failed", failed.len(), counted(*total, "item"))?;
@@ -211,7 +263,7 @@ impl Display for Failure {
             }
         }
         if f.alternate() {
-            causes(self).skip(1).try_for_each(|cause| write!(f, ": {cause}"))?;
+            causes(self).skip(1).try_for_each(|cause| write!(f, ": {}", Guarded(cause)))?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ pub(crate) mod duration;
 pub(crate) mod event;
 pub(crate) mod failure;
 pub(crate) mod items;
+mod leases;
 pub(crate) mod name;
 pub(crate) mod policy;
 pub(crate) mod problem;

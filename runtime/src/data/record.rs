@@ -22,6 +22,14 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    pub(crate) const ALL: [NodeState; 5] = [
+        NodeState::Succeeded,
+        NodeState::Failed,
+        NodeState::Skipped,
+        NodeState::UpstreamFailed,
+        NodeState::Cancelled,
+    ];
+
     /// The name in snake case, as `--json` prints it.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -198,23 +198,6 @@ impl Topology {
         &self.rules[self.rules_of[node.index()] as usize]
     }
 
-    /// The deps whose outputs a cleanup cannot do without, and is taken to release.
-    pub(crate) fn leases_of(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
-        let deps = if self.rules(node).policy.always { self.deps.of(node) } else { &[] };
-        let taken =
-            deps.iter().filter(|edge| matches!(edge.kind, EdgeKind::Value | EdgeKind::Each));
-        taken.map(|edge| edge.node).filter(|&dep| !self.rules(dep).provided)
-    }
-
-    /// Per node, whether some cleanup releases its output.
-    pub(crate) fn leases(&self) -> Vec<bool> {
-        let mut leases = vec![false; self.len()];
-        for lease in NodeId::all(self.len()).flat_map(|node| self.leases_of(node)) {
-            leases[lease.index()] = true;
-        }
-        leases
-    }
-
     pub(crate) fn lane(&self, node: NodeId) -> &Lane {
         &self.lanes[self.rules(node).lane]
     }

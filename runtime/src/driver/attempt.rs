@@ -1,7 +1,5 @@
 //! Running one attempt, so that nothing it does can take the runner with it.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
@@ -52,16 +50,6 @@ impl Job {
             drop_quietly(self.attempted.take());
         }
     }
-}
-
-/// The output of `future`, or its panic as a failure.
-pub(crate) async fn caught<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
-    let mut future = pin!(future);
-    poll_fn(|cx| match Failure::catch(|| future.as_mut().poll(cx)) {
-        Ok(poll) => poll.map(Ok),
-        Err(panic) => Poll::Ready(Err(panic)),
-    })
-    .await
 }
 
 /// The scheduler has its own verdict on an interrupted attempt, and ignores this one.

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::once_with;
 use std::sync::Arc;
 
-use crate::data::duration::Rounded;
 use crate::data::event::{Attempt, Event, EventKind};
-use crate::data::failure::{Failure, FailureKind};
+use crate::data::failure::Failure;
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Origin};
 use crate::data::time::Time;
@@ -160,7 +159,7 @@ impl Ledger {
             && let Some(mut table) = self.items.remove(&node)
         {
             table.failures.append(&mut table.carried);
-            let as_items = fan.over_items || def.options().policy.max_failed_items.is_some();
+            let as_items = def.gives_items();
             self.outputs[node.index()] = (fan.gather)(table.values, table.failures, as_items);
         }
         self.outputs[node.index()].clone()
@@ -177,7 +176,7 @@ impl Ledger {
         let ending = match verdict {
             Verdict::Succeeded | Verdict::Failed => returned.take()?.map_err(|fault| fault.failure),
             Verdict::TimedOut(limit) => Err(Failure::timeout(limit)),
-            Verdict::Cancelled => Err(cancelled()),
+            Verdict::Cancelled => Err(Failure::cancelled()),
         };
         let failure = ending.map(|value| self.keep(task, value)).err()?;
         let table = task.item.and_then(|item| Some((item, self.items.get_mut(&task.node)?)));
@@ -233,11 +232,7 @@ impl Ledger {
             None => self.failures.get_mut(&task.node),
         };
         if let Some(failure) = failure {
-            let grace = Rounded(self.grace);
-            *failure = Failure::text(
-                failure.kind(),
-                format!("{failure}, and was abandoned after {grace} more"),
-            );
+            *failure = failure.then_abandoned(self.grace);
         }
         tracing::warn!(
             node = self.plan.graph.name(task.node),
@@ -271,17 +266,8 @@ impl Ledger {
                 Some(dep) => self.failure(dep).blocking(self.plan.graph.name(dep)),
                 None => self.failure(node),
             },
-            NodeState::Cancelled => match own {
-                Some(own) if own.kind() == FailureKind::Cancelled => own.clone(),
-                Some(own) => Failure::text(
-                    FailureKind::Cancelled,
-                    format!("cancelled before its retry; it had failed: {own:#}"),
-                ),
-                None => cancelled(),
-            },
-            NodeState::Skipped | NodeState::Succeeded => {
-                Failure::text(FailureKind::Skipped, "skipped")
-            }
+            NodeState::Cancelled => own.map_or_else(Failure::cancelled, Failure::then_cancelled),
+            NodeState::Skipped | NodeState::Succeeded => Failure::skipped(),
         };
         self.fail(node, failure);
         table.values
@@ -359,8 +345,4 @@ impl Ledger {
         }
         (report, std::mem::take(&mut self.watchers))
     }
-}
-
-fn cancelled() -> Failure {
-    Failure::text(FailureKind::Cancelled, "cancelled")
 }

@@ -18,10 +18,9 @@ mod threads;
 
 use std::sync::Arc;
 
-pub(crate) use attempt::caught;
 pub(crate) use pools::SharedPools;
 pub(crate) use remote::Remote;
-pub(crate) use supervisor::{joined, no_runtime};
+pub(crate) use supervisor::joined;
 
 use crate::data::topology::Topology;
 use crate::graph::Plan;

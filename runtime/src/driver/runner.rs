@@ -2,13 +2,14 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::runtime::RuntimeFlavor;
 use tracing::instrument::WithSubscriber;
 
-use super::attempt::{self, Job, Underway, caught};
+use super::attempt::{self, Job, Underway};
 use super::pace::Pace;
 use super::shared::{Effects, Shared, drop_quietly};
 use super::step::{Chore, Step};
@@ -151,6 +152,16 @@ impl Runner {
     }
 }
 
+/// Ops cannot make a runner panic. Should anything else, its attempt would never be handed in.
+impl Drop for Runner {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.shared.has_lost_runner.store(true, Ordering::Release);
+            self.shared.supervisor.notify_one();
+        }
+    }
+}
+
 /// Takes a task's next job if it `goes_on` and there is one, and ends its stint otherwise.
 fn next_job(step: &mut Step<'_>, job: &mut Job, stint: &mut Stint, goes_on: bool) -> bool {
     if goes_on && step.take_job(Class::Async, job) {
@@ -223,7 +234,9 @@ pub(super) async fn chore(shared: Arc<Shared>, chore: Chore) {
                 let store = Arc::clone(store);
                 (
                     node,
-                    shared.runtime.spawn(caught(async move { store.recall(node, inputs).await })),
+                    shared.runtime.spawn(Failure::catch_async(async move {
+                        store.recall(node, inputs).await
+                    })),
                 )
             };
             let mut answers = Vec::new();
@@ -235,7 +248,9 @@ pub(super) async fn chore(shared: Arc<Shared>, chore: Chore) {
             });
         }
         Chore::Commit(node, output, took) => {
-            let answer = caught(async { store.commit(node, output, took).await }).await.flatten();
+            let answer = Failure::catch_async(async { store.commit(node, output, took).await })
+                .await
+                .flatten();
             shared.step(|step| step.committed(node, answer));
         }
     }

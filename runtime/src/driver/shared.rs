@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
@@ -41,6 +42,7 @@ pub(super) struct Shared {
     pub(super) pace: Pace,
     /// Wakes the caller's future: the run is done, or needs an earlier timer.
     pub(super) supervisor: Notify,
+    pub(super) has_lost_runner: AtomicBool,
     pools: Option<(Arc<SharedPools>, RunKey)>,
     /// With an empty set of pools, for a workflow that has none.
     core: Mutex<(Core, Pools)>,
@@ -104,6 +106,7 @@ impl Shared {
             threads: Threads::default(),
             pace: Pace::new(runtime.runtime_flavor() != RuntimeFlavor::CurrentThread),
             supervisor: Notify::new(),
+            has_lost_runner: AtomicBool::new(false),
             plan,
             executor,
             store,

@@ -141,11 +141,12 @@ impl Step<'_> {
     }
 
     fn extras(&self, task: Task) -> Box<Extras> {
-        let Shared { plan, scope, resources, .. } = self.shared;
+        let Shared { plan, scope, resources, store, .. } = self.shared;
+        let identity = task.item.and_then(|item| store.as_ref()?.identify(task.node, item));
         Box::new(Extras {
             params: plan.params.get(&task.node).cloned(),
             resources: Arc::clone(resources),
-            context: Context::new(scope, self.core.ledger.attempt(task)),
+            context: Context::new(scope, self.core.ledger.attempt(task), identity),
         })
     }
 

@@ -3,6 +3,7 @@
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 
 use tokio::runtime::Handle;
@@ -21,7 +22,7 @@ impl Launch {
     ///
     /// If this future is dropped, the run's async ops are dropped and nothing more starts.
     pub(crate) async fn run(mut self) -> Result<Report, Error> {
-        let runtime = Handle::try_current().map_err(|_| no_runtime())?;
+        let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
         let resources = if self.plan.resources.is_empty() {
             Vec::new()
         } else {
@@ -97,16 +98,14 @@ impl Launch {
     }
 }
 
-pub(crate) fn no_runtime() -> Error {
-    Error::new(
-        ErrorKind::Setup,
-        "a workflow runs on tokio; start it inside a runtime, such as `#[tokio::main]`",
-    )
-}
-
 /// Fires the scheduler's timers until the run is done.
 async fn supervise(shared: &Arc<Shared>) {
     loop {
+        let is_broken = shared.has_lost_runner.load(Ordering::Acquire);
+        assert!(
+            !is_broken,
+            "opweave panicked outside an op, as shown above, and cannot end the run"
+        );
         let alarm = shared.step(|step| {
             step.core.scheduler.tick(step.now, step.pools);
             step.drain(None);

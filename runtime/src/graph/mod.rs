@@ -42,7 +42,7 @@ pub(crate) struct Graph {
     code: Arc<Code>,
     pub(crate) deps: Arc<Edges>,
     /// What went wrong while it was built.
-    problems: Vec<Problem>,
+    pub(crate) problems: Vec<Problem>,
     /// Every edge leads to an earlier node, so there is no cycle.
     in_order: bool,
     /// Tells the handles of its builder from those of others.

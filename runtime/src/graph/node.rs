@@ -101,6 +101,12 @@ impl<'a> NodeDef<'a> {
         self.body().fan()
     }
 
+    /// Whether it fans out, and its output is an `Items`.
+    pub(crate) fn gives_items(self) -> bool {
+        let is_tolerant = self.options().policy.max_failed_items.is_some();
+        self.fan().is_some_and(|fan| fan.over_items || is_tolerant)
+    }
+
     /// The descriptor, if it is an op.
     #[inline]
     pub(crate) fn op(self) -> Option<&'a OpDef> {

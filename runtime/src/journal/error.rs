@@ -13,57 +13,37 @@ use crate::data::text::Printable;
 #[derive(Debug, Clone)]
 pub struct JournalError {
     path: PathBuf,
-    kind: JournalErrorKind,
+    cause: Cause,
 }
 
-/// The cause of a [`JournalError`].
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+/// What sort of [`JournalError`] it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum JournalErrorKind {
     /// There is no file at the path.
-    #[error("there is no such file; check the path")]
     Missing,
     /// The file's folder does not exist.
-    #[error("its folder does not exist; create the folder, or check the path")]
     NoFolder,
     /// The file holds something else.
-    #[error("this is not an opweave journal; name a journal, or a file that does not exist yet")]
     NotAJournal,
-    /// The file has this format version, which is too new.
-    #[error(
-        "it has format version {0}, and this program reads version {FORMAT_VERSION}; upgrade opweave, or use another file"
-    )]
-    NewerFormat(i64),
+    /// The file has a format version that is too new.
+    NewerFormat,
     /// The file or its folder cannot be written.
-    #[error("it or its folder is read-only; allow writing, or copy the journal elsewhere")]
     ReadOnly,
     /// No space is left.
-    #[error("the disk is full; free some space, then resume the run")]
     DiskFull,
     /// SQLite found the file to be corrupt.
-    #[error("the file is damaged; restore it from a copy, or start a new journal")]
     Damaged,
     /// Another program kept the file locked.
-    #[error("another program keeps it locked; end that program, then try again")]
     Locked,
-    /// No run has this id.
-    #[error("it has no run `{}`{hint}", Printable(id))]
-    #[non_exhaustive]
-    UnknownRun {
-        /// The id that was asked for.
-        id: String,
-        /// Ids that the journal does have, in words.
-        hint: String,
-    },
-    /// Every run in the journal has succeeded, or there is none.
-    #[error("it has no unfinished run to resume; start a new run, or name the run to resume")]
+    /// No run has the id.
+    UnknownRun,
+    /// The journal has no unfinished run of this workflow.
     NothingToResume,
-    /// A live process is working on the run of this id.
-    #[error("run `{}` is already running; wait for it to end, or stop its process", Printable(.0))]
-    Claimed(String),
-    /// Any other failure of the file system or of SQLite, in their words.
-    #[error("{0}; check the file, and the space left on its disk")]
-    Io(String),
+    /// A live process is working on the run.
+    Claimed,
+    /// Any other failure of the file system or of SQLite.
+    Io,
 }
 
 impl JournalError {
@@ -72,59 +52,95 @@ impl JournalError {
         &self.path
     }
 
-    /// The cause.
-    pub fn kind(&self) -> &JournalErrorKind {
-        &self.kind
+    /// What sort of error it is.
+    pub fn kind(&self) -> JournalErrorKind {
+        match self.cause {
+            Cause::Missing => JournalErrorKind::Missing,
+            Cause::NoFolder => JournalErrorKind::NoFolder,
+            Cause::NotAJournal => JournalErrorKind::NotAJournal,
+            Cause::NewerFormat(_) => JournalErrorKind::NewerFormat,
+            Cause::ReadOnly => JournalErrorKind::ReadOnly,
+            Cause::DiskFull => JournalErrorKind::DiskFull,
+            Cause::Damaged => JournalErrorKind::Damaged,
+            Cause::Locked => JournalErrorKind::Locked,
+            Cause::UnknownRun { .. } => JournalErrorKind::UnknownRun,
+            Cause::NothingToResume => JournalErrorKind::NothingToResume,
+            Cause::Claimed(_) => JournalErrorKind::Claimed,
+            Cause::Io(_) => JournalErrorKind::Io,
+        }
     }
 }
 
 impl Display for JournalError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "journal `{}`: {}", Printable(self.path.display()), self.kind)
+        write!(f, "journal `{}`: {}", Printable(self.path.display()), self.cause)
     }
 }
 
 impl std::error::Error for JournalError {}
 
-/// A cause that has no path yet. Apart from the public kind, to keep SQLite out of the API.
-#[derive(Debug, Clone)]
-pub(super) struct Cause(JournalErrorKind);
+/// A [`JournalError`] that has no path yet.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("there is no such file; check the path")]
+    Missing,
+    #[error("its folder does not exist; create the folder, or check the path")]
+    NoFolder,
+    #[error("this is not an opweave journal; name a journal, or a file that does not exist yet")]
+    NotAJournal,
+    #[error(
+        "it has format version {0}, and this program reads version {FORMAT_VERSION}; upgrade opweave, or use another file"
+    )]
+    NewerFormat(i64),
+    #[error("it or its folder is read-only; allow writing, or copy the journal elsewhere")]
+    ReadOnly,
+    #[error("the disk is full; free some space, then resume the run")]
+    DiskFull,
+    #[error("the file is damaged; restore it from a copy, or start a new journal")]
+    Damaged,
+    #[error("another program keeps it locked; end that program, then try again")]
+    Locked,
+    #[error("it has no run `{}`{hint}", Printable(id))]
+    UnknownRun { id: String, hint: String },
+    #[error(
+        "it has no unfinished run of this workflow; start a new run, or name the run to resume"
+    )]
+    NothingToResume,
+    #[error("run `{}` is already running; wait for it to end, or stop its process", Printable(.0))]
+    Claimed(String),
+    #[error("{0}; check the file, and the space left on its disk")]
+    Io(String),
+}
 
 pub(super) type Result<T> = std::result::Result<T, Cause>;
 
 impl Cause {
     pub(super) fn at(self, path: &Path) -> JournalError {
-        JournalError { path: path.to_owned(), kind: self.0 }
-    }
-}
-
-impl From<JournalErrorKind> for Cause {
-    fn from(kind: JournalErrorKind) -> Self {
-        Self(kind)
+        JournalError { path: path.to_owned(), cause: self }
     }
 }
 
 impl From<rusqlite::Error> for Cause {
     fn from(error: rusqlite::Error) -> Self {
-        Self(match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase) => JournalErrorKind::NotAJournal,
-            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => JournalErrorKind::ReadOnly,
-            Some(ErrorCode::DiskFull) => JournalErrorKind::DiskFull,
-            Some(ErrorCode::DatabaseCorrupt) => JournalErrorKind::Damaged,
-            Some(ErrorCode::DatabaseBusy) => JournalErrorKind::Locked,
-            _ => JournalErrorKind::Io(error.to_string()),
-        })
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::NotAJournal,
+            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => Self::ReadOnly,
+            Some(ErrorCode::DiskFull) => Self::DiskFull,
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged,
+            Some(ErrorCode::DatabaseBusy) => Self::Locked,
+            _ => Self::Io(error.to_string()),
+        }
     }
 }
 
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::*;
-        Self(match error.kind() {
-            NotFound => JournalErrorKind::Missing,
-            PermissionDenied | ReadOnlyFilesystem => JournalErrorKind::ReadOnly,
-            StorageFull | QuotaExceeded => JournalErrorKind::DiskFull,
-            _ => JournalErrorKind::Io(error.to_string()),
-        })
+        match error.kind() {
+            NotFound => Self::Missing,
+            PermissionDenied | ReadOnlyFilesystem => Self::ReadOnly,
+            StorageFull | QuotaExceeded => Self::DiskFull,
+            _ => Self::Io(error.to_string()),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::{fs, io, thread};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
-use super::error::{JournalErrorKind as Kind, Result};
+use super::error::{Cause, Result};
 
 pub(super) const FORMAT_VERSION: i64 = 1;
 
@@ -43,7 +43,7 @@ impl Database {
         if database.is_blank()? {
             match access {
                 Access::Create => database.create()?,
-                _ => return Err(Kind::NotAJournal.into()),
+                _ => return Err(Cause::NotAJournal),
             }
         }
         if access != Access::Read {
@@ -68,8 +68,8 @@ impl Database {
         match marks {
             (0, 0, 0) => Ok(true),
             (APPLICATION_ID, FORMAT_VERSION, _) => Ok(false),
-            (APPLICATION_ID, newer @ FORMAT_VERSION.., _) => Err(Kind::NewerFormat(newer).into()),
-            _ => Err(Kind::NotAJournal.into()),
+            (APPLICATION_ID, newer @ FORMAT_VERSION.., _) => Err(Cause::NewerFormat(newer)),
+            _ => Err(Cause::NotAJournal),
         }
     }
 
@@ -104,17 +104,17 @@ impl Database {
 /// Looks at the file without opening it: closing any descriptor of it would drop the locks that
 /// this process's other connections hold.
 fn inspect(path: &Path, access: Access) -> Result<()> {
-    let kind = match fs::metadata(path) {
+    let cause = match fs::metadata(path) {
         // SQLite takes a file of one byte for an empty database, and would overwrite it.
-        Ok(file) if !file.is_file() || file.len() == 1 => Kind::NotAJournal,
-        Ok(file) if access != Access::Read && file.permissions().readonly() => Kind::ReadOnly,
+        Ok(file) if !file.is_file() || file.len() == 1 => Cause::NotAJournal,
+        Ok(file) if access != Access::Read && file.permissions().readonly() => Cause::ReadOnly,
         Ok(_) => return Ok(()),
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-        Err(_) if access != Access::Create => Kind::Missing,
+        Err(_) if access != Access::Create => Cause::Missing,
         Err(_) if path.parent().is_some_and(Path::is_dir) => return Ok(()),
-        Err(_) => Kind::NoFolder,
+        Err(_) => Cause::NoFolder,
     };
-    Err(kind.into())
+    Err(cause)
 }
 
 /// The present, as the file keeps times.

@@ -7,7 +7,7 @@ use super::recipe::{Extent, Hash, Kept, Made, Recipe, Stamp, item_key};
 use super::rows;
 use super::session::Session;
 use super::values::{self, BadValue};
-use super::writer::Write;
+use super::writes::Write;
 use crate::data::name::NodeId;
 use crate::data::value::Value;
 
@@ -90,7 +90,7 @@ impl Session {
         let def = self.plan.graph.node(id);
         let fan = def.fan().ok_or(BadValue::Gone)?;
         let items = items.map(|bytes| self.decode(id, bytes.ok_or(BadValue::Gone)?).map(Some));
-        let as_items = fan.over_items || def.options().policy.max_failed_items.is_some();
+        let as_items = def.gives_items();
         (fan.gather)(items.collect::<Loaded<_>>()?, BTreeMap::new(), as_items).ok_or(BadValue::Gone)
     }
 }

@@ -17,13 +17,16 @@ mod recipe;
 mod rows;
 mod runs;
 mod session;
+mod status;
 mod store;
 mod tidings;
 mod values;
 mod writer;
+mod writes;
 
 pub use error::{JournalError, JournalErrorKind};
 pub(crate) use nature::{cache_problems, repeats};
 pub(crate) use rows::Resume;
-pub use runs::{Journal, JournalNode, JournalRun, Pruned, RunStatus};
+pub use runs::{Journal, JournalNode, JournalRun, Pruned};
 pub(crate) use session::Session;
+pub use status::{NodeStatus, RunStatus};

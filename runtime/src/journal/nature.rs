@@ -34,6 +34,8 @@ impl Bar {
 }
 
 pub(super) struct Nature {
+    /// The name of its op, if it has one.
+    pub(super) op: &'static str,
     pub(super) method: Method,
     /// How its output, or each of its items, is stored; or why it is not.
     pub(super) storage: Result<Codec, Bar>,
@@ -49,6 +51,7 @@ impl Nature {
         let Some(op) = def.op() else {
             let (method, storage) = (Method::default(), Err(Bar::Closure));
             return Nature {
+                op: "",
                 method,
                 storage,
                 output: None,
@@ -67,13 +70,20 @@ impl Nature {
             _ => stored.codec.ok_or(Bar::NoEncoding(stored.ty)),
         };
         Nature {
+            op: op.link.name,
             method: Method {
                 op: op.link.name.to_owned(),
                 module: (options.cache && registry::has_namesake(op.link))
                     .then(|| op.link.module.to_owned()),
                 node: op.context.then(|| plan.graph.name(node).to_owned()),
                 code: op.code,
-                version: options.version.clone(),
+                version: match (&op.options.version, &options.version) {
+                    // A pipeline file's must not hide a change of the attribute's.
+                    (Some(own), Some(staged)) if own != staged => {
+                        Some(format!("{own:?} {staged:?}"))
+                    }
+                    (_, version) => version.clone(),
+                },
                 params: params.and_then(Result::ok),
                 output: op.output.ty.to_string(),
             },

@@ -8,7 +8,7 @@ use super::recipe::{Change, Extent, Flaw, Hash, Kept, Made, Recipe, Role, bytes_
 use super::rows::{self, ItemRow};
 use super::session::{Fan, Session};
 use super::values::{self, BadValue};
-use super::writer::Write;
+use super::writes::Write;
 use crate::data::name::NodeId;
 use crate::data::topology::EdgeKind;
 use crate::data::value::Value;
@@ -31,6 +31,25 @@ enum Reason {
 }
 
 type Items = Vec<(usize, Value)>;
+
+struct List {
+    /// The content hash of each element that has one.
+    contents: Vec<Option<Hash>>,
+    /// The number of positions that have failed already.
+    carried: usize,
+}
+
+/// What tells each item from the others wherever it stands in a list: its element's content, and
+/// how many equal ones come before it. Idempotency keys are made of these, so they must never change.
+fn identities(contents: &[Option<Hash>]) -> Vec<Option<u128>> {
+    let mut seen = HashMap::<&Hash, u128>::new();
+    let identities = contents.iter().map(|content| {
+        let content = content.as_ref()?;
+        let earlier = *seen.entry(content).and_modify(|count| *count += 1).or_default();
+        Some(u128::from_be_bytes(*content.first_chunk()?).wrapping_add(earlier))
+    });
+    identities.collect()
+}
 
 impl Session {
     pub(super) fn recall(&self, id: NodeId, inputs: &[Input]) -> Result<Recalled> {
@@ -73,7 +92,8 @@ impl Session {
             && old_recipe
                 .as_ref()
                 .is_some_and(|old| recipe.change_from(old, Extent::Items).is_none());
-        if old_recipe.is_some() && !keeps_items {
+        // A recipe that does not decode may have items too.
+        if !keeps_items && (old_recipe.is_some() || self.plan.graph.node(id).fan().is_some()) {
             self.writer.queue(Write::DropItems { node: node.row });
         }
         self.writer.queue(Write::Started { node: node.row, recipe: bytes_of(&recipe) });
@@ -130,11 +150,19 @@ impl Session {
         reason: &mut Option<Reason>,
     ) -> Result<Items> {
         let node = self.node(id);
-        let Some((elements, carried)) =
-            node.nature.storage.ok().and_then(|_| self.elements(id, recipe, inputs))
-        else {
-            return Ok(Items::new());
+        let is_stored = node.nature.storage.is_ok();
+        let list = (is_stored || node.nature.has_context).then(|| self.list(id, inputs));
+        let Some(List { contents, carried }) = list.flatten() else { return Ok(Items::new()) };
+        if node.nature.has_context {
+            node.slot().identities = identities(&contents);
+        }
+        let list = recipe.inputs.iter().find(|input| input.role == Role::List);
+        let Some(list) = list.filter(|_| is_stored) else { return Ok(Items::new()) };
+        // An element that has no encoding is known by its place in this very list.
+        let known = |(position, content): (usize, Option<Hash>)| {
+            content.unwrap_or_else(|| hash_of(&(list.print, position)))
         };
+        let elements: Vec<Hash> = contents.into_iter().enumerate().map(known).collect();
         let key = recipe.key(Extent::Items);
         let stored = if node.nature.cache {
             self.cached_items(id, &key, &elements)?
@@ -163,27 +191,20 @@ impl Session {
         Ok(items)
     }
 
-    /// The content hash of each element of a fan-out's list. One that has no encoding is known by
-    /// its place in this very list. With them, the number of positions that have failed already.
-    fn elements(
-        &self,
-        id: NodeId,
-        recipe: &Recipe,
-        inputs: &[Input],
-    ) -> Option<(Vec<Hash>, usize)> {
+    /// The list that a node fans out over, if it does.
+    fn list(&self, id: NodeId, inputs: &[Input]) -> Option<List> {
         let fan = self.plan.graph.node(id).fan()?;
         let mut read = self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads());
         let list = inputs.get(read.position(|edge| edge.kind == EdgeKind::Each)?)?.as_ref().ok()?;
-        let print = recipe.inputs.iter().find(|input| input.role == Role::List)?.print;
-        let hash = |position: usize| {
-            let element = (fan.element)(list, position).and_then(|element| element.ok());
-            let content =
-                element.and_then(|element| values::content(fan.element_type.codec, element));
-            content.unwrap_or_else(|| hash_of(&(print, position)))
+        let content = |position| {
+            values::content(fan.element_type.codec, (fan.element)(list, position)?.ok()?)
         };
         let positions = 0..(fan.length)(list);
         let has_failed = |&position: &usize| matches!((fan.element)(list, position), Some(Err(_)));
-        Some((positions.clone().map(hash).collect(), positions.filter(has_failed).count()))
+        Some(List {
+            contents: positions.clone().map(content).collect(),
+            carried: positions.filter(has_failed).count(),
+        })
     }
 
     /// For each element, the encoded item that this run has for it. Afterwards the node's rows are
@@ -200,7 +221,7 @@ impl Session {
                 continue;
             }
             self.writer.queue(Write::DropItem { node, position });
-            // Through its context, an item knows its position and has a key made from it.
+            // Through its context, an item may know its position.
             if !has_context {
                 displaced.entry(element).or_default().push(value);
             }

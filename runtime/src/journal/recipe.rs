@@ -1,6 +1,7 @@
 //! What a result was made from. It is reused only where the recipe is the same.
 //!
-//! These types are stored, so a change to them is a change of the file's format.
+//! These types are stored, so a change to them is a change of the file's format. Cache keys hash
+//! them too: a new field must be left out where it is absent, or every stored result is lost.
 
 use serde::{Deserialize, Serialize};
 
@@ -122,6 +123,8 @@ pub(super) enum Flaw {
     ReadFromMap,
     #[error("it has `cache` and asked for the run's id")]
     ReadRunId,
+    #[error("it has `cache` and read from the context's map")]
+    ReadGiven,
     #[error("some of its items had failed")]
     ItemsFailed,
     #[error("some of its items could not be stored")]

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::claim::Claim;
-use super::error::{JournalErrorKind, Result};
+use super::claim::{Claim, is_claimed};
+use super::error::{Cause, Result};
 use super::file::{self, Database};
 use super::recipe::{Hash, Made, Recipe, Stamp};
-use super::runs;
 use crate::codec;
+use crate::data::name::Names;
+use crate::data::text::{Printable, suggest};
 
 /// How many runs back durations and earlier recipes are looked for.
 const RUNS_REMEMBERED: i64 = 20;
@@ -59,7 +60,7 @@ pub(super) fn item_ids(node: i64) -> [i64; 2] {
 fn claim(database: &Database, row: i64, id: String) -> Result<RunRow> {
     match Claim::take(&database.real_path, row)? {
         Some(claim) => Ok(RunRow { row, id, claim }),
-        None => Err(JournalErrorKind::Claimed(id).into()),
+        None => Err(Cause::Claimed(id)),
     }
 }
 
@@ -75,23 +76,69 @@ pub(super) fn begin_run(database: &Database, id: String) -> Result<RunRow> {
     Ok(run)
 }
 
-pub(super) fn resume_run(database: &Database, which: Resume) -> Result<RunRow> {
+pub(super) fn resume_run(database: &Database, which: Resume, names: &Names) -> Result<RunRow> {
     let sql = &database.sql;
     let id = match which {
         Resume::Id(id) => id,
-        Resume::LatestUnfinished => runs::latest_unfinished(sql)?,
+        Resume::LatestUnfinished => latest_unfinished(database, names)?,
     };
-    let run = claim(database, runs::find(sql, &id)?, id)?;
+    let run = claim(database, find(sql, &id)?, id)?;
     let transaction = database.write()?;
     // It may have been pruned before the claim took hold.
-    reopen(sql, runs::find(sql, &run.id)?)?;
+    reopen(sql, find(sql, &run.id)?)?;
     transaction.commit()?;
     Ok(run)
 }
 
+/// The row of the run of that id.
+pub(super) fn find(sql: &Connection, id: &str) -> Result<i64> {
+    let found = sql.query_row("SELECT id FROM runs WHERE name = ?", [id], |row| row.get(0));
+    if let Some(run) = found.optional()? {
+        return Ok(run);
+    }
+    let known: Vec<String> = sql
+        .prepare("SELECT name FROM runs ORDER BY id DESC")?
+        .query_map([], |row| row.get(0))?
+        .collect::<rusqlite::Result<_>>()?;
+    let hint = match known.is_empty() {
+        true => "; it has no runs at all".to_owned(),
+        false => Printable(suggest(id, known.iter().map(String::as_str))).to_string(),
+    };
+    Err(Cause::UnknownRun { id: id.to_owned(), hint })
+}
+
+/// The id of the run that a resume without one means. Of those that have not succeeded and have a
+/// node in common with `names`, it is the latest; but one that nobody works on comes first, and
+/// then one that has just these nodes.
+fn latest_unfinished(database: &Database, names: &Names) -> Result<String> {
+    let sql = &database.sql;
+    let runs: Vec<(i64, String)> = sql
+        .prepare("SELECT id, name FROM runs WHERE outcome IS NOT 'succeeded' ORDER BY id DESC")?
+        .query_map([], |row| row.try_into())?
+        .collect::<rusqlite::Result<_>>()?;
+    let mut nodes = sql.prepare("SELECT name FROM nodes WHERE run = ?")?;
+    let mut best = None;
+    for (row, id) in runs {
+        let known: Vec<bool> = nodes
+            .query_map([row], |node| Ok(names.find(&node.get::<_, String>(0)?).is_some()))?
+            .collect::<rusqlite::Result<_>>()?;
+        let is_same = known.len() == names.len() && !known.contains(&false);
+        // A run that was killed at its very start has no nodes yet.
+        if known.is_empty() || known.contains(&true) {
+            let is_free = !is_claimed(&database.real_path, row);
+            best = best.max(Some((is_free, is_same, row, id)));
+            if is_free && is_same {
+                break;
+            }
+        }
+    }
+    Ok(best.ok_or(Cause::NothingToResume)?.3)
+}
+
 pub(super) fn reopen(sql: &Connection, run: i64) -> rusqlite::Result<usize> {
     sql.execute(
-        "UPDATE nodes SET state = 'pending' WHERE run = ? AND state NOT IN ('succeeded', 'left_out')",
+        "UPDATE nodes SET state = 'pending'
+         WHERE run = ? AND state NOT IN ('succeeded', 'skipped', 'left_out', 'left_undone')",
         [run],
     )?;
     sql.execute("UPDATE runs SET outcome = NULL, sittings = sittings + 1 WHERE id = ?", [run])
@@ -115,7 +162,7 @@ pub(super) fn nodes<'a>(
         sql.prepare("SELECT id, recipe, result FROM nodes WHERE run = ? AND name = ?")?;
     let mut add = sql.prepare("INSERT INTO nodes (run, name, state) VALUES (?, ?, 'pending')")?;
     let mut take_in =
-        sql.prepare("UPDATE nodes SET state = 'pending' WHERE id = ? AND state = 'left_out'")?;
+        sql.prepare("UPDATE nodes SET state = 'pending' WHERE id = ? AND state LIKE 'left%'")?;
     let rows =
         names.map(|name| match find.query_row(params![run, name], read_node).optional()? {
             Some(found) => Ok(take_in.execute([found.row]).map(|_| found)?),

@@ -1,18 +1,27 @@
 //! Listing and pruning the runs of a journal.
 
-use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, Row};
 
 use super::claim::{self, Claim};
-use super::error::{JournalError, JournalErrorKind, Result};
+use super::error::{JournalError, Result};
 use super::file::{self, Access, Database};
-use super::rows::item_ids;
-use crate::data::text::{Printable, suggest};
+use super::rows::{find, item_ids};
+use super::status::{NodeStatus, RunStatus};
 
 /// A journal file, for looking at its runs and pruning them.
+///
+/// ```no_run
+/// use opweave::journal::{Journal, RunStatus};
+///
+/// let journal = Journal::open("runs.db")?;
+/// for run in journal.runs()?.iter().filter(|run| run.status == RunStatus::Failed) {
+///     println!("{}: {} of {} nodes are done", run.id, run.done_count, run.node_count);
+/// }
+/// # Ok::<(), opweave::journal::JournalError>(())
+/// ```
 ///
 /// The methods block, and are safe to call while runs use the file.
 #[derive(Debug, Clone)]
@@ -29,15 +38,15 @@ pub struct JournalRun {
     /// Where it stands.
     pub status: RunStatus,
     /// When it first started.
-    pub started: SystemTime,
+    pub started_at: SystemTime,
     /// When it last wrote to the journal.
-    pub updated: SystemTime,
+    pub updated_at: SystemTime,
     /// How often it was resumed or restarted.
     pub resumes: u32,
     /// The number of its nodes.
-    pub nodes: u32,
+    pub node_count: usize,
     /// How many of them have succeeded or were skipped.
-    pub done: u32,
+    pub done_count: usize,
 }
 
 /// A node of a run, as its journal knows it.
@@ -46,46 +55,12 @@ pub struct JournalRun {
 pub struct JournalNode {
     /// The node's id.
     pub id: String,
-    /// `pending`, `started`, or the snake-case name of the state in which it ended.
-    pub state: String,
+    /// Where it stands.
+    pub status: NodeStatus,
     /// How long it took, if it has succeeded.
-    pub duration: Option<Duration>,
+    pub elapsed: Option<Duration>,
     /// The items stored for it, in the run or in the cache.
-    pub items: u32,
-}
-
-/// Where a journalled run stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum RunStatus {
-    /// A live process is working on it.
-    Running,
-    /// Its process died, or its future was dropped.
-    Interrupted,
-    /// It ended well.
-    Succeeded,
-    /// It ended with a failure.
-    Failed,
-    /// It was cancelled.
-    Cancelled,
-}
-
-impl RunStatus {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Interrupted => "interrupted",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
-    }
-}
-
-impl Display for RunStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
+    pub stored_items: usize,
 }
 
 /// What [`Journal::prune`] removed.
@@ -142,9 +117,9 @@ impl Journal {
                 let micros: Option<i64> = row.get(3)?;
                 Ok(JournalNode {
                     id: row.get(1)?,
-                    state: row.get(2)?,
-                    duration: micros.map(|micros| Duration::from_micros(micros.unsigned_abs())),
-                    items: stored.max(row.get(4)?),
+                    status: NodeStatus::of_state(&row.get::<_, String>(2)?),
+                    elapsed: micros.map(|micros| Duration::from_micros(micros.unsigned_abs())),
+                    stored_items: stored.max(row.get(4)?) as usize,
                 })
             })?;
             Ok(nodes.collect::<rusqlite::Result<_>>()?)
@@ -152,25 +127,28 @@ impl Journal {
     }
 
     /// Removes the runs and the cached results that have not been used for `age`, and shrinks the
-    /// file. Running runs stay, and so does every cached result that one of them has used.
+    /// file. Running runs stay. So does every cached result that was used since the start of a
+    /// run that stays and has not succeeded.
     pub fn prune(&self, age: Duration) -> Public<Pruned> {
         self.with(Access::Write, |database| {
             let limit = file::now().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
             let (mut pruned, mut cache_limit) = (Pruned::default(), limit);
             // Runs are claimed under this lock too, so none can begin while we look.
             let transaction = database.write()?;
-            let runs: Vec<(i64, i64, i64)> = transaction
-                .prepare("SELECT id, started, updated FROM runs")?
+            let runs: Vec<(i64, i64, i64, bool)> = transaction
+                .prepare("SELECT id, started, updated, outcome IS 'succeeded' FROM runs")?
                 .query_map([], |row| row.try_into())?
                 .collect::<rusqlite::Result<_>>()?;
-            for (run, started, updated) in runs {
-                if claim::is_claimed(&database.real_path, run) {
-                    cache_limit = cache_limit.min(started.saturating_sub(1));
-                } else if updated <= limit {
+            for (run, started, updated, has_succeeded) in runs {
+                let is_running = claim::is_claimed(&database.real_path, run);
+                if updated <= limit && !is_running {
                     delete(&transaction, run)?;
                     // Removes the lock file that a killed process left.
                     drop(Claim::take(&database.real_path, run)?);
                     pruned.runs += 1;
+                } else if is_running || !has_succeeded {
+                    // The finished work of its `cache` ops is nowhere else.
+                    cache_limit = cache_limit.min(started.saturating_sub(1));
                 }
             }
             pruned.cached =
@@ -197,46 +175,20 @@ const RUNS: &str = "
 fn read_run(database: &Database, row: &Row<'_>) -> rusqlite::Result<JournalRun> {
     let time = |column: usize| -> rusqlite::Result<SystemTime> { row.get(column).map(file::time) };
     let outcome: Option<String> = row.get(2)?;
-    let ends = [RunStatus::Succeeded, RunStatus::Failed, RunStatus::Cancelled];
-    let status = match ends.into_iter().find(|end| Some(end.name()) == outcome.as_deref()) {
-        // Between two attempts of a controller, a run has an outcome and is claimed.
-        _ if claim::is_claimed(&database.real_path, row.get(0)?) => RunStatus::Running,
-        Some(end) => end,
-        None => RunStatus::Interrupted,
+    // Between two attempts of a controller, a run has an outcome and is claimed.
+    let status = match claim::is_claimed(&database.real_path, row.get(0)?) {
+        true => RunStatus::Running,
+        false => RunStatus::of_outcome(outcome.as_deref()),
     };
     Ok(JournalRun {
         id: row.get(1)?,
         status,
-        started: time(3)?,
-        updated: time(4)?,
+        started_at: time(3)?,
+        updated_at: time(4)?,
         resumes: row.get::<_, u32>(5)?.saturating_sub(1),
-        nodes: row.get(6)?,
-        done: row.get(7)?,
+        node_count: row.get::<_, u32>(6)? as usize,
+        done_count: row.get::<_, u32>(7)? as usize,
     })
-}
-
-/// The row of the run of that id.
-pub(super) fn find(sql: &Connection, id: &str) -> Result<i64> {
-    let found = sql.query_row("SELECT id FROM runs WHERE name = ?", [id], |row| row.get(0));
-    if let Some(run) = found.optional()? {
-        return Ok(run);
-    }
-    let known: Vec<String> = sql
-        .prepare("SELECT name FROM runs ORDER BY id DESC")?
-        .query_map([], |row| row.get(0))?
-        .collect::<rusqlite::Result<_>>()?;
-    let hint = match known.is_empty() {
-        true => "; it has no runs at all".to_owned(),
-        false => Printable(suggest(id, known.iter().map(String::as_str))).to_string(),
-    };
-    Err(JournalErrorKind::UnknownRun { id: id.to_owned(), hint }.into())
-}
-
-/// The id of the run that started last, among those that have not succeeded.
-pub(super) fn latest_unfinished(sql: &Connection) -> Result<String> {
-    let query = "SELECT name FROM runs WHERE outcome IS NOT 'succeeded' ORDER BY id DESC LIMIT 1";
-    let found = sql.query_row(query, [], |row| row.get(0)).optional()?;
-    Ok(found.ok_or(JournalErrorKind::NothingToResume)?)
 }
 
 fn delete(sql: &Connection, run: i64) -> Result<()> {

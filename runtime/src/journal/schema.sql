@@ -1,3 +1,4 @@
+-- A column that may be null can be added without a new format version: every statement names its columns.
 -- Times are milliseconds since 1970, UTC.
 
 CREATE TABLE runs (
@@ -6,14 +7,15 @@ CREATE TABLE runs (
     started  INTEGER NOT NULL,
     updated  INTEGER NOT NULL,
     sittings INTEGER NOT NULL,      -- 1, and 1 more for each resume or restart
-    outcome  TEXT                   -- succeeded, failed or cancelled; null until it ends
+    outcome  TEXT                   -- succeeded, partial, failed or cancelled; null until it ends
 );
 
 CREATE TABLE nodes (
     id       INTEGER PRIMARY KEY,
     run      INTEGER NOT NULL,
     name     TEXT NOT NULL,
-    state    TEXT NOT NULL,         -- pending, started, left_out (of the latest resume), or how it ended
+    state    TEXT NOT NULL,         -- pending, started, or how it ended; or, if the latest resume
+                                    -- lacks it, left_out where it was done and else left_undone
     recipe   BLOB,                  -- what the result was made from
     result   BLOB,                  -- its stamp, its content hash and where its value is
     cached   INTEGER NOT NULL DEFAULT 0, -- how many of its items are in the cache
@@ -30,6 +32,7 @@ CREATE TABLE items (
 
 CREATE TABLE cache (
     key      BLOB NOT NULL UNIQUE,  -- the hash of the recipe, and of an item's element
+    op       TEXT NOT NULL,         -- whose result it is
     used     INTEGER NOT NULL,
     stamp    INTEGER NOT NULL,      -- of the execution; 0 for an item
     value    BLOB NOT NULL

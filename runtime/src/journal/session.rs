@@ -15,7 +15,8 @@ use super::recipe::{
 use super::rows::{self, MAX_ITEMS, NodeRow, Resume};
 use super::tidings::Tidings;
 use super::values;
-use super::writer::{Write, Writer};
+use super::writer::Writer;
+use super::writes::Write;
 use crate::codec;
 use crate::data::name::NodeId;
 use crate::data::record::NodeState;
@@ -57,7 +58,8 @@ pub(super) struct Slot {
     /// The forecast has decided that the node is reused, with this value if one is needed.
     pub(super) promised: Option<Option<Value>>,
     pub(super) ended: Option<NodeState>,
-
+    /// For a fan-out with a context, what the keys of its items are made from.
+    pub(super) identities: Vec<Option<u128>>,
     pub(super) fan: Option<Fan>,
 }
 
@@ -92,7 +94,7 @@ impl Session {
             let access = if resumes { Access::Write } else { Access::Create };
             let database = Database::open(&path, access)?;
             let run = match resume {
-                Some(which) => rows::resume_run(&database, which)?,
+                Some(which) => rows::resume_run(&database, which, &plan.graph.names)?,
                 None => rows::begin_run(&database, new_id)?,
             };
             let tidings =
@@ -188,6 +190,8 @@ impl Session {
             Some(Flaw::WroteToMap)
         } else if did(Use::Read) {
             Some(Flaw::ReadFromMap)
+        } else if nature.cache && did(Use::ReadGiven) {
+            Some(Flaw::ReadGiven)
         } else {
             (nature.cache && did(Use::RunId)).then_some(Flaw::ReadRunId)
         }
@@ -215,7 +219,8 @@ impl Session {
         self.writer.queue(if node.nature.cache {
             self.writer.queue(Write::CachedItems { node: node.row, count: fan.reused + fan.saved });
             let position = self.map.was_used(id, Use::Position).then_some(position);
-            Write::Cache { key: item_key(&fan.key, &element, position), stamp: Stamp(0), value }
+            let key = item_key(&fan.key, &element, position);
+            Write::Cache { key, op: node.nature.op, stamp: Stamp(0), value }
         } else {
             Write::Item { node: node.row, position, element, value }
         });
@@ -255,7 +260,8 @@ impl Session {
         };
         let stamp = Stamp::fresh();
         if let Some(value) = value.take_if(|_| node.nature.cache) {
-            self.writer.queue(Write::Cache { key: recipe.key(Extent::Node), stamp, value });
+            let key = recipe.key(Extent::Node);
+            self.writer.queue(Write::Cache { key, op: node.nature.op, stamp, value });
             kept = Kept::Cache;
         }
         let micros = is_whole_duration.then(|| took.as_micros().try_into().unwrap_or(i64::MAX));

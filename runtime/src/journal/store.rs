@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Result;
-use super::runs::RunStatus;
 use super::session::Session;
+use super::status::RunStatus;
 use super::values;
-use super::writer::Write;
+use super::writes::Write;
 use crate::data::failure::Failure;
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Stop};
@@ -42,6 +42,10 @@ impl Store for Arc<Session> {
         })
     }
 
+    fn identify(&self, node: NodeId, item: usize) -> Option<u128> {
+        *self.node(node).slot().identities.get(item)?
+    }
+
     fn encode_item(&self, node: NodeId, value: &Value) -> Answer<Option<Vec<u8>>> {
         self.writer.check().map_err(|cause| Failure::new(cause.at(&self.path)))?;
         let codec = self.node(node).nature.storage.ok().filter(|_| self.hidden_use(node).is_none());
@@ -64,7 +68,7 @@ impl Store for Arc<Session> {
     fn settled(&self, id: NodeId, state: NodeState, _: Vec<Option<Value>>) {
         let node = self.node(id);
         let mut slot = node.slot();
-        slot.ended = Some(state);
+        (slot.ended, slot.identities) = (Some(state), Vec::new());
         // A restart that revokes a lease may ask again, and a promised node lacks the inputs to run.
         if state == NodeState::Succeeded && !self.has_leases {
             // The run holds the promised value now, so its destructor does not run here.
@@ -79,7 +83,7 @@ impl Store for Arc<Session> {
             Some(Stop::Cancel | Stop::Dropped) => RunStatus::Cancelled,
             _ => RunStatus::Failed,
         };
-        self.writer.queue(Write::Ended(status.name()));
+        self.writer.queue(Write::Ended(status));
         Box::pin(async move {
             // Every result was confirmed when it was made, so nothing is lost by this.
             if let Err(error) = self.off_thread(|session| session.writer.flush()).await {

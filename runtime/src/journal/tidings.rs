@@ -33,7 +33,11 @@ impl Tidings {
         let mut left_out = recorded;
         left_out.retain(|name| graph.names.find(name).is_none());
         let mut mark =
-            sql.prepare("UPDATE nodes SET state = 'left_out' WHERE run = ? AND name = ?")?;
+            sql.prepare(
+            "UPDATE nodes
+             SET state = iif(state IN ('succeeded', 'skipped', 'left_out'), 'left_out', 'left_undone')
+             WHERE run = ? AND name = ?",
+        )?;
         for name in &left_out {
             mark.execute((run, name))?;
         }

@@ -7,66 +7,16 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 
 use super::claim::Claim;
-use super::error::{Cause, JournalErrorKind, Result};
-use super::file::{self, Database};
-use super::recipe::{Hash, Stamp};
-use super::rows::{self, item_id, item_ids};
+use super::error::{Cause, Result};
+use super::file::Database;
+use super::writes::{Write, commit};
 use crate::data::sync::lock;
 
 /// The thread's rest between commits, in which the next group gathers.
 const REST: Duration = Duration::from_millis(1);
-
-/// `node` is the row of a node.
-pub(super) enum Write {
-    /// The node is about to run, and what it gave before is void.
-    Started {
-        node: i64,
-        recipe: Vec<u8>,
-    },
-    Made {
-        node: i64,
-        recipe: Vec<u8>,
-        made: Vec<u8>,
-        value: Option<Vec<u8>>,
-        micros: Option<i64>,
-    },
-    State {
-        node: i64,
-        state: &'static str,
-    },
-    Item {
-        node: i64,
-        position: usize,
-        element: Hash,
-        value: Vec<u8>,
-    },
-    DropItem {
-        node: i64,
-        position: usize,
-    },
-    DropItems {
-        node: i64,
-    },
-    Cache {
-        key: Hash,
-        stamp: Stamp,
-        value: Vec<u8>,
-    },
-    CacheUsed(Hash),
-    CachedItems {
-        node: i64,
-        count: usize,
-    },
-    Released {
-        node: i64,
-        made: Vec<u8>,
-    },
-    Restarted,
-    Ended(&'static str),
-}
 
 /// Dropping it commits what is queued, in the background, and then gives up the claim.
 pub(super) struct Writer(Arc<Shared>);
@@ -163,7 +113,7 @@ impl Shared {
         let open = lock(&self.open);
         let writes = std::mem::take(&mut lock(&self.queue).writes);
         self.check()?;
-        let closed = || JournalErrorKind::Io("its run has ended".to_owned());
+        let closed = || Cause::Io("its run has ended".to_owned());
         let (database, _) = open.as_ref().ok_or_else(closed)?;
         if !writes.is_empty() {
             let committed = commit(database, self.run, &writes);
@@ -179,61 +129,13 @@ impl Shared {
     }
 }
 
-fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<()> {
-    let (sql, now) = (&database.sql, file::now());
-    let transaction = database.write()?;
-    let execute = |text, values: &[&dyn rusqlite::ToSql]| sql.prepare_cached(text)?.execute(values);
-    let mut add_item = sql.prepare_cached("INSERT OR REPLACE INTO items VALUES (?, ?, ?)")?;
-    for write in writes {
-        match write {
-            Write::Item { node, position, element, value } => {
-                add_item.execute(params![item_id(*node, *position), element, value])
-            }
-            Write::Started { node, recipe } => execute(
-                "UPDATE nodes SET state = 'started', recipe = ?, result = NULL, value = NULL, cached = 0
-                 WHERE id = ?",
-                params![recipe, node],
-            ),
-            Write::Made { node, recipe, made, value, micros } => execute(
-                "UPDATE nodes SET state = 'succeeded', recipe = ?, result = ?, value = ?,
-                     micros = coalesce(?, micros)
-                 WHERE id = ?",
-                params![recipe, made, value, micros, node],
-            ),
-            Write::State { node, state } => execute(
-                "UPDATE nodes SET state = ?1 WHERE id = ?2 AND state != ?1",
-                params![state, node],
-            ),
-            Write::DropItem { node, position } => {
-                execute("DELETE FROM items WHERE id = ?", params![item_id(*node, *position)])
-            }
-            Write::DropItems { node } => {
-                let [first, last] = item_ids(*node);
-                execute("DELETE FROM items WHERE id BETWEEN ? AND ?", params![first, last])
-            }
-            Write::Cache { key, stamp, value } => execute(
-                "INSERT OR REPLACE INTO cache VALUES (?, ?, ?, ?)",
-                params![key, now, stamp.0, value],
-            ),
-            Write::CacheUsed(key) => {
-                execute("UPDATE cache SET used = ? WHERE key = ?", params![now, key])
-            }
-            Write::CachedItems { node, count } => execute("UPDATE nodes SET cached = ? WHERE id = ?", params![*count as i64, node]),
-Write::Released { node, made } => execute("UPDATE nodes SET result = ? WHERE id = ?", params![made, node]),
-Write::Restarted => rows::reopen(sql, run),
-            Write::Ended(outcome) => {
-                execute("UPDATE runs SET outcome = ? WHERE id = ?", params![outcome, run])
-            }
-        }?;
-    }
-    execute("UPDATE runs SET updated = ? WHERE id = ?", params![now, run])?;
-    Ok(transaction.commit()?)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::journal::JournalErrorKind;
     use crate::journal::file::Access;
+    use crate::journal::recipe::Stamp;
+    use crate::journal::rows;
 
     #[test]
     fn after_a_full_disk_nothing_more_is_written() {
@@ -249,10 +151,10 @@ mod tests {
                 element: [0; 32],
                 value: vec![0; bytes],
             });
-            writer.flush().map_err(|cause| cause.at(&path).kind().clone())
+            writer.flush().map_err(|cause| cause.at(&path).kind())
         };
         let full = Err(JournalErrorKind::DiskFull);
-        assert_eq!([save(0, 10), save(1, 1 << 20), save(2, 10)], [Ok(()), full.clone(), full]);
+        assert_eq!([save(0, 10), save(1, 1 << 20), save(2, 10)], [Ok(()), full, full]);
         writer.close();
         let kept = rows::items(&Database::open(&path, Access::Read).unwrap().sql, 1).unwrap();
         assert_eq!(kept.len(), 1);

@@ -35,16 +35,19 @@ pub struct Context(Arc<Inner>);
 struct Inner {
     scope: Arc<Scope>,
     attempt: Attempt,
+    /// Stands for the item in the idempotency key, in place of its index.
+    identity: Option<u128>,
     cancelled: AtomicBool,
     floor: Mutex<Duration>,
 }
 
 impl Context {
-    pub(crate) fn new(scope: &Arc<Scope>, attempt: Attempt) -> Context {
+    pub(crate) fn new(scope: &Arc<Scope>, attempt: Attempt, identity: Option<u128>) -> Context {
         let scope = Arc::clone(scope);
         Context(Arc::new(Inner {
             scope,
             attempt,
+            identity,
             cancelled: AtomicBool::new(false),
             floor: Mutex::default(),
         }))
@@ -57,7 +60,7 @@ impl Context {
         let id = names.push(node);
         let node = NodeName::new(&Arc::new(names), id);
         let scope = Scope { run_id: "detached".to_owned(), map: Arc::default(), spans: Vec::new() };
-        Context::new(&Arc::new(scope), Attempt { node, item: None, number: 1 })
+        Context::new(&Arc::new(scope), Attempt { node, item: None, number: 1 }, None)
     }
 
     fn note(&self, what: Use) {
@@ -97,8 +100,15 @@ impl Context {
 
     /// A key that is the same for every attempt at this node or item in this run, also after a
     /// resume, and differs from all others. Hand it to a service that must not act twice.
+    ///
+    /// With a journal, an item is known by its element's content, so it keeps its key if a resume
+    /// finds the list changed. Without one, or if the element lacks serde, it is known by its index.
     pub fn idempotency_key(&self) -> String {
-        let item = self.0.attempt.item.map(|item| item.to_string()).unwrap_or_default();
+        let item = match (self.0.identity, self.0.attempt.item) {
+            (Some(identity), _) => format!("{identity:032x}"),
+            (None, Some(index)) => index.to_string(),
+            (None, None) => String::new(),
+        };
         format!("{}:{}:{item}", self.0.scope.run_id, self.node_id())
     }
 

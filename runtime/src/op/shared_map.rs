@@ -33,6 +33,8 @@ pub(crate) enum Use {
     Write,
     /// Of a key that an op wrote.
     Read,
+    /// Of any other key, which the caller may have set.
+    ReadGiven,
     Position,
     RunId,
 }
@@ -99,9 +101,8 @@ impl SharedMap {
     /// Call it after the read, so that a write in between is not missed.
     pub(crate) fn note_read(&self, node: NodeId, key: &str) {
         let mut state = lock(&self.state);
-        if state.written.contains(key) {
-            state.uses.insert((node, Use::Read));
-        }
+        let what = if state.written.contains(key) { Use::Read } else { Use::ReadGiven };
+        state.uses.insert((node, what));
     }
 
     /// Whether any attempt of `node` has made this use of its context.

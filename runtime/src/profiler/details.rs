@@ -1,6 +1,5 @@
 //! What the trace's `args` and the event log's `metadata` say, in the same words.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -73,17 +72,15 @@ impl<'a> Details<'a> {
         Self {
             took_us: Some(micros(took)),
             outcome: Some(failure.map_or("succeeded", |failure| failure.kind().as_str())),
-            error: failure.and_then(message),
+            error: failure.map(message),
             retry_in_us: retry_in.map(micros),
             ..self
         }
     }
 }
 
-/// `Display` is the user's code, and its panic must not end the recording.
-fn message(failure: &Failure) -> Option<String> {
-    let text = catch_unwind(AssertUnwindSafe(|| format!("{failure:#}"))).ok()?;
-    Some(text.chars().take(MAX_ERROR_CHARS).collect())
+fn message(failure: &Failure) -> String {
+    format!("{failure:#}").chars().take(MAX_ERROR_CHARS).collect()
 }
 
 pub(super) fn micros(time: Duration) -> Micros {

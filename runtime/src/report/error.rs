@@ -65,6 +65,12 @@ impl Error {
         Error { kind, detail: Detail::Cause(Failure::new(cause)), notes: Vec::new() }
     }
 
+    pub(crate) fn no_runtime() -> Error {
+        let message =
+            "a workflow runs on tokio; start it inside a runtime, such as `#[tokio::main]`";
+        Error::new(ErrorKind::Setup, message)
+    }
+
     pub(super) fn no_output(message: String) -> Error {
         Error::new(ErrorKind::NoOutput, message)
     }

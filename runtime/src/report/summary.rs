@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::{NodeReport, Report};
 use crate::data::duration::Rounded;
-use crate::data::failure::{Failure, causes};
+use crate::data::failure::{Failure, Guarded, causes};
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Origin, Stop};
 use crate::data::text::{Printable, counted, quoted_list};
@@ -79,6 +79,7 @@ impl Report {
             if let Some(failure) = self.facts().failures.get(&node) {
                 write_causes(f, failure)?;
             }
+            self.write_tolerance(f, node)?;
             let blocked = self.blocked_by(node);
             if !blocked.is_empty() {
                 write!(
@@ -96,6 +97,22 @@ impl Report {
             write!(f, "\n  cancelled: {}", Printable(quoted_list(names)))?;
         }
         Ok(())
+    }
+
+    /// For a fan-out that failed by its items: how many were allowed to, and what is left undone.
+    fn write_tolerance(&self, f: &mut fmt::Formatter<'_>, node: NodeId) -> fmt::Result {
+        let Some(items) = self.facts().items.get(&node).filter(|items| items.failed > 0) else {
+            return Ok(());
+        };
+        let tolerance = self.graph().node(node).options().policy.max_failed_items;
+        if let Some(allowed) = tolerance.map(|it| it.of(items.total)).filter(|&n| n < items.failed)
+        {
+            write!(f, "\n    `max_failed_items` allows {allowed}")?;
+        }
+        match items.total.saturating_sub(items.succeeded + items.failed + items.carried) {
+            0 => Ok(()),
+            undone => write!(f, "\n    left undone: {}", counted(undone, "item")),
+        }
     }
 
     /// The nodes that could not run because `failed` failed, nearest first.
@@ -118,7 +135,7 @@ impl Report {
 
 fn write_causes(f: &mut fmt::Formatter<'_>, failure: &Failure) -> fmt::Result {
     for (depth, cause) in causes(failure).enumerate() {
-        let text = Printable(cause).to_string().replace('\n', "\n    ");
+        let text = Printable(Guarded(cause)).to_string().replace('\n', "\n    ");
         write!(f, "{}{text}", if depth == 0 { ": " } else { "\n    caused by: " })?;
     }
     Ok(())

@@ -26,6 +26,10 @@ pub(crate) trait Store: Send + Sync {
     /// reads. Not asked for a provided node.
     fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Result<Recalled, Failure>>;
 
+    /// What stands for an item in its idempotency key, if not its index: a resume may find the same
+    /// element elsewhere in the list, and another at this index. The run is locked.
+    fn identify(&self, node: NodeId, item: usize) -> Option<u128>;
+
     /// Encodes what an item came back with, on the thread that ran it. The value must not be kept,
     /// and may yet be discarded, if the attempt was too late. A store that can no longer save
     /// fails the item, so that the rest of the list is not worked through in vain.

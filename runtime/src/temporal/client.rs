@@ -27,7 +27,6 @@ use super::survey::Surveyor;
 use super::values::Values;
 use super::wire::Format;
 use crate::data::text::quoted_list;
-use crate::driver::no_runtime;
 use crate::report::{Error, Run};
 use crate::workflow::Workflow;
 
@@ -69,7 +68,7 @@ impl Client {
     /// If a setting cannot work, or no address answers within `connect_timeout`.
     pub async fn connect(config: ClientConfig) -> Result<Self, Error> {
         config.check()?;
-        Handle::try_current().map_err(|_| no_runtime())?;
+        Handle::try_current().map_err(|_| Error::no_runtime())?;
         let identity = format!("{} client, process {}", config.queue_prefix, std::process::id());
         Ok(Self { temporal: connect(&config, &identity).await?, config: Arc::new(config) })
     }

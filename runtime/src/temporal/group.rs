@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use temporalio_client::WorkflowCancelOptions;
 use tokio::time::{Instant, timeout};
@@ -43,6 +44,8 @@ pub struct TemporalGroup {
     /// The controller may drop a start and try again, which must not renew `startup_timeout`.
     waiting_since: Option<Instant>,
     run: Option<RemoteRun>,
+    /// When the first execution started. The deadline spans restarts.
+    began: Option<Instant>,
     /// The first start follows a run that exists.
     attaches: bool,
     pub(crate) tallies: Arc<Mutex<Vec<WorkerReport>>>,
@@ -58,6 +61,7 @@ impl TemporalGroup {
             hopeless: None,
             waiting_since: None,
             run: None,
+            began: None,
             attaches: false,
             tallies: Arc::default(),
         }
@@ -122,7 +126,9 @@ impl WorkerGroup for TemporalGroup {
         if let Some(error) = self.hopeless.take() {
             return Err(error);
         }
+        let time_left = self.time_left();
         let prepared = self.prepared.as_mut().map_err(|error| error.clone())?;
+        prepared.launch.limits.deadline = time_left;
         if self.attaches {
             self.run = Some(self.client.find(prepared).await?.spawn(false));
             self.attaches = false;
@@ -133,6 +139,7 @@ impl WorkerGroup for TemporalGroup {
         let began = *self.waiting_since.get_or_insert_with(Instant::now);
         let follower = self.client.launch(prepared, size.workers(), saved, began).await?;
         (self.run, self.waiting_since) = (Some(follower.spawn(false)), None);
+        self.began.get_or_insert_with(Instant::now);
         Ok(())
     }
 
@@ -164,6 +171,11 @@ impl WorkerGroup for TemporalGroup {
             leftovers.sweep().await;
         }
         Ok(())
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        let deadline = self.prepared.as_ref().ok()?.workflow.settings().deadline?;
+        Some(deadline.saturating_sub(self.began.map_or(Duration::ZERO, |began| began.elapsed())))
     }
 
     /// Only failed nodes are worth a restart. After any other error the run may still be going on.

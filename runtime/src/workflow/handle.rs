@@ -18,7 +18,7 @@ use crate::data::event::{Event, EventKind};
 use crate::data::record::Stop;
 use crate::data::sync::lock;
 use crate::data::value::BoxFuture;
-use crate::driver::{Remote, joined, no_runtime};
+use crate::driver::{Remote, joined};
 use crate::report::{Error, Run};
 use crate::seam::{Observer, RunInfo, Watcher};
 
@@ -100,7 +100,7 @@ impl Future for RunHandle {
     type Output = Result<Run, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(task) = &mut self.task else { return Poll::Ready(Err(no_runtime())) };
+        let Some(task) = &mut self.task else { return Poll::Ready(Err(Error::no_runtime())) };
         Pin::new(task).poll(cx).map(|result| joined(result).flatten())
     }
 }
@@ -200,5 +200,35 @@ impl Watcher for Broadcast {
     fn event(&mut self, event: &Event) {
         // Nobody has to listen.
         let _ = self.0.send(event.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Faulty;
+
+    impl Observer for Faulty {
+        fn watch(&self, _: &RunInfo<'_>) -> Box<dyn Watcher> {
+            Box::new(Faulty)
+        }
+    }
+
+    impl Watcher for Faulty {
+        fn event(&mut self, event: &Event) {
+            assert!(!matches!(event.kind, EventKind::AttemptEnded { failure: None, .. }));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    #[should_panic(expected = "opweave panicked outside an op")]
+    async fn a_panic_under_the_lock_reaches_the_caller() {
+        let mut graph = Workflow::builder();
+        let first = graph.node("first", (), |()| async { Ok(()) }).handle();
+        graph.node("second", first, |_| async { Ok(()) });
+        let mut workflow = graph.build();
+        workflow.observers.push(Arc::new(Faulty));
+        let _ = tokio::time::timeout(Duration::from_secs(60), workflow.run()).await;
     }
 }

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::Workflow;
 use crate::data::name::NodeName;
 use crate::data::problem::{Problem, ProblemKind};
-use crate::driver::{Launch, no_runtime};
+use crate::driver::Launch;
 use crate::graph::Plan;
 use crate::journal::{self, Resume, Session};
 use crate::report::{Error, ErrorKind, Run};
@@ -115,11 +115,12 @@ impl Workflow {
         let Launch { run_id, plan, map, limits, .. } = launch.clone();
         let settings = Arc::clone(&self.settings);
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
-        let opening = Handle::try_current().map_err(|_| no_runtime())?.spawn_blocking(move || {
-            let _subscriber = tracing::dispatcher::set_default(&subscriber);
-            Session::open(path, resume, run_id, plan, &settings, map)
-                .map(|session| (limits.ranks.and_then(|_| session.ranks()), Arc::new(session)))
-        });
+        let opening =
+            Handle::try_current().map_err(|_| Error::no_runtime())?.spawn_blocking(move || {
+                let _subscriber = tracing::dispatcher::set_default(&subscriber);
+                Session::open(path, resume, run_id, plan, &settings, map)
+                    .map(|session| (limits.ranks.and_then(|_| session.ranks()), Arc::new(session)))
+            });
         let opened = opening.await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
         let (ranks, session) = opened.map_err(|error| Error::new(ErrorKind::Setup, error))?;
         launch.run_id = session.run_id().to_owned();

@@ -19,6 +19,7 @@ pub use handle::{Canceller, Events, RunHandle};
 pub(crate) use journal::OpenJournal;
 pub use targets::Targets;
 
+use crate::data::problem::{Problem, ProblemKind};
 use crate::data::random;
 use crate::driver::{Launch, SharedPools};
 use crate::fault::{FaultPlan, Faulty};
@@ -88,8 +89,15 @@ impl Workflow {
     /// A workflow of every op in the program.
     ///
     /// The ops of another crate count only if the program names that crate: `use my_ops as _;`.
+    /// Without any op the workflow is invalid.
     pub fn all() -> Workflow {
-        Workflow::new(Draft::of_ops(&registry::ops()))
+        let mut graph = Draft::of_ops(&registry::ops());
+        if graph.len() == 0 {
+            let message = "this program has no ops; if they are in another crate, name it in the \
+                           source, as in `use my_ops as _;`";
+            graph.problems.push(Problem::new(ProblemKind::UnknownName, message));
+        }
+        Workflow::new(graph)
     }
 
     /// Starts a workflow of closures.

@@ -7,7 +7,6 @@ use super::Workflow;
 use crate::data::failure::Failure;
 use crate::data::policy::{PoolLimits, Rate};
 use crate::data::value::{BoxError, Type, Value};
-use crate::driver::caught;
 use crate::fault::FaultPlan;
 use crate::graph::{Node, Resource, Settings, Target};
 use crate::op::Op;
@@ -91,7 +90,7 @@ impl Workflow {
                 let made = async move {
                     make().await.map(|made| Arc::new(made) as Value).map_err(Failure::new)
                 };
-                Box::pin(async move { caught(made).await.flatten() })
+                Box::pin(async move { Failure::catch_async(made).await.flatten() })
             }),
         ))
     }

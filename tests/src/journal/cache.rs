@@ -111,6 +111,33 @@ async fn pruning_removes_what_was_not_used_and_shrinks_the_file() {
     assert_eq!(desk.run(big("ab")).await.1, "b");
 }
 
+#[tokio::test]
+async fn pruning_keeps_the_cached_work_of_an_unfinished_run() {
+    let desk = Desk::new();
+    desk.fail_at("after_suffixed", of::<after_suffixed>("ab")).await;
+    let began_three_days_ago =
+        "UPDATE runs SET started = started - 259200000; UPDATE cache SET used = used - 172800000";
+    desk.sql().execute_batch(began_three_days_ago).unwrap();
+    let pruned = Journal::open(desk.path()).unwrap().prune(Duration::from_secs(86_400)).unwrap();
+    assert_eq!((pruned.runs, pruned.cached), (0, 0));
+    assert_eq!(desk.resume(of::<after_suffixed>("ab")).await.1, "after");
+}
+
+#[op(cache)]
+async fn by_model(#[context] cx: &Context) -> String {
+    cx.get::<&str>("model").map_or("none", |model| *model).to_owned()
+}
+
+#[tokio::test]
+async fn what_the_caller_put_into_the_map_never_comes_stale() {
+    let desk = Desk::new();
+    assert_eq!(desk.run(Workflow::of::<by_model>()).await.0.output::<by_model>().unwrap(), "none");
+    for model in ["small", "large"] {
+        let (report, _) = desk.run(Workflow::of::<by_model>().share("model", model)).await;
+        assert_eq!(report.output::<by_model>().unwrap(), model);
+    }
+}
+
 mod hopeless {
     use opweave::{Workflow, op};
 

@@ -166,3 +166,16 @@ async fn an_output_that_cannot_be_encoded_fails_nothing() {
         "its output could not be stored: its serde code panicked: not like this"
     );
 }
+
+#[tokio::test]
+async fn a_files_version_does_not_hide_the_attributes() {
+    let staged = |workflow: Workflow| {
+        workflow
+            .with_yaml("pipeline: [{name: row, version: a}, {name: kept}, {name: last}]")
+            .unwrap()
+    };
+    let desk = Desk::new();
+    desk.fail_at("last", staged(Workflow::of::<original::last>())).await;
+    let (report, _) = desk.resume(staged(Workflow::of::<versioned::last>())).await;
+    assert_eq!(reason(&report, "row"), "its `version` changed");
+}

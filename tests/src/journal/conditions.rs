@@ -16,7 +16,7 @@ async fn entry() -> u32 {
 async fn refusal(workflow: Workflow) -> Kind {
     let error = workflow.run().await.unwrap_err();
     assert!(error.report().is_none());
-    error.downcast_ref::<JournalError>().unwrap_or_else(|| panic!("{error}")).kind().clone()
+    error.downcast_ref::<JournalError>().unwrap_or_else(|| panic!("{error}")).kind()
 }
 
 /// The refusal of the desk's file, which must leave the folder as it was.
@@ -53,7 +53,7 @@ async fn a_newer_or_read_only_journal_is_left_alone() {
     let desk = Desk::new();
     desk.run(Workflow::of::<entry>()).await;
     desk.sql().pragma_update(None, "user_version", 2).unwrap();
-    assert_eq!(refusal_of(&desk, Workflow::of::<entry>()).await, Kind::NewerFormat(2));
+    assert_eq!(refusal_of(&desk, Workflow::of::<entry>()).await, Kind::NewerFormat);
 
     desk.sql().pragma_update(None, "user_version", 1).unwrap();
     let mut permissions = desk.path().metadata().unwrap().permissions();
@@ -81,8 +81,11 @@ async fn there_must_be_something_to_resume() {
 
     let (report, _) = desk.run(workflow()).await;
     assert_eq!(refusal_of(&desk, workflow().resume_latest()).await, Kind::NothingToResume);
-    let unknown = refusal_of(&desk, workflow().resume("' OR 1 --")).await.to_string();
-    assert_eq!(unknown, format!("it has no run `' OR 1 --`; choose from `{}`", report.run_id()));
+    let hostile = || workflow().resume("' OR 1 --");
+    assert_eq!(refusal_of(&desk, hostile()).await, Kind::UnknownRun);
+    let unknown = desk.set_up(hostile()).run().await.unwrap_err().to_string();
+    let end = format!("it has no run `' OR 1 --`; choose from `{}`", report.run_id());
+    assert!(unknown.ends_with(&end), "{unknown}");
 }
 
 #[tokio::test]
@@ -98,7 +101,7 @@ async fn a_running_run_cannot_be_resumed_or_pruned() {
     let listed = journal.runs().unwrap().remove(0);
     assert_eq!(listed.status, RunStatus::Running);
     let second = desk.set_up(Workflow::of::<entry>().resume(&listed.id));
-    assert_eq!(refusal(second.clone()).await, Kind::Claimed(listed.id));
+    assert_eq!(refusal(second.clone()).await, Kind::Claimed);
 
     running.cancel();
     running.await.unwrap_err();

@@ -169,3 +169,28 @@ async fn namesakes_do_not_share_the_cache() {
     let (report, _) = desk.run(Workflow::of::<west::regional>()).await;
     assert_eq!(report.output::<west::regional>().unwrap(), "west");
 }
+
+#[op]
+async fn pair() -> Vec<u8> {
+    vec![1, 2]
+}
+
+#[op(deps = [pair], each = pair, concurrency = 1)]
+async fn scaled(pair: u8, #[params] factor: &u8) -> u8 {
+    pair * factor
+}
+
+#[op(deps = [scaled])]
+async fn after_scaled(scaled: &[u8]) -> Vec<u8> {
+    scaled.to_vec()
+}
+
+#[tokio::test]
+async fn the_items_of_a_recipe_that_cannot_be_read_are_dropped() {
+    let (desk, by) =
+        (Desk::new(), |factor| Workflow::of::<after_scaled>().params::<scaled>(factor));
+    desk.fail_at("after_scaled", by(1)).await;
+    desk.sql().execute("UPDATE nodes SET recipe = x'ff' WHERE name = 'scaled'", []).unwrap();
+    desk.fail_at("scaled", by(10).resume_latest()).await;
+    assert_eq!(desk.resume(by(10)).await.0.output::<after_scaled>().unwrap(), &[10, 20]);
+}

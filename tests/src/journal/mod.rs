@@ -6,8 +6,10 @@ mod conditions;
 mod crash;
 mod doubts;
 mod format;
+mod keys;
 mod random;
 mod resume;
+mod sharing;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};

@@ -216,7 +216,7 @@ async fn a_restart_keeps_what_the_journal_cannot() {
     let run = controller.backoff(Duration::ZERO, Duration::ZERO).run().await.unwrap();
     assert_eq!(desk.calls.take(), "connect query write_back");
     let runs = Journal::open(desk.path()).unwrap().runs().unwrap();
-    assert_eq!((runs.len(), runs[0].resumes, runs[0].done), (1, 1, 3));
+    assert_eq!((runs.len(), runs[0].resumes, runs[0].done_count), (1, 1, 3));
     assert_eq!(desk.run(Workflow::of::<write_back>().resume(run.id())).await.1, "");
 }
 

@@ -261,6 +261,15 @@ pub(crate) async fn rent(#[resource] diary: &Diary) -> String {
     "room".into()
 }
 
+#[op(deps = [rent])]
+pub(crate) async fn furnish(rent: &str, #[resource] diary: &Diary) -> String {
+    diary.write("lease furnished");
+    format!("a desk in the {rent}")
+}
+
+#[op(deps = [rent, furnish])]
+pub(crate) async fn write_at_desk() {}
+
 /// Fails if its param says so, and else never ends.
 #[op(deps = [rent])]
 pub(crate) async fn occupy(#[params] amount: &Amount, #[resource] diary: &Diary) -> Result<()> {

@@ -171,3 +171,23 @@ async fn a_restart_acquires_anew_what_a_cleanup_has_released() {
     let round = ["lease taken", "lease used", "lease idle", "lease of room ended"];
     assert_eq!(cluster.diary.lines("lease"), round.repeat(2));
 }
+
+#[tokio::test]
+async fn a_restart_repeats_what_was_made_from_a_lease_and_counts_faults_on() {
+    let cluster = Cluster::new(&["a"]);
+    let faults = FaultPlan::new().fail("write_at_desk", 1);
+    let workflow = cluster.equip(Workflow::of::<write_at_desk>(), 0).faults(faults);
+    let controller = Controller::with_group(cluster.client().await.group(&workflow));
+    bounded(controller.max_failures(1).run()).await.unwrap();
+    assert_eq!(cluster.diary.lines("lease furnished").len(), 2);
+}
+
+#[tokio::test]
+async fn the_deadline_spans_restarts() {
+    let cluster = Cluster::new(&["a"]);
+    let workflow = cluster.equip(Workflow::of::<occupy>(), 0).params::<occupy>(n(1));
+    let group = cluster.client().await.group(&workflow.deadline(Duration::from_secs(5)));
+    let hour = Duration::from_secs(3600);
+    let controller = Controller::with_group(group).max_failures(9).backoff(hour, hour);
+    assert_eq!(bounded(controller.run()).await.unwrap_err().kind(), ErrorKind::Deadline);
+}

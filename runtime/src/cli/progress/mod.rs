@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use self::board::{Board, Detail};
 pub(super) use self::logs::show_logs;
-pub(super) use self::screen::{clear_at_exit, write};
+pub(super) use self::screen::{clear_at_exit, say_soon, write};
 pub(super) use self::table::closing_table;
 use crate::Workflow;
 use crate::data::event::Event;

@@ -63,8 +63,15 @@ pub(super) fn clear() {
     draw(Vec::new());
 }
 
+/// Writes a line without waiting for it.
+pub(in crate::cli) fn say_soon(line: &str) {
+    queue(line.to_owned());
+    let _ = thread::Builder::new().spawn(|| write(b""));
+}
+
 /// Takes the display away for good. It does not wait long for a terminal that has stopped reading.
-pub(in crate::cli) fn clear_at_exit() {
+pub(in crate::cli) fn clear_at_exit(last_line: &str) {
+    queue(last_line.to_owned());
     SUSPENDED.fetch_add(1, Ordering::SeqCst);
     let (done, is_done) = mpsc::channel();
     let _ = thread::Builder::new().spawn(move || {

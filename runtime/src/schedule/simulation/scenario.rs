@@ -156,7 +156,7 @@ impl Scenario {
         }
     }
 
-    /// Takes away the pools, the store, the limit of workers, and makes two nodes in three plain.
+    /// Takes away the pools and the store, and makes two nodes in three plain.
     pub(super) fn simplify(&mut self) {
         let topology = Arc::make_mut(&mut self.topology);
         topology.lanes.iter_mut().for_each(|lane| lane.pools.clear());
@@ -165,7 +165,7 @@ impl Scenario {
             (rules.lane, rules.fan_out) = (topology.lanes.len() - 1, None);
             (rules.policy.timeout, rules.policy.always) = (None, false);
         }
-        (self.pools, self.limits.max_workers, self.limits.stored) = (Vec::new(), None, false);
+        (self.pools, self.limits.stored) = (Vec::new(), false);
     }
 
     fn dice(&self, node: NodeId, parts: [u64; 2]) -> Dice {

@@ -61,8 +61,8 @@ impl Driver {
         if let Some(task) = self.scheduler.poll_start(self.time(), class, &mut self.pools) {
             let limit =
                 self.scheduler.attempt_limit(task.node).unwrap_or(self.spec.request_timeout);
-            let injection =
-                Some(self.spec.faults.injection(task)).filter(|i| *i != Injection::default());
+            let injection = self.spec.faults.injection(self.ledger.saved.counted_on(task));
+            let injection = Some(injection).filter(|it| *it != Injection::default());
             let order = Order { item: task.item, number: task.number, limit, injection };
             self.post(task.node, Work::Attempt(order), Purpose::Attempt(task, limit));
         }
@@ -99,6 +99,9 @@ impl Driver {
                         }
                     };
                     let failure = ending.as_ref().err().cloned();
+                    if self.spec.faults.contains_key(&task.node) {
+                        self.ledger.saved.count(task, failure.is_some());
+                    }
                     self.log.push(self.now, Logged::Ended(task.into(), took, failure, retry_in));
                     self.ledger.ended(task, ending, retry_in.is_none());
                     self.make_room(task.node);

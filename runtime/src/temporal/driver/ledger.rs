@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::saved::Saved;
 use super::spec::{Output, RunSpec};
-use crate::data::duration::Rounded;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Origin};
@@ -147,10 +146,7 @@ impl Ledger {
 
     /// Adds to an attempt's failure that its code never let go, so that it is not retried.
     pub(super) fn abandoned(&mut self, task: Task, grace: Duration) {
-        let amended = |failure: &Portable| {
-            let (old, grace) = (Failure::from(failure), Rounded(grace));
-            Portable::text(old.kind(), format!("{old}, and was abandoned after {grace} more"))
-        };
+        let amended = |old: &Portable| Portable::from(&Failure::from(old).then_abandoned(grace));
         if let Some((item, gathering)) = task.item.zip(self.gatherings.get_mut(&task.node)) {
             if let Some(failure) = gathering.retrying.remove(&item) {
                 gathering.push(item, Err(amended(&failure)));
@@ -184,15 +180,11 @@ impl Ledger {
                 Some(&Reason::Blocked(root)) => Reason::Blocked(root),
                 _ => Reason::Blocked(dep),
             },
-            (NodeState::Cancelled, Some(own), _) if own.kind() != FailureKind::Cancelled => {
-                let own = Failure::from(&own);
-                let message = format!("cancelled before its retry; it had failed: {own:#}");
-                Reason::Own(Portable::text(FailureKind::Cancelled, message))
+            (NodeState::Cancelled, Some(own), _) => {
+                Reason::Own(Portable::from(&Failure::from(&own).then_cancelled()))
             }
-            (NodeState::Cancelled, own, _) => Reason::Own(own.unwrap_or_else(cancelled)),
-            (NodeState::Skipped, ..) => {
-                Reason::Own(Portable::text(FailureKind::Skipped, "skipped"))
-            }
+            (NodeState::Cancelled, None, _) => Reason::Own(cancelled()),
+            (NodeState::Skipped, ..) => Reason::Own(Portable::from(&Failure::skipped())),
             (_, own, _) => Reason::Own(own.or(items).unwrap_or_else(|| Portable::error("failed"))),
         };
         self.reasons.insert(node, reason);
@@ -205,5 +197,5 @@ impl Ledger {
 }
 
 pub(super) fn cancelled() -> Portable {
-    Portable::text(FailureKind::Cancelled, "cancelled")
+    Portable::from(&Failure::cancelled())
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::spec::Output;
 use crate::data::name::NodeId;
 use crate::data::record::{NodeState, Record};
-use crate::data::topology::{Edge, EdgeKind, Topology};
+use crate::data::topology::Topology;
+use crate::schedule::Task;
 use crate::temporal::wire::ItemResults;
 
 /// Finished work. It is kept only while there is room in the run's state.
@@ -16,6 +17,8 @@ pub(in crate::temporal) struct Saved {
     pub(super) outputs: BTreeMap<NodeId, Output>,
     /// The items that a fan-out had finished when it failed.
     pub(super) item_results: BTreeMap<NodeId, ItemResults>,
+    /// By node and item, the attempts at unfinished work that a fault plan has seen.
+    failed_tries: BTreeMap<NodeId, BTreeMap<usize, u32>>,
 }
 
 impl Saved {
@@ -31,25 +34,23 @@ impl Saved {
                 || self.outputs.contains_key(&node);
             is_final[node.index()] = is_known && has_final_deps(&is_final, node);
         }
-        self.outputs.retain(|node, _| is_final[node.index()]);
-        self.item_results.retain(|&node, _| has_final_deps(&is_final, node));
+        let revoked = topology.revoked(records, |node| is_final[node.index()]);
+        self.outputs.retain(|node, _| is_final[node.index()] && !revoked[node.index()]);
+        self.item_results
+            .retain(|&node, _| has_final_deps(&is_final, node) && !revoked[node.index()]);
+    }
 
-        let released_early = |&node: &NodeId| {
-            matches!(records[node.index()].state, NodeState::Succeeded | NodeState::Failed)
-                && topology.rules(node).policy.always
-                && !has_final_deps(&is_final, node)
-        };
-        let takes_output = |edge: &&Edge| {
-            matches!(edge.kind, EdgeKind::Value | EdgeKind::Optional | EdgeKind::Each)
-        };
-        let cleanups = NodeId::all(records.len()).filter(released_early);
-        for lease in cleanups.flat_map(|node| deps.of(node)).filter(takes_output) {
-            self.outputs.remove(&lease.node);
-            for edge in topology.dependants.of(lease.node) {
-                if edge.kind == EdgeKind::Each {
-                    self.item_results.remove(&edge.node);
-                }
-            }
-        }
+    /// `task` as a fault plan counts it: on from the attempts of earlier executions.
+    pub(super) fn counted_on(&self, task: Task) -> Task {
+        let failed =
+            self.failed_tries.get(&task.node).and_then(|all| all.get(&task.item.unwrap_or(0)));
+        Task { number: failed.map_or(1, |failed| failed.saturating_add(1)), ..task }
+    }
+
+    /// Notes the end of an attempt at a node that the fault plan names.
+    pub(super) fn count(&mut self, task: Task, has_failed: bool) {
+        let (number, item) = (self.counted_on(task).number, task.item.unwrap_or(0));
+        let tries = self.failed_tries.entry(task.node).or_default();
+        _ = if has_failed { tries.insert(item, number) } else { tries.remove(&item) };
     }
 }

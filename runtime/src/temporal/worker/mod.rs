@@ -21,7 +21,6 @@ use super::config::ClientConfig;
 use super::error::refuse;
 use super::names::{Card, MAX_LABELS, MAX_SLOTS, check_name, shared_queue};
 use crate::data::text::counted;
-use crate::driver::no_runtime;
 use crate::report::Error;
 use crate::workflow::Workflow;
 
@@ -105,7 +104,7 @@ impl Worker {
     ) -> Result<(), Error> {
         let card = self.card()?;
         config.check()?;
-        let runtime = Handle::try_current().map_err(|_| no_runtime())?;
+        let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
         let runner = Runner::new(self.workflow, runtime, config.active_store());
         let job_table = Arc::new(JobTable::new(runner, card.slots));
         // In this order, so that a worker that is listed can be asked.

@@ -20,7 +20,6 @@ use crate::data::event::Attempt;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::sync::lock;
 use crate::data::value::Value;
-use crate::driver::caught;
 use crate::op::{Attempted, Call, Context, Entry, Extras, Fault, Input, OpDef, Scope, SharedMap};
 use crate::registry;
 use crate::temporal::portable::Portable;
@@ -205,7 +204,7 @@ impl Runner {
             item,
             attempt = number
         );
-        let context = Context::new(&decoded.scope, attempt.clone());
+        let context = Context::new(&decoded.scope, attempt.clone(), None);
         let extras = Extras { params: decoded.params.clone(), resources, context: context.clone() };
         let call = Call { inputs: decoded.inputs.to_vec(), item, extras: Some(Box::new(extras)) };
 
@@ -216,7 +215,7 @@ impl Runner {
         let mut end = pin!(self.launch(setup.op.entry, call, order, span, stopped));
         let ended = tokio::select! {
             biased;
-            () = interrupt => Err(Failure::text(FailureKind::Cancelled, "cancelled")),
+            () = interrupt => Err(Failure::cancelled()),
             attempted = &mut end => Ok(attempted),
             () = sleep(limit) => Err(Failure::timeout(limit)),
         };
@@ -279,7 +278,7 @@ impl Runner {
                         attempted = async { start(call).await } => attempted,
                     }
                 };
-                drop(send.send(caught(op.instrument(span)).await));
+                drop(send.send(Failure::catch_async(op.instrument(span)).await));
             })),
             Entry::Blocking(run) => {
                 let runtime = self.runtime.clone();

@@ -1,0 +1,46 @@
+//! Idempotency keys across a resume.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use opweave::{Context, Workflow, op};
+
+use super::Desk;
+
+/// A service that acts once per key, and whose answer for the bill `!` is lost the first time.
+#[derive(Clone, Default)]
+struct Bank(Arc<Mutex<(BTreeSet<String>, String)>>);
+
+#[op(store = false)]
+async fn unpaid(#[resource] bills: &&'static str) -> Vec<char> {
+    bills.chars().collect()
+}
+
+#[op(deps = [unpaid], each = unpaid, concurrency = 1)]
+async fn pay(unpaid: char, #[resource] bank: &Bank, #[context] cx: &Context) -> Result<(), String> {
+    let (keys, paid) = &mut *bank.0.lock().unwrap();
+    let is_new = keys.insert(cx.idempotency_key());
+    paid.extend(is_new.then_some(unpaid));
+    if is_new && unpaid == '!' { Err("no answer".into()) } else { Ok(()) }
+}
+
+#[tokio::test]
+async fn an_item_keeps_its_key_when_the_list_changes() {
+    let (desk, bank) = (Desk::new(), Bank::default());
+    let bills = |bills: &'static str| Workflow::of::<pay>().resource(bank.clone()).resource(bills);
+    assert!(!desk.run(bills("aa!c")).await.0.is_ok());
+    desk.resume(bills("c!")).await;
+    assert_eq!(bank.0.lock().unwrap().1, "aa!c");
+}
+
+#[tokio::test]
+async fn the_keys_of_a_run_stay_as_they_are_in_later_releases() {
+    let (desk, bank) = (Desk::new(), Bank::default());
+    let (report, _) = desk.run(Workflow::of::<pay>().resource(bank.clone()).resource("aa")).await;
+    let keys =
+        Vec::from_iter(bank.0.lock().unwrap().0.iter().map(|key| key.replace(report.run_id(), "")));
+    assert_eq!(
+        keys,
+        [":pay:8d3f07f34db105fb7029527c547e54f7", ":pay:8d3f07f34db105fb7029527c547e54f8"]
+    );
+}
