@@ -33,6 +33,11 @@ impl Kinds<'_> {
         let doc = format!("The variants of [`{of}`], without their payloads.");
         let docs = variants.iter().map(|variant| format!("[`{of}::{}`].", variant.unraw()));
         let non_exhaustive = self.attrs.iter().find(|attr| attr.path().is_ident("non_exhaustive"));
+        // An array's length is part of its type, which would keep the enum from growing.
+        let all = match non_exhaustive {
+            Some(_) => quote!(&'static [Self] = &[#(Self::#variants),*]),
+            None => quote!([Self; #count] = [#(Self::#variants),*]),
+        };
         quote! {
             #[doc = #doc]
             #[derive(
@@ -47,7 +52,7 @@ impl Kinds<'_> {
 
             impl #kind {
                 /// Every kind, in the order of declaration.
-                #vis const ALL: [Self; #count] = [#(Self::#variants),*];
+                #vis const ALL: #all;
 
                 /// The name that `Display` writes and `FromStr` reads.
                 #[must_use]
@@ -57,6 +62,9 @@ impl Kinds<'_> {
                     }
                 }
             }
+
+            #[automatically_derived]
+            impl #library::__private::Generated for #kind {}
 
             #[automatically_derived]
             impl ::core::fmt::Display for #kind {
@@ -77,7 +85,7 @@ impl Kinds<'_> {
                 type Err = #library::UnknownKind;
 
                 fn from_str(__text: &str) -> ::core::result::Result<Self, #library::UnknownKind> {
-                    #library::__private::parse_kind(#noun, &Self::ALL, __text)
+                    #library::__private::parse_kind(#noun, &[#(Self::#variants),*], __text)
                 }
             }
         }

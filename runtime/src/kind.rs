@@ -30,6 +30,9 @@ impl UnknownKind {
     }
 }
 
+/// Seals the traits that only the macros implement.
+pub trait Generated {}
+
 /// `FromStr` of a generated kind enum.
 pub fn parse_kind<K: Copy + AsRef<str>>(
     noun: &'static str,

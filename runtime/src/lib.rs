@@ -26,8 +26,20 @@
 //! }
 //! ```
 //!
-//! An **op** is an annotated function. A **node** is one use of an op in a workflow, an **item** is
-//! one element of a node that fans out, and an **attempt** is one try at a node or an item.
+//! # Words
+//!
+//! | Word | Means |
+//! |---|---|
+//! | op | a function with `#[op]` on it |
+//! | node | one use of an op, or of a closure, in a workflow. Its **id** is the op's name unless it is given another |
+//! | dep | a node that another one runs after, and may read |
+//! | item | one element of a node that fans out over a list |
+//! | attempt | one try at a node or an item |
+//! | settled | has reached its final [`NodeState`] |
+//! | guard | a dep whose `bool` says whether a node runs or is skipped |
+//! | cleanup | an op that says `always` |
+//! | target | a node that the run is for. Its output is **kept** for the caller; others are dropped after their last reader |
+//! | slot | room for one attempt, among the workflow's `max_workers` or in a pool |
 //!
 //! # Where to look
 //!
@@ -36,7 +48,7 @@
 //! | write an op | [`#[op]`](macro@op), [`Context`], [`Items`], [`Failure`] |
 //! | set up and run a workflow | [`Workflow`], [`RunHandle`] |
 //! | read the outcome | [`Run`], [`Error`], [`Report`] |
-//! | make a graph at run time | [`Builder`] |
+//! | make a graph at run time | [`builder`] |
 //! | test against failures | [`FaultPlan`] |
 //! | restart and resize a run | [`controller`] |
 //! | draw a graph | [`render`] |
@@ -51,104 +63,128 @@
 //! | `yaml` | `Workflow::from_yaml`: pipeline files |
 //! | `cli` | the module `cli`: a command line for your binary. Includes `yaml` |
 //! | `journal` | `Workflow::journal` and the module `journal`: resume and cache, in one SQLite file |
-//! | `profiler` | the module `profiler`, `render::HtmlReport` and `#[messages]` |
+//! | `profiler` | the module `profiler`, `render::HtmlReport`, `#[messages]` and the module `message` |
 //! | `full` | those four |
 //! | `temporal` | the module `temporal`: the same ops on many machines |
-//! | `test-util` | `Workflow::explore`: a workflow under many seeds of faults |
+//! | `test-util` | the module `explore`: a workflow under many seeds of faults |
+//!
+//! The API names three other crates: serde 1, futures-core 0.3 for [`Events`], and clap 4 for
+//! `cli::Args`. With `temporal`, the plain enums of a report implement serde's traits, in snake case.
 
 // Much of the core serves the features. With all of them on, nothing may be left over.
 #![cfg_attr(not(all(feature = "full", feature = "temporal")), allow(dead_code))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Lets generated code name this crate from inside it.
 extern crate self as opweave;
 
-// The layers, from the bottom. Imports only point upward in this list.
+// `docs/architecture.md` gives the order in which these may import each other.
+#[cfg(feature = "cli")]
+pub mod cli;
+#[cfg(feature = "temporal")]
+mod client_config;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 mod codec;
+pub mod controller;
 mod data;
-mod kind;
-#[cfg(feature = "profiler")]
-mod message;
-mod states;
-#[cfg(feature = "yaml")]
-mod tree;
-
-mod graph;
-mod message_faults;
-mod op;
-mod registry;
-
-mod schedule;
-
 mod driver;
 mod fault;
+mod graph;
 #[cfg(feature = "journal")]
 pub mod journal;
-mod report;
-mod seam;
-
-pub mod controller;
+mod kind;
+#[cfg(feature = "profiler")]
+mod msgpack;
+mod op;
 #[cfg(feature = "yaml")]
 mod pipeline;
 #[cfg(feature = "profiler")]
 pub mod profiler;
+mod registry;
 pub mod render;
+mod report;
+mod schedule;
+mod seam;
+mod states;
 #[cfg(feature = "temporal")]
 pub mod temporal;
+#[cfg(feature = "yaml")]
+mod tree;
 mod workflow;
 
-#[cfg(feature = "cli")]
-pub mod cli;
-
-pub use controller::{Controller, ControllerState};
+#[doc(no_inline)]
+pub use controller::Controller;
 pub use data::event::{Attempt, Event, EventKind, Wait};
 pub use data::failure::{Failure, FailureKind};
 pub use data::items::Items;
-pub use data::name::NodeName;
+pub use data::name::NodeId;
 pub use data::problem::{Problem, ProblemKind};
 pub use data::record::{ItemCounts, NodeState, Origin};
+pub use data::rerun::{RerunKind, RerunReason};
 pub use data::value::BoxError;
 pub use fault::FaultPlan;
-#[cfg(feature = "profiler")]
-pub use fault::{FaultySender, MessageSender};
-pub use graph::{Builder, Inputs, Node, NodeOptions, OptionOf, OutcomeOf, WithContext};
 pub use kind::UnknownKind;
-#[cfg(feature = "profiler")]
-pub use message::{DecodeError, EncodeError, Message};
-#[cfg(feature = "profiler")]
-pub use message_faults::SendError;
-pub use op::{Context, List, NoParams, Op, Span};
+pub use op::{Context, NoParams, Op, Span};
 #[doc = include_str!("states.md")]
 pub use opweave_macros::States;
 #[cfg(feature = "profiler")]
-#[doc = include_str!("message/messages.md")]
+#[doc = include_str!("msgpack/messages.md")]
 pub use opweave_macros::messages;
 #[doc = include_str!("op/op.md")]
 pub use opweave_macros::op;
 #[cfg(feature = "profiler")]
+#[doc(no_inline)]
 pub use profiler::ProfilerControlClient;
 pub use report::{CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
 pub use states::{IllegalTransition, StateKind};
 #[cfg(feature = "temporal")]
+#[doc(no_inline)]
 pub use temporal::ClientConfig;
 pub use workflow::{Canceller, Events, RunHandle, Targets, Workflow};
+
+/// Workflows of closures, for graphs that are known only at run time. Start at [`Builder`](builder::Builder).
+pub mod builder {
+    pub use crate::graph::{Builder, Inputs, Node, NodeOptions, OptionOf, OutcomeOf, WithContext};
+    pub use crate::op::List;
+}
+
+/// A workflow under many seeds of failures and delays, from [`Workflow::explore`]. It needs the
+/// feature `test-util`.
 #[cfg(feature = "test-util")]
-pub use workflow::{Counterexample, Exploration, ExploreError};
+pub mod explore {
+    pub use crate::workflow::{Counterexample, Exploration, ExploreError};
+}
+
+/// The iterators of [`Items`].
+pub mod items {
+    pub use crate::data::items::{IntoIter, Iter};
+}
+
+/// What goes with [`#[messages]`](macro@messages): its trait and errors, and sending with faults. It
+/// needs the feature `profiler`.
+#[cfg(feature = "profiler")]
+pub mod message {
+    pub use crate::fault::messages::SendError;
+    pub use crate::fault::{FaultySender, MessageSender};
+    pub use crate::msgpack::{DecodeError, EncodeError, Message};
+}
 
 /// What generated code uses. It may change in any release, together with the macros.
 #[doc(hidden)]
 pub mod __private {
     pub use inventory;
 
-    pub use crate::kind::parse_kind;
+    pub use crate::kind::{Generated, parse_kind};
     #[cfg(feature = "profiler")]
-    pub use crate::message::{
+    pub use crate::msgpack::{
         key::{Key, Optional, Probe, WithoutDefault, key},
         read::MapReader,
         write::{MapWriter, encode},
     };
     pub use crate::registry::MessageKinds;
     pub use crate::states::{state_diagram, transition};
+    #[cfg(all(feature = "temporal", feature = "test-util"))]
+    pub use crate::temporal::replay::{histories, replay};
 
     /// For `#[op]`.
     pub mod op {

@@ -2,9 +2,13 @@
 
 use std::fmt::{self, Debug, Display};
 
+use crate::kind::Generated;
+
 /// The payload-free enum that [`States`](crate::States) generates, for code that is generic over
 /// state machines. The enum has the same items inherently, so other code need not import this.
-pub trait StateKind: Copy + Eq + Debug + Send + Sync + 'static {
+///
+/// Only the macro implements this trait.
+pub trait StateKind: Generated + Copy + Eq + Debug + Send + Sync + 'static {
     /// Every state, in the order of declaration.
     const ALL: &'static [Self];
     /// The state that the machine starts in.

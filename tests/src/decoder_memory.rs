@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use opweave::Message;
+use opweave::message::Message;
 use opweave::profiler::{Control, ProfilerStart, ProfilerStop};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

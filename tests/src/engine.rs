@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Barrier, Mutex};
 
-use opweave::{BoxError, EventKind, Node, NodeState, ProblemKind, Workflow, op};
+use opweave::builder::Node;
+use opweave::{BoxError, EventKind, NodeState, ProblemKind, Workflow, op};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tokio::time::{Instant, sleep};
@@ -47,7 +48,7 @@ proptest! {
         let result = runtime.block_on(workflow.run());
 
         let report = report(&result);
-        let ended = handles.iter().zip(report.nodes()).map(|(&handle, node)| report.get(handle).copied().map_err(|_| node.state()));
+        let ended = handles.iter().zip(report.nodes()).map(|(&handle, node)| report.node_output(handle).copied().map_err(|_| node.state()));
         prop_assert_eq!(result.is_ok(), model.iter().all(Result::is_ok));
         prop_assert_eq!(ended.collect::<Vec<_>>(), model);
     }
@@ -65,7 +66,7 @@ fn chain(length: u64) -> (Workflow, Node<u64>) {
 #[tokio::test]
 async fn a_node_that_waits_holds_no_worker() {
     let (workflow, last) = chain(12);
-    assert_eq!(workflow.max_workers(1).run().await.unwrap().get(last).unwrap(), &12);
+    assert_eq!(workflow.max_workers(1).run().await.unwrap().node_output(last).unwrap(), &12);
 }
 
 #[tokio::test(start_paused = true)]
@@ -88,7 +89,7 @@ async fn a_node_starts_as_soon_as_its_own_deps_are_done() {
 #[test]
 fn an_unknown_dep_a_duplicate_name_and_a_cycle_are_three_errors_with_places() {
     let mut graph = Workflow::builder();
-    let mut add = |name, after| _ = graph.blocking(name, (), |()| Ok(())).after_named(after);
+    let mut add = |name, after| _ = graph.node_blocking(name, (), |()| Ok(())).after_id(after);
     add("tail", "b");
     add("a", "b");
     add("b", "c");
@@ -122,7 +123,7 @@ async fn a_handle_of_another_builder_is_refused() {
     let own = graph.node("own", (), |()| async { Ok(0u64) }).handle();
     graph.node("reader", foreign, |n| async move { Ok(*n) });
     assert!(graph.build().check().unwrap_err().to_string().contains("another builder"));
-    assert!(other.run().await.unwrap().get(own).is_err());
+    assert!(other.run().await.unwrap().node_output(own).is_err());
 }
 
 #[tokio::test]
@@ -132,9 +133,11 @@ async fn closures_read_ops() {
         20
     }
     let mut graph = Workflow::builder();
-    let inputs = (graph.op::<seed_value>(), [graph.op::<seed_value>()], opweave::WithContext);
-    let sum = graph.blocking("sum", inputs, |(a, [b], cx)| Ok(*a + *b + cx.attempt())).handle();
-    assert_eq!(graph.build().run().await.unwrap().get(sum).unwrap(), &41);
+    let inputs =
+        (graph.op::<seed_value>(), [graph.op::<seed_value>()], opweave::builder::WithContext);
+    let sum =
+        graph.node_blocking("sum", inputs, |(a, [b], cx)| Ok(*a + *b + cx.attempt())).handle();
+    assert_eq!(graph.build().run().await.unwrap().node_output(sum).unwrap(), &41);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -146,7 +149,7 @@ async fn cpu_bound_siblings_run_in_parallel() {
         for side in ["left", "right"] {
             // Neither ever yields, and each can end only while the other runs.
             graph.node(side, root, |barriers| async move { Ok(barriers.0.wait().is_leader()) });
-            graph.blocking(format!("plain {side}"), root, |barriers| {
+            graph.node_blocking(format!("plain {side}"), root, |barriers| {
                 Ok(barriers.1.wait().is_leader())
             });
         }
@@ -157,7 +160,7 @@ async fn cpu_bound_siblings_run_in_parallel() {
 #[tokio::test]
 async fn a_chain_of_a_million_nodes_builds_runs_fails_and_drops() {
     let (workflow, last) = chain(1_000_000);
-    assert_eq!(workflow.run().await.unwrap().get(last).unwrap(), &1_000_000);
+    assert_eq!(workflow.run().await.unwrap().node_output(last).unwrap(), &1_000_000);
     let (workflow, _) = chain(100_000);
     let error = workflow.faults(opweave::FaultPlan::new().fail("0", 1)).run().await.unwrap_err();
     assert!(error.to_string().ends_with("`20` and 99979 more"), "{error}");
@@ -166,14 +169,14 @@ async fn a_chain_of_a_million_nodes_builds_runs_fails_and_drops() {
 #[tokio::test]
 async fn a_plain_function_runs_off_the_runtime_but_inside_its_context() {
     let mut graph = Workflow::builder();
-    let node = graph.blocking("plain", (), |()| {
+    let node = graph.node_blocking("plain", (), |()| {
         let inner = tokio::runtime::Handle::current()
             .block_on(tokio::spawn(async { std::thread::current().id() }))?;
         Ok((std::thread::current().id(), inner))
     });
     let node = node.handle();
     let run = graph.build().run().await.unwrap();
-    let &(own, runtime) = run.get(node).unwrap();
+    let &(own, runtime) = run.node_output(node).unwrap();
     assert!(own != runtime && runtime == std::thread::current().id());
 }
 
@@ -192,7 +195,7 @@ async fn no_panic_of_the_users_code_stops_other_branches() {
             panic!("before the future")
         })
         .retries(3);
-    graph.blocking("odd", (), |()| -> Result<(), BoxError> { std::panic::panic_any(7) });
+    graph.node_blocking("odd", (), |()| -> Result<(), BoxError> { std::panic::panic_any(7) });
     graph
         .node("filter", (), |()| async { Err::<(), _>("x".into()) })
         .retries(1)
@@ -207,7 +210,10 @@ async fn no_panic_of_the_users_code_stops_other_branches() {
         failures,
         ["before: panicked: before the future", "odd: panicked", "filter: panicked: in a filter"]
     );
-    assert_eq!((report.get(fine).unwrap(), report.node("before").unwrap().attempts()), (&1, 1));
+    assert_eq!(
+        (report.node_output(fine).unwrap(), report.node("before").unwrap().attempts()),
+        (&1, 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -364,5 +370,5 @@ async fn closures_of_many_call_sites_keep_their_own_captures() {
         }
     }
     let run = graph.build().run().await.unwrap();
-    assert!(nodes.iter().all(|(own, node)| run.get(*node).unwrap() == own));
+    assert!(nodes.iter().all(|(own, node)| run.node_output(*node).unwrap() == own));
 }

@@ -1,6 +1,5 @@
 //! Imports run one way: the table in `docs/architecture.md` is checked against the source.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -31,27 +30,28 @@ fn word(text: &str) -> &str {
 }
 
 #[test]
-fn no_module_imports_from_a_higher_layer() {
+fn a_module_imports_only_those_before_it() {
     let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
-    let mut layers = BTreeMap::new();
+    let mut order = Vec::new();
     for row in page.lines().map(|line| line.split('|').collect::<Vec<_>>()) {
         if let [_, layer, modules, ..] = row[..]
-            && let Ok(layer) = layer.trim().parse::<u32>()
+            && layer.trim().parse::<u32>().is_ok()
         {
-            layers.extend(modules.split('`').skip(1).step_by(2).map(|module| (module, layer)));
+            order.extend(modules.split('`').skip(1).step_by(2));
         }
     }
+    let place = |module: &str| order.iter().position(|&known| known == module);
     let src = root().join("runtime/src");
     let mut wrong = Vec::new();
     let mut imports = 0;
     for file in sources(src.clone()).iter().filter(|file| !file.ends_with("lib.rs")) {
         let path = file.strip_prefix(&src).unwrap().to_str().unwrap();
-        let own = *layers.get(word(path)).unwrap_or_else(|| panic!("{path} is in no layer"));
+        let own = place(word(path)).unwrap_or_else(|| panic!("{path} is in no layer"));
         for used in code(file).split("crate::").skip(1).map(word) {
             imports += 1;
-            // What the crate's root exports may come from anywhere, so only the top may name it that way.
-            let layer = layers.get(used).copied().unwrap_or(if used == "States" { 1 } else { 5 });
-            if layer > own {
+            // What the crate's root exports may come from anywhere, so only macros are named that way.
+            let is_macro = matches!(used, "States" | "messages");
+            if !is_macro && place(used).is_none_or(|used| used > own) {
                 wrong.push(format!("{path} imports crate::{used}"));
             }
         }

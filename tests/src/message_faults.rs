@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use opweave::{FaultPlan, FaultySender, MessageSender, SendError, Workflow};
+use opweave::message::{FaultySender, MessageSender, SendError};
+use opweave::{FaultPlan, Workflow};
 use tokio::time::{Instant, sleep};
 
 #[opweave::messages]
@@ -79,7 +80,7 @@ async fn a_delay_comes_before_the_write_and_blocks_no_other_send() {
 #[tokio::test(start_paused = true)]
 async fn a_delay_counts_against_the_timeout_and_the_message_still_arrives() {
     let sender = sender(FaultPlan::new().delay_messages("remote_call", 3 * SECOND)).timeout(SECOND);
-    assert_eq!(sender.send("a", call(1)).await, Err(SendError::TimedOut(SECOND)));
+    assert_eq!(sender.send("a", call(1)).await, Err(SendError::Timeout(SECOND)));
     assert_eq!((sender.inner().0.elapsed(), arrivals(&sender)), (SECOND, vec![]));
     sleep(9 * SECOND).await;
     assert_eq!(arrivals(&sender), [(3, "a".to_owned(), call(1))]);
@@ -100,7 +101,8 @@ async fn an_injected_failure_is_not_delayed() {
 #[test]
 fn an_unknown_kind_is_refused_by_whatever_takes_the_plan() {
     let plan = FaultPlan::new().delay_messages("remote_cal", SECOND);
-    let expected = "unknown message kind `remote_cal`; did you mean `remote_call`?";
+    let expected =
+        "in the fault plan: unknown message kind `remote_cal`; did you mean `remote_call`?";
     assert_eq!(FaultySender::new((), &plan).unwrap_err().to_string(), expected);
     let error = Workflow::builder().build().faults(plan).check().unwrap_err();
     assert!(error.to_string().contains(expected), "{error}");

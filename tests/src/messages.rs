@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use opweave::message::{DecodeError, Message};
 use opweave::profiler::{Control, ProfilerStart, ProfilerStop};
-use opweave::{DecodeError, Message};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,7 @@
 //! Pools and rate limits, within a run and across runs.
 
-use opweave::{Builder, NodeOptions, NodeState, Workflow};
+use opweave::builder::{Builder, NodeOptions};
+use opweave::{NodeState, Workflow};
 use tokio::time::sleep;
 
 use crate::support::{Log, report, secs, state};

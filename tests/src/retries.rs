@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use opweave::{Context, ExploreError, FailureKind, FaultPlan, NodeState, Workflow, op};
+use opweave::explore::ExploreError;
+use opweave::{Context, FailureKind, FaultPlan, NodeState, Workflow, op};
 use tokio::time::sleep;
 
 use crate::support::{Log, ms, report, secs, state};
 
 /// The waits between the attempts of a node that always fails.
 async fn waits(
-    tune: impl FnOnce(opweave::NodeOptions<'_, ()>) -> opweave::NodeOptions<'_, ()>,
+    tune: impl FnOnce(opweave::builder::NodeOptions<'_, ()>) -> opweave::builder::NodeOptions<'_, ()>,
     seed: u64,
 ) -> Vec<Duration> {
     let (log, mut graph) = (Log::new(), Workflow::builder());
@@ -140,7 +141,7 @@ async fn faults_strike_each_item_before_its_code_runs() {
 #[tokio::test]
 async fn a_delay_before_a_plain_function_can_be_interrupted() {
     let mut graph = Workflow::builder();
-    graph.blocking("plain", (), |()| Ok(())).timeout(ms(1));
+    graph.node_blocking("plain", (), |()| Ok(())).timeout(ms(1));
     let workflow =
         graph.build().grace(secs(3600)).faults(FaultPlan::new().delay("plain", secs(3600)));
     assert!(workflow.run().await.unwrap_err().to_string().ends_with("timed out after 1ms"));

@@ -34,18 +34,20 @@ async fn params_come_from_the_default_then_code_then_overrides() {
     let coded = plain.clone().params::<windowed>(Window { size: 20, overlap: 2 });
     assert_eq!(read(plain.clone()).await, Window::default());
     assert_eq!(read(coded.clone()).await, Window { size: 20, overlap: 2 });
-    assert_eq!(read(plain.set("windowed.size=30")).await, Window { size: 30, overlap: 1 });
+    assert_eq!(read(plain.set_param("windowed.size", "30")).await, Window { size: 30, overlap: 1 });
     assert_eq!(
-        read(coded.set("windowed.size=3").set("windowed.size=40")).await,
+        read(coded.set_param("windowed.size", "3").set_param("windowed.size", "40")).await,
         Window { size: 40, overlap: 2 }
     );
 }
 
 #[test]
 fn a_bad_override_names_itself() {
-    let refusal =
-        |setting| Workflow::of::<windowed>().set(setting).check().unwrap_err().to_string();
-    assert_eq!(refusal("size"), "--set size: expected `node.key=value`");
+    let refusal = |setting: &str| {
+        let (path, value) = setting.split_once('=').unwrap();
+        Workflow::of::<windowed>().set_param(path, value).check().unwrap_err().to_string()
+    };
+    assert_eq!(refusal("size=1"), "--set size=1: expected `node.key=value`");
     assert_eq!(
         refusal("windwed.size=1"),
         "--set windwed.size=1: there is no node `windwed`; did you mean `windowed`?"
@@ -222,7 +224,7 @@ async fn a_provided_op_does_not_run_nor_does_what_only_it_needed() {
         let lease = run.report().node("lease").unwrap();
         assert_eq!(
             (lease.state(), lease.attempts(), lease.origin()),
-            (NodeState::Succeeded, 0, Origin::Provided)
+            (NodeState::Succeeded, 0, Some(Origin::Provided))
         );
         assert_eq!(state(run.report(), "give_back"), NodeState::Succeeded);
     }
@@ -258,4 +260,34 @@ async fn a_value_is_dropped_when_its_last_reader_has_settled_unless_it_is_kept()
     let run = workflow.keep::<heavy>().run().await.unwrap();
     assert!(run.output::<heavy>().is_ok());
     assert_eq!(log.times("dropped").len(), 1);
+}
+
+/// Not `Clone`.
+#[derive(Debug, PartialEq)]
+struct Model(u8);
+
+#[op]
+async fn trained() -> Model {
+    Model(7)
+}
+
+#[tokio::test]
+async fn an_output_can_be_taken_out_unless_it_is_shared() {
+    let run = Workflow::of::<trained>().run().await.unwrap();
+    let error = run.clone().into_output::<trained>().unwrap_err();
+    assert!(error.to_string().contains("is shared"), "{error}");
+    assert_eq!(*run.report().output_arc::<trained>().unwrap(), Model(7));
+    assert_eq!(run.into_output::<trained>().unwrap(), Model(7));
+}
+
+#[tokio::test]
+async fn only_a_node_that_succeeded_has_an_origin() {
+    let origin = async |faults| {
+        let result = Workflow::of::<trained>().faults(faults).run().await;
+        let report =
+            result.as_ref().map_or_else(|error| error.report().unwrap(), |run| run.report());
+        report.node("trained").unwrap().origin()
+    };
+    assert_eq!(origin(opweave::FaultPlan::new()).await, Some(Origin::Computed));
+    assert_eq!(origin(opweave::FaultPlan::new().fail("trained", 1)).await, None);
 }

@@ -3,9 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use opweave::{
-    Context, ErrorKind, EventKind, FailureKind, NodeState, RunHandle, WithContext, Workflow, op,
-};
+use opweave::builder::WithContext;
+use opweave::{Context, ErrorKind, EventKind, FailureKind, NodeState, RunHandle, Workflow, op};
 use tokio::time::{Instant, sleep};
 
 use crate::support::{Gate, Log, ms, report, secs, state};
@@ -168,7 +167,7 @@ async fn at_the_deadline_a_half_done_fan_out_is_no_success_and_only_cleanup_star
         (state(report, "reader"), report.node("reader").unwrap().attempts()),
         (NodeState::Cancelled, 0)
     );
-    assert_eq!(report.get(cleanup).unwrap(), &Some(FailureKind::Cancelled));
+    assert_eq!(report.node_output(cleanup).unwrap(), &Some(FailureKind::Cancelled));
 }
 
 #[tokio::test(start_paused = true)]
@@ -201,7 +200,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 async fn blocking_code_times_out_on_time_keeps_its_slot_and_is_not_overlapped() {
     let (log, gate, mut graph) = (Log::new(), Gate::default(), Workflow::builder());
     let (own_log, own_gate) = (log.clone(), gate.clone());
-    let stubborn = graph.blocking("stubborn", WithContext, move |cx: Context| {
+    let stubborn = graph.node_blocking("stubborn", WithContext, move |cx: Context| {
         if cx.attempt() == 1 {
             own_gate.wait();
             own_log.note(format!("first ends, cancelled: {}", cx.is_cancelled()));
@@ -211,7 +210,7 @@ async fn blocking_code_times_out_on_time_keeps_its_slot_and_is_not_overlapped() 
     // Only the first attempt may time out, so the clock is moved by hand.
     let stubborn = stubborn.timeout(HOUR).retries(1).min_backoff(ms(0)).pool("one").handle();
     let own_log = log.clone();
-    graph.blocking("waiter", (), move |()| Ok(own_log.note("waiter"))).pool("one");
+    graph.node_blocking("waiter", (), move |()| Ok(own_log.note("waiter"))).pool("one");
 
     let run = graph.build().pool("one", 1).grace(HOUR).start();
     until(&run, |kind| matches!(kind, EventKind::AttemptStarted { .. })).await;
@@ -225,7 +224,11 @@ async fn blocking_code_times_out_on_time_keeps_its_slot_and_is_not_overlapped() 
     });
     assert_eq!(log.entries(), [""; 0]);
     gate.open();
-    assert_eq!(run.await.unwrap().get(stubborn).unwrap(), &2, "the late value is discarded");
+    assert_eq!(
+        run.await.unwrap().node_output(stubborn).unwrap(),
+        &2,
+        "the late value is discarded"
+    );
     assert_eq!(log.entries(), ["first ends, cancelled: true", "waiter"]);
 }
 
@@ -233,8 +236,9 @@ async fn blocking_code_times_out_on_time_keeps_its_slot_and_is_not_overlapped() 
 async fn what_follows_a_timed_out_blocking_op_does_not_wait_for_it() {
     let (gate, mut graph) = (Gate::default(), Workflow::builder());
     let own_gate = gate.clone();
-    let stuck = graph.blocking("stuck", (), move |()| Ok(own_gate.wait())).timeout(ms(1)).handle();
-    graph.blocking("rescue", (), move |()| Ok(gate.open())).after(stuck).always();
+    let stuck =
+        graph.node_blocking("stuck", (), move |()| Ok(own_gate.wait())).timeout(ms(1)).handle();
+    graph.node_blocking("rescue", (), move |()| Ok(gate.open())).after(stuck).always();
     assert!(
         graph
             .build()
@@ -251,11 +255,11 @@ async fn what_follows_a_timed_out_blocking_op_does_not_wait_for_it() {
 fn blocking_code_that_never_returns_is_abandoned_and_holds_up_no_shutdown() {
     let mut graph = Workflow::builder();
     graph
-        .blocking("forever", (), |()| Ok(Gate::default().wait()))
+        .node_blocking("forever", (), |()| Ok(Gate::default().wait()))
         .timeout(ms(1))
         .retries(5)
         .pool("one");
-    graph.blocking("waiter", (), |()| Ok(())).pool("one");
+    graph.node_blocking("waiter", (), |()| Ok(())).pool("one");
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let error = runtime.block_on(graph.build().pool("one", 1).grace(ms(5)).run()).unwrap_err();
     // This waits for whatever `spawn_blocking` has started.
@@ -274,7 +278,7 @@ fn blocking_code_that_never_returns_is_abandoned_and_holds_up_no_shutdown() {
 #[tokio::test]
 async fn a_blocking_op_that_returns_early_on_a_cancel_is_no_success() {
     let mut graph = Workflow::builder();
-    graph.blocking("polite", WithContext, |cx| {
+    graph.node_blocking("polite", WithContext, |cx| {
         while !cx.is_cancelled() {
             std::thread::yield_now();
         }
@@ -342,6 +346,6 @@ async fn a_node_that_needs_a_pool_and_a_thread_gets_both_in_the_end() {
     };
     graph.each_blocking("crunch", list, (), crunch).retries(u32::MAX).min_backoff(ms(0));
     let pause = graph.node("pause", (), |()| async { Ok(sleep(ms(20)).await) }).handle();
-    graph.blocking("victim", pause, move |_| Ok(done.store(true, SeqCst))).pool("db");
+    graph.node_blocking("victim", pause, move |_| Ok(done.store(true, SeqCst))).pool("db");
     graph.build().pool("db", 1).run().await.unwrap();
 }

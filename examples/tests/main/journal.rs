@@ -128,3 +128,12 @@ fn a_resume_says_up_front_what_it_resumes_and_what_differs() {
         listed["nodes"].as_array().unwrap().iter().find(|node| node["id"] == "build_kg");
     assert_eq!(extraction.unwrap()["items"], 8);
 }
+
+#[test]
+fn a_cache_and_a_fault_that_do_nothing_are_noted() {
+    let kgqa = kgqa();
+    kgqa.write("faults.yaml", "fail: { partition: 1 }");
+    kgqa.run("build_kg --faults faults.yaml", 0)
+        .says("note: the fault plan names `partition`, which does not run")
+        .says("note: without a journal, `cache` does nothing for `build_kg`");
+}

@@ -48,8 +48,8 @@ pub(super) fn all(protocol: &Protocol) -> TokenStream {
             /// # Errors
             ///
             /// If `bytes` are not exactly one of these messages.
-            #vis fn decode(bytes: &[u8]) -> ::core::result::Result<Self, #library::DecodeError> {
-                <Self as #library::Message>::decode(bytes)
+            #vis fn decode(bytes: &[u8]) -> ::core::result::Result<Self, #library::message::DecodeError> {
+                <Self as #library::message::Message>::decode(bytes)
             }
         }
 
@@ -63,12 +63,15 @@ pub(super) fn all(protocol: &Protocol) -> TokenStream {
             }
 
             #[automatically_derived]
-            impl #library::Message for #of {
+            impl #library::__private::Generated for #of {}
+
+            #[automatically_derived]
+            impl #library::message::Message for #of {
                 fn kind_name(&self) -> &'static str {
                     Self::kind(self).name()
                 }
 
-                fn try_encode(&self) -> ::core::result::Result<::std::vec::Vec<u8>, #library::EncodeError> {
+                fn try_encode(&self) -> ::core::result::Result<::std::vec::Vec<u8>, #library::message::EncodeError> {
                     let mut __map = #library::__private::MapWriter::new(Self::kind(self).name());
                     match self {
                         #(Self::#idents(__message) => { #writes })*
@@ -76,7 +79,7 @@ pub(super) fn all(protocol: &Protocol) -> TokenStream {
                     __map.finish()
                 }
 
-                fn decode(__bytes: &[u8]) -> ::core::result::Result<Self, #library::DecodeError> {
+                fn decode(__bytes: &[u8]) -> ::core::result::Result<Self, #library::message::DecodeError> {
                     let __map = #library::__private::MapReader::new(__bytes)?;
                     ::core::result::Result::Ok(match __map.kind::<#kind>()? {
                         #(#kind::#idents => Self::#idents(#reads),)*

@@ -85,7 +85,7 @@ fn on_kind(machine: &Machine) -> TokenStream {
 
         #[automatically_derived]
         impl #library::StateKind for #kind {
-            const ALL: &'static [Self] = &#kind::ALL;
+            const ALL: &'static [Self] = #kind::ALL.split_at(0).1;
             const INITIAL: Self = #kind::INITIAL;
 
             fn name(self) -> &'static str {

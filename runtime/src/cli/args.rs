@@ -7,12 +7,14 @@ use clap::{Parser, Subcommand};
 use super::check::CheckArgs;
 use super::graph::GraphArgs;
 use super::run::RunArgs;
-use crate::Workflow;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::fault::FaultPlan;
 use crate::report::Error;
+use crate::workflow::Workflow;
 
-/// Our commands and flags, to flatten into a `clap` parser that has flags of your own.
+/// Our commands and flags, to flatten into a `clap` 4 parser that has flags of your own.
+///
+/// Later releases may add flags and commands. Those of your own are safest under a prefix.
 ///
 /// ```no_run
 /// use clap::Parser;
@@ -71,7 +73,7 @@ pub(super) enum Command {
     Profile(super::profile::ProfileCommand),
     /// Serve this program's ops to runs on Temporal
     #[cfg(feature = "temporal")]
-    Worker(super::temporal::WorkerArgs),
+    Worker(super::worker::WorkerArgs),
 }
 
 /// The flags that say which workflow is meant.
@@ -113,7 +115,7 @@ impl WorkflowArgs {
             workflow = workflow.targets(&self.targets);
         }
         // These come first, since they may complete the params in the file.
-        workflow = self.set.iter().fold(workflow, Workflow::set);
+        workflow.settings_mut().overrides.extend_from_slice(&self.set);
         if let Some(path) = &self.pipeline {
             workflow = workflow.with_yaml_file(path)?;
         }

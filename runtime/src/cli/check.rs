@@ -8,8 +8,7 @@ use console::style;
 use super::args::WorkflowArgs;
 use super::notes::notes;
 use super::output::{self, Status};
-use crate::Workflow;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::policy::Policy;
 use crate::data::text::{Printable, counted};
 use crate::data::topology::EdgeKind;
@@ -17,6 +16,7 @@ use crate::graph::Plan;
 use crate::op::OpDef;
 use crate::pipeline::{At, PipelineFile, Stage, Wire};
 use crate::tree::{Place, Tree};
+use crate::workflow::Workflow;
 
 const DEFAULT: &str = "default";
 const CODE: &str = "code";
@@ -85,8 +85,8 @@ impl Listing<'_> {
         let mut text: String = sections.iter().map(|section| format!("{section}\n")).collect();
         text.extend(notes(self.workflow, self.plan).into_iter().map(|note| note + "\n"));
         #[cfg(feature = "journal")]
-        for (node, when) in self.workflow.repeated_on_resume().unwrap_or_default() {
-            text += &format!("note: a resume repeats `{}` {}\n", Printable(node), Printable(when));
+        for repeat in self.workflow.repeated_on_resume().unwrap_or_default() {
+            text += &format!("note: a resume repeats {}\n", Printable(repeat));
         }
         text + &format!("ok: {}", counted(graph.len(), "node"))
     }
@@ -127,7 +127,7 @@ impl Listing<'_> {
         section
     }
 
-    fn node(&self, node: NodeId, overrides: &[Tree]) -> Section {
+    fn node(&self, node: NodeIndex, overrides: &[Tree]) -> Section {
         let (graph, name) = (&self.plan.graph, self.plan.graph.name(node));
         let def = graph.node(node);
         let position = self.plan.whole.names.find(name);
@@ -148,7 +148,7 @@ impl Listing<'_> {
         section
     }
 
-    fn edges(&self, section: &mut Section, node: NodeId, stage: Option<&Stage>) {
+    fn edges(&self, section: &mut Section, node: NodeIndex, stage: Option<&Stage>) {
         let graph = &self.plan.graph;
         let op = graph.node(node).op();
         let declared = if op.is_some() { ATTRIBUTE } else { CODE }.to_owned();
@@ -190,7 +190,7 @@ impl Listing<'_> {
     }
 
     /// The options that are set, and the defaults that matter because of those.
-    fn options(&self, section: &mut Section, node: NodeId, stage: Option<&Stage>) {
+    fn options(&self, section: &mut Section, node: NodeIndex, stage: Option<&Stage>) {
         let def = self.plan.graph.node(node);
         let (options, policy) = (def.options(), &def.options().policy);
         let mut row = |key: &str, value: &dyn Display, is_set: bool, matters: bool| match stage
@@ -224,7 +224,7 @@ impl Listing<'_> {
         row("store", &options.store, !options.store, false);
     }
 
-    fn params(&self, section: &mut Section, node: NodeId, op: &OpDef, overrides: &[Tree]) {
+    fn params(&self, section: &mut Section, node: NodeIndex, op: &OpDef, overrides: &[Tree]) {
         let Some((ty, value)) = op.params.zip(self.plan.params.get(&node)) else { return };
         let is_from_code = self.workflow.settings().params.iter().any(|(link, _)| *link == op.link);
         let from_file = self.plan.graph.node(node).options().params.as_ref();

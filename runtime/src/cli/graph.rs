@@ -2,7 +2,7 @@
 
 use super::args::WorkflowArgs;
 use super::output::{self, Status};
-use crate::Workflow;
+use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct GraphArgs {

@@ -11,26 +11,28 @@
 //! The exit status is 0 for success, 1 if the run failed, 2 for bad usage or a bad workflow, and
 //! 130 after an interrupt. To add flags of your own, see [`Args`].
 
-mod args;
+// The commands.
 mod check;
 mod graph;
-mod json;
 mod list;
-mod notes;
-mod output;
-mod paths;
 #[cfg(feature = "profiler")]
 mod profile;
-mod progress;
-#[cfg(feature = "profiler")]
-mod report;
 mod run;
 #[cfg(feature = "journal")]
 mod runs;
-mod signals;
-mod supervise;
 #[cfg(feature = "temporal")]
-mod temporal;
+mod worker;
+
+// What they share.
+mod args;
+#[cfg(feature = "temporal")]
+mod connect;
+mod notes;
+mod output;
+#[cfg(feature = "profiler")]
+mod profiling;
+mod progress;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -39,12 +41,13 @@ use clap::Parser;
 
 use self::args::{Command, Standalone};
 use self::output::Status;
-use crate::Workflow;
+use crate::workflow::Workflow;
 
 /// Parses the process's arguments, and does what they say on a runtime of its own.
 ///
 /// Unlike the rest of the library, this installs signal handlers and, unless there is one, a
 /// `tracing` subscriber. On a terminal it also wraps the panic hook, to keep the display whole.
+#[must_use = "return it from `main`, or a failed run exits with 0"]
 pub fn main(workflow: Workflow) -> ExitCode {
     match Standalone::try_parse() {
         Ok(parsed) => parsed.args.main(workflow),
@@ -53,6 +56,9 @@ pub fn main(workflow: Workflow) -> ExitCode {
 }
 
 /// Like [`main`], inside a runtime that you started.
+///
+/// Dropping the future stops a run without its cleanup. The signal handlers stay.
+#[must_use = "return it from `main`, or a failed run exits with 0"]
 pub async fn run(workflow: Workflow) -> ExitCode {
     match Standalone::try_parse() {
         Ok(parsed) => parsed.args.run(workflow).await,
@@ -62,6 +68,7 @@ pub async fn run(workflow: Workflow) -> ExitCode {
 
 impl Args {
     /// Does what the arguments say, on a runtime of its own.
+    #[must_use = "return it from `main`, or a failed run exits with 0"]
     pub fn main(self, workflow: Workflow) -> ExitCode {
         if tokio::runtime::Handle::try_current().is_ok() {
             output::error(
@@ -84,6 +91,7 @@ impl Args {
     }
 
     /// Does what the arguments say, inside a runtime that you started.
+    #[must_use = "return it from `main`, or a failed run exits with 0"]
     pub async fn run(self, workflow: Workflow) -> ExitCode {
         progress::show_logs();
         let status = match self.command {
@@ -96,7 +104,7 @@ impl Args {
             #[cfg(feature = "profiler")]
             Command::Profile(command) => profile::profile(command).await,
             #[cfg(feature = "temporal")]
-            Command::Worker(args) => temporal::worker(workflow, args).await,
+            Command::Worker(args) => worker::worker(workflow, args).await,
         };
         status.into()
     }

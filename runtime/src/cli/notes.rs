@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use crate::Workflow;
-use crate::data::text::{Printable, nearest};
+use crate::data::text::{Printable, nearest, quoted_list};
 use crate::graph::Plan;
 use crate::pipeline::{At, PipelineFile};
 use crate::registry;
+use crate::workflow::Workflow;
 
 /// Whole lines, safe on a terminal.
 pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
@@ -21,6 +21,7 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
     notes.extend(
         idle.map(|node| format!("`--set` changes `{node}`, which is not part of this run")),
     );
+    notes.extend(idle_faults(workflow, plan));
     notes.into_iter().map(|note| format!("note: {}", Printable(note))).collect()
 }
 
@@ -39,6 +40,29 @@ fn unused_pools(workflow: &Workflow, plan: &Plan) -> Vec<String> {
         format!("no op uses the pool `{pool}`, so it limits nothing{}", hint.unwrap_or_default())
     };
     unused.map(note).collect()
+}
+
+/// The faults that cannot strike, because their node does not run.
+fn idle_faults<'a>(workflow: &'a Workflow, plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
+    let runs =
+        |id| plan.graph.names.find(id).is_some_and(|node| !plan.provided.contains_key(&node));
+    let idle = workflow.faults.iter().flat_map(|faults| faults.nodes()).filter(move |id| !runs(id));
+    idle.map(|id| format!("the fault plan names `{id}`, which does not run"))
+}
+
+/// That `cache` does nothing in a run without a journal.
+pub(super) fn idle_caches(plan: &Plan) -> Option<String> {
+    let graph = &plan.graph;
+    let cached = graph.ops().filter(|&(node, _)| graph.node(node).options().cache);
+    let ids = Vec::from_iter(cached.map(|(node, _)| graph.name(node)));
+    let fix = if cfg!(feature = "journal") {
+        "add `--journal FILE`"
+    } else {
+        "see the feature `journal`"
+    };
+    let note =
+        || format!("without a journal, `cache` does nothing for {}; {fix}", quoted_list(&ids));
+    (!ids.is_empty()).then(|| format!("note: {}", Printable(note())))
 }
 
 /// The settings of the file that the program's code wins over.

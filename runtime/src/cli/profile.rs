@@ -1,112 +1,15 @@
-//! The flags that profile this process, and the `profile` command, which steers others.
+//! The `profile` command, which steers the profilers of other processes.
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use super::output::{self, Status};
-use crate::Workflow;
 use crate::data::duration;
-use crate::data::problem::{Problem, ProblemKind};
+use crate::data::duration::since_1970;
 use crate::data::text::Printable;
 use crate::data::value::BoxError;
 use crate::fault::FaultPlan;
-use crate::profiler::{
-    Delivery, Listener, Profiler, ProfilerControlClient, ProfilerStart, ProfilerStop,
-};
-use crate::report::Error;
-
-/// The flags of a process that can be told to profile itself.
-#[derive(Debug, clap::Args)]
-pub(super) struct ControlArgs {
-    /// Obey `profile start` and `profile stop` here: tcp://127.0.0.1:PORT or ipc://PATH
-    #[arg(long, value_name = "ENDPOINT")]
-    control: Option<String>,
-
-    /// Let other machines and users reach --control, which has no authentication
-    #[arg(long, requires = "control")]
-    control_public: bool,
-
-    /// This process's name in profiles [default: the program's name]
-    #[arg(long, value_name = "NAME")]
-    stage: Option<String>,
-
-    /// The folder that --control writes below
-    #[arg(long, value_name = "DIR", default_value = "profiles")]
-    profile_dir: PathBuf,
-}
-
-/// The flags of `run`.
-#[derive(Debug, clap::Args)]
-pub(super) struct ProfilerArgs {
-    /// Write a Chrome trace of the whole run, compressed if FILE ends in .gz
-    #[arg(long, value_name = "FILE")]
-    pub(super) trace: Option<PathBuf>,
-
-    #[command(flatten)]
-    control: ControlArgs,
-}
-
-/// Dropping it stops listening, and finishes what is being recorded.
-#[derive(Default)]
-#[must_use]
-pub(super) struct Profiling {
-    listener: Option<Listener>,
-    profilers: Vec<Profiler>,
-}
-
-impl Drop for Profiling {
-    fn drop(&mut self) {
-        self.listener = None;
-        // A write error was logged when it happened.
-        let files = self.profilers.iter().flat_map(|profiler| profiler.stop(&ProfilerStop::any()));
-        for path in files.flatten() {
-            output::say(format_args!("profile: {}", Printable(path.display())));
-        }
-    }
-}
-
-impl ControlArgs {
-    pub(super) fn apply(&self, workflow: Workflow) -> Result<(Workflow, Profiling), Error> {
-        let Some(endpoint) = &self.control else { return Ok((workflow, Profiling::default())) };
-        let profiler = self.profiler();
-        let listen = if self.control_public { Profiler::listen_publicly } else { Profiler::listen };
-        let listener = listen(&profiler, endpoint).map_err(|error| {
-            Error::invalid(vec![
-                Problem::new(ProblemKind::Setting, error.to_string()).at("--control"),
-            ])
-        })?;
-        output::say(format_args!("profiler control: {}", Printable(listener.endpoint())));
-        Ok((
-            workflow.profiler(&profiler),
-            Profiling { listener: Some(listener), profilers: vec![profiler] },
-        ))
-    }
-
-    fn profiler(&self) -> Profiler {
-        let program = || {
-            let path = std::env::args_os().next()?;
-            Some(Path::new(&path).file_stem()?.to_string_lossy().into_owned())
-        };
-        let stage = self.stage.clone().or_else(program).unwrap_or_else(|| "main".to_owned());
-        Profiler::new(stage, &self.profile_dir)
-    }
-}
-
-impl ProfilerArgs {
-    pub(super) fn apply(&self, workflow: Workflow) -> Result<(Workflow, Profiling), Error> {
-        let (workflow, mut profiling) = self.control.apply(workflow)?;
-        let Some(path) = &self.trace else { return Ok((workflow, profiling)) };
-        // A run that cannot start must not overwrite the last trace.
-        workflow.check()?;
-        // A profiler of its own, so that no remote stop cuts this trace short.
-        let profiler = self.control.profiler();
-        if let Err(error) = profiler.trace_to(path) {
-            output::say(format_args!("warning: {error}; the run goes on without it"));
-        }
-        profiling.profilers.push(profiler.clone());
-        Ok((workflow.profiler(&profiler), profiling))
-    }
-}
+use crate::profiler::{Delivery, ProfilerControlClient, ProfilerStart, ProfilerStop};
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum ProfileCommand {
@@ -185,7 +88,7 @@ fn named_endpoint(text: &str) -> Result<(String, String), &'static str> {
 
 impl StartArgs {
     fn message(&self) -> ProfilerStart {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = since_1970(SystemTime::now());
         let run_id = self.run_id.clone().unwrap_or_else(|| format!("profile-{}", now.as_millis()));
         let mut start = ProfilerStart::new(run_id).trace_path_template(&self.template);
         start.event_dir.clone_from(&self.event_dir);

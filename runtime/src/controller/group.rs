@@ -9,6 +9,40 @@ use crate::data::duration::Rounded;
 /// Workers that carry out one run, under a [`Controller`](crate::Controller).
 ///
 /// The controller may drop any of these futures but [`abort`](Self::abort)'s before it is done.
+///
+/// ```
+/// use opweave::Controller;
+/// use opweave::controller::{ControllerError, RunAttempt, ScalingDecision, WorkerGroup};
+///
+/// /// A group whose work is done at once.
+/// struct Idle(usize);
+///
+/// impl WorkerGroup for Idle {
+///     type Output = usize;
+///     type Error = ControllerError;
+///
+///     async fn capacity(&mut self) -> usize {
+///         8
+///     }
+///
+///     async fn start(&mut self, _: &RunAttempt, size: &ScalingDecision) -> Result<(), Self::Error> {
+///         self.0 = size.workers().unwrap_or(1);
+///         Ok(())
+///     }
+///
+///     async fn wait(&mut self) -> Result<usize, Self::Error> {
+///         Ok(self.0)
+///     }
+///
+///     async fn abort(&mut self) -> Option<Self::Error> {
+///         None
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() {
+/// assert_eq!(Controller::with_group(Idle(0)).run().await, Ok(1));
+/// # }
+/// ```
 pub trait WorkerGroup: Send + 'static {
     /// What a finished run gives.
     type Output: Send;
@@ -25,7 +59,7 @@ pub trait WorkerGroup: Send + 'static {
     fn start(
         &mut self,
         attempt: &RunAttempt,
-        size: ScalingDecision,
+        size: &ScalingDecision,
     ) -> impl Future<Output = Result<(), Self::Error>> + Send;
 
     /// Waits until the work is done or has failed. Dropping the future must not disturb the work:
@@ -69,10 +103,14 @@ pub enum ControllerError {
     NoWorkers,
     /// An elastic policy's minimum is above its maximum.
     #[error("the least number of workers, {min}, is above the greatest, {max}; swap them")]
+    #[non_exhaustive]
     EmptyRange {
         /// The minimum.
         min: usize,
         /// The maximum.
         max: usize,
     },
+    /// A policy of your own cannot work, for this reason.
+    #[error("{0}")]
+    BadPolicy(String),
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::group::{ControllerError, WorkerGroup};
 use super::memory::Memory;
 use super::state::{RunAttempt, ScalingDecision};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::sync::lock;
 use crate::data::value::BoxFuture;
 use crate::driver::{Launch, Remote};
@@ -53,7 +53,7 @@ impl LocalGroup {
         Self { workflow, remote: Remote::default(), running: None, progress: None }
     }
 
-    fn begin(&mut self, attempt: &RunAttempt, size: ScalingDecision) -> Result<Progress, Error> {
+    fn begin(&mut self, attempt: &RunAttempt, size: &ScalingDecision) -> Result<Progress, Error> {
         if let Some(workers) = size.workers() {
             // The plan orders its nodes only if it knows that slots are scarce.
             self.workflow = self.workflow.clone().max_workers(workers);
@@ -141,7 +141,7 @@ impl WorkerGroup for LocalGroup {
         usize::MAX
     }
 
-    async fn start(&mut self, attempt: &RunAttempt, size: ScalingDecision) -> Result<(), Error> {
+    async fn start(&mut self, attempt: &RunAttempt, size: &ScalingDecision) -> Result<(), Error> {
         if let Some(workers) = size.workers() {
             self.remote.set_max_workers(workers);
         }
@@ -200,19 +200,18 @@ impl Debug for LocalGroup {
 
 impl From<ControllerError> for Error {
     fn from(error: ControllerError) -> Error {
-        let kind = match error {
-            ControllerError::Aborted => ErrorKind::Cancelled,
-            ControllerError::StartTimeout(_) => ErrorKind::Setup,
-            ControllerError::NoWorkers | ControllerError::EmptyRange { .. } => ErrorKind::Invalid,
-        };
-        Error::new(kind, error)
+        match error {
+            ControllerError::Aborted => Error::new(ErrorKind::Cancelled, error),
+            ControllerError::StartTimeout(_) => Error::new(ErrorKind::Setup, error),
+            _ => Error::bad_setting(error),
+        }
     }
 }
 
 /// Numbers attempts on across restarts, so that a fault plan's "first two attempts" happen once.
 struct CountingOn {
     inner: Arc<dyn Executor>,
-    counts: Mutex<BTreeMap<(NodeId, Option<usize>), u32>>,
+    counts: Mutex<BTreeMap<(NodeIndex, Option<usize>), u32>>,
 }
 
 impl Executor for CountingOn {

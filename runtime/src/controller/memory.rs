@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::NodeState;
 use crate::data::sync::lock;
 use crate::data::topology::{EdgeKind, Topology};
@@ -41,7 +41,7 @@ impl Memory {
     pub(super) fn new(plan: &Plan, journal: Option<Arc<dyn Store>>) -> Memory {
         let topology = &plan.topology;
         let revocable = topology.with_descendants(topology.leases());
-        let slot = |node: NodeId| {
+        let slot = |node: NodeIndex| {
             let edges = topology.dependants.of(node).iter();
             let holders = edges.filter(|edge| edge.kind != EdgeKind::Order).count();
             Slot {
@@ -51,7 +51,7 @@ impl Memory {
                 ..Slot::default()
             }
         };
-        let slots = Mutex::new(NodeId::all(topology.len()).map(slot).collect());
+        let slots = Mutex::new(NodeIndex::all(topology.len()).map(slot).collect());
         Memory { topology: Arc::clone(topology), journal, slots }
     }
 
@@ -62,7 +62,7 @@ impl Memory {
         let revoked =
             self.topology.revoked(&failed.facts().records, |node| slots[node.index()].is_final);
         let mut forgotten = Vec::new();
-        for node in NodeId::all(slots.len()) {
+        for node in NodeIndex::all(slots.len()) {
             let was_tried = matches!(failed.state(node), NodeState::Failed | NodeState::Cancelled);
             let is_stale = was_tried && !self.has_final_deps(&slots, node);
             let slot = &mut slots[node.index()];
@@ -78,11 +78,11 @@ impl Memory {
         drop(slots);
     }
 
-    fn has_final_deps(&self, slots: &[Slot], node: NodeId) -> bool {
+    fn has_final_deps(&self, slots: &[Slot], node: NodeIndex) -> bool {
         self.topology.deps.of(node).iter().all(|edge| slots[edge.node.index()].is_final)
     }
 
-    fn is_guarded_off(&self, slots: &[Slot], node: NodeId) -> bool {
+    fn is_guarded_off(&self, slots: &[Slot], node: NodeIndex) -> bool {
         self.topology.deps.of(node).iter().any(|edge| {
             let guard = &slots[edge.node.index()];
             let says = guard
@@ -97,13 +97,17 @@ impl Memory {
         })
     }
 
-    fn hold(&self, node: NodeId, value: Option<Value>) {
+    fn hold(&self, node: NodeIndex, value: Option<Value>) {
         let _earlier = std::mem::replace(&mut lock(&self.slots)[node.index()].value, value);
     }
 }
 
 impl Store for Memory {
-    fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Result<Recalled, Failure>> {
+    fn recall(
+        &self,
+        node: NodeIndex,
+        inputs: Vec<Input>,
+    ) -> BoxFuture<'_, Result<Recalled, Failure>> {
         Box::pin(async move {
             if let Slot { is_final: true, value, .. } = &lock(&self.slots)[node.index()] {
                 return Ok(Recalled::Reused(value.clone()));
@@ -128,15 +132,15 @@ impl Store for Memory {
         })
     }
 
-    fn identify(&self, node: NodeId, item: usize) -> Option<u128> {
+    fn identify(&self, node: NodeIndex, item: usize) -> Option<u128> {
         self.journal.as_ref()?.identify(node, item)
     }
 
-    fn encode_item(&self, node: NodeId, value: &Value) -> Result<Option<Vec<u8>>, Failure> {
+    fn encode_item(&self, node: NodeIndex, value: &Value) -> Result<Option<Vec<u8>>, Failure> {
         self.journal.as_ref().map_or(Ok(None), |journal| journal.encode_item(node, value))
     }
 
-    fn save_item(&self, node: NodeId, item: usize, encoded: Vec<u8>) {
+    fn save_item(&self, node: NodeIndex, item: usize, encoded: Vec<u8>) {
         if let Some(journal) = &self.journal {
             journal.save_item(node, item, encoded);
         }
@@ -144,7 +148,7 @@ impl Store for Memory {
 
     fn commit(
         &self,
-        node: NodeId,
+        node: NodeIndex,
         output: Value,
         took: Duration,
     ) -> BoxFuture<'_, Result<(), Failure>> {
@@ -157,7 +161,7 @@ impl Store for Memory {
     }
 
     // The run still holds each value that is let go here, so no destructor runs under its lock.
-    fn settled(&self, node: NodeId, state: NodeState, items: Vec<Option<Value>>) {
+    fn settled(&self, node: NodeIndex, state: NodeState, items: Vec<Option<Value>>) {
         if let Some(journal) = &self.journal {
             journal.settled(node, state, Vec::new());
         }

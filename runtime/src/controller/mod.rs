@@ -17,7 +17,9 @@ use std::time::Duration;
 pub use self::group::{ControllerError, WorkerGroup};
 pub use self::handle::ControllerHandle;
 pub use self::local::LocalGroup;
-pub use self::policy::{ElasticScaling, FailureLimits, FailurePolicy, FixedScaling, ScalingPolicy};
+pub use self::policy::{
+    ElasticScaling, FailurePolicy, FixedScaling, Offer, ScalingPolicy, Setback,
+};
 pub use self::state::{
     ControllerState, ControllerStateKind, ControllerTransition, GroupFailure, GroupPhase,
     RunAttempt, ScalingDecision,
@@ -44,7 +46,7 @@ use crate::workflow::Workflow;
 /// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
 /// let workflow = Workflow::of::<upload>().faults(FaultPlan::new().fail("upload", 1));
 /// let run = Controller::new(workflow).max_failures(1).scaling(FixedScaling::new(4)).run().await?;
-/// assert_eq!(run.report().node("train").unwrap().origin(), Origin::Reused);
+/// assert_eq!(run.report().node("train").unwrap().origin(), Some(Origin::Reused));
 /// # Ok(()) }
 /// ```
 #[must_use = "a controller does nothing until it is run"]
@@ -69,13 +71,13 @@ impl<G: WorkerGroup> Controller<G> {
 
     /// Restarts the run up to so many times. The default is 0.
     pub fn max_failures(mut self, limit: u32) -> Self {
-        self.settings.limits = self.settings.limits.max_failures(limit);
+        self.settings.limits.max_failures = limit;
         self
     }
 
     /// Gives up after more than so many starts have failed or timed out. The default is no limit.
     pub fn max_start_failures(mut self, limit: u32) -> Self {
-        self.settings.limits = self.settings.limits.max_start_failures(limit);
+        self.settings.limits.max_start_failures = Some(limit);
         self
     }
 

@@ -4,15 +4,47 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::group::ControllerError;
-use super::state::GroupPhase;
+use super::state::{GroupPhase, RunAttempt};
+
+/// What a [`ScalingPolicy`] decides on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Offer {
+    /// The workers on offer.
+    pub capacity: usize,
+    /// The group's size, while it runs.
+    pub current: Option<usize>,
+}
+
+impl Offer {
+    /// An offer, for testing a policy.
+    pub fn new(capacity: usize, current: Option<usize>) -> Self {
+        Self { capacity, current }
+    }
+}
 
 /// Decides how many workers a run has.
+///
+/// ```
+/// use opweave::controller::{Offer, ScalingPolicy};
+///
+/// /// Leaves half of the workers to others.
+/// struct Half;
+///
+/// impl ScalingPolicy for Half {
+///     fn size(&mut self, offer: &Offer) -> Option<usize> {
+///         Some(offer.capacity.div_ceil(2))
+///     }
+/// }
+///
+/// assert_eq!(Half.size(&Offer::new(7, None)), Some(4));
+/// ```
 pub trait ScalingPolicy: Send + 'static {
-    /// The size to run at, given the workers on offer and, while the group runs, its size.
+    /// The size to run at.
     ///
     /// `None` or 0 means "none yet": a group that has not started waits, and a running one stays
     /// as it is.
-    fn size(&mut self, capacity: usize, current: Option<usize>) -> Option<usize>;
+    fn size(&mut self, offer: &Offer) -> Option<usize>;
 
     /// How often to ask again while the group runs; `None` for never. The default is a minute.
     fn interval(&self) -> Option<Duration> {
@@ -39,7 +71,7 @@ impl FixedScaling {
 }
 
 impl ScalingPolicy for FixedScaling {
-    fn size(&mut self, _: usize, _: Option<usize>) -> Option<usize> {
+    fn size(&mut self, _: &Offer) -> Option<usize> {
         Some(self.workers)
     }
 
@@ -53,7 +85,7 @@ impl ScalingPolicy for FixedScaling {
 }
 
 /// Takes the workers on offer up to a maximum, and waits while they are below a minimum.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct ElasticScaling {
     min: usize,
     max: usize,
@@ -74,8 +106,8 @@ impl ElasticScaling {
 }
 
 impl ScalingPolicy for ElasticScaling {
-    fn size(&mut self, capacity: usize, _: Option<usize>) -> Option<usize> {
-        (capacity >= self.min).then_some(capacity.min(self.max))
+    fn size(&mut self, offer: &Offer) -> Option<usize> {
+        (offer.capacity >= self.min).then_some(offer.capacity.min(self.max))
     }
 
     fn interval(&self) -> Option<Duration> {
@@ -91,43 +123,62 @@ impl ScalingPolicy for ElasticScaling {
     }
 }
 
+/// What a [`FailurePolicy`] decides on.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Setback<'a> {
+    /// When the group failed.
+    pub phase: GroupPhase,
+    /// Why. For a workflow, it downcasts to [`opweave::Error`](crate::Error).
+    pub error: &'a (dyn Error + 'static),
+    /// The run attempt that failed.
+    pub attempt: &'a RunAttempt,
+}
+
+impl<'a> Setback<'a> {
+    /// A setback, for testing a policy.
+    pub fn new(
+        phase: GroupPhase,
+        error: &'a (dyn Error + 'static),
+        attempt: &'a RunAttempt,
+    ) -> Self {
+        Self { phase, error, attempt }
+    }
+}
+
 /// Decides whether a run goes on after its worker group failed.
+///
+/// ```
+/// use opweave::controller::{FailurePolicy, Setback};
+///
+/// /// Restarts twice, and only after an op's I/O error.
+/// struct OnIoErrors;
+///
+/// impl FailurePolicy for OnIoErrors {
+///     fn should_retry(&mut self, setback: Setback<'_>) -> bool {
+///         let error = setback.error.downcast_ref::<opweave::Error>();
+///         let is_io = error.is_some_and(|error| error.downcast_ref::<std::io::Error>().is_some());
+///         is_io && setback.attempt.number() <= 2
+///     }
+/// }
+/// ```
 pub trait FailurePolicy: Send + 'static {
-    /// Whether to try again. For a workflow, `error` downcasts to `opweave::Error`.
-    fn should_retry(&mut self, phase: GroupPhase, error: &(dyn Error + 'static)) -> bool;
+    /// Whether to try again.
+    fn should_retry(&mut self, setback: Setback<'_>) -> bool;
 }
 
 /// The default failure policy: two counts that never reset. It gives up when one exceeds its limit.
-#[derive(Debug, Clone, Default)]
-pub struct FailureLimits {
+#[derive(Debug, Default)]
+pub(super) struct FailureLimits {
     pub(super) max_failures: u32,
-    max_start_failures: Option<u32>,
+    pub(super) max_start_failures: Option<u32>,
     failures: u64,
     start_failures: u64,
 }
 
-impl FailureLimits {
-    /// Allows no failure of the running group, and any number of failed starts.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Allows so many failures of the running group.
-    #[must_use]
-    pub fn max_failures(self, max_failures: u32) -> Self {
-        Self { max_failures, ..self }
-    }
-
-    /// Allows so many starts that fail or time out.
-    #[must_use]
-    pub fn max_start_failures(self, limit: u32) -> Self {
-        Self { max_start_failures: Some(limit), ..self }
-    }
-}
-
 impl FailurePolicy for FailureLimits {
-    fn should_retry(&mut self, phase: GroupPhase, _: &(dyn Error + 'static)) -> bool {
-        let (count, limit) = match phase {
+    fn should_retry(&mut self, setback: Setback<'_>) -> bool {
+        let (count, limit) = match setback.phase {
             GroupPhase::Start => (&mut self.start_failures, self.max_start_failures),
             _ => (&mut self.failures, Some(self.max_failures)),
         };

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use crate::States;
 use crate::data::random;
 
-/// Where a supervised run stands.
+/// Where a supervised run stands. On entering a state that `needs_new_attempt`, a new [`RunAttempt`]
+/// begins.
 #[derive(Debug, Clone, PartialEq, Eq, States)]
+#[non_exhaustive]
 #[states(flags = [needs_new_attempt], from_any = [Aborted])]
 pub enum ControllerState {
     /// Waits for the scaling policy to give a first size.
@@ -43,12 +45,17 @@ pub enum ControllerState {
 }
 
 /// The size at which a worker group is to run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ScalingDecision {
     pub(super) workers: Option<usize>,
 }
 
 impl ScalingDecision {
+    /// A decision, for testing a worker group.
+    pub fn new(workers: Option<usize>) -> Self {
+        Self { workers }
+    }
+
     /// The number of workers, at least 1. `None` when there is no scaling policy: the group then
     /// keeps its own default, which for a workflow is its `max_workers`.
     pub fn workers(&self) -> Option<usize> {
@@ -57,7 +64,7 @@ impl ScalingDecision {
 }
 
 /// When a worker group failed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GroupPhase {
     /// It did not start, or not in time.
@@ -94,6 +101,8 @@ impl Display for GroupFailure {
     }
 }
 
+impl std::error::Error for GroupFailure {}
+
 /// One go at the whole run. A new one begins with each restart and each resize.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RunAttempt {
@@ -103,7 +112,8 @@ pub struct RunAttempt {
 }
 
 impl RunAttempt {
-    pub(super) fn new(number: u32, may_restart: bool) -> Self {
+    /// An attempt with a fresh id, for testing a worker group or a policy.
+    pub fn new(number: u32, may_restart: bool) -> Self {
         Self { number, id: format!("{:016x}", random::fresh()).into(), may_restart }
     }
 

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::group::{ControllerError, WorkerGroup};
 use super::handle::ControllerHandle;
-use super::policy::{FailureLimits, FailurePolicy, ScalingPolicy};
+use super::policy::{FailureLimits, FailurePolicy, Offer, ScalingPolicy, Setback};
 use super::state::{
     ControllerState as State, ControllerTransition, GroupFailure, GroupPhase, RunAttempt,
     ScalingDecision,
@@ -37,7 +37,7 @@ pub(super) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            limits: FailureLimits::new(),
+            limits: FailureLimits::default(),
             failure_policy: None,
             scaling: None,
             start_timeout: Duration::from_secs(30),
@@ -127,7 +127,7 @@ impl<G: WorkerGroup> Supervisor<G> {
     async fn decide(&mut self, current: Option<usize>) -> Option<ScalingDecision> {
         let workers = match (self.handle.ordered_size(), &mut self.settings.scaling) {
             (None, Some(policy)) => {
-                let size = policy.size(self.group.capacity().await, current);
+                let size = policy.size(&Offer::new(self.group.capacity().await, current));
                 Some(size.filter(|&size| size > 0)?)
             }
             (ordered, _) => ordered,
@@ -151,7 +151,7 @@ impl<G: WorkerGroup> Supervisor<G> {
 
     async fn start(&mut self, size: ScalingDecision) -> State {
         let limit = self.settings.start_timeout;
-        let error = match timeout(limit, self.group.start(&self.attempt, size)).await {
+        let error = match timeout(limit, self.group.start(&self.attempt, &size)).await {
             Ok(Ok(())) => {
                 self.size = size.workers;
                 return State::Running;
@@ -198,7 +198,8 @@ impl<G: WorkerGroup> Supervisor<G> {
         let failure = self.record(phase, &error);
         let Settings { failure_policy, limits, .. } = &mut self.settings;
         let policy = failure_policy.as_deref_mut().unwrap_or(limits);
-        if !self.group.is_fatal(&error) && policy.should_retry(phase, &error) {
+        let setback = Setback::new(phase, &error, &self.attempt);
+        if !self.group.is_fatal(&error) && policy.should_retry(setback) {
             return retry(failure);
         }
         self.result = Some(Err(error));

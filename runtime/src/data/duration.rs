@@ -1,7 +1,7 @@
 //! Durations as people write and read them.
 
 use std::fmt::{self, Display};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// Why a text is not a duration.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -39,4 +39,14 @@ impl Display for Rounded {
             if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
         f.pad(&format!("{digits}{unit}"))
     }
+}
+
+/// Whole microseconds, saturating.
+pub(crate) fn micros(duration: Duration) -> u64 {
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
+}
+
+/// The time from 1970 to `time`; zero on a clock that is set before that.
+pub(crate) fn since_1970(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::failure::Failure;
-use super::name::NodeName;
+use super::name::NodeId;
 use super::record::{ItemCounts, NodeState, Origin};
 
 /// Something that happened in a run.
@@ -24,13 +24,13 @@ pub enum EventKind {
     #[non_exhaustive]
     NodeReady {
         /// The node.
-        node: NodeName,
+        node: NodeId,
     },
     /// A fan-out knows its list.
     #[non_exhaustive]
     FannedOut {
         /// The node.
-        node: NodeName,
+        node: NodeId,
         /// The length of the list, and the items that need not run.
         items: ItemCounts,
     },
@@ -51,7 +51,7 @@ pub enum EventKind {
         /// Which attempt.
         attempt: Attempt,
         /// How long it ran.
-        took: Duration,
+        elapsed: Duration,
         /// Why it did not succeed.
         failure: Option<Failure>,
         /// The backoff, if it is to be tried again.
@@ -61,11 +61,11 @@ pub enum EventKind {
     #[non_exhaustive]
     NodeSettled {
         /// The node.
-        node: NodeName,
+        node: NodeId,
         /// The state.
         state: NodeState,
         /// Where the output came from, if it succeeded.
-        origin: Origin,
+        origin: Option<Origin>,
     },
     /// The last event of a run.
     #[non_exhaustive]
@@ -82,11 +82,11 @@ pub enum EventKind {
 }
 
 /// One try at a node or an item.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Attempt {
     /// The node.
-    pub node: NodeName,
+    pub node: NodeId,
     /// The item's index, under `each`.
     pub item: Option<usize>,
     /// 1 for the first try.
@@ -97,6 +97,7 @@ pub struct Attempt {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
 pub enum Wait {
     /// A worker slot, or simply its turn.
     Worker,

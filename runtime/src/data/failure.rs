@@ -24,6 +24,7 @@ pub struct Failure(Arc<(FailureKind, Detail)>);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
 pub enum FailureKind {
     /// The op returned an error.
     Error,
@@ -101,15 +102,16 @@ impl Failure {
         Failure(Arc::new((FailureKind::Error, Detail::Error(Box::new(error)))))
     }
 
-    pub(crate) fn text(kind: FailureKind, message: impl Into<String>) -> Failure {
+    /// A failure of any kind that has only a message, for unit tests too.
+    pub fn with_kind(kind: FailureKind, message: impl Into<String>) -> Failure {
         Failure(Arc::new((kind, Detail::Text(message.into()))))
     }
 
     pub(crate) fn panic(payload: &(dyn Any + Send)) -> Failure {
         let message = payload.downcast_ref::<&str>().copied();
         match message.or_else(|| payload.downcast_ref::<String>().map(String::as_str)) {
-            Some(message) => Failure::text(FailureKind::Panic, format!("panicked: {message}")),
-            None => Failure::text(FailureKind::Panic, "panicked"),
+            Some(message) => Failure::with_kind(FailureKind::Panic, format!("panicked: {message}")),
+            None => Failure::with_kind(FailureKind::Panic, "panicked"),
         }
     }
 
@@ -130,15 +132,15 @@ impl Failure {
     }
 
     pub(crate) fn timeout(limit: Duration) -> Failure {
-        Failure::text(FailureKind::Timeout, format!("timed out after {}", Rounded(limit)))
+        Failure::with_kind(FailureKind::Timeout, format!("timed out after {}", Rounded(limit)))
     }
 
     pub(crate) fn skipped() -> Failure {
-        Failure::text(FailureKind::Skipped, "skipped")
+        Failure::with_kind(FailureKind::Skipped, "skipped")
     }
 
     pub(crate) fn cancelled() -> Failure {
-        Failure::text(FailureKind::Cancelled, "cancelled")
+        Failure::with_kind(FailureKind::Cancelled, "cancelled")
     }
 
     /// The failure of a node that was cancelled after an attempt had ended as `self`.
@@ -147,12 +149,12 @@ impl Failure {
             return self.clone();
         }
         let message = format!("cancelled before its retry; it had failed: {self:#}");
-        Failure::text(FailureKind::Cancelled, message)
+        Failure::with_kind(FailureKind::Cancelled, message)
     }
 
     /// The failure of an attempt that ended as `self`, and whose code never let go.
     pub(crate) fn then_abandoned(&self, grace: Duration) -> Failure {
-        Failure::text(
+        Failure::with_kind(
             self.kind(),
             format!("{self}, and was abandoned after {} more", Rounded(grace)),
         )
@@ -179,11 +181,12 @@ impl Failure {
     }
 
     /// The failed items of a fan-out, by index. Empty for other nodes.
-    pub fn items(&self) -> &[(usize, Failure)] {
-        match &self.0.1 {
-            Detail::Items { failed, .. } => failed,
+    pub fn items(&self) -> impl ExactSizeIterator<Item = (usize, &Failure)> {
+        let failed = match &self.0.1 {
+            Detail::Items { failed, .. } => &failed[..],
             _ => &[],
-        }
+        };
+        failed.iter().map(|(index, failure)| (*index, failure))
     }
 
     /// The op's own error, or the first of its causes, that is an `E`. It looks into

@@ -36,10 +36,8 @@ impl<T> Items<T> {
     }
 
     /// Every outcome, in the order of the list.
-    pub fn iter(
-        &self,
-    ) -> impl DoubleEndedIterator<Item = Result<&T, &Failure>> + ExactSizeIterator {
-        self.0.iter().map(Result::as_ref)
+    pub fn iter(&self) -> Iter<'_, T> {
+        Iter(self.0.iter())
     }
 
     /// The successes, in order.
@@ -59,12 +57,62 @@ impl<T> FromIterator<Result<T, Failure>> for Items<T> {
     }
 }
 
+impl<T> Default for Items<T> {
+    fn default() -> Items<T> {
+        Items(Vec::new())
+    }
+}
+
+/// The outcomes of an [`Items`], by value.
+#[derive(Debug, Clone)]
+pub struct IntoIter<T>(std::vec::IntoIter<Result<T, Failure>>);
+
+/// The outcomes of an [`Items`], by reference.
+#[derive(Debug)]
+pub struct Iter<'a, T>(std::slice::Iter<'a, Result<T, Failure>>);
+
+macro_rules! outcomes {
+    ($iterator:ty, $item:ty, $convert:expr) => {
+        impl<'a, T> Iterator for $iterator {
+            type Item = $item;
+
+            fn next(&mut self) -> Option<$item> {
+                self.0.next().map($convert)
+            }
+
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                self.0.size_hint()
+            }
+        }
+
+        impl<'a, T> DoubleEndedIterator for $iterator {
+            fn next_back(&mut self) -> Option<$item> {
+                self.0.next_back().map($convert)
+            }
+        }
+
+        impl<'a, T> ExactSizeIterator for $iterator {}
+    };
+}
+
+outcomes!(IntoIter<T>, Result<T, Failure>, std::convert::identity);
+outcomes!(Iter<'a, T>, Result<&'a T, &'a Failure>, Result::as_ref);
+
 impl<T> IntoIterator for Items<T> {
     type Item = Result<T, Failure>;
-    type IntoIter = std::vec::IntoIter<Self::Item>;
+    type IntoIter = IntoIter<T>;
 
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+    fn into_iter(self) -> IntoIter<T> {
+        IntoIter(self.0.into_iter())
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Items<T> {
+    type Item = Result<&'a T, &'a Failure>;
+    type IntoIter = Iter<'a, T>;
+
+    fn into_iter(self) -> Iter<'a, T> {
+        self.iter()
     }
 }
 
@@ -83,7 +131,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Items<T> {
             Err((name, message)) => FailureKind::ALL
                 .into_iter()
                 .find(|kind| kind.as_str() == name)
-                .map(|kind| Err(Failure::text(kind, message)))
+                .map(|kind| Err(Failure::with_kind(kind, message)))
                 .ok_or_else(|| D::Error::custom(format_args!("unknown kind of failure `{name}`"))),
         };
         outcomes.into_iter().map(read).collect()

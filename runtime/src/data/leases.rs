@@ -1,12 +1,12 @@
 //! Leases: outputs that a cleanup releases, and that a resume or a restart may not use again.
 
-use super::name::NodeId;
+use super::name::NodeIndex;
 use super::record::Record;
 use super::topology::{Edge, EdgeKind, Topology};
 
 impl Topology {
     /// The deps whose outputs a cleanup cannot do without, and is taken to release.
-    pub(crate) fn leases_of(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn leases_of(&self, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
         let deps = if self.rules(node).policy.always { self.deps.of(node) } else { &[] };
         let taken =
             deps.iter().filter(|edge| matches!(edge.kind, EdgeKind::Value | EdgeKind::Each));
@@ -16,7 +16,7 @@ impl Topology {
     /// Per node, whether some cleanup releases its output.
     pub(crate) fn leases(&self) -> Vec<bool> {
         let mut leases = vec![false; self.len()];
-        for lease in NodeId::all(self.len()).flat_map(|node| self.leases_of(node)) {
+        for lease in NodeIndex::all(self.len()).flat_map(|node| self.leases_of(node)) {
             leases[lease.index()] = true;
         }
         leases
@@ -27,10 +27,10 @@ impl Topology {
     pub(crate) fn revoked(
         &self,
         records: &[Record],
-        is_final: impl Fn(NodeId) -> bool,
+        is_final: impl Fn(NodeIndex) -> bool,
     ) -> Vec<bool> {
-        let ran = NodeId::all(self.len()).filter(|node| records[node.index()].attempts > 0);
-        let released: Vec<NodeId> = ran.flat_map(|node| self.leases_of(node)).collect();
+        let ran = NodeIndex::all(self.len()).filter(|node| records[node.index()].attempts > 0);
+        let released: Vec<NodeIndex> = ran.flat_map(|node| self.leases_of(node)).collect();
 
         // Revoking one lease may give another one an unfinished reader.
         let mut revoked = vec![false; self.len()];
@@ -48,7 +48,8 @@ impl Topology {
 
     /// Marks all that follows a marked node.
     pub(crate) fn with_descendants(&self, mut marked: Vec<bool>) -> Vec<bool> {
-        let mut stack = Vec::from_iter(NodeId::all(self.len()).filter(|node| marked[node.index()]));
+        let mut stack =
+            Vec::from_iter(NodeIndex::all(self.len()).filter(|node| marked[node.index()]));
         while let Some(node) = stack.pop() {
             let dependants = self.dependants.of(node).iter().map(|edge| edge.node);
             stack.extend(

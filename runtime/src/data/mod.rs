@@ -10,6 +10,7 @@ pub(crate) mod policy;
 pub(crate) mod problem;
 pub(crate) mod random;
 pub(crate) mod record;
+pub(crate) mod rerun;
 pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod time;

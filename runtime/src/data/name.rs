@@ -1,7 +1,9 @@
-//! Node ids: positions inside the library, names outside it.
+//! What a node is known by: its index inside the library, and its id, which is a name, outside it.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt::{self, Debug, Display, Write};
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
@@ -10,22 +12,22 @@ use foldhash::fast::FixedState;
 /// A node's position in its graph. It means nothing outside that graph, and is never stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct NodeId(pub(crate) u32);
+pub(crate) struct NodeIndex(pub(crate) u32);
 
-impl NodeId {
+impl NodeIndex {
     /// Graphs refuse to grow anywhere near the range of `u32`, so this never saturates in a valid one.
     #[inline]
-    pub(crate) fn at(index: usize) -> NodeId {
-        NodeId(u32::try_from(index).unwrap_or(u32::MAX))
+    pub(crate) fn at(index: usize) -> NodeIndex {
+        NodeIndex(u32::try_from(index).unwrap_or(u32::MAX))
     }
 
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 
-    /// The ids of a graph of `count` nodes.
-    pub(crate) fn all(count: usize) -> impl DoubleEndedIterator<Item = NodeId> + Clone {
-        (0..NodeId::at(count).0).map(NodeId)
+    /// The indices of a graph of `count` nodes.
+    pub(crate) fn all(count: usize) -> impl DoubleEndedIterator<Item = NodeIndex> + Clone {
+        (0..NodeIndex::at(count).0).map(NodeIndex)
     }
 }
 
@@ -43,27 +45,27 @@ pub(crate) struct Names {
 #[derive(Debug)]
 struct Index {
     /// At least half are [`VACANT`], and their number is a power of two.
-    slots: Vec<NodeId>,
+    slots: Vec<NodeIndex>,
     /// Each node that has the name of an earlier one, after the first of that name.
-    repeats: Vec<(NodeId, NodeId)>,
+    repeats: Vec<(NodeIndex, NodeIndex)>,
 }
 
-const VACANT: NodeId = NodeId(u32::MAX);
+const VACANT: NodeIndex = NodeIndex(u32::MAX);
 
 impl Names {
     #[inline]
-    pub(crate) fn push(&mut self, name: impl Display) -> NodeId {
+    pub(crate) fn push(&mut self, name: impl Display) -> NodeIndex {
         // Writing to a `String` fails only if `name` does, and then its name is what it wrote.
         let _ = write!(self.text, "{name}");
         self.push_str("")
     }
 
     #[inline]
-    pub(crate) fn push_str(&mut self, name: &str) -> NodeId {
+    pub(crate) fn push_str(&mut self, name: &str) -> NodeIndex {
         debug_assert!(self.index.get().is_none(), "a name was added after a look-up");
         self.text.push_str(name);
         self.ends.push(self.text.len());
-        NodeId::at(self.ends.len() - 1)
+        NodeIndex::at(self.ends.len() - 1)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -71,35 +73,35 @@ impl Names {
     }
 
     #[inline]
-    fn range(&self, node: NodeId) -> Range<usize> {
+    fn range(&self, node: NodeIndex) -> Range<usize> {
         let start = node.index().checked_sub(1).map_or(0, |previous| self.ends[previous]);
         start..self.ends[node.index()]
     }
 
-    pub(crate) fn get(&self, node: NodeId) -> &str {
+    pub(crate) fn get(&self, node: NodeIndex) -> &str {
         &self.text[self.range(node)]
     }
 
     /// The first node of this name.
-    pub(crate) fn find(&self, name: &str) -> Option<NodeId> {
+    pub(crate) fn find(&self, name: &str) -> Option<NodeIndex> {
         let slots = &self.index().slots;
         Some(slots[self.slot_of(name.as_bytes(), slots)]).filter(|&node| node != VACANT)
     }
 
     /// The nodes whose name is taken, each after the node that took it.
-    pub(crate) fn repeats(&self) -> &[(NodeId, NodeId)] {
+    pub(crate) fn repeats(&self) -> &[(NodeIndex, NodeIndex)] {
         &self.index().repeats
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> + Clone {
-        NodeId::all(self.len()).map(|node| self.get(node))
+        NodeIndex::all(self.len()).map(|node| self.get(node))
     }
 
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let mut slots = vec![VACANT; (self.len() * 3).next_power_of_two()];
             let (mut repeats, mut start) = (Vec::new(), 0);
-            for (node, &end) in NodeId::all(self.len()).zip(&self.ends) {
+            for (node, &end) in NodeIndex::all(self.len()).zip(&self.ends) {
                 let slot = self.slot_of(&self.text.as_bytes()[start..end], &slots);
                 match slots[slot] {
                     VACANT => slots[slot] = node,
@@ -113,7 +115,7 @@ impl Names {
 
     /// The slot that has this name, or else the one where it belongs.
     #[inline(always)]
-    fn slot_of(&self, name: &[u8], slots: &[NodeId]) -> usize {
+    fn slot_of(&self, name: &[u8], slots: &[NodeIndex]) -> usize {
         let mut hasher = FixedState::default().build_hasher();
         hasher.write(name);
         let mut slot = hasher.finish() as usize;
@@ -127,19 +129,19 @@ impl Names {
     }
 }
 
-/// The id of a node: a string that is cheap to clone.
+/// The id of a node: a string that is cheap to clone, and that compares and hashes as one.
 #[derive(Clone)]
-pub struct NodeName {
+pub struct NodeId {
     names: Arc<Names>,
-    node: NodeId,
+    node: NodeIndex,
 }
 
-impl NodeName {
-    pub(crate) fn new(names: &Arc<Names>, node: NodeId) -> NodeName {
-        NodeName { names: Arc::clone(names), node }
+impl NodeId {
+    pub(crate) fn new(names: &Arc<Names>, node: NodeIndex) -> NodeId {
+        NodeId { names: Arc::clone(names), node }
     }
 
-    pub(crate) fn position(&self) -> NodeId {
+    pub(crate) fn position(&self) -> NodeIndex {
         self.node
     }
 
@@ -149,7 +151,7 @@ impl NodeName {
     }
 }
 
-impl Deref for NodeName {
+impl Deref for NodeId {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -157,27 +159,51 @@ impl Deref for NodeName {
     }
 }
 
-impl AsRef<str> for NodeName {
+impl AsRef<str> for NodeId {
     fn as_ref(&self) -> &str {
         self
     }
 }
 
-impl<T: AsRef<str> + ?Sized> PartialEq<T> for NodeName {
+impl<T: AsRef<str> + ?Sized> PartialEq<T> for NodeId {
     fn eq(&self, other: &T) -> bool {
         self.as_str() == other.as_ref()
     }
 }
 
-impl Eq for NodeName {}
+impl Eq for NodeId {}
 
-impl Display for NodeName {
+impl Ord for NodeId {
+    fn cmp(&self, other: &NodeId) -> Ordering {
+        self.as_str().cmp(other)
+    }
+}
+
+impl PartialOrd for NodeId {
+    fn partial_cmp(&self, other: &NodeId) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for NodeId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl Borrow<str> for NodeId {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Display::fmt(self.as_str(), f)
     }
 }
 
-impl Debug for NodeName {
+impl Debug for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Debug::fmt(self.as_str(), f)
     }

@@ -43,9 +43,14 @@ impl Problem {
         Problem { place: Some(place.to_string()), ..self }
     }
 
-    #[cfg(feature = "yaml")]
-    pub(crate) fn place(&self) -> Option<&str> {
+    /// Where it is, if that is known: `file:line` in code, `file:line:column` in a file, or a flag.
+    pub fn place(&self) -> Option<&str> {
         self.place.as_deref()
+    }
+
+    /// The cause and the fix, without the place. Unlike `Display`, it leaves control characters in.
+    pub fn message(&self) -> &str {
+        &self.message
     }
 
     /// What it is about.
@@ -62,3 +67,5 @@ impl Display for Problem {
         Printable(&self.message).fmt(f)
     }
 }
+
+impl std::error::Error for Problem {}

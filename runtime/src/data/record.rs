@@ -8,6 +8,7 @@ use super::time::Time;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
 pub enum NodeState {
     /// It has an output.
     Succeeded,
@@ -73,7 +74,7 @@ impl Record {
 /// What became of the items of a fan-out. Items beyond these were never finished.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize), serde(default))]
 pub struct ItemCounts {
     /// The length of the list.
     pub total: usize,
@@ -83,7 +84,8 @@ pub struct ItemCounts {
     pub failed: usize,
     /// Items whose output was stored by an earlier run.
     pub reused: usize,
-    /// Positions that had already failed in the list.
+    /// Positions that had failed in the `Items` that this node runs over. They do not run, and do
+    /// not count against `max_failed_items`.
     pub carried: usize,
 }
 
@@ -99,15 +101,37 @@ pub(crate) enum Stop {
 }
 
 /// Where a succeeded node's output came from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
 pub enum Origin {
     /// The node ran.
-    #[default]
     Computed,
     /// The caller provided the output.
     Provided,
     /// An earlier run, or an earlier attempt at this run, had done the work.
     Reused,
+}
+
+impl Origin {
+    /// The name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Origin::Computed => "computed",
+            Origin::Provided => "provided",
+            Origin::Reused => "reused",
+        }
+    }
+
+    /// The origin of a node that ended as `state`, given that of its output if it was not computed.
+    pub(crate) fn of(state: NodeState, known: Option<&Origin>) -> Option<Origin> {
+        (state == NodeState::Succeeded).then(|| known.copied().unwrap_or(Origin::Computed))
+    }
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
 }

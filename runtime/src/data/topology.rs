@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::name::NodeId;
+use super::duration::micros;
+use super::name::NodeIndex;
 use super::policy::Policy;
 
 /// What a node wants of one of its deps.
@@ -37,7 +38,7 @@ impl EdgeKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Edge {
-    pub(crate) node: NodeId,
+    pub(crate) node: NodeIndex,
     pub(crate) kind: EdgeKind,
 }
 
@@ -79,7 +80,7 @@ impl Edges {
     }
 
     #[inline]
-    pub(crate) fn of(&self, node: NodeId) -> &[Edge] {
+    pub(crate) fn of(&self, node: NodeIndex) -> &[Edge] {
         let end = self.bounds[node.index() + 1];
         &self.edges[self.bounds[node.index()]..end]
     }
@@ -107,7 +108,7 @@ impl Edges {
             start += std::mem::replace(end, start);
         }
         let mut edges = self.edges.clone();
-        for (node, &[start, end]) in (0..).map(NodeId).zip(self.bounds.array_windows()) {
+        for (node, &[start, end]) in (0..).map(NodeIndex).zip(self.bounds.array_windows()) {
             for edge in &self.edges[start..end] {
                 let next = &mut ends[edge.node.index()];
                 edges[*next] = Edge { node, kind: edge.kind };
@@ -119,13 +120,13 @@ impl Edges {
 
     /// The nodes in an order in which each comes before all that its edges lead to. Nodes on a
     /// cycle, and those that it leads to, are left out.
-    pub(crate) fn sorted(&self) -> Vec<NodeId> {
+    pub(crate) fn sorted(&self) -> Vec<NodeIndex> {
         let mut incoming = vec![0usize; self.len()];
         for edge in &self.edges {
             incoming[edge.node.index()] += 1;
         }
-        let mut order: Vec<NodeId> =
-            NodeId::all(self.len()).filter(|node| incoming[node.index()] == 0).collect();
+        let mut order: Vec<NodeIndex> =
+            NodeIndex::all(self.len()).filter(|node| incoming[node.index()] == 0).collect();
         let mut next = 0;
         while let Some(&node) = order.get(next) {
             next += 1;
@@ -194,21 +195,21 @@ impl Topology {
         self.rules_of.len()
     }
 
-    pub(crate) fn rules(&self, node: NodeId) -> &Rules {
+    pub(crate) fn rules(&self, node: NodeIndex) -> &Rules {
         &self.rules[self.rules_of[node.index()] as usize]
     }
 
-    pub(crate) fn lane(&self, node: NodeId) -> &Lane {
+    pub(crate) fn lane(&self, node: NodeIndex) -> &Lane {
         &self.lanes[self.rules(node).lane]
     }
 
     /// Per node, the length of the longest path from its start to the end of the run, when each
     /// node takes `duration`. No rank is zero.
-    pub(crate) fn ranks(&self, duration: impl Fn(NodeId) -> Duration) -> Arc<[u64]> {
+    pub(crate) fn ranks(&self, duration: impl Fn(NodeIndex) -> Duration) -> Arc<[u64]> {
         let mut ranks = vec![0u64; self.len()];
         for node in self.deps.sorted() {
             let rest = self.dependants.of(node).iter().map(|edge| ranks[edge.node.index()]).max();
-            let own = u64::try_from(duration(node).as_micros()).unwrap_or(u64::MAX).max(1);
+            let own = micros(duration(node)).max(1);
             ranks[node.index()] = own.saturating_add(rest.unwrap_or(0));
         }
         ranks.into()

@@ -12,7 +12,7 @@ use super::shared::{Shared, drop_quietly};
 use super::signal::Signal;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::value::{BoxFuture, Value};
-use crate::op::{Attempted, Call, Context, Fault, Work};
+use crate::op::{Attempted, Call, Context, FailedAttempt, Work};
 use crate::schedule::{Outcome, Task};
 
 /// A runner's attempt, from its start until it is handed in. Each runner has one and fills it
@@ -54,7 +54,7 @@ impl Job {
 
 /// The scheduler has its own verdict on an interrupted attempt, and ignores this one.
 fn interrupted() -> Attempted {
-    Err(Fault::fatal(Failure::text(FailureKind::Cancelled, "interrupted")))
+    Err(FailedAttempt::fatal(Failure::with_kind(FailureKind::Cancelled, "interrupted")))
 }
 
 #[inline(always)]
@@ -90,7 +90,7 @@ pub(super) fn poll(
         match Failure::catch(|| attempt.as_mut().poll(cx)) {
             Ok(Poll::Pending) => {}
             Ok(ready) => return ready,
-            Err(panic) => return Poll::Ready(Err(Fault::fatal(panic))),
+            Err(panic) => return Poll::Ready(Err(FailedAttempt::fatal(panic))),
         }
     }
     signal.poll_raised(cx).map(|()| interrupted())
@@ -114,7 +114,7 @@ impl Shared {
             true => as_future(self.execute(job)),
             false => self.begin_in_span(job),
         });
-        begun.unwrap_or_else(|panic| as_later_future(Work::Done(Err(Fault::fatal(panic)))))
+        begun.unwrap_or_else(|panic| as_later_future(Work::Done(Err(FailedAttempt::fatal(panic)))))
     }
 
     fn begin_in_span(&self, job: &mut Job) -> Underway {
@@ -147,7 +147,7 @@ impl Shared {
                 work = next.unwrap_or_else(|| Work::Done(interrupted()));
             }
         });
-        attempted.unwrap_or_else(|panic| Err(Fault::fatal(panic)))
+        attempted.unwrap_or_else(|panic| Err(FailedAttempt::fatal(panic)))
     }
 
     /// Works out what the scheduler and the store need to know, before the run is locked.
@@ -167,7 +167,7 @@ impl Shared {
             _ => Ok(()),
         };
         if let Err(failure) = checked {
-            drop_quietly(std::mem::replace(&mut attempted, Err(Fault::fatal(failure))));
+            drop_quietly(std::mem::replace(&mut attempted, Err(FailedAttempt::fatal(failure))));
         }
         let fault = match attempted {
             Ok(output) => return job.succeeded(output),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use crate::data::event::{Attempt, Event, EventKind};
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Origin};
+use crate::data::rerun::RerunReason;
 use crate::data::time::Time;
 use crate::data::topology::EdgeKind;
 use crate::data::value::Value;
@@ -23,10 +24,10 @@ pub(super) struct Ledger {
     grace: std::time::Duration,
     outputs: Vec<Option<Value>>,
     /// The last failure of each node that has had one and has not succeeded since.
-    failures: BTreeMap<NodeId, Failure>,
-    items: BTreeMap<NodeId, ItemTable>,
-    origins: BTreeMap<NodeId, Origin>,
-    reruns: BTreeMap<NodeId, String>,
+    failures: BTreeMap<NodeIndex, Failure>,
+    items: BTreeMap<NodeIndex, ItemTable>,
+    origins: BTreeMap<NodeIndex, Origin>,
+    reruns: BTreeMap<NodeIndex, RerunReason>,
     pub(super) watchers: Vec<Box<dyn Watcher>>,
     /// To be dropped once the run is unlocked: destructors are the user's code.
     pub(super) trash: Vec<Input>,
@@ -72,7 +73,7 @@ impl Ledger {
 
     /// Appends how the deps that `node` reads ended.
     #[inline(always)]
-    pub(super) fn lend_inputs(&self, node: NodeId, inputs: &mut Vec<Input>) {
+    pub(super) fn lend_inputs(&self, node: NodeIndex, inputs: &mut Vec<Input>) {
         for edge in self.plan.graph.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
             match &self.outputs[edge.node.index()] {
                 Some(value) => inputs.extend(once_with(|| Ok(Arc::clone(value)))),
@@ -82,24 +83,24 @@ impl Ledger {
     }
 
     #[cold]
-    fn failure(&self, node: NodeId) -> Failure {
+    fn failure(&self, node: NodeIndex) -> Failure {
         let known = self.failures.get(&node).cloned();
         known.unwrap_or_else(|| {
             Failure::new(format!("the output of `{}` is lost", self.plan.graph.name(node)))
         })
     }
 
-    pub(super) fn fail(&mut self, node: NodeId, failure: Failure) {
+    pub(super) fn fail(&mut self, node: NodeIndex, failure: Failure) {
         self.trash.extend(self.failures.insert(node, failure).map(Err));
     }
 
     /// The answer to [`Command::Open`] for a provided node.
-    pub(super) fn provide(&mut self, node: NodeId) -> Option<Opened> {
+    pub(super) fn provide(&mut self, node: NodeIndex) -> Option<Opened> {
         let value = self.plan.provided.get(&node)?.clone();
         Some(self.take_over(node, Some(value), Origin::Provided))
     }
 
-    fn take_over(&mut self, node: NodeId, value: Option<Value>, origin: Origin) -> Opened {
+    fn take_over(&mut self, node: NodeIndex, value: Option<Value>, origin: Origin) -> Opened {
         let truth = value.as_ref().is_some_and(is_true);
         self.outputs[node.index()] = value;
         self.origins.insert(node, origin);
@@ -107,7 +108,7 @@ impl Ledger {
     }
 
     /// The answer to [`Command::Open`], given what the store knows.
-    pub(super) fn open(&mut self, node: NodeId, recalled: Recalled) -> Opened {
+    pub(super) fn open(&mut self, node: NodeIndex, recalled: Recalled) -> Opened {
         let done = match recalled {
             Recalled::Reused(value) => return self.take_over(node, value, Origin::Reused),
             Recalled::Run { items, why } => {
@@ -117,8 +118,9 @@ impl Ledger {
         };
         let graph = &self.plan.graph;
         // A store that left out an output by mistake must not make it look like a skip.
-        let is_lost =
-            |dep: NodeId| self.outputs[dep.index()].is_none() && !self.failures.contains_key(&dep);
+        let is_lost = |dep: NodeIndex| {
+            self.outputs[dep.index()].is_none() && !self.failures.contains_key(&dep)
+        };
         if let Some(lost) =
             graph.deps.of(node).iter().find(|edge| edge.kind.reads() && is_lost(edge.node))
         {
@@ -153,7 +155,7 @@ impl Ledger {
     }
 
     /// The whole output of a node whose work is done, for [`Command::Close`].
-    pub(super) fn close(&mut self, node: NodeId) -> Option<Value> {
+    pub(super) fn close(&mut self, node: NodeIndex) -> Option<Value> {
         let def = self.plan.graph.node(node);
         if let Some(fan) = def.fan()
             && let Some(mut table) = self.items.remove(&node)
@@ -198,7 +200,7 @@ impl Ledger {
 
     /// Records the output of a node's first attempt. True if it says yes as a guard.
     #[inline(always)]
-    pub(super) fn keep_first(&mut self, node: NodeId, output: Value) -> bool {
+    pub(super) fn keep_first(&mut self, node: NodeIndex, output: Value) -> bool {
         is_true(self.outputs[node.index()].get_or_insert(output))
     }
 
@@ -244,7 +246,7 @@ impl Ledger {
     /// Gives a node that did not succeed its final failure. Returns the items that it had finished.
     pub(super) fn fell(
         &mut self,
-        node: NodeId,
+        node: NodeIndex,
         state: NodeState,
         scheduler: &Scheduler,
     ) -> Vec<Option<Value>> {
@@ -274,7 +276,7 @@ impl Ledger {
     }
 
     #[inline(always)]
-    pub(super) fn take(&mut self, node: NodeId) -> Option<Value> {
+    pub(super) fn take(&mut self, node: NodeIndex) -> Option<Value> {
         self.outputs[node.index()].take()
     }
 
@@ -284,27 +286,26 @@ impl Ledger {
     }
 
     pub(super) fn attempt(&self, task: Task) -> Attempt {
-        Attempt {
-            node: self.plan.graph.shared_name(task.node),
-            item: task.item,
-            number: task.number,
-        }
+        Attempt { node: self.plan.graph.public_id(task.node), item: task.item, number: task.number }
     }
 
     /// Tells the watchers of a command. `failure` is what [`Ledger::ended`] gave.
     pub(super) fn announce(&mut self, now: Time, command: Command, failure: Option<Failure>) {
-        let name = |node| self.plan.graph.shared_name(node);
+        let name = |node| self.plan.graph.public_id(node);
         let kind = match command {
             Command::Ready(node) => EventKind::NodeReady { node: name(node) },
             Command::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
             Command::Started { task, queued, waited_for } => {
                 EventKind::AttemptStarted { attempt: self.attempt(task), queued, waited_for }
             }
-            Command::Ended { task, took, retry_in, .. } => {
-                EventKind::AttemptEnded { attempt: self.attempt(task), took, failure, retry_in }
-            }
+            Command::Ended { task, took, retry_in, .. } => EventKind::AttemptEnded {
+                attempt: self.attempt(task),
+                elapsed: took,
+                failure,
+                retry_in,
+            },
             Command::Settled(node, state) => {
-                let origin = self.origins.get(&node).copied().unwrap_or_default();
+                let origin = Origin::of(state, self.origins.get(&node));
                 EventKind::NodeSettled { node: name(node), state, origin }
             }
             _ => return,

@@ -17,7 +17,7 @@ use crate::data::failure::Failure;
 use crate::data::time::Time;
 use crate::data::topology::Class;
 use crate::data::value::Value;
-use crate::op::{Attempted, Fault};
+use crate::op::{Attempted, FailedAttempt};
 
 /// A task lets others have its thread after so many attempts or so much time, whichever is first.
 /// The count is for ops that never wait while the clock is paused.
@@ -202,7 +202,7 @@ fn call_up_thread(shared: &Arc<Shared>) {
             if runner.first_job().is_some() {
                 let failure =
                     Failure::new(format!("cannot start a thread ({error}); lower `max_workers`"));
-                runner.hand_in(Err(Fault::fatal(failure)), &mut |_, _| false);
+                runner.hand_in(Err(FailedAttempt::fatal(failure)), &mut |_, _| false);
             }
         });
     }

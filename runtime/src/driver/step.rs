@@ -9,7 +9,7 @@ use super::ledger::Ledger;
 use super::shared::Shared;
 use super::signal::Signal;
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::NodeState;
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -42,8 +42,8 @@ struct Reins {
 /// A question to the store.
 pub(super) enum Chore {
     /// Nodes whose answers reach the scheduler together.
-    Recall(Vec<(NodeId, Vec<Input>)>),
-    Commit(NodeId, Value, Duration),
+    Recall(Vec<(NodeIndex, Vec<Input>)>),
+    Commit(NodeIndex, Value, Duration),
 }
 
 impl Core {
@@ -161,7 +161,7 @@ impl Step<'_> {
         self.drain(Some(job));
     }
 
-    pub(super) fn recalled(&mut self, node: NodeId, answer: Result<Recalled, Failure>) {
+    pub(super) fn recalled(&mut self, node: NodeIndex, answer: Result<Recalled, Failure>) {
         // If a timer cancels the node, the ledger should hear of that first.
         self.core.scheduler.tick(self.now, self.pools);
         self.drain(None);
@@ -176,7 +176,7 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn committed(&mut self, node: NodeId, answer: Result<(), Failure>) {
+    pub(super) fn committed(&mut self, node: NodeIndex, answer: Result<(), Failure>) {
         let ok = answer.map_err(|failure| self.core.ledger.fail(node, failure)).is_ok();
         self.core.scheduler.closed(self.now, node, ok, self.pools);
     }
@@ -210,7 +210,7 @@ impl Step<'_> {
         }
     }
 
-    fn open(&mut self, node: NodeId) {
+    fn open(&mut self, node: NodeIndex) {
         if !self.core.scheduler.is_opening(node) {
             return;
         }
@@ -262,7 +262,7 @@ impl Step<'_> {
         self.core.ledger.ended(task, verdict, retries, &mut done.attempted)
     }
 
-    fn close(&mut self, node: NodeId) {
+    fn close(&mut self, node: NodeIndex) {
         match self.core.ledger.close(node) {
             Some(output) if self.shared.store.is_some() => {
                 self.core.chores.push_back(Chore::Commit(
@@ -275,7 +275,7 @@ impl Step<'_> {
         }
     }
 
-    fn settled(&mut self, node: NodeId, state: NodeState) {
+    fn settled(&mut self, node: NodeIndex, state: NodeState) {
         let Core { ledger, scheduler, .. } = &mut *self.core;
         let items = if state == NodeState::Succeeded {
             Vec::new()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::data::failure::{Failure, FailureKind};
-use crate::op::{Call, Fault, Work};
+use crate::op::{Call, FailedAttempt, Work};
 use crate::schedule::Task;
 use crate::seam::Executor;
 
@@ -19,13 +19,14 @@ pub(crate) struct Injection {
 
 impl Injection {
     /// What the attempt comes back with after the delay, unless its own code is to run.
-    pub(crate) fn fault(self, attempt: u32) -> Option<Fault> {
+    pub(crate) fn fault(self, attempt: u32) -> Option<FailedAttempt> {
         if self.panics {
             let message = format!("panicked: injected panic in attempt {attempt}");
-            return Some(Fault::fatal(Failure::text(FailureKind::Panic, message)));
+            return Some(FailedAttempt::fatal(Failure::with_kind(FailureKind::Panic, message)));
         }
         let message = || format!("injected failure in attempt {attempt}");
-        self.fails.then(|| Fault::passing(Failure::text(FailureKind::Injected, message())))
+        self.fails
+            .then(|| FailedAttempt::passing(Failure::with_kind(FailureKind::Injected, message())))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Failures and delays on purpose, to see how a workflow takes them.
 
 mod executor;
+pub(crate) mod messages;
 mod plan;
 #[cfg(feature = "profiler")]
 mod sender;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Injection, Injector};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::suggest;
+use crate::fault::messages::MessageFaults;
 use crate::graph::Graph;
-use crate::message_faults::MessageFaults;
 use crate::schedule::Task;
 
 /// Faults to inject into the runs of one workflow, given with [`Workflow::faults`](crate::Workflow::faults).
@@ -26,7 +26,7 @@ use crate::schedule::Task;
 /// assert_eq!(run.report().node("fetch").map(|node| node.attempts()), Some(3));
 /// # Ok(()) }
 /// ```
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[must_use]
 pub struct FaultPlan {
     nodes: BTreeMap<String, NodeFaults>,
@@ -66,7 +66,7 @@ impl FaultPlan {
     }
 
     /// The first `sends` sends of each distinct message of these kinds, to each destination, fail
-    /// at once with [`SendError::Injected`](crate::SendError::Injected), and nothing is sent.
+    /// at once with [`SendError::Injected`](crate::message::SendError::Injected), and nothing is sent.
     ///
     /// A kind is a variant of a generated `..Kind` enum, or its name. Temporal's are `dispatch`,
     /// `result` and `ping`. Whatever takes the plan refuses a name that the program does not have.
@@ -88,6 +88,11 @@ impl FaultPlan {
         self
     }
 
+    /// The ids of the nodes that it names.
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &str> {
+        self.nodes.keys().map(String::as_str)
+    }
+
     /// The names in the plan that `graph`, or the program, does not have.
     pub(crate) fn problems(&self, graph: &Graph) -> Vec<Problem> {
         let unknown = self.nodes.keys().filter(|name| graph.names.find(name).is_none());
@@ -97,19 +102,19 @@ impl FaultPlan {
                 suggest(name, graph.names.iter())
             )
         });
-        let kinds = self.messages.unknown_kinds().map(|kind| format!("in the fault plan: {kind}"));
-        nodes.chain(kinds).map(|message| Problem::new(ProblemKind::UnknownName, message)).collect()
+        let nodes = nodes.map(|message| Problem::new(ProblemKind::UnknownName, message));
+        nodes.chain(self.messages.problems()).collect()
     }
 
     /// The faults of those nodes that `graph` has.
-    pub(crate) fn injector(&self, graph: &Graph) -> BTreeMap<NodeId, NodeFaults> {
+    pub(crate) fn injector(&self, graph: &Graph) -> BTreeMap<NodeIndex, NodeFaults> {
         let known =
             self.nodes.iter().filter_map(|(name, &faults)| Some((graph.names.find(name)?, faults)));
         known.collect()
     }
 }
 
-impl Injector for BTreeMap<NodeId, NodeFaults> {
+impl Injector for BTreeMap<NodeIndex, NodeFaults> {
     fn injection(&self, task: Task) -> Injection {
         self.get(&task.node).map_or_else(Injection::default, |faults| Injection {
             delay: faults.delay,

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::FaultPlan;
-use crate::kind::UnknownKind;
-use crate::message::Message;
-use crate::message_faults::{Injector, SendError};
+use crate::fault::messages::{MessageInjector, SendError};
+use crate::msgpack::Message;
+use crate::report::Error;
 
 /// Carries messages of type `M` to named destinations. [`FaultySender`] wraps one.
 pub trait MessageSender<M>: Send + Sync + 'static {
     /// Why the transport failed.
     type Error: Send + 'static;
 
-    /// Makes one try at sending `message`.
+    /// Makes one try at sending `message`. The future may be dropped, on a timeout.
     fn send(
         &self,
         destination: &str,
@@ -24,7 +24,8 @@ pub trait MessageSender<M>: Send + Sync + 'static {
 /// A sender whose sends fail and wait as a [`FaultPlan`] says, and that time out.
 ///
 /// ```
-/// use opweave::{FaultPlan, FaultySender, MessageSender, SendError};
+/// use opweave::FaultPlan;
+/// use opweave::message::{FaultySender, MessageSender, SendError};
 ///
 /// #[opweave::messages]
 /// enum Order { Halt }
@@ -39,7 +40,7 @@ pub trait MessageSender<M>: Send + Sync + 'static {
 ///     }
 /// }
 ///
-/// # #[tokio::main] async fn main() -> Result<(), opweave::UnknownKind> {
+/// # #[tokio::main] async fn main() -> Result<(), opweave::Error> {
 /// let sender = FaultySender::new(Console, &FaultPlan::new().fail_messages([OrderKind::Halt], 1))?;
 /// assert!(matches!(sender.send("w1", Order::from(Halt)).await, Err(SendError::Injected { .. })));
 /// assert!(sender.send("w1", Order::from(Halt)).await.is_ok());
@@ -48,7 +49,7 @@ pub trait MessageSender<M>: Send + Sync + 'static {
 #[derive(Debug)]
 pub struct FaultySender<S> {
     inner: Arc<S>,
-    injector: Injector,
+    injector: MessageInjector,
     timeout: Duration,
 }
 
@@ -58,8 +59,8 @@ impl<S> FaultySender<S> {
     /// # Errors
     ///
     /// If the plan names a kind of message that the program does not have.
-    pub fn new(sender: S, plan: &FaultPlan) -> Result<Self, UnknownKind> {
-        let injector = Injector::new(&plan.messages)?;
+    pub fn new(sender: S, plan: &FaultPlan) -> Result<Self, Error> {
+        let injector = MessageInjector::new(&plan.messages)?;
         Ok(Self { inner: Arc::new(sender), injector, timeout: Duration::from_secs(60) })
     }
 

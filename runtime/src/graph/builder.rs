@@ -11,7 +11,7 @@ use super::inputs::Wiring;
 use super::{Draft, Graph, Inputs, Node, Row};
 use crate::data::failure::Failure;
 use crate::data::items::Items;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::policy::{Policy, Tolerance};
 use crate::data::random;
 use crate::data::topology::{Class, EdgeKind};
@@ -32,12 +32,13 @@ use crate::op::{Call, FanType, List, Op, Work, wired};
 /// let shards: Vec<_> = (0..4u64)
 ///     .map(|n| graph.node(format_args!("shard{n}"), (), move |()| async move { Ok(n * 10) }).retries(2).handle())
 ///     .collect();
-/// let total = graph.blocking("total", shards, |shards| Ok(shards.iter().map(|n| **n).sum::<u64>())).handle();
+/// let total = graph.node_blocking("total", shards, |shards| Ok(shards.iter().map(|n| **n).sum::<u64>())).handle();
 ///
 /// let run = graph.build().run().await?;
-/// assert_eq!(run.get(total)?, &60);
+/// assert_eq!(run.node_output(total)?, &60);
 /// # Ok(()) }
 /// ```
+#[must_use = "a builder does nothing until it is built and run"]
 pub struct Builder {
     draft: Draft,
     batches: Batches,
@@ -62,7 +63,7 @@ impl Builder {
     #[track_caller]
     pub fn node<I, T, F>(
         &mut self,
-        name: impl Display,
+        id: impl Display,
         inputs: I,
         run: impl Fn(I::Values) -> F + Send + Sync + 'static,
     ) -> NodeOptions<'_, T>
@@ -71,20 +72,20 @@ impl Builder {
         T: Send + Sync + 'static,
         F: Future<Output = Result<T, BoxError>> + Send + 'static,
     {
-        self.add(name, Class::Async, None, inputs, move |inputs, call| {
+        self.add(id, Class::Async, None, inputs, move |inputs, call| {
             started(run(values(inputs, call)))
         })
     }
 
     /// Adds a node that runs off the async threads.
     #[track_caller]
-    pub fn blocking<I: Inputs, T: Send + Sync + 'static>(
+    pub fn node_blocking<I: Inputs, T: Send + Sync + 'static>(
         &mut self,
-        name: impl Display,
+        id: impl Display,
         inputs: I,
         run: impl Fn(I::Values) -> Result<T, BoxError> + Send + Sync + 'static,
     ) -> NodeOptions<'_, T> {
-        self.add(name, Class::Blocking, None, inputs, move |inputs, call| {
+        self.add(id, Class::Blocking, None, inputs, move |inputs, call| {
             returned(run(values(inputs, call)))
         })
     }
@@ -94,7 +95,7 @@ impl Builder {
     #[track_caller]
     pub fn each<L, I, T, F>(
         &mut self,
-        name: impl Display,
+        id: impl Display,
         list: Node<L>,
         inputs: I,
         run: impl Fn(&L::Element, I::Values) -> F + Send + Sync + 'static,
@@ -105,7 +106,7 @@ impl Builder {
         T: Send + Sync + 'static,
         F: Future<Output = Result<T, BoxError>> + Send + 'static,
     {
-        self.add(name, Class::Async, Some(Source::of::<L, T>(list)), inputs, move |inputs, call| {
+        self.add(id, Class::Async, Some(Source::of::<L, T>(list)), inputs, move |inputs, call| {
             started(with_element::<L, I, F>(inputs, call, &run))
         })
     }
@@ -114,13 +115,13 @@ impl Builder {
     #[track_caller]
     pub fn each_blocking<L: List, I: Inputs, T: Send + Sync + 'static>(
         &mut self,
-        name: impl Display,
+        id: impl Display,
         list: Node<L>,
         inputs: I,
         run: impl Fn(&L::Element, I::Values) -> Result<T, BoxError> + Send + Sync + 'static,
     ) -> NodeOptions<'_, L::Of<T>> {
         self.add(
-            name,
+            id,
             Class::Blocking,
             Some(Source::of::<L, T>(list)),
             inputs,
@@ -183,7 +184,7 @@ impl Source {
 /// [`#[op]`](macro@crate::op) do.
 pub struct NodeOptions<'a, T> {
     wiring: Wiring<'a>,
-    id: NodeId,
+    id: NodeIndex,
     output: PhantomData<fn() -> T>,
 }
 
@@ -210,7 +211,7 @@ impl<T> NodeOptions<'_, T> {
     }
 
     /// Runs after the node with this id, which may be added later.
-    pub fn after_named(self, dep: impl Into<String>) -> Self {
+    pub fn after_id(self, dep: impl Into<String>) -> Self {
         self.wiring.draft.depend_by_name(dep.into());
         self
     }

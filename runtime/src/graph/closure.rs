@@ -13,7 +13,7 @@ use super::inputs::Feed;
 use super::{Code, Inputs};
 use crate::data::failure::Failure;
 use crate::data::value::BoxError;
-use crate::op::{Attempted, Body, Call, FanType, Fault, List, Place, Work, wired};
+use crate::op::{Attempted, Body, Call, FailedAttempt, FanType, List, Place, Work, wired};
 
 /// The closures of one call site. They are kept together because an allocation for each would be a
 /// good part of what a trivial node costs.
@@ -99,7 +99,7 @@ pub(super) fn with_element<L: List, I: Inputs, R>(
 fn erase<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Attempted {
     match returned {
         Ok(value) => Ok(Arc::new(value)),
-        Err(error) => Err(Fault::passing(Failure::holding(error))),
+        Err(error) => Err(FailedAttempt::passing(Failure::holding(error))),
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 
 use super::{Code, Graph, Row};
-use crate::data::name::{Names, NodeId};
+use crate::data::name::{Names, NodeIndex};
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::suggest;
 use crate::data::topology::{Class, Edge, EdgeKind, Edges};
@@ -24,9 +24,9 @@ pub(crate) struct Draft {
     pub(super) code: Code,
     deps: Edges,
     /// Order-only edges to nodes that are known by name alone, ascending by the node that has them.
-    by_name: Vec<(NodeId, String)>,
+    by_name: Vec<(NodeIndex, String)>,
     /// The nodes that [`Draft::add_ops`] made.
-    ops: HashMap<&'static Link, NodeId, FixedState>,
+    ops: HashMap<&'static Link, NodeIndex, FixedState>,
     problems: Vec<Problem>,
     leads_forward: bool,
 }
@@ -50,7 +50,7 @@ impl Draft {
         name: impl Display,
         op: impl Borrow<OpDef> + Send + Sync + 'static,
         options: Option<Options>,
-    ) -> NodeId {
+    ) -> NodeIndex {
         self.add_op_row(op);
         if let Some(options) = options {
             *self.last_options() = options;
@@ -71,7 +71,7 @@ impl Draft {
 
     /// Half of adding a node. Edges may be added from here on.
     #[inline]
-    pub(super) fn add_name(&mut self, name: impl Display) -> NodeId {
+    pub(super) fn add_name(&mut self, name: impl Display) -> NodeIndex {
         self.deps.push_node();
         self.names.push(name)
     }
@@ -84,14 +84,14 @@ impl Draft {
 
     /// Gives the last node an edge.
     #[inline]
-    pub(crate) fn depend(&mut self, dep: NodeId, kind: EdgeKind) {
+    pub(crate) fn depend(&mut self, dep: NodeIndex, kind: EdgeKind) {
         self.leads_forward |= dep.index() + 1 >= self.deps.len();
         self.deps.push(Edge { node: dep, kind });
     }
 
     /// Makes the last node run after the one with this name.
     pub(super) fn depend_by_name(&mut self, dep: String) {
-        self.by_name.push((NodeId::at(self.len() - 1), dep));
+        self.by_name.push((NodeIndex::at(self.len() - 1), dep));
     }
 
     pub(super) fn last_options(&mut self) -> &mut Options {
@@ -101,7 +101,7 @@ impl Draft {
 
     /// Notes a problem of the last node. `complaint` continues a sentence that begins with its name.
     pub(super) fn complain(&mut self, kind: ProblemKind, complaint: &str) {
-        let name = self.names.get(NodeId::at(self.len() - 1));
+        let name = self.names.get(NodeIndex::at(self.len() - 1));
         let problem = Problem::new(kind, format!("`{name}` {complaint}"));
         self.problems.push(problem.at(self.code.node(&self.nodes[self.len() - 1]).place()));
     }
@@ -115,7 +115,7 @@ impl Draft {
             match deps.next() {
                 Some(&dep) => {
                     if let hash_map::Entry::Vacant(unseen) = self.ops.entry(dep) {
-                        unseen.insert(NodeId::default());
+                        unseen.insert(NodeIndex::default());
                         stack.push((Some(dep), dep.deps.iter()));
                     }
                 }
@@ -126,14 +126,14 @@ impl Draft {
             }
         }
         for (at, link) in (self.len()..).zip(&order) {
-            self.ops.insert(link, NodeId::at(at));
+            self.ops.insert(link, NodeIndex::at(at));
         }
         for link in order {
             self.add_declared((link.describe)());
         }
     }
 
-    pub(super) fn node_of(&self, link: &Link) -> Option<NodeId> {
+    pub(super) fn node_of(&self, link: &Link) -> Option<NodeIndex> {
         self.ops.get(link).copied()
     }
 
@@ -167,7 +167,7 @@ impl Draft {
                 let op = (link.describe)();
                 let belongs = op.edges().all(|(dep, kind)| kind == EdgeKind::Order || is_here(dep));
                 if belongs {
-                    self.ops.insert(link, NodeId::at(self.nodes.len() + taken.len()));
+                    self.ops.insert(link, NodeIndex::at(self.nodes.len() + taken.len()));
                     taken.push(op);
                 }
                 !belongs
@@ -201,7 +201,7 @@ impl Draft {
         const SUGGESTIONS: usize = 32;
         let known = std::mem::take(&mut self.deps);
         let mut by_name = std::mem::take(&mut self.by_name).into_iter().peekable();
-        for node in NodeId::all(self.len()) {
+        for node in NodeIndex::all(self.len()) {
             self.deps.push_node();
             for &edge in known.of(node) {
                 self.deps.push(edge);

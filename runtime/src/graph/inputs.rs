@@ -1,32 +1,31 @@
 //! Typed handles to nodes, and the shapes in which a closure can take its inputs.
 
 use std::fmt::{self, Debug};
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::vec::Drain;
 
 use super::Draft;
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::problem::ProblemKind;
 use crate::data::topology::EdgeKind;
 use crate::op::{Call, Context, Extras, Input, wired};
 
-/// A handle to a node of a [`Builder`](crate::Builder) whose output is a `T`.
+/// A handle to a node of a [`Builder`](crate::builder::Builder) whose output is a `T`.
 ///
 /// As an input, it gives `Arc<T>`, and the node that takes it runs only if this one succeeded.
 pub struct Node<T> {
-    pub(crate) id: NodeId,
+    pub(crate) id: NodeIndex,
     pub(crate) tag: u32,
     output: PhantomData<fn() -> T>,
 }
 
 /// An input that gives `Option<Arc<T>>`. See [`Node::optional`].
-#[derive(Debug)]
 pub struct OptionOf<T>(Node<T>);
 
 /// An input that gives `Result<Arc<T>, Failure>`. See [`Node::outcome`].
-#[derive(Debug)]
 pub struct OutcomeOf<T>(Node<T>);
 
 /// An input that gives the attempt's [`Context`].
@@ -34,7 +33,7 @@ pub struct OutcomeOf<T>(Node<T>);
 pub struct WithContext;
 
 impl<T> Node<T> {
-    pub(super) fn new(id: NodeId, tag: u32) -> Node<T> {
+    pub(super) fn new(id: NodeIndex, tag: u32) -> Node<T> {
         Node { id, tag, output: PhantomData }
     }
 
@@ -49,21 +48,42 @@ impl<T> Node<T> {
     }
 }
 
-impl<T> Clone for Node<T> {
-    fn clone(&self) -> Node<T> {
-        *self
+/// Derived impls would ask the same of `T`.
+macro_rules! handle_traits {
+    ($($handle:ident $(.$node:tt)?),+) => {$(
+        impl<T> Clone for $handle<T> {
+            fn clone(&self) -> $handle<T> {
+                *self
+            }
+        }
+
+        impl<T> Copy for $handle<T> {}
+
+        impl<T> Debug for $handle<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}({})", stringify!($handle), self$(.$node)?.id.0)
+            }
+        }
+    )+};
+}
+
+handle_traits!(Node, OptionOf.0, OutcomeOf.0);
+
+impl<T> PartialEq for Node<T> {
+    fn eq(&self, other: &Node<T>) -> bool {
+        (self.id, self.tag) == (other.id, other.tag)
     }
 }
 
-impl<T> Copy for Node<T> {}
+impl<T> Eq for Node<T> {}
 
-impl<T> Debug for Node<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Node({})", self.id.0)
+impl<T> Hash for Node<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.id, self.tag).hash(state);
     }
 }
 
-/// What a closure node takes.
+/// What a closure node takes. The trait is sealed.
 ///
 /// | Input | The closure gets |
 /// |---|---|

@@ -8,13 +8,16 @@ mod closure;
 mod draft;
 mod inputs;
 mod node;
+#[cfg(feature = "yaml")]
+mod on_load;
+#[cfg(feature = "yaml")]
+mod overrides;
 mod params;
 mod plan;
 mod resources;
+mod rules;
 mod select;
 mod settings;
-#[cfg(feature = "yaml")]
-mod stages;
 mod validate;
 
 use std::sync::Arc;
@@ -22,14 +25,14 @@ use std::sync::Arc;
 pub use builder::{Builder, NodeOptions};
 pub(crate) use draft::Draft;
 pub use inputs::{Inputs, Node, OptionOf, OutcomeOf, WithContext};
-#[cfg(feature = "profiler")]
-pub(crate) use plan::DEFAULT_CONCURRENCY;
 pub(crate) use plan::Plan;
 pub(crate) use resources::Resource;
+#[cfg(feature = "profiler")]
+pub(crate) use rules::DEFAULT_CONCURRENCY;
 pub(crate) use settings::{Settings, Target};
 
 use self::node::{Code, NodeDef, Row};
-use crate::data::name::{Names, NodeId, NodeName};
+use crate::data::name::{Names, NodeId, NodeIndex};
 use crate::data::problem::Problem;
 use crate::data::topology::Edges;
 use crate::op::{Link, OpDef};
@@ -54,31 +57,31 @@ impl Graph {
         self.nodes.len()
     }
 
-    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone + use<> {
-        NodeId::all(self.len())
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = NodeIndex> + Clone + use<> {
+        NodeIndex::all(self.len())
     }
 
     #[inline]
-    pub(crate) fn node(&self, node: NodeId) -> NodeDef<'_> {
+    pub(crate) fn node(&self, node: NodeIndex) -> NodeDef<'_> {
         self.code.node(&self.nodes[node.index()])
     }
 
-    pub(crate) fn name(&self, node: NodeId) -> &str {
+    pub(crate) fn name(&self, node: NodeIndex) -> &str {
         self.names.get(node)
     }
 
     /// The name as a value of its own, for events and contexts.
-    pub(crate) fn shared_name(&self, node: NodeId) -> NodeName {
-        NodeName::new(&self.names, node)
+    pub(crate) fn public_id(&self, node: NodeIndex) -> NodeId {
+        NodeId::new(&self.names, node)
     }
 
     /// The nodes that are ops.
-    pub(crate) fn ops(&self) -> impl Iterator<Item = (NodeId, &OpDef)> {
+    pub(crate) fn ops(&self) -> impl Iterator<Item = (NodeIndex, &OpDef)> {
         self.ids().filter_map(|node| Some((node, self.node(node).op()?)))
     }
 
     /// The nodes of one op. A pipeline file may have several.
-    pub(crate) fn nodes_of(&self, link: &Link) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn nodes_of(&self, link: &Link) -> impl Iterator<Item = NodeIndex> {
         self.ops().filter(move |(_, op)| op.link == link).map(|(node, _)| node)
     }
 }

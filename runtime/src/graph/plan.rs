@@ -5,15 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::params::Sources;
-use super::{Graph, Resource, Settings, Target};
-use crate::data::name::NodeId;
-use crate::data::policy::Policy;
+use super::select::Selection;
+use super::{Graph, Resource, Settings};
+use crate::data::name::NodeIndex;
 use crate::data::problem::{Problem, ProblemKind};
-use crate::data::topology::{Class, Lane, Rules, Topology};
+use crate::data::topology::{Class, Lane, Topology};
 use crate::data::value::{Type, Value};
-
-/// Items in flight for a fan-out that has no `concurrency` and no pool with a size.
-pub(crate) const DEFAULT_CONCURRENCY: usize = 64;
 
 /// Made once per workflow, and shared by its runs. Its node ids are those of `graph`.
 pub(crate) struct Plan {
@@ -27,18 +24,10 @@ pub(crate) struct Plan {
     pub(crate) ranks: Option<Arc<[u64]>>,
     /// Blocking attempts at once, unless `max_workers` says otherwise.
     pub(crate) default_threads: usize,
-    pub(crate) params: BTreeMap<NodeId, Value>,
-    pub(crate) provided: BTreeMap<NodeId, Value>,
+    pub(crate) params: BTreeMap<NodeIndex, Value>,
+    pub(crate) provided: BTreeMap<NodeIndex, Value>,
     /// Those that some node needs.
     pub(crate) resources: Vec<Arc<Resource>>,
-}
-
-/// The part of a graph that a run needs.
-struct Selection {
-    graph: Arc<Graph>,
-    provided: BTreeMap<NodeId, Value>,
-    targets: Vec<NodeId>,
-    kept: Vec<NodeId>,
 }
 
 impl Plan {
@@ -52,8 +41,9 @@ impl Plan {
         let sources = Sources::new(whole, settings, &mut problems);
         let mut params = BTreeMap::new();
         let mut resources = Vec::new();
-        let needs_check =
-            |node: &NodeId| !graph.node(*node).is_bare() && !selection.provided.contains_key(node);
+        let needs_check = |node: &NodeIndex| {
+            !graph.node(*node).is_bare() && !selection.provided.contains_key(node)
+        };
         for node in graph.ids().filter(needs_check) {
             graph.check_options(node, settings, &mut problems);
             let Some(op) = graph.node(node).op() else { continue };
@@ -94,7 +84,7 @@ impl Plan {
     }
 
     /// The node of a run that is `node` in the whole graph.
-    pub(crate) fn selected(&self, node: NodeId) -> Option<NodeId> {
+    pub(crate) fn selected(&self, node: NodeIndex) -> Option<NodeIndex> {
         if Arc::ptr_eq(&self.graph, &self.whole) {
             Some(node)
         } else {
@@ -115,102 +105,4 @@ fn find_resource(settings: &Settings, ty: Type) -> Result<&Arc<Resource>, String
         };
         format!("needs a resource of type `{ty}`; {hint}")
     })
-}
-
-impl Selection {
-    fn new(whole: &Arc<Graph>, settings: &Settings, problems: &mut Vec<Problem>) -> Selection {
-        let mut resolve = |targets: &[Target]| -> Vec<NodeId> {
-            let found = targets.iter().map(|target| whole.resolve(target));
-            found
-                .filter_map(|found| found.map_err(|problem| problems.push(problem)).ok())
-                .flatten()
-                .collect()
-        };
-        let provided = settings.provided.iter();
-        let all = Selection {
-            graph: Arc::clone(whole),
-            provided: provided
-                .flat_map(|(link, value)| whole.nodes_of(link).map(|node| (node, value.clone())))
-                .collect(),
-            targets: resolve(&settings.targets),
-            kept: resolve(&settings.kept),
-        };
-        if settings.targets.is_empty() && all.provided.is_empty() {
-            all
-        } else {
-            all.narrowed(settings)
-        }
-    }
-
-    fn narrowed(self, settings: &Settings) -> Selection {
-        let whole = &self.graph;
-        let dependants = whole.deps.reversed();
-        let is_provided: Vec<bool> =
-            whole.ids().map(|node| self.provided.contains_key(&node)).collect();
-        let roots =
-            if settings.targets.is_empty() { &whole.ends(&dependants) } else { &self.targets };
-        let selected = whole.needed(&dependants, roots, &is_provided);
-        if self.provided.is_empty() && selected.iter().all(|&selected| selected) {
-            return self;
-        }
-        let (graph, moved) = whole.narrowed(&selected, &is_provided);
-        let follow = |node: &NodeId| moved[node.index()];
-        Selection {
-            graph: Arc::new(graph),
-            provided: self
-                .provided
-                .iter()
-                .filter_map(|(node, value)| Some((follow(node)?, value.clone())))
-                .collect(),
-            targets: self.targets.iter().filter_map(follow).collect(),
-            kept: self.kept.iter().filter_map(follow).collect(),
-        }
-    }
-
-    fn topology(&self, settings: &Settings) -> Topology {
-        let graph = &self.graph;
-        let positions: BTreeMap<&str, usize> =
-            settings.pools.keys().map(String::as_str).zip(0..).collect();
-        let mut lanes = BTreeMap::new();
-        let mut rules = Vec::new();
-        let mut add_rules = |class: Class, policy: &Policy, fans_out: bool, provided: bool| {
-            let mut pools: Vec<usize> =
-                policy.pools.iter().map(|pool| positions[pool.as_str()]).collect();
-            pools.sort_unstable();
-            pools.dedup();
-            let smallest = policy.pools.iter().filter_map(|pool| settings.pools[pool].size).min();
-            let fan_out =
-                fans_out.then(|| policy.concurrency.or(smallest).unwrap_or(DEFAULT_CONCURRENCY));
-            let fresh = lanes.len();
-            let lane = *lanes.entry(Lane { class, pools }).or_insert(fresh);
-            rules.push(Rules { policy: policy.clone(), lane, fan_out, provided });
-            rules.len() as u32 - 1
-        };
-        let mut plain = [None; 2];
-        let rules_of = graph.ids().map(|node| {
-            let def = graph.node(node);
-            if !def.is_bare() {
-                let (policy, fans_out) = (&def.options().policy, def.fan().is_some());
-                if self.provided.contains_key(&node) {
-                    return add_rules(Class::Async, &Policy::DEFAULT, false, true);
-                } else if fans_out || *policy != Policy::DEFAULT {
-                    return add_rules(def.class(), policy, fans_out, false);
-                }
-            }
-            *plain[def.class() as usize]
-                .get_or_insert_with(|| add_rules(def.class(), &Policy::DEFAULT, false, false))
-        });
-        let rules_of = rules_of.collect();
-        let mut lanes: Vec<(Lane, usize)> = lanes.into_iter().collect();
-        lanes.sort_by_key(|&(_, position)| position);
-
-        let dependants = graph.deps.reversed();
-        let is_result = |node| settings.targets.is_empty() && dependants.of(node).is_empty();
-        let mut kept: Vec<bool> = graph.ids().map(is_result).collect();
-        for node in self.targets.iter().chain(&self.kept) {
-            kept[node.index()] = true;
-        }
-        let lanes = lanes.into_iter().map(|(lane, _)| lane).collect();
-        Topology { deps: Arc::clone(&graph.deps), dependants, rules_of, rules, lanes, kept }
-    }
 }

@@ -1,16 +1,81 @@
 //! Narrows a graph to its targets, what they need, and their cleanups.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Graph, Target};
-use crate::data::name::{Names, NodeId};
+use super::{Graph, Settings, Target};
+use crate::data::name::{Names, NodeIndex};
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::suggest;
 use crate::data::topology::{Edge, EdgeKind, Edges};
+use crate::data::value::Value;
+
+/// The part of a graph that a run needs.
+pub(super) struct Selection {
+    pub(super) graph: Arc<Graph>,
+    pub(super) provided: BTreeMap<NodeIndex, Value>,
+    pub(super) targets: Vec<NodeIndex>,
+    pub(super) kept: Vec<NodeIndex>,
+}
+
+impl Selection {
+    pub(super) fn new(
+        whole: &Arc<Graph>,
+        settings: &Settings,
+        problems: &mut Vec<Problem>,
+    ) -> Selection {
+        let mut resolve = |targets: &[Target]| -> Vec<NodeIndex> {
+            let found = targets.iter().map(|target| whole.resolve(target));
+            found
+                .filter_map(|found| found.map_err(|problem| problems.push(problem)).ok())
+                .flatten()
+                .collect()
+        };
+        let provided = settings.provided.iter();
+        let all = Selection {
+            graph: Arc::clone(whole),
+            provided: provided
+                .flat_map(|(link, value)| whole.nodes_of(link).map(|node| (node, value.clone())))
+                .collect(),
+            targets: resolve(&settings.targets),
+            kept: resolve(&settings.kept),
+        };
+        if settings.targets.is_empty() && all.provided.is_empty() {
+            all
+        } else {
+            all.narrowed(settings)
+        }
+    }
+
+    fn narrowed(self, settings: &Settings) -> Selection {
+        let whole = &self.graph;
+        let dependants = whole.deps.reversed();
+        let is_provided: Vec<bool> =
+            whole.ids().map(|node| self.provided.contains_key(&node)).collect();
+        let roots =
+            if settings.targets.is_empty() { &whole.ends(&dependants) } else { &self.targets };
+        let selected = whole.needed(&dependants, roots, &is_provided);
+        if self.provided.is_empty() && selected.iter().all(|&selected| selected) {
+            return self;
+        }
+        let (graph, moved) = whole.narrowed(&selected, &is_provided);
+        let follow = |node: &NodeIndex| moved[node.index()];
+        Selection {
+            graph: Arc::new(graph),
+            provided: self
+                .provided
+                .iter()
+                .filter_map(|(node, value)| Some((follow(node)?, value.clone())))
+                .collect(),
+            targets: self.targets.iter().filter_map(follow).collect(),
+            kept: self.kept.iter().filter_map(follow).collect(),
+        }
+    }
+}
 
 impl Graph {
     /// The nodes that `target` names.
-    pub(crate) fn resolve(&self, target: &Target) -> Result<Vec<NodeId>, Problem> {
+    pub(crate) fn resolve(&self, target: &Target) -> Result<Vec<NodeIndex>, Problem> {
         let unknown = |message| Problem::new(ProblemKind::UnknownName, message);
         match target {
             Target::Op(link) => Ok(self.nodes_of(link).collect()),
@@ -28,13 +93,13 @@ impl Graph {
         }
     }
 
-    fn is_cleanup(&self, node: NodeId) -> bool {
+    fn is_cleanup(&self, node: NodeIndex) -> bool {
         self.node(node).options().policy.always
     }
 
     /// What a workflow without targets is for: the nodes that only cleanups follow.
-    pub(super) fn ends(&self, dependants: &Edges) -> Vec<NodeId> {
-        let is_end = |&node: &NodeId| {
+    fn ends(&self, dependants: &Edges) -> Vec<NodeIndex> {
+        let is_end = |&node: &NodeIndex| {
             let follows_work = self.is_cleanup(node) && !self.deps.of(node).is_empty();
             !follows_work && dependants.of(node).iter().all(|edge| self.is_cleanup(edge.node))
         };
@@ -42,12 +107,7 @@ impl Graph {
     }
 
     /// Per node, whether it is part of a run of `targets`. A provided node needs nothing.
-    pub(super) fn needed(
-        &self,
-        dependants: &Edges,
-        targets: &[NodeId],
-        provided: &[bool],
-    ) -> Vec<bool> {
+    fn needed(&self, dependants: &Edges, targets: &[NodeIndex], provided: &[bool]) -> Vec<bool> {
         let mut selected = vec![false; self.len()];
         let mut stack = targets.to_vec();
         while let Some(node) = stack.pop() {
@@ -72,13 +132,9 @@ impl Graph {
     }
 
     /// The graph of the selected nodes, and where in it each node of this one is.
-    pub(super) fn narrowed(
-        &self,
-        selected: &[bool],
-        provided: &[bool],
-    ) -> (Graph, Vec<Option<NodeId>>) {
-        let mut fresh = NodeId::all(self.len());
-        let moved: Vec<Option<NodeId>> =
+    fn narrowed(&self, selected: &[bool], provided: &[bool]) -> (Graph, Vec<Option<NodeIndex>>) {
+        let mut fresh = NodeIndex::all(self.len());
+        let moved: Vec<Option<NodeIndex>> =
             selected.iter().map(|&selected| if selected { fresh.next() } else { None }).collect();
         let (mut names, mut nodes, mut deps) = (Names::default(), Vec::new(), Edges::default());
         for node in self.ids().filter(|node| selected[node.index()]) {

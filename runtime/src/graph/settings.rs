@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Resource;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::policy::PoolLimits;
 use crate::data::value::Value;
 use crate::op::Link;
@@ -15,7 +15,7 @@ use crate::op::Link;
 pub(crate) enum Target {
     Op(&'static Link),
     Name(String),
-    Handle { id: NodeId, tag: u32 },
+    Handle { id: NodeIndex, tag: u32 },
 }
 
 #[derive(Clone, Default)]

@@ -1,7 +1,7 @@
 //! Finds what is wrong with a graph and its settings.
 
 use super::{Graph, Settings};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::policy::Tolerance;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::text::nearest;
@@ -14,7 +14,7 @@ const MAX_NODES: usize = 100_000_000;
 
 impl Graph {
     /// A problem of one node. `complaint` continues a sentence that begins with its name.
-    pub(crate) fn problem(&self, node: NodeId, kind: ProblemKind, complaint: &str) -> Problem {
+    pub(crate) fn problem(&self, node: NodeIndex, kind: ProblemKind, complaint: &str) -> Problem {
         Problem::new(kind, format!("`{}` {complaint}", self.name(node))).at(self.node(node).place())
     }
 
@@ -93,7 +93,7 @@ impl Graph {
     }
 
     /// The compiler has checked the declared wiring; a pipeline file may have changed it.
-    fn check_types(&self, node: NodeId, op: &OpDef, problems: &mut Vec<Problem>) {
+    fn check_types(&self, node: NodeIndex, op: &OpDef, problems: &mut Vec<Problem>) {
         let mut inputs = op.inputs.iter();
         for edge in self.deps.of(node) {
             let dep = self.node(edge.node).op();
@@ -126,7 +126,7 @@ impl Graph {
     /// What is wrong with the options of a node that is going to run.
     pub(super) fn check_options(
         &self,
-        node: NodeId,
+        node: NodeIndex,
         settings: &Settings,
         problems: &mut Vec<Problem>,
     ) {

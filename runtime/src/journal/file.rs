@@ -7,6 +7,7 @@ use std::{fs, io, thread};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use super::error::{Cause, Result};
+use crate::data::duration::since_1970;
 
 pub(super) const FORMAT_VERSION: i64 = 1;
 
@@ -119,8 +120,7 @@ fn inspect(path: &Path, access: Access) -> Result<()> {
 
 /// The present, as the file keeps times.
 pub(super) fn now() -> i64 {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    since_1970.as_millis().try_into().unwrap_or(i64::MAX)
+    since_1970(SystemTime::now()).as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 /// A time of the file's, within the years that can be written with four digits.

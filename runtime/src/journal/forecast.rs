@@ -9,7 +9,7 @@ use super::error::Result;
 use super::recipe::{Extent, Hash, Kept, Role};
 use super::session::Session;
 use crate::codec;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::NodeState;
 use crate::data::topology::{Edge, EdgeKind};
 use crate::data::value::Value;
@@ -20,7 +20,7 @@ struct Forecast<'a> {
     endings: Vec<Option<NodeState>>,
     outputs: Vec<Option<Value>>,
     /// Doubtful nodes whose doubt has not spread yet.
-    doubts: Vec<NodeId>,
+    doubts: Vec<NodeIndex>,
 }
 
 impl Session {
@@ -54,20 +54,20 @@ impl Session {
 }
 
 impl Forecast<'_> {
-    fn ending(&self, node: NodeId) -> Option<NodeState> {
+    fn ending(&self, node: NodeIndex) -> Option<NodeState> {
         self.endings[node.index()]
     }
 
-    fn deps(&self, node: NodeId) -> impl Iterator<Item = &Edge> {
+    fn deps(&self, node: NodeIndex) -> impl Iterator<Item = &Edge> {
         self.session.plan.graph.deps.of(node).iter()
     }
 
-    fn content(&self, node: NodeId) -> Option<Hash> {
+    fn content(&self, node: NodeIndex) -> Option<Hash> {
         self.session.node(node).slot().made.as_ref()?.content
     }
 
     /// How the node ends if all its deps end as hoped.
-    fn hope(&self, id: NodeId) -> Option<NodeState> {
+    fn hope(&self, id: NodeIndex) -> Option<NodeState> {
         let node = self.session.node(id);
         if self.session.plan.provided.contains_key(&id) {
             return Some(NodeState::Succeeded);
@@ -100,7 +100,7 @@ impl Forecast<'_> {
         stands.then_some(NodeState::Succeeded)
     }
 
-    fn is_guarded_off(&self, node: NodeId) -> bool {
+    fn is_guarded_off(&self, node: NodeIndex) -> bool {
         self.deps(node).filter(|edge| Role::of(edge.kind).is_none()).any(|guard| {
             let no = codec::encode(&(guard.kind == EdgeKind::Unless));
             let no = no.and_then(|no| codec::content_hash(&no)).ok();
@@ -108,7 +108,7 @@ impl Forecast<'_> {
         })
     }
 
-    fn doubt(&mut self, node: NodeId) {
+    fn doubt(&mut self, node: NodeIndex) {
         self.outputs[node.index()] = None;
         self.doubts.extend(self.endings[node.index()].take().map(|_| node));
     }
@@ -136,7 +136,7 @@ impl Forecast<'_> {
     }
 
     /// Something that may run needs this node: its output, or only that it has run.
-    fn demand(&mut self, id: NodeId, needs_output: bool) -> Result<()> {
+    fn demand(&mut self, id: NodeIndex, needs_output: bool) -> Result<()> {
         if self.ending(id) != Some(NodeState::Succeeded)
             || self.outputs[id.index()].is_some()
             || self.session.plan.provided.contains_key(&id)

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::error::Result;
-use super::recipe::{Extent, Hash, Kept, Made, Recipe, Stamp, item_key};
+use super::recipe::{Extent, Hash, Kept, Recipe, Stamp, StoredResult, item_key};
 use super::rows;
 use super::session::Session;
 use super::values::{self, BadValue};
 use super::writes::Write;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::value::Value;
 
 /// A value that cannot be had is no error of the journal's: its node runs again.
@@ -16,7 +16,12 @@ pub(super) type Loaded<T = Value> = std::result::Result<T, BadValue>;
 
 impl Session {
     /// The output that `made` stands for.
-    pub(super) fn load(&self, id: NodeId, recipe: &Recipe, made: &Made) -> Result<Loaded> {
+    pub(super) fn load(
+        &self,
+        id: NodeIndex,
+        recipe: &Recipe,
+        made: &StoredResult,
+    ) -> Result<Loaded> {
         let row = self.node(id).row;
         Ok(match made.kept {
             Kept::Value => self.decode(id, &self.writer.read(|sql| rows::value(sql, row))?),
@@ -39,7 +44,7 @@ impl Session {
     /// The output that the cache has for a recipe. A fan-out's entry lists its elements.
     pub(super) fn load_cached(
         &self,
-        id: NodeId,
+        id: NodeIndex,
         recipe: &Recipe,
     ) -> Result<Loaded<(Stamp, Value)>> {
         let key = recipe.key(Extent::Node);
@@ -60,7 +65,7 @@ impl Session {
     /// For each element, the encoded item that the cache has.
     pub(super) fn cached_items(
         &self,
-        id: NodeId,
+        id: NodeIndex,
         recipe: &Hash,
         elements: &[Hash],
     ) -> Result<Vec<Option<Vec<u8>>>> {
@@ -82,11 +87,11 @@ impl Session {
     }
 
     /// Decodes an output or, for a fan-out, an item.
-    pub(super) fn decode(&self, id: NodeId, bytes: &[u8]) -> Loaded {
+    pub(super) fn decode(&self, id: NodeIndex, bytes: &[u8]) -> Loaded {
         values::decode(self.node(id).nature.storage.map_err(|_| BadValue::Gone)?, bytes)
     }
 
-    fn gather<'a>(&self, id: NodeId, items: impl Iterator<Item = Option<&'a [u8]>>) -> Loaded {
+    fn gather<'a>(&self, id: NodeIndex, items: impl Iterator<Item = Option<&'a [u8]>>) -> Loaded {
         let def = self.plan.graph.node(id);
         let fan = def.fan().ok_or(BadValue::Gone)?;
         let items = items.map(|bytes| self.decode(id, bytes.ok_or(BadValue::Gone)?).map(Some));

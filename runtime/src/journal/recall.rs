@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 
 use super::error::Result;
-use super::nature::Bar;
-use super::recipe::{Change, Extent, Flaw, Hash, Kept, Made, Recipe, Role, bytes_of, hash_of};
+use super::nature::NotReusable;
+use super::recipe::{
+    Change, Extent, Flaw, Hash, Kept, Recipe, Role, StoredResult, bytes_of, hash_of,
+};
 use super::rows::{self, ItemRow};
 use super::session::{Fan, Session};
 use super::values::{self, BadValue};
 use super::writes::Write;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
+use crate::data::rerun::{RerunKind, RerunReason};
 use crate::data::topology::EdgeKind;
 use crate::data::value::Value;
 use crate::op::Input;
@@ -19,7 +22,7 @@ use crate::seam::Recalled;
 #[derive(Debug, thiserror::Error)]
 enum Reason {
     #[error(transparent)]
-    Bar(Bar),
+    NotReusable(NotReusable),
     #[error(transparent)]
     Change(Change),
     #[error(transparent)]
@@ -28,6 +31,24 @@ enum Reason {
     Unusable(BadValue),
     #[error("a cleanup has released its output")]
     Released,
+}
+
+impl From<Reason> for RerunReason {
+    fn from(reason: Reason) -> RerunReason {
+        let kind = match &reason {
+            Reason::NotReusable(_) | Reason::Flaw(_) => RerunKind::NotReusable,
+            Reason::Change(Change::Params) => RerunKind::ParamsChanged,
+            Reason::Change(Change::Op | Change::Output(_) | Change::Code | Change::Version) => {
+                RerunKind::CodeChanged
+            }
+            Reason::Change(Change::Deps | Change::Input(_) | Change::DepRan(_)) => {
+                RerunKind::InputsChanged
+            }
+            Reason::Unusable(_) => RerunKind::Unreadable,
+            Reason::Released => RerunKind::Released,
+        };
+        RerunReason { kind, words: reason.to_string() }
+    }
 }
 
 type Items = Vec<(usize, Value)>;
@@ -52,7 +73,7 @@ fn identities(contents: &[Option<Hash>]) -> Vec<Option<u128>> {
 }
 
 impl Session {
-    pub(super) fn recall(&self, id: NodeId, inputs: &[Input]) -> Result<Recalled> {
+    pub(super) fn recall(&self, id: NodeIndex, inputs: &[Input]) -> Result<Recalled> {
         let node = self.node(id);
         let recipe = self.recipe(id, |dep| self.node(dep).slot().ended);
         let (old_recipe, old_made) = {
@@ -74,7 +95,7 @@ impl Session {
         if node.nature.cache {
             match self.load_cached(id, &recipe)? {
                 Ok((stamp, output)) => {
-                    let made = Made::new(stamp, self.content(id, &output), Kept::Cache);
+                    let made = StoredResult::new(stamp, self.content(id, &output), Kept::Cache);
                     // Should the op lose its `cache`, these would pass for items of the new recipe.
                     self.writer.queue(Write::DropItems { node: node.row });
                     self.record(node, recipe, made, None, None)?;
@@ -105,11 +126,11 @@ impl Session {
         let releases = self.release_leases(id);
         // Once the op has begun, earlier effects are in doubt even if this process dies.
         if old_made.is_some() || releases { self.writer.flush() } else { self.writer.check() }?;
-        Ok(Recalled::Run { items, why: reason.map(|reason| reason.to_string()) })
+        Ok(Recalled::Run { items, why: reason.map(RerunReason::from) })
     }
 
     /// Marks what a cleanup is about to release, and says whether there is any.
-    fn release_leases(&self, cleanup: NodeId) -> bool {
+    fn release_leases(&self, cleanup: NodeIndex) -> bool {
         let mut any = false;
         for lease in self.plan.topology.leases_of(cleanup).map(|lease| self.node(lease)) {
             if let Some(made) = &mut lease.slot().made {
@@ -121,20 +142,28 @@ impl Session {
     }
 
     /// What speaks against the work that was done after `old`, which gave `made` if it ended.
-    fn judge(&self, id: NodeId, new: &Recipe, old: &Recipe, made: Option<&Made>) -> Option<Reason> {
+    fn judge(
+        &self,
+        id: NodeIndex,
+        new: &Recipe,
+        old: &Recipe,
+        made: Option<&StoredResult>,
+    ) -> Option<Reason> {
         if made.is_none() && self.plan.graph.node(id).fan().is_none() {
             return None;
         }
         match (self.node(id).nature.storage, new.change_from(old, Extent::Node), made) {
-            (Err(bar), ..) => Some(Reason::Bar(bar)),
+            (Err(bar), ..) => Some(Reason::NotReusable(bar)),
             (_, Some(change), _) => Some(Reason::Change(change)),
-            (_, _, Some(Made { kept: Kept::Flawed(flaw), .. })) => Some(Reason::Flaw(flaw.clone())),
+            (_, _, Some(StoredResult { kept: Kept::Flawed(flaw), .. })) => {
+                Some(Reason::Flaw(flaw.clone()))
+            }
             _ => None,
         }
     }
 
     /// Why the cache has nothing for a node that an earlier run had too.
-    fn explain_miss(&self, id: NodeId, recipe: &Recipe) -> Result<Option<Reason>> {
+    fn explain_miss(&self, id: NodeIndex, recipe: &Recipe) -> Result<Option<Reason>> {
         let name = self.plan.graph.name(id);
         let earlier = self.writer.read(|sql| rows::precedent(sql, self.run, name))?;
         Ok(earlier.and_then(|row| self.judge(id, recipe, &row.recipe?, row.made.as_ref())))
@@ -143,7 +172,7 @@ impl Session {
     /// Readies a fan-out for saving its items, and gives those that are done already.
     fn open_fan(
         &self,
-        id: NodeId,
+        id: NodeIndex,
         recipe: &Recipe,
         inputs: &[Input],
         keeps_items: bool,
@@ -192,7 +221,7 @@ impl Session {
     }
 
     /// The list that a node fans out over, if it does.
-    fn list(&self, id: NodeId, inputs: &[Input]) -> Option<List> {
+    fn list(&self, id: NodeIndex, inputs: &[Input]) -> Option<List> {
         let fan = self.plan.graph.node(id).fan()?;
         let mut read = self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads());
         let list = inputs.get(read.position(|edge| edge.kind == EdgeKind::Each)?)?.as_ref().ok()?;
@@ -209,7 +238,7 @@ impl Session {
 
     /// For each element, the encoded item that this run has for it. Afterwards the node's rows are
     /// those of this list alone.
-    fn stored_items(&self, id: NodeId, elements: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
+    fn stored_items(&self, id: NodeIndex, elements: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
         let (node, has_context) = (self.node(id).row, self.node(id).nature.has_context);
         let mut items = vec![None; elements.len()];
         let mut displaced = HashMap::<Vec<u8>, Vec<Vec<u8>>>::new();

@@ -48,7 +48,7 @@ pub(super) struct Ingredient {
     /// Only for messages.
     pub(super) dep: String,
     pub(super) role: Role,
-    pub(super) print: Print,
+    pub(super) print: Fingerprint,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ impl Role {
 
 /// What a node got from a dep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Print {
+pub(super) enum Fingerprint {
     Content(Hash),
     /// Something that cannot be compared: an effect, a failure, or a value without an encoding.
     Execution(Stamp),
@@ -80,7 +80,7 @@ pub(super) enum Print {
 
 /// A node's result, apart from its value.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Made {
+pub(super) struct StoredResult {
     pub(super) stamp: Stamp,
     pub(super) content: Option<Hash>,
     pub(super) kept: Kept,
@@ -88,15 +88,15 @@ pub(super) struct Made {
     pub(super) is_released: bool,
 }
 
-impl Made {
-    pub(super) fn new(stamp: Stamp, content: Option<Hash>, kept: Kept) -> Made {
-        Made { stamp, content, kept, is_released: false }
+impl StoredResult {
+    pub(super) fn new(stamp: Stamp, content: Option<Hash>, kept: Kept) -> StoredResult {
+        StoredResult { stamp, content, kept, is_released: false }
     }
 
-    pub(super) fn print(&self, role: Role) -> Print {
+    pub(super) fn print(&self, role: Role) -> Fingerprint {
         match self.content {
-            Some(content) if role != Role::Order => Print::Content(content),
-            _ => Print::Execution(self.stamp),
+            Some(content) if role != Role::Order => Fingerprint::Content(content),
+            _ => Fingerprint::Execution(self.stamp),
         }
     }
 }
@@ -162,7 +162,7 @@ pub(super) enum Extent {
 }
 
 impl Ingredient {
-    fn essence(&self, extent: Extent) -> (Role, Option<Print>) {
+    fn essence(&self, extent: Extent) -> (Role, Option<Fingerprint>) {
         (self.role, (extent == Extent::Node || self.role != Role::List).then_some(self.print))
     }
 }
@@ -194,7 +194,9 @@ impl Recipe {
         let mut pairs = self.inputs.iter().zip(&old.inputs);
         Some(match pairs.find(|(now, then)| now.essence(extent) != then.essence(extent))? {
             (now, then) if now.role != then.role || now.dep != then.dep => Change::Deps,
-            (Ingredient { dep, print: Print::Execution(_), .. }, _) => Change::DepRan(dep.clone()),
+            (Ingredient { dep, print: Fingerprint::Execution(_), .. }, _) => {
+                Change::DepRan(dep.clone())
+            }
             (now, _) => Change::Input(now.dep.clone()),
         })
     }

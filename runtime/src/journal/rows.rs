@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::claim::{Claim, is_claimed};
 use super::error::{Cause, Result};
 use super::file::{self, Database};
-use super::recipe::{Hash, Made, Recipe, Stamp};
+use super::recipe::{Hash, Recipe, Stamp, StoredResult};
 use crate::codec;
 use crate::data::name::Names;
 use crate::data::text::{Printable, suggest};
@@ -35,7 +35,7 @@ pub(super) struct RunRow {
 pub(super) struct NodeRow {
     pub(super) row: i64,
     pub(super) recipe: Option<Recipe>,
-    pub(super) made: Option<Made>,
+    pub(super) made: Option<StoredResult>,
 }
 
 pub(super) struct ItemRow {

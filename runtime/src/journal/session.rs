@@ -9,16 +9,17 @@ use tokio::sync::Semaphore;
 use super::error::{JournalError, Result};
 use super::file::{Access, Database};
 use super::nature::Nature;
+use super::notice::ResumeNotice;
 use super::recipe::{
-    Extent, Flaw, Hash, Ingredient, Kept, Made, Print, Recipe, Role, Stamp, bytes_of, item_key,
+    Extent, Fingerprint, Flaw, Hash, Ingredient, Kept, Recipe, Role, Stamp, StoredResult, bytes_of,
+    item_key,
 };
 use super::rows::{self, MAX_ITEMS, NodeRow, Resume};
-use super::tidings::Tidings;
 use super::values;
 use super::writer::Writer;
 use super::writes::Write;
 use crate::codec;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::NodeState;
 use crate::data::sync::lock;
 use crate::data::value::Value;
@@ -54,7 +55,7 @@ pub(super) struct Node {
 pub(super) struct Slot {
     /// As in the file: from an earlier sitting, until the node starts in this one.
     pub(super) recipe: Option<Recipe>,
-    pub(super) made: Option<Made>,
+    pub(super) made: Option<StoredResult>,
     /// The forecast has decided that the node is reused, with this value if one is needed.
     pub(super) promised: Option<Option<Value>>,
     pub(super) ended: Option<NodeState>,
@@ -97,8 +98,9 @@ impl Session {
                 Some(which) => rows::resume_run(&database, which, &plan.graph.names)?,
                 None => rows::begin_run(&database, new_id)?,
             };
-            let tidings =
-                resumes.then(|| Tidings::read(&database.sql, run.row, &plan.graph)).transpose()?;
+            let notice = resumes
+                .then(|| ResumeNotice::read(&database.sql, run.row, &plan.graph))
+                .transpose()?;
             let rows = rows::nodes(&database, run.row, plan.graph.names.iter())?;
             let nodes = plan.graph.ids().zip(rows).map(|(node, NodeRow { row, recipe, made })| {
                 let nature = Nature::of(&plan, settings, node);
@@ -118,8 +120,8 @@ impl Session {
                 plan,
                 map,
             };
-            if let Some(tidings) = tidings {
-                tidings.tell(&session);
+            if let Some(notice) = notice {
+                notice.tell(&session);
             }
             session.forecast()?;
             Ok(session)
@@ -156,15 +158,15 @@ impl Session {
         self.writer.close();
     }
 
-    pub(super) fn node(&self, node: NodeId) -> &Node {
+    pub(super) fn node(&self, node: NodeIndex) -> &Node {
         &self.nodes[node.index()]
     }
 
     /// The node's recipe, given how each of its deps has ended or will end.
     pub(super) fn recipe(
         &self,
-        node: NodeId,
-        ending: impl Fn(NodeId) -> Option<NodeState>,
+        node: NodeIndex,
+        ending: impl Fn(NodeIndex) -> Option<NodeState>,
     ) -> Recipe {
         let graph = &self.plan.graph;
         let inputs = graph.deps.of(node).iter().filter_map(|edge| {
@@ -173,17 +175,17 @@ impl Session {
                 Some(NodeState::Succeeded) => {
                     self.node(edge.node).slot().made.as_ref().map(|made| made.print(role))
                 }
-                Some(NodeState::Skipped) => Some(Print::Skipped),
+                Some(NodeState::Skipped) => Some(Fingerprint::Skipped),
                 _ => None,
             };
-            let print = print.unwrap_or_else(|| Print::Execution(Stamp::fresh()));
+            let print = print.unwrap_or_else(|| Fingerprint::Execution(Stamp::fresh()));
             Some(Ingredient { dep: graph.name(edge.node).to_owned(), role, print })
         });
         Recipe { method: self.node(node).nature.method.clone(), inputs: inputs.collect() }
     }
 
     /// What the node has done with its context that its recipe does not show.
-    pub(super) fn hidden_use(&self, id: NodeId) -> Option<Flaw> {
+    pub(super) fn hidden_use(&self, id: NodeIndex) -> Option<Flaw> {
         let nature = &self.node(id).nature;
         let did = |what| nature.has_context && self.map.was_used(id, what);
         if did(Use::Write) {
@@ -198,7 +200,7 @@ impl Session {
     }
 
     /// The content hash of a node's output, if something may compare it.
-    pub(super) fn content(&self, node: NodeId, output: &Value) -> Option<Hash> {
+    pub(super) fn content(&self, node: NodeIndex, output: &Value) -> Option<Hash> {
         let is_read = self
             .plan
             .topology
@@ -210,7 +212,7 @@ impl Session {
     }
 
     /// Does not block.
-    pub(super) fn save_item(&self, id: NodeId, position: usize, value: Vec<u8>) {
+    pub(super) fn save_item(&self, id: NodeIndex, position: usize, value: Vec<u8>) {
         let node = self.node(id);
         let mut slot = node.slot();
         let Some(fan) = slot.fan.as_mut().filter(|_| position <= MAX_ITEMS) else { return };
@@ -226,7 +228,7 @@ impl Session {
         });
     }
 
-    pub(super) fn commit(&self, id: NodeId, output: &Value, took: Duration) -> Result<()> {
+    pub(super) fn commit(&self, id: NodeIndex, output: &Value, took: Duration) -> Result<()> {
         let node = self.node(id);
         let (recipe, fan) = {
             let mut slot = node.slot();
@@ -265,19 +267,19 @@ impl Session {
             kept = Kept::Cache;
         }
         let micros = is_whole_duration.then(|| took.as_micros().try_into().unwrap_or(i64::MAX));
-        self.record(node, recipe, Made::new(stamp, content, kept), value, micros)
+        self.record(node, recipe, StoredResult::new(stamp, content, kept), value, micros)
     }
 
     pub(super) fn record(
         &self,
         node: &Node,
         recipe: Recipe,
-        made: Made,
+        made: StoredResult,
         value: Option<Vec<u8>>,
         micros: Option<i64>,
     ) -> Result<()> {
         let (node_row, recipe_bytes) = (node.row, bytes_of(&recipe));
-        self.writer.queue(Write::Made {
+        self.writer.queue(Write::Succeeded {
             node: node_row,
             recipe: recipe_bytes,
             made: bytes_of(&made),
@@ -292,8 +294,8 @@ impl Session {
 }
 
 /// A provided node never runs, so it counts as the same execution wherever it has the same value.
-fn provided(nature: &Nature, value: &Value) -> Made {
+fn provided(nature: &Nature, value: &Value) -> StoredResult {
     let content = values::content(nature.output, &**value);
     let from_content = content.and_then(|hash| Some(i64::from_le_bytes(*hash.first_chunk()?)));
-    Made::new(from_content.map_or_else(Stamp::fresh, Stamp), content, Kept::Nothing)
+    StoredResult::new(from_content.map_or_else(Stamp::fresh, Stamp), content, Kept::Nothing)
 }

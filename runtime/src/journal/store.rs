@@ -9,7 +9,7 @@ use super::status::RunStatus;
 use super::values;
 use super::writes::Write;
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Stop};
 use crate::data::value::{BoxFuture, Value};
 use crate::op::Input;
@@ -32,7 +32,7 @@ impl Session {
 }
 
 impl Store for Arc<Session> {
-    fn recall(&self, node: NodeId, inputs: Vec<Input>) -> BoxFuture<'_, Answer<Recalled>> {
+    fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> BoxFuture<'_, Answer<Recalled>> {
         let promised = self.node(node).slot().promised.clone();
         Box::pin(async move {
             match promised {
@@ -42,11 +42,11 @@ impl Store for Arc<Session> {
         })
     }
 
-    fn identify(&self, node: NodeId, item: usize) -> Option<u128> {
+    fn identify(&self, node: NodeIndex, item: usize) -> Option<u128> {
         *self.node(node).slot().identities.get(item)?
     }
 
-    fn encode_item(&self, node: NodeId, value: &Value) -> Answer<Option<Vec<u8>>> {
+    fn encode_item(&self, node: NodeIndex, value: &Value) -> Answer<Option<Vec<u8>>> {
         self.writer.check().map_err(|cause| Failure::new(cause.at(&self.path)))?;
         let codec = self.node(node).nature.storage.ok().filter(|_| self.hidden_use(node).is_none());
         let Some(codec) = codec else { return Ok(None) };
@@ -57,15 +57,15 @@ impl Store for Arc<Session> {
         Ok(encoded.ok())
     }
 
-    fn save_item(&self, node: NodeId, item: usize, encoded: Vec<u8>) {
+    fn save_item(&self, node: NodeIndex, item: usize, encoded: Vec<u8>) {
         Session::save_item(self, node, item, encoded);
     }
 
-    fn commit(&self, node: NodeId, output: Value, took: Duration) -> BoxFuture<'_, Answer<()>> {
+    fn commit(&self, node: NodeIndex, output: Value, took: Duration) -> BoxFuture<'_, Answer<()>> {
         Box::pin(self.off_thread(move |session| session.commit(node, &output, took)))
     }
 
-    fn settled(&self, id: NodeId, state: NodeState, _: Vec<Option<Value>>) {
+    fn settled(&self, id: NodeIndex, state: NodeState, _: Vec<Option<Value>>) {
         let node = self.node(id);
         let mut slot = node.slot();
         (slot.ended, slot.identities) = (Some(state), Vec::new());

@@ -15,7 +15,7 @@ pub(super) enum Write {
         node: i64,
         recipe: Vec<u8>,
     },
-    Made {
+    Succeeded {
         node: i64,
         recipe: Vec<u8>,
         made: Vec<u8>,
@@ -63,7 +63,7 @@ pub(super) enum Write {
 pub(super) fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<()> {
     const STARTED: &str = "UPDATE nodes
         SET state = 'started', recipe = ?, result = NULL, value = NULL, cached = 0 WHERE id = ?";
-    const MADE: &str = "UPDATE nodes
+    const SUCCEEDED: &str = "UPDATE nodes
         SET state = 'succeeded', recipe = ?, result = ?, value = ?, micros = coalesce(?, micros)
         WHERE id = ?";
     const CACHE: &str =
@@ -84,8 +84,8 @@ pub(super) fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<
                 add_item.execute(params![item_id(*node, *position), element, value])
             }
             Write::Started { node, recipe } => execute(STARTED, params![recipe, node]),
-            Write::Made { node, recipe, made, value, micros } => {
-                execute(MADE, params![recipe, made, value, micros, node])
+            Write::Succeeded { node, recipe, made, value, micros } => {
+                execute(SUCCEEDED, params![recipe, made, value, micros, node])
             }
             Write::State { node, state } => execute(
                 "UPDATE nodes SET state = ?1 WHERE id = ?2 AND state != ?1",

@@ -12,23 +12,23 @@ use crate::data::value::Value;
 pub(crate) type Input = Result<Value, Failure>;
 
 /// What an attempt comes back with.
-pub(crate) type Attempted = Result<Value, Fault>;
+pub(crate) type Attempted = Result<Value, FailedAttempt>;
 
 /// A failed attempt.
 #[derive(Debug)]
-pub struct Fault {
+pub struct FailedAttempt {
     pub(crate) failure: Failure,
     /// Whether it may be tried again, if retries are left.
     pub(crate) retry: bool,
 }
 
-impl Fault {
-    pub(crate) fn fatal(failure: Failure) -> Fault {
-        Fault { failure, retry: false }
+impl FailedAttempt {
+    pub(crate) fn fatal(failure: Failure) -> FailedAttempt {
+        FailedAttempt { failure, retry: false }
     }
 
-    pub(crate) fn passing(failure: Failure) -> Fault {
-        Fault { failure, retry: true }
+    pub(crate) fn passing(failure: Failure) -> FailedAttempt {
+        FailedAttempt { failure, retry: true }
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::shared_map::Use;
 use super::{SharedMap, Span, SpanSink};
 use crate::data::event::Attempt;
-use crate::data::name::{Names, NodeName};
+use crate::data::name::{Names, NodeId};
 use crate::data::sync::lock;
 
 /// What the attempts of one run have in common.
@@ -58,9 +58,19 @@ impl Context {
     pub fn detached(node: &str) -> Context {
         let mut names = Names::default();
         let id = names.push(node);
-        let node = NodeName::new(&Arc::new(names), id);
+        let node = NodeId::new(&Arc::new(names), id);
         let scope = Scope { run_id: "detached".to_owned(), map: Arc::default(), spans: Vec::new() };
         Context::new(&Arc::new(scope), Attempt { node, item: None, number: 1 }, None)
+    }
+
+    /// This context as that of another attempt or item, for a unit test. It shares the map.
+    #[must_use]
+    pub fn with_attempt(&self, number: u32, item: Option<usize>) -> Context {
+        Context::new(
+            &self.0.scope,
+            Attempt { node: self.0.attempt.node.clone(), item, number },
+            None,
+        )
     }
 
     fn note(&self, what: Use) {
@@ -132,6 +142,9 @@ impl Context {
     }
 
     /// Puts a value into the map that all the ops of this run share.
+    ///
+    /// On Temporal there is no map: this, [`get`](Context::get) and [`update`](Context::update) fail
+    /// the attempt.
     pub fn set<T: Send + Sync + 'static>(&self, key: &str, value: T) {
         self.update(key, |_| value);
     }

@@ -17,7 +17,7 @@ pub(crate) mod typing;
 
 pub(crate) use body::{Body, Place, Work};
 
-pub(crate) use call::{Attempted, Call, Extras, Fault, Input, wired};
+pub(crate) use call::{Attempted, Call, Extras, FailedAttempt, Input, wired};
 pub use context::Context;
 pub(crate) use context::Scope;
 pub use def::{Entry, OpDef};

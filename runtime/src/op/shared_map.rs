@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::sync::lock;
 use crate::data::value::Value;
 
@@ -22,7 +22,7 @@ struct State {
     values: BTreeMap<String, Value>,
     /// The keys that ops have written, as against the caller.
     written: BTreeSet<String>,
-    uses: BTreeSet<(NodeId, Use)>,
+    uses: BTreeSet<(NodeIndex, Use)>,
     /// The thread that holds `writing`.
     writer: Option<ThreadId>,
 }
@@ -72,7 +72,7 @@ impl SharedMap {
 
     pub(crate) fn update<T: Send + Sync + 'static>(
         &self,
-        writer: NodeId,
+        writer: NodeIndex,
         key: &str,
         change: impl FnOnce(Option<&T>) -> T,
     ) -> Arc<T> {
@@ -94,12 +94,12 @@ impl SharedMap {
         new
     }
 
-    pub(crate) fn note(&self, node: NodeId, what: Use) {
+    pub(crate) fn note(&self, node: NodeIndex, what: Use) {
         lock(&self.state).uses.insert((node, what));
     }
 
     /// Call it after the read, so that a write in between is not missed.
-    pub(crate) fn note_read(&self, node: NodeId, key: &str) {
+    pub(crate) fn note_read(&self, node: NodeIndex, key: &str) {
         let mut state = lock(&self.state);
         let what = if state.written.contains(key) { Use::Read } else { Use::ReadGiven };
         state.uses.insert((node, what));
@@ -107,7 +107,7 @@ impl SharedMap {
 
     /// Whether any attempt of `node` has made this use of its context.
     #[cfg(feature = "journal")]
-    pub(crate) fn was_used(&self, node: NodeId, what: Use) -> bool {
+    pub(crate) fn was_used(&self, node: NodeIndex, what: Use) -> bool {
         lock(&self.state).uses.contains(&(node, what))
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::{Attempted, Fault, Op};
+use super::{Attempted, FailedAttempt, Op};
 use crate::data::failure::Failure;
 use crate::data::value::{BoxError, BoxFuture};
 
@@ -168,7 +168,7 @@ pub fn finish_item<T: Send + Sync + 'static, E: OpError>(
         Ok(value) => Ok(Arc::new(value)),
         Err(error) => {
             let retry = retry_if.is_none_or(|retry_if| retry_if(&error));
-            Err(Fault { failure: hold.unwrap_or(Failure::new)(error), retry })
+            Err(FailedAttempt { failure: hold.unwrap_or(Failure::new)(error), retry })
         }
     }
 }

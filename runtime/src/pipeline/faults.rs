@@ -5,8 +5,8 @@ use std::path::Path;
 use super::reader::{At, Reader, Source, is_free};
 use crate::data::problem::ProblemKind;
 use crate::fault::FaultPlan;
+use crate::fault::messages::check_kind;
 use crate::graph::Graph;
-use crate::message_faults::check_kind;
 use crate::report::Error;
 use crate::tree::{Entry, Tree};
 

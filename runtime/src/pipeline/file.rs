@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::reader::{At, Reader, is_free, lacks};
 use super::stage::Stage;
-use crate::Workflow;
 use crate::data::policy::{PoolLimits, Rate};
+use crate::graph::Settings;
 use crate::tree::{Entry, Tree};
 
 const KEYS: [&str; 7] =
@@ -63,36 +63,19 @@ impl PipelineFile {
         file
     }
 
-    /// Fills in the settings that code has left open.
-    pub(super) fn apply_to(&self, workflow: &mut Workflow) {
-        let settings = workflow.settings_mut();
-        settings.max_workers = settings.max_workers.or(value(&self.max_workers));
-        settings.deadline = settings.deadline.or(value(&self.deadline));
-        settings.grace = settings.grace.or(value(&self.grace));
+    /// The settings from code, with this file's where they leave something open.
+    pub(crate) fn under(&self, code: &Settings) -> Settings {
+        let mut settings = code.clone();
+        settings.max_workers = code.max_workers.or(value(&self.max_workers));
+        settings.deadline = code.deadline.or(value(&self.deadline));
+        settings.grace = code.grace.or(value(&self.grace));
         settings.fail_fast |= value(&self.fail_fast) == Some(true);
         for (name, limits) in &self.pools {
-            let pool = workflow.pool_mut(name.clone());
+            let pool = settings.pools.entry(name.clone()).or_default();
             pool.size = pool.size.or(limits.value.size);
             pool.rate = pool.rate.or(limits.value.rate);
         }
-    }
-
-    /// Takes this file's settings back, so that they do not pass for code's and win over the next.
-    pub(super) fn withdraw_from(&self, workflow: &mut Workflow) {
-        fn withdraw<T: PartialEq>(setting: &mut Option<T>, given: Option<T>) {
-            setting.take_if(|current| given.as_ref() == Some(current));
-        }
-        for (name, limits) in &self.pools {
-            let pool = workflow.pool_mut(name.clone());
-            withdraw(&mut pool.size, limits.value.size);
-            withdraw(&mut pool.rate, limits.value.rate);
-        }
-        let settings = workflow.settings_mut();
-        settings.pools.retain(|_, limits| *limits != PoolLimits::default());
-        withdraw(&mut settings.max_workers, value(&self.max_workers));
-        withdraw(&mut settings.deadline, value(&self.deadline));
-        withdraw(&mut settings.grace, value(&self.grace));
-        settings.fail_fast &= value(&self.fail_fast) != Some(true);
+        settings
     }
 }
 

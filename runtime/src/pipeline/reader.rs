@@ -19,7 +19,7 @@ const MAX_PROBLEMS: usize = 200;
 
 /// Where a file's text comes from.
 #[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
+pub(crate) enum Source<'a> {
     /// The text, and what places call it.
     Text(&'a str, &'a str),
     File(&'a Path),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::reader::{At, Reader, lacks};
 use super::wiring::Wire;
 use crate::data::policy::{Policy, Tolerance};
+use crate::data::text::nearest;
 use crate::data::topology::EdgeKind;
 use crate::op::Options;
 use crate::tree::{Entry, Tree, from_tree};
@@ -119,6 +120,15 @@ impl Stage {
                     reader
                         .problem(place, format_args!("unknown key `{key}`; did you mean `deps`?"));
                 }
+                key if nearest(key, KEYS).is_none() => reader.problem(
+                    place,
+                    format_args!(
+                        "unknown key `{}`; a param of the op goes under `params:`, and a stage's own \
+                         keys are `{}`",
+                        key.escape_debug(),
+                        KEYS.join("`, `"),
+                    ),
+                ),
                 _ => reader.unknown_key(entry, &KEYS),
             }
             return;

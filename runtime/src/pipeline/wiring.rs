@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::catalog::Catalog;
 use super::reader::{At, Reader};
 use super::stage::Stage;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::problem::ProblemKind;
 use crate::data::text::quoted_list;
 use crate::data::topology::EdgeKind;
@@ -318,7 +318,7 @@ impl<'a> Wiring<'a> {
                 is_aligned &= source.is_some();
                 if let Some((source, _)) = *source {
                     let kind = if is_aligned { input.kind } else { EdgeKind::Order };
-                    draft.depend(NodeId::at(source), kind);
+                    draft.depend(NodeIndex::at(source), kind);
                 }
             }
             let is_unread = |dep: &&usize| {
@@ -326,10 +326,10 @@ impl<'a> Wiring<'a> {
                     && edges.guards.iter().all(|(guard, _)| guard != *dep)
             };
             for &dep in edges.deps.iter().filter(is_unread) {
-                draft.depend(NodeId::at(dep), EdgeKind::Order);
+                draft.depend(NodeIndex::at(dep), EdgeKind::Order);
             }
             for &(guard, kind) in &edges.guards {
-                draft.depend(NodeId::at(guard), kind);
+                draft.depend(NodeIndex::at(guard), kind);
             }
         }
         draft.finish(0)

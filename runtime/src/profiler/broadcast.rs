@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::io;
 
 use crate::data::text::{Printable, suggest};
-use crate::message_faults::SendError;
+use crate::fault::messages::SendError;
 
 /// What became of a message to one stage.
 #[derive(Debug)]

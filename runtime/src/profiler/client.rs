@@ -16,8 +16,8 @@ use super::zmtp::{Connection, MAX_MESSAGE_BYTES, Role};
 use super::{Control, ProfilerError, ProfilerStart, ProfilerStop};
 use crate::data::duration::Rounded;
 use crate::fault::FaultPlan;
-use crate::kind::UnknownKind;
-use crate::message_faults::{Injector, SendError};
+use crate::fault::messages::{MessageInjector, SendError};
+use crate::report::Error;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone)]
 pub struct ProfilerControlClient {
     stages: Arc<BTreeMap<String, Arc<Stage>>>,
-    injector: Arc<Injector>,
+    injector: Arc<MessageInjector>,
     connect_timeout: Duration,
     send_timeout: Duration,
     retries: u32,
@@ -100,25 +100,31 @@ impl ProfilerControlClient {
     /// # Errors
     ///
     /// If the plan names a kind of message that the program does not have.
-    pub fn faults(self, plan: &FaultPlan) -> Result<Self, UnknownKind> {
-        Ok(Self { injector: Arc::new(Injector::new(&plan.messages)?), ..self })
+    pub fn faults(self, plan: &FaultPlan) -> Result<Self, Error> {
+        Ok(Self { injector: Arc::new(MessageInjector::new(&plan.messages)?), ..self })
     }
 
-    /// Connects to each stage that is not connected yet, and tells whether all now are. It may
-    /// be repeated, or left out: a broadcast connects by itself.
-    pub async fn start(&self) -> bool {
+    /// Connects to each stage that is not connected yet. It may be repeated, or left out: a
+    /// broadcast connects by itself.
+    ///
+    /// # Errors
+    ///
+    /// [`ProfilerError::Unreachable`], with the stages that are still not connected.
+    pub async fn start(&self) -> Result<(), ProfilerError> {
         let mut connecting = JoinSet::new();
-        for stage in self.stages.values().cloned() {
-            let limit = self.connect_timeout;
+        for (name, stage) in self.stages.iter() {
+            let (name, stage, limit) = (name.clone(), Arc::clone(stage), self.connect_timeout);
             connecting.spawn(async move {
                 let mut slot = stage.connection.lock().await;
                 if slot.is_none() {
                     *slot = stage.connect(limit).await.ok();
                 }
-                slot.is_some()
+                slot.is_none().then_some(name)
             });
         }
-        !connecting.join_all().await.contains(&false)
+        let mut stages = Vec::from_iter(connecting.join_all().await.into_iter().flatten());
+        stages.sort();
+        if stages.is_empty() { Ok(()) } else { Err(ProfilerError::Unreachable { stages }) }
     }
 
     /// Closes the connections. It may be repeated, and a later broadcast connects again.
@@ -167,7 +173,7 @@ impl ProfilerControlClient {
             };
             let hopeless = match &cause {
                 SendError::Injected { .. } => false,
-                SendError::TimedOut(_) => true,
+                SendError::Timeout(_) => true,
                 SendError::Transport(error) => {
                     patience = patience.saturating_sub(began.elapsed() + backoff);
                     patience.is_zero() || error.kind() == ErrorKind::InvalidData

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::lanes::Micros;
+use crate::data::duration::micros;
 use crate::data::event::{Attempt, Wait};
 use crate::data::failure::Failure;
 
@@ -81,8 +82,4 @@ impl<'a> Details<'a> {
 
 fn message(failure: &Failure) -> String {
     format!("{failure:#}").chars().take(MAX_ERROR_CHARS).collect()
-}
-
-pub(super) fn micros(time: Duration) -> Micros {
-    Micros::try_from(time.as_micros()).unwrap_or(Micros::MAX)
 }

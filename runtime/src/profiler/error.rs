@@ -3,9 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::data::text::Printable;
+use crate::data::text::{Printable, quoted_list};
 
-/// Why a profiler could not record or listen, or a client could not be made.
+/// Why a profiler could not record or listen, or a client could not be made or connect.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ProfilerError {
@@ -49,6 +49,16 @@ pub enum ProfilerError {
     DuplicateStage {
         /// The name.
         stage: String,
+    },
+    /// A client could not connect to some stages.
+    #[error(
+        "cannot reach {}; check that they run with `--control`",
+        Printable(quoted_list(stages))
+    )]
+    #[non_exhaustive]
+    Unreachable {
+        /// Their names, sorted.
+        stages: Vec<String>,
     },
     /// A text in a [`ProfilerStart`](super::ProfilerStart) is too long to be part of a path.
     #[error("`{key}` is longer than {} bytes; shorten it", super::folder::MAX_TEXT_BYTES)]

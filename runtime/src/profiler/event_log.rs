@@ -79,11 +79,11 @@ fn describe(what: &What) -> Option<(&'static str, Details<'_>)> {
         EventKind::AttemptStarted { attempt, queued, waited_for } => {
             ("attempt_started", Details::of(attempt).queued(*queued, *waited_for))
         }
-        EventKind::AttemptEnded { attempt, took, failure, retry_in } => {
+        EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in } => {
             ("attempt_ended", Details::of(attempt).ended(*took, failure.as_ref(), *retry_in))
         }
         EventKind::NodeSettled { node, state, origin } => {
-            let (outcome, reused) = (Some(state.as_str()), *origin == Origin::Reused);
+            let (outcome, reused) = (Some(state.as_str()), *origin == Some(Origin::Reused));
             ("node_settled", Details { outcome, reused, ..Details::of_node(node) })
         }
         EventKind::RunEnded { ok } => {

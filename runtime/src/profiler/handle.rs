@@ -25,11 +25,12 @@ use crate::workflow::Workflow;
 ///
 /// ```no_run
 /// use opweave::Workflow;
-/// use opweave::profiler::{Profiler, ProfilerStop};
+/// use opweave::profiler::{Profiler, ProfilerStart, ProfilerStop};
 ///
 /// # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
 /// let profiler = Profiler::new("ingest", "profiles");
-/// let _listener = profiler.listen("tcp://127.0.0.1:7001")?;
+/// let _listener = profiler.listen("tcp://127.0.0.1:7001")?; // others may start and stop it too
+/// profiler.start(&ProfilerStart::new("first-night"))?;
 /// Workflow::all().profiler(&profiler).run().await?;
 /// profiler.stop(&ProfilerStop::any())?;
 /// # Ok(()) }
@@ -209,6 +210,7 @@ impl Debug for Profiler {
 
 impl Workflow {
     /// Lets `profiler` see every run of this workflow. While it is idle, no event is even made.
+    /// It needs the feature `profiler`.
     pub fn profiler(mut self, profiler: &Profiler) -> Workflow {
         self.observers.push(Arc::new(profiler.clone()));
         self

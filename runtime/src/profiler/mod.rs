@@ -1,4 +1,9 @@
-//! Chrome traces and event logs of running workflows, and their remote control.
+//! Chrome traces and event logs of running workflows, and their remote control. It needs the
+//! feature `profiler`.
+//!
+//! A [`Profiler`] records the runs of one process, and a [`ProfilerControlClient`] starts and stops
+//! those of many. Here a **stage** is such a process, not an entry of a pipeline file, and a
+//! `run_id` names a recording, which may hold many runs of workflows.
 
 mod broadcast;
 mod client;
@@ -28,4 +33,3 @@ pub use listener::Listener;
 pub use protocol::{
     Control, ControlHandler, ControlKind, ProfilerConfig, ProfilerStart, ProfilerStop,
 };
-pub use zmtp::MAX_MESSAGE_BYTES;

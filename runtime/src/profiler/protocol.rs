@@ -41,10 +41,9 @@ pub struct ProfilerConfig {
 }
 
 impl ProfilerStart {
-    /// The template of [`new`](Self::new).
-    pub const DEFAULT_TEMPLATE: &str = "{run_id}/{stage}";
+    pub(crate) const DEFAULT_TEMPLATE: &str = "{run_id}/{stage}";
 
-    /// A trace of all nodes, and no event log.
+    /// A trace of all nodes, under the template `{run_id}/{stage}`, and no event log.
     pub fn new(run_id: impl Into<String>) -> Self {
         Self {
             run_id: run_id.into(),

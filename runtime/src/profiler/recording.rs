@@ -10,7 +10,6 @@ use std::time::SystemTime;
 use serde_json::json;
 use tracing::warn;
 
-use super::details::micros;
 use super::event_log::EventLog;
 use super::lanes::Micros;
 use super::queue::{Record, What, moment};
@@ -18,6 +17,7 @@ use super::timeline::Timeline;
 use super::trace::TraceFile;
 use super::watcher::Feed;
 use super::{ProfilerError, thread};
+use crate::data::duration::micros;
 use crate::data::event::EventKind;
 
 /// The version of what a trace's slices and `args` mean.

@@ -10,18 +10,19 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 
-use super::details::{Details, micros};
+use super::details::Details;
 use super::lanes::{Lanes, Micros};
 use super::queue::{Record, RunTag, SpanTag, What};
 use super::trace::{Row, Slice, TraceFile};
+use crate::data::duration::micros;
 use crate::data::event::{Attempt, EventKind, Wait};
 use crate::data::failure::{Failure, FailureKind};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 
 /// A fan-out may have a million items waiting, and no viewer can show a row for each.
 const QUEUE_ROWS: u32 = 64;
 
-type Key = (NodeId, Option<usize>, u32);
+type Key = (NodeIndex, Option<usize>, u32);
 
 fn key(attempt: &Attempt) -> Key {
     (attempt.node.position(), attempt.item, attempt.number)
@@ -45,7 +46,7 @@ struct RunState {
     tag: Arc<RunTag>,
     open: BTreeMap<Key, Open>,
     /// For each node that has had an attempt: a point in its last slice, where arrows leave.
-    exits: std::collections::HashMap<NodeId, Option<(Row, Micros)>, RandomState>,
+    exits: std::collections::HashMap<NodeIndex, Option<(Row, Micros)>, RandomState>,
 }
 
 /// An attempt whose slice has begun.
@@ -110,7 +111,7 @@ impl Timeline {
                     Details::of(attempt).queued(*queued, *waited_for),
                 )?;
             }
-            What::Event(EventKind::AttemptEnded { attempt, took, failure, retry_in }) => {
+            What::Event(EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in }) => {
                 // It may have ended before the profiler had caught up with it.
                 run.begin(
                     canvas,

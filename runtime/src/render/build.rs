@@ -2,8 +2,8 @@
 
 use super::diagram::{Diagram, Edge, Node};
 use crate::data::duration::Rounded;
-use crate::data::name::NodeId;
-use crate::data::record::{NodeState, Origin};
+use crate::data::name::NodeIndex;
+use crate::data::record::Origin;
 use crate::data::text::counted;
 use crate::data::topology::EdgeKind;
 use crate::graph::Graph;
@@ -78,7 +78,7 @@ fn precedence(kind: EdgeKind) -> u8 {
     }
 }
 
-fn options(graph: &Graph, node: NodeId) -> String {
+fn options(graph: &Graph, node: NodeIndex) -> String {
     let (options, op) = (graph.node(node).options(), graph.node(node).op());
     let policy = &options.policy;
     let notes = [
@@ -93,11 +93,10 @@ fn options(graph: &Graph, node: NodeId) -> String {
 
 /// In words, so that the picture does not rely on colour alone.
 fn outcome(node: &NodeReport) -> String {
-    let how = match (node.state(), node.origin()) {
-        (NodeState::Succeeded, Origin::Computed) => Rounded(node.elapsed()).to_string(),
-        (NodeState::Succeeded, Origin::Provided) => "provided".to_owned(),
-        (NodeState::Succeeded, Origin::Reused) => "reused".to_owned(),
-        (state, _) => state.as_str().replace('_', " "),
+    let how = match node.origin() {
+        Some(Origin::Computed) => Rounded(node.elapsed()).to_string(),
+        Some(origin) => origin.to_string(),
+        None => node.state().as_str().replace('_', " "),
     };
     match node.items() {
         Some(items) if items.failed > 0 => {

@@ -8,14 +8,14 @@ const MAX_NODES: usize = 2_000;
 const MAX_SEGMENTS: usize = 100_000;
 const SWEEPS: usize = 12;
 
-/// A graph is too large for a picture: it has over 2,000 nodes, or its edges span over 100,000
+/// Why there is no SVG. The graph is too large for a picture: it has over 2,000 nodes, or its edges span over 100,000
 /// columns in all.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
     "a graph of {nodes} nodes and {edges} edges is too large to draw (the limits are {MAX_NODES} \
      nodes, and edges that span {MAX_SEGMENTS} columns in all); choose targets, or write DOT"
 )]
-pub struct TooLarge {
+pub struct SvgError {
     nodes: usize,
     edges: usize,
 }
@@ -63,8 +63,8 @@ pub(super) fn lay_out(
     nodes: usize,
     edges: &[(usize, usize)],
     room: Room,
-) -> Result<Layout, TooLarge> {
-    let too_large = TooLarge { nodes, edges: edges.len() };
+) -> Result<Layout, SvgError> {
+    let too_large = SvgError { nodes, edges: edges.len() };
     if nodes > MAX_NODES {
         return Err(too_large);
     }

@@ -28,4 +28,4 @@ mod svg;
 pub use diagram::Diagram;
 #[cfg(feature = "profiler")]
 pub use html::HtmlReport;
-pub use layout::TooLarge;
+pub use layout::SvgError;

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::diagram::{Diagram, Edge, EdgeLook, Escaped, Line, Node};
-use super::layout::{Layout, Room, TooLarge, lay_out};
+use super::layout::{Layout, Room, SvgError, lay_out};
 
 const MARGIN: f64 = 12.0;
 const BOX_HEIGHT: f64 = 42.0;
@@ -21,8 +21,8 @@ impl Diagram {
     /// An SVG image, laid out without Graphviz. The same graph always gives the same bytes.
     ///
     /// # Errors
-    /// If the graph is [`TooLarge`]. Mermaid and DOT have no limit.
-    pub fn svg(&self) -> Result<String, TooLarge> {
+    /// If the graph is too large; see [`SvgError`]. Mermaid and DOT have no limit.
+    pub fn svg(&self) -> Result<String, SvgError> {
         let ends: Vec<_> = self.edges.iter().map(|edge| (edge.from, edge.to)).collect();
         let drawing = Drawing::new(self, lay_out(self.nodes.len(), &ends, ROOM)?);
         Ok(drawing.to_string())
@@ -199,6 +199,6 @@ fn width(text: &str, size: f64) -> f64 {
 }
 
 /// The escapes for text between the tags of XML or HTML.
-pub(super) fn markup(c: char) -> Option<String> {
+fn markup(c: char) -> Option<String> {
     matches!(c, '<' | '>' | '&' | '"' | '\'').then(|| format!("&#{};", u32::from(c)))
 }

@@ -5,7 +5,7 @@ use std::iter;
 use std::time::Duration;
 
 use super::{NodeReport, Report};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::text::Printable;
 
 /// The chain of deps whose nodes took longest in sum.
@@ -17,7 +17,7 @@ use crate::data::text::Printable;
 #[derive(Debug, Clone)]
 pub struct CriticalPath<'a> {
     nodes: Vec<&'a NodeReport>,
-    duration: Duration,
+    elapsed: Duration,
 }
 
 impl Report {
@@ -25,21 +25,21 @@ impl Report {
     pub fn critical_path(&self) -> CriticalPath<'_> {
         let path = self.critical_nodes().into_iter();
         let nodes: Vec<_> = path.map(|node| &self.nodes()[node.index()]).collect();
-        let duration =
+        let elapsed =
             nodes.iter().map(|node| node.elapsed()).fold(Duration::ZERO, Duration::saturating_add);
-        CriticalPath { nodes, duration }
+        CriticalPath { nodes, elapsed }
     }
 
-    pub(crate) fn critical_nodes(&self) -> Vec<NodeId> {
+    pub(crate) fn critical_nodes(&self) -> Vec<NodeIndex> {
         self.longest_chain(|node| self.nodes()[node.index()].elapsed())
     }
 
     /// The nodes that ran on the longest chain of deps, when each takes `duration`.
-    pub(crate) fn longest_chain(&self, duration: impl Fn(NodeId) -> Duration) -> Vec<NodeId> {
+    pub(crate) fn longest_chain(&self, duration: impl Fn(NodeIndex) -> Duration) -> Vec<NodeIndex> {
         let (deps, nodes) = (&self.graph().deps, self.nodes());
         // Per node, the longest chain that ends in it. Of two equally long, more work done wins.
         let mut longest = vec![(Duration::ZERO, 0_usize); nodes.len()];
-        let slowest_dep = |longest: &[(Duration, usize)], node: NodeId| {
+        let slowest_dep = |longest: &[(Duration, usize)], node: NodeIndex| {
             deps.of(node).iter().map(|edge| edge.node).max_by_key(|dep| longest[dep.index()])
         };
         for node in deps.sorted().into_iter().rev() {
@@ -63,8 +63,8 @@ impl<'a> CriticalPath<'a> {
     }
 
     /// The sum of their times. Compare it with [`Report::elapsed`].
-    pub fn duration(&self) -> Duration {
-        self.duration
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
     }
 }
 

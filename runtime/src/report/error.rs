@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Report;
 use crate::data::failure::Failure;
-use crate::data::problem::Problem;
+use crate::data::problem::{Problem, ProblemKind};
 use crate::data::record::Stop;
 use crate::data::text::Printable;
 use crate::data::value::BoxError;
@@ -15,6 +15,21 @@ use crate::op::Op;
 ///
 /// `Display` and `Debug` both give the whole story: every problem, or every failure with its causes
 /// and what it blocked. So returning it from `main` reads well.
+///
+/// ```
+/// use opweave::{ErrorKind, Workflow, op};
+///
+/// #[op]
+/// fn port() -> Result<u16, std::num::ParseIntError> {
+///     "eighty".parse()
+/// }
+///
+/// # #[tokio::main] async fn main() {
+/// let error = Workflow::of::<port>().run().await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Failed);
+/// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
@@ -37,6 +52,9 @@ pub enum ErrorKind {
     Cancelled,
     /// The run's deadline passed.
     Deadline,
+    /// Contact with a run on Temporal was lost. It may still be going on, so do not start another:
+    /// attach to it.
+    Disconnected,
     /// The output that was asked for is not there.
     NoOutput,
 }
@@ -58,6 +76,11 @@ impl Error {
             detail: Detail::Problems(problems.into()),
             notes: Vec::new(),
         }
+    }
+
+    /// The error for one setting that cannot work.
+    pub(crate) fn bad_setting(message: impl ToString) -> Error {
+        Error::invalid(vec![Problem::new(ProblemKind::Setting, message.to_string())])
     }
 
     /// An error without a report.
@@ -98,7 +121,7 @@ impl Error {
         self.kind
     }
 
-    /// How each node ended, or `None` if nothing ran.
+    /// How each node ended, or `None` if nothing ran or contact with the run was lost.
     pub fn report(&self) -> Option<&Report> {
         match &self.detail {
             Detail::Run(report) => Some(report),
@@ -125,6 +148,9 @@ impl Error {
 
     /// The first error of a failed op, or cause of one, that is an `E`. For the error of a certain
     /// node, see [`NodeReport::failure`](crate::NodeReport::failure).
+    ///
+    /// It also finds what kept a run from starting: the error of a resource, a `JournalError` or a
+    /// `TemporalError`. After a run on Temporal, the errors of ops have lost their types.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         match &self.detail {
             Detail::Problems(_) => None,

@@ -3,6 +3,7 @@
 mod critical;
 mod error;
 mod node;
+mod run;
 mod summary;
 
 use std::collections::BTreeMap;
@@ -13,10 +14,12 @@ use std::time::Duration;
 pub use critical::CriticalPath;
 pub use error::{Error, ErrorKind};
 pub use node::NodeReport;
+pub use run::Run;
 
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{ItemCounts, NodeState, Origin, Record, Stop};
+use crate::data::rerun::RerunReason;
 use crate::data::text::quoted_list;
 use crate::data::time::Time;
 use crate::data::value::{Type, Value};
@@ -35,18 +38,39 @@ pub(crate) struct Facts {
     /// Per node.
     pub(crate) outputs: Vec<Option<Value>>,
     /// For each node that did not succeed.
-    pub(crate) failures: BTreeMap<NodeId, Failure>,
-    pub(crate) items: BTreeMap<NodeId, ItemCounts>,
+    pub(crate) failures: BTreeMap<NodeIndex, Failure>,
+    pub(crate) items: BTreeMap<NodeIndex, ItemCounts>,
     /// For each output that was not computed.
-    pub(crate) origins: BTreeMap<NodeId, Origin>,
+    pub(crate) origins: BTreeMap<NodeIndex, Origin>,
     /// Why a stored result was not used.
-    pub(crate) reruns: BTreeMap<NodeId, String>,
+    pub(crate) reruns: BTreeMap<NodeIndex, RerunReason>,
     pub(crate) map: Arc<SharedMap>,
 }
 
 /// How each node of a run ended, and the outputs that were kept. Cheap to clone.
 ///
 /// `Display` gives a table with a line per node.
+///
+/// ```
+/// use opweave::{NodeState, Workflow, op};
+///
+/// #[op]
+/// async fn fetch() -> Result<u32, &'static str> {
+///     Err("no route")
+/// }
+///
+/// #[op(deps = [fetch])]
+/// async fn publish() {}
+///
+/// # #[tokio::main] async fn main() {
+/// let error = Workflow::of::<publish>().run().await.unwrap_err();
+/// let report = error.report().expect("the run began");
+/// assert_eq!(report.node("publish").unwrap().state(), NodeState::UpstreamFailed);
+/// for (id, failure) in report.failures() {
+///     assert_eq!(format!("{id}: {failure}"), "fetch: no route");
+/// }
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Report(Arc<(Facts, OnceLock<Vec<NodeReport>>)>);
 
@@ -63,7 +87,7 @@ impl Report {
         &self.facts().plan.graph
     }
 
-    pub(crate) fn state(&self, node: NodeId) -> NodeState {
+    pub(crate) fn state(&self, node: NodeIndex) -> NodeState {
         self.facts().records[node.index()].state
     }
 
@@ -116,11 +140,26 @@ impl Report {
     /// If the op was not part of the run, did not succeed, or its output was not kept; or if a
     /// pipeline file used it twice, and neither node has the op's own name.
     pub fn output<O: Op>(&self) -> Result<&O::Output, Error> {
+        self.output_at(self.node_of::<O>()?)
+    }
+
+    /// Like [`Report::output`], for an output that is to outlive the report.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Report::output`].
+    pub fn output_arc<O: Op>(&self) -> Result<Arc<O::Output>, Error> {
+        let node = self.node_of::<O>()?;
+        let output = Arc::clone(self.value_at(node)?);
+        output.downcast().map_err(|_| self.mismatch::<O::Output>(node))
+    }
+
+    fn node_of<O: Op>(&self) -> Result<NodeIndex, Error> {
         let (graph, name) = (self.graph(), O::link().name);
-        let nodes: Vec<NodeId> = graph.nodes_of(O::link()).collect();
+        let nodes: Vec<NodeIndex> = graph.nodes_of(O::link()).collect();
         match (&nodes[..], nodes.iter().find(|&&node| graph.name(node) == name)) {
             ([], _) => Err(Error::no_output(format!("`{name}` was not part of this run"))),
-            ([node], _) | (_, Some(node)) => self.output_at(*node),
+            ([node], _) | (_, Some(node)) => Ok(*node),
             _ => Err(Error::no_output(format!(
                 "`{name}` ran as {}; pick one with `output_of`",
                 quoted_list(nodes.iter().map(|&node| graph.name(node)))
@@ -138,12 +177,12 @@ impl Report {
         self.output_at(nodes.map_err(|problem| Error::no_output(problem.to_string()))?[0])
     }
 
-    /// The output of a node that a [`Builder`](crate::Builder) made.
+    /// The output of a node that a [`Builder`](crate::builder::Builder) made.
     ///
     /// # Errors
     ///
     /// As for [`Report::output`].
-    pub fn get<T: 'static>(&self, node: Node<T>) -> Result<&T, Error> {
+    pub fn node_output<T: 'static>(&self, node: Node<T>) -> Result<&T, Error> {
         let plan = &self.facts().plan;
         match (node.tag == plan.whole.tag).then(|| plan.selected(node.id)).flatten() {
             Some(node) => self.output_at(node),
@@ -156,14 +195,20 @@ impl Report {
         self.facts().map.get(key)
     }
 
-    fn output_at<T: 'static>(&self, node: NodeId) -> Result<&T, Error> {
+    fn output_at<T: 'static>(&self, node: NodeIndex) -> Result<&T, Error> {
+        self.value_at(node)?.downcast_ref().ok_or_else(|| self.mismatch::<T>(node))
+    }
+
+    fn mismatch<T: 'static>(&self, node: NodeIndex) -> Error {
+        let (name, ty) = (self.graph().name(node), Type::of::<T>());
+        Error::no_output(format!("the output of `{name}` is not a `{ty}`"))
+    }
+
+    fn value_at(&self, node: NodeIndex) -> Result<&Value, Error> {
         let (facts, name) = (self.facts(), self.graph().name(node));
         let message = match (&facts.outputs[node.index()], facts.failures.get(&node)) {
             (_, Some(failure)) => format!("`{name}` has no output: {failure:#}"),
-            (Some(value), _) => match value.downcast_ref() {
-                Some(output) => return Ok(output),
-                None => format!("the output of `{name}` is not a `{}`", Type::of::<T>()),
-            },
+            (Some(value), _) => return Ok(value),
             (None, None) => format!(
                 "the output of `{name}` was dropped once its readers had finished; \
                  make it a target, or ask the workflow to `keep` it"
@@ -179,53 +224,5 @@ impl Debug for Report {
             .field("run_id", &self.run_id())
             .field("nodes", &self.nodes())
             .finish()
-    }
-}
-
-/// A run in which every node succeeded or was skipped.
-#[derive(Debug, Clone)]
-pub struct Run(Report);
-
-impl Run {
-    /// The id of the run.
-    pub fn id(&self) -> &str {
-        self.0.run_id()
-    }
-
-    /// How each node ended.
-    pub fn report(&self) -> &Report {
-        &self.0
-    }
-
-    /// The output of an op.
-    ///
-    /// # Errors
-    ///
-    /// See [`Report::output`].
-    pub fn output<O: Op>(&self) -> Result<&O::Output, Error> {
-        self.0.output::<O>()
-    }
-
-    /// The output of the node with this id.
-    ///
-    /// # Errors
-    ///
-    /// See [`Report::output_of`].
-    pub fn output_of<T: 'static>(&self, id: &str) -> Result<&T, Error> {
-        self.0.output_of(id)
-    }
-
-    /// The output of a node that a [`Builder`](crate::Builder) made.
-    ///
-    /// # Errors
-    ///
-    /// See [`Report::get`].
-    pub fn get<T: 'static>(&self, node: Node<T>) -> Result<&T, Error> {
-        self.0.get(node)
-    }
-
-    /// The value under `key` in the map that the ops shared, if there is one and it is a `T`.
-    pub fn shared<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
-        self.0.shared(key)
     }
 }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::Facts;
 use crate::data::failure::Failure;
-use crate::data::name::{NodeId, NodeName};
+use crate::data::name::{NodeId, NodeIndex};
 use crate::data::record::{ItemCounts, NodeState, Origin};
+use crate::data::rerun::RerunReason;
 use crate::data::time::Time;
 
 /// How one node ended. Its moments count from the start of the run.
 #[derive(Debug, Clone)]
 pub struct NodeReport {
-    id: NodeName,
+    id: NodeId,
     state: NodeState,
     attempts: u32,
     ready_at: Option<Duration>,
@@ -19,16 +20,16 @@ pub struct NodeReport {
     settled_at: Duration,
     items: Option<ItemCounts>,
     failure: Option<Failure>,
-    origin: Origin,
-    rerun_reason: Option<String>,
+    origin: Option<Origin>,
+    rerun_reason: Option<RerunReason>,
 }
 
 impl NodeReport {
-    pub(super) fn new(facts: &Facts, node: NodeId) -> NodeReport {
+    pub(super) fn new(facts: &Facts, node: NodeIndex) -> NodeReport {
         let record = facts.records[node.index()];
         let offset = |moment: Time| moment.known().map(|moment| moment.since(facts.started_at));
         NodeReport {
-            id: facts.plan.graph.shared_name(node),
+            id: facts.plan.graph.public_id(node),
             state: record.state,
             attempts: record.attempts,
             ready_at: offset(record.ready_at),
@@ -36,7 +37,7 @@ impl NodeReport {
             settled_at: record.settled_at.min(facts.ended_at).since(facts.started_at),
             items: facts.items.get(&node).copied(),
             failure: facts.failures.get(&node).cloned(),
-            origin: facts.origins.get(&node).copied().unwrap_or_default(),
+            origin: Origin::of(record.state, facts.origins.get(&node)),
             rerun_reason: facts.reruns.get(&node).cloned(),
         }
     }
@@ -81,18 +82,18 @@ impl NodeReport {
         self.items
     }
 
-    /// Why it has no output, unless it succeeded.
+    /// Why it has no output, unless it succeeded. A skipped node has one too.
     pub fn failure(&self) -> Option<&Failure> {
         self.failure.as_ref()
     }
 
     /// Where its output came from, if it succeeded.
-    pub fn origin(&self) -> Origin {
+    pub fn origin(&self) -> Option<Origin> {
         self.origin
     }
 
     /// Why it ran although a result of it was stored.
-    pub fn rerun_reason(&self) -> Option<&str> {
-        self.rerun_reason.as_deref()
+    pub fn rerun_reason(&self) -> Option<&RerunReason> {
+        self.rerun_reason.as_ref()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use super::{NodeReport, Report};
 use crate::data::duration::Rounded;
 use crate::data::failure::{Failure, Guarded, causes};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Origin, Stop};
 use crate::data::text::{Printable, counted, quoted_list};
 
@@ -47,10 +47,9 @@ impl NodeReport {
             remarks.push(counted(self.attempts() as usize, "attempt"));
         }
         match self.origin() {
-            Origin::Computed => remarks
+            Some(origin @ (Origin::Provided | Origin::Reused)) => remarks.push(origin.to_string()),
+            _ => remarks
                 .extend(self.rerun_reason().map(|why| format!("ran again: {}", Printable(why)))),
-            Origin::Provided => remarks.push("provided".to_owned()),
-            Origin::Reused => remarks.push("reused".to_owned()),
         }
         remarks
     }
@@ -100,7 +99,7 @@ impl Report {
     }
 
     /// For a fan-out that failed by its items: how many were allowed to, and what is left undone.
-    fn write_tolerance(&self, f: &mut fmt::Formatter<'_>, node: NodeId) -> fmt::Result {
+    fn write_tolerance(&self, f: &mut fmt::Formatter<'_>, node: NodeIndex) -> fmt::Result {
         let Some(items) = self.facts().items.get(&node).filter(|items| items.failed > 0) else {
             return Ok(());
         };
@@ -116,7 +115,7 @@ impl Report {
     }
 
     /// The nodes that could not run because `failed` failed, nearest first.
-    fn blocked_by(&self, failed: NodeId) -> Vec<NodeId> {
+    fn blocked_by(&self, failed: NodeIndex) -> Vec<NodeIndex> {
         let dependants = &self.facts().plan.topology.dependants;
         let mut seen = vec![false; dependants.len()];
         let mut blocked = vec![failed];

@@ -6,7 +6,7 @@ use super::nodes::Phase;
 use super::ready::AGAIN;
 use super::{Command, Ending, Outcome, Pools, Scheduler, Task, TaskId, Timer, Verdict};
 use crate::data::event::Wait;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::random;
 use crate::data::record::NodeState;
 use crate::data::time::Time;
@@ -79,7 +79,7 @@ impl Running {
 
     /// Gives the slot of `task`, a first attempt with no timer, to the first attempt of `node`.
     #[inline]
-    pub(super) fn hand_over(&mut self, task: &mut Task, node: NodeId, now: Time) {
+    pub(super) fn hand_over(&mut self, task: &mut Task, node: NodeIndex, now: Time) {
         self.started = self.started.wrapping_add(1);
         (task.id.generation, task.node) = (self.started, node);
         if let Some(attempt) = &mut self.slots[task.id.slot as usize] {
@@ -150,7 +150,7 @@ impl Scheduler {
 
     /// Gives a worker slot to a queued node, or to the next item of a fan-out.
     #[inline]
-    pub(super) fn start(&mut self, node: NodeId, waited_for: Wait) -> Task {
+    pub(super) fn start(&mut self, node: NodeIndex, waited_for: Wait) -> Task {
         let (state, record) = (&mut self.nodes[node.index()], &mut self.records[node.index()]);
         record.attempts = record.attempts.saturating_add(1);
         record.started_at = record.started_at.min(self.now);
@@ -295,7 +295,7 @@ impl Scheduler {
 
     /// A node or an item has had its last attempt.
     #[inline]
-    pub(super) fn conclude(&mut self, node: NodeId, item: Option<usize>, sequel: Sequel) {
+    pub(super) fn conclude(&mut self, node: NodeIndex, item: Option<usize>, sequel: Sequel) {
         match sequel {
             _ if item.is_some() => self.conclude_item(node, sequel),
             Sequel::Succeed { truth } => self.succeed(node, truth),
@@ -304,7 +304,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn retry_due(&mut self, node: NodeId, item: Option<usize>, number: u32) {
+    pub(super) fn retry_due(&mut self, node: NodeIndex, item: Option<usize>, number: u32) {
         match item {
             Some(item) => self.item_due(node, item, number),
             None => self.queue_node(node, AGAIN),

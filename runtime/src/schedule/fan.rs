@@ -9,7 +9,7 @@ use super::attempts::Sequel;
 use super::nodes::Phase;
 use super::ready::AGAIN;
 use super::{Command, Scheduler, Timer};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{ItemCounts, NodeState, Stop};
 
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
@@ -50,7 +50,7 @@ impl Fan {
 impl Scheduler {
     pub(super) fn fan_out(
         &mut self,
-        node: NodeId,
+        node: NodeIndex,
         total: usize,
         reused: Vec<usize>,
         carried: Vec<usize>,
@@ -86,7 +86,7 @@ impl Scheduler {
     }
 
     /// Takes the item that starts now, and the number of its attempt. Retries go first.
-    pub(super) fn start_item(&mut self, node: NodeId) -> (Option<usize>, u32) {
+    pub(super) fn start_item(&mut self, node: NodeIndex) -> (Option<usize>, u32) {
         let Some(fan) = self.fans.get_mut(&node) else { return (None, 1) };
         let (item, number) = fan.due.pop_front().unwrap_or_else(|| {
             let item = fan.next;
@@ -101,7 +101,7 @@ impl Scheduler {
         (Some(item), number)
     }
 
-    fn queue_items(&mut self, node: NodeId, rank: u64) {
+    fn queue_items(&mut self, node: NodeIndex, rank: u64) {
         if let Some(fan) = self.fans.get_mut(&node)
             && !fan.queued
             && fan.has_work()
@@ -111,21 +111,21 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn item_let_go(&mut self, node: NodeId) {
+    pub(super) fn item_let_go(&mut self, node: NodeIndex) {
         if let Some(fan) = self.fans.get_mut(&node) {
             fan.in_flight -= 1;
             self.queue_items(node, AGAIN);
         }
     }
 
-    pub(super) fn item_due(&mut self, node: NodeId, item: usize, number: u32) {
+    pub(super) fn item_due(&mut self, node: NodeIndex, item: usize, number: u32) {
         if let Some(fan) = self.fans.get_mut(&node) {
             fan.due.push_back((item, number));
             self.queue_items(node, AGAIN);
         }
     }
 
-    pub(super) fn conclude_item(&mut self, node: NodeId, sequel: Sequel) {
+    pub(super) fn conclude_item(&mut self, node: NodeIndex, sequel: Sequel) {
         let is_out_of_time = sequel == Sequel::Fail && self.now >= self.last_call(node);
         let Some(fan) = self.fans.get_mut(&node) else { return };
         fan.open -= 1;
@@ -144,13 +144,13 @@ impl Scheduler {
     }
 
     /// Whether the node is a fan-out that starts nothing more.
-    pub(super) fn has_given_up(&self, node: NodeId) -> bool {
+    pub(super) fn has_given_up(&self, node: NodeIndex) -> bool {
         self.fans.get(&node).is_some_and(|fan| fan.doom.is_some())
     }
 
     /// Starts no more items, and drops those in backoff. The node ends as `state` once the running
     /// ones have ended.
-    pub(super) fn give_up(&mut self, node: NodeId, state: NodeState) {
+    pub(super) fn give_up(&mut self, node: NodeIndex, state: NodeState) {
         let Some(fan) = self.fans.get_mut(&node) else { return };
         fan.doom.get_or_insert(state);
         let timers = self.timers.len();
@@ -161,7 +161,7 @@ impl Scheduler {
         self.end_if_over(node);
     }
 
-    fn end_if_over(&mut self, node: NodeId) {
+    fn end_if_over(&mut self, node: NodeIndex) {
         let Some(fan) = self.fans.get(&node) else { return };
         let is_over = fan.open == 0 && (fan.doom.is_some() || fan.next == fan.counts.total);
         if !is_over || self.nodes[node.index()].phase != Phase::FanOut {

@@ -29,7 +29,7 @@ use std::time::Duration;
 pub(crate) use pools::{Pools, RunKey};
 pub(crate) use protocol::{Command, Ending, Limits, Opened, Outcome, Task, TaskId, Verdict};
 
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{ItemCounts, Record, Stop};
 use crate::data::time::Time;
 use crate::data::topology::Topology;
@@ -46,15 +46,15 @@ pub(crate) struct Scheduler {
     records: Vec<Record>,
     unsettled: usize,
     /// Nodes whose deps have all settled, and that have not been looked at yet.
-    unblocked: VecDeque<NodeId>,
-    fans: BTreeMap<NodeId, fan::Fan>,
+    unblocked: VecDeque<NodeIndex>,
+    fans: BTreeMap<NodeIndex, fan::Fan>,
     ready: ready::Ready,
     running: attempts::Running,
     timers: BTreeSet<(Time, Timer)>,
     stop: Option<stop::Stopping>,
     commands: VecDeque<Command>,
     /// Apart from the commands, because a wide join gives very many at once.
-    released: Vec<NodeId>,
+    released: Vec<NodeIndex>,
     terse: bool,
     /// The driver says when an attempt has reached its time limit; see `remote`.
     driver_has_clocks: bool,
@@ -68,7 +68,7 @@ enum Timer {
     /// The timeout of the attempt in this slot or, once it is interrupted, the end of its grace.
     Attempt(u32),
     Retry {
-        node: NodeId,
+        node: NodeIndex,
         item: Option<usize>,
         number: u32,
     },
@@ -86,7 +86,7 @@ impl Scheduler {
             nodes: nodes::Node::all(&topology, &limits),
             records: vec![Record::UNSETTLED; topology.len()],
             unsettled: topology.len(),
-            unblocked: NodeId::all(topology.len())
+            unblocked: NodeIndex::all(topology.len())
                 .zip(topology.deps.counts())
                 .filter_map(|(node, deps)| (deps == 0).then_some(node))
                 .collect(),
@@ -184,7 +184,7 @@ impl Scheduler {
 
     /// The nodes whose outputs nothing will read any more, once the commands are carried out.
     #[inline]
-    pub(crate) fn take_released(&mut self) -> std::vec::Drain<'_, NodeId> {
+    pub(crate) fn take_released(&mut self) -> std::vec::Drain<'_, NodeIndex> {
         debug_assert!(!self.has_news());
         self.released.drain(..)
     }
@@ -218,7 +218,7 @@ impl Scheduler {
     }
 
     /// The items of each fan-out that has seen its list.
-    pub(crate) fn item_counts(&self) -> impl Iterator<Item = (NodeId, ItemCounts)> {
+    pub(crate) fn item_counts(&self) -> impl Iterator<Item = (NodeIndex, ItemCounts)> {
         self.fans.iter().map(|(&node, fan)| (node, fan.counts))
     }
 }

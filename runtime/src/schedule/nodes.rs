@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Command, Limits, Opened, Pools, Scheduler};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Stop};
 use crate::data::time::Time;
 use crate::data::topology::{Class, Edge, EdgeKind, Rules, Topology};
@@ -135,7 +135,7 @@ impl Node {
 
 impl Scheduler {
     /// Answers [`Command::Open`]. An answer for a node that was cancelled meanwhile is ignored.
-    pub(crate) fn opened(&mut self, now: Time, node: NodeId, answer: Opened, pools: &mut Pools) {
+    pub(crate) fn opened(&mut self, now: Time, node: NodeIndex, answer: Opened, pools: &mut Pools) {
         self.arrive(now, pools);
         if !self.is_opening(node) {
             return;
@@ -153,12 +153,12 @@ impl Scheduler {
     }
 
     /// Whether an answer to [`Command::Open`] is still wanted.
-    pub(crate) fn is_opening(&self, node: NodeId) -> bool {
+    pub(crate) fn is_opening(&self, node: NodeIndex) -> bool {
         self.nodes[node.index()].phase == Phase::Opening
     }
 
     /// The first dep whose failure keeps `node` from running.
-    pub(crate) fn blocker(&self, node: NodeId) -> Option<NodeId> {
+    pub(crate) fn blocker(&self, node: NodeIndex) -> Option<NodeIndex> {
         let always = self.topology.rules(node).policy.always;
         let blocks = |edge: &&Edge| match self.nodes[edge.node.index()].phase {
             Phase::Settled(state) => {
@@ -170,12 +170,12 @@ impl Scheduler {
     }
 
     /// How long ago the first attempt of `node` started.
-    pub(crate) fn running_for(&self, node: NodeId) -> Duration {
+    pub(crate) fn running_for(&self, node: NodeIndex) -> Duration {
         self.now.since(self.records[node.index()].started_at)
     }
 
     /// Answers [`Command::Close`].
-    pub(crate) fn closed(&mut self, now: Time, node: NodeId, ok: bool, pools: &mut Pools) {
+    pub(crate) fn closed(&mut self, now: Time, node: NodeIndex, ok: bool, pools: &mut Pools) {
         self.arrive(now, pools);
         if self.nodes[node.index()].phase == Phase::Closing {
             self.settle(node, if ok { NodeState::Succeeded } else { NodeState::Failed });
@@ -207,7 +207,7 @@ impl Scheduler {
     }
 
     #[inline(always)]
-    fn make_ready(&mut self, node: NodeId) {
+    fn make_ready(&mut self, node: NodeIndex) {
         self.records[node.index()].ready_at = self.now;
         if !self.terse {
             self.say(Command::Ready(node));
@@ -221,13 +221,13 @@ impl Scheduler {
     }
 
     #[inline(always)]
-    pub(super) fn queue_node(&mut self, node: NodeId, rank: u64) {
+    pub(super) fn queue_node(&mut self, node: NodeIndex, rank: u64) {
         self.nodes[node.index()].enter(Phase::Queued);
         self.enqueue(node, rank);
     }
 
     /// The node's work is done. Its dependants start once its output is whole and safe.
-    pub(super) fn succeed(&mut self, node: NodeId, truth: bool) {
+    pub(super) fn succeed(&mut self, node: NodeIndex, truth: bool) {
         let state = &mut self.nodes[node.index()];
         state.truth = truth;
         if state.phase == Phase::FanOut || self.limits.stored {
@@ -240,13 +240,13 @@ impl Scheduler {
 
     /// Ends a node. The caller calls [`Scheduler::advance`] afterwards.
     #[inline(never)]
-    pub(super) fn settle(&mut self, node: NodeId, state: NodeState) {
+    pub(super) fn settle(&mut self, node: NodeIndex, state: NodeState) {
         self.settle_inline(node, state);
     }
 
     /// Where `state` is known to be a success, most of this falls away.
     #[inline(always)]
-    pub(super) fn settle_inline(&mut self, node: NodeId, state: NodeState) {
+    pub(super) fn settle_inline(&mut self, node: NodeIndex, state: NodeState) {
         if !self.terse || self.limits.stored || state != NodeState::Succeeded {
             self.say(Command::Settled(node, state));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::data::event::Wait;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{ItemCounts, NodeState};
 
 /// The settings of one run.
@@ -41,7 +41,7 @@ pub(crate) struct TaskId {
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Task {
     pub(crate) id: TaskId,
-    pub(crate) node: NodeId,
+    pub(crate) node: NodeIndex,
     pub(crate) item: Option<usize>,
     /// 1 for the first try.
     pub(crate) number: u32,
@@ -95,10 +95,10 @@ pub(crate) enum Verdict {
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Command {
     /// The node may run.
-    Ready(NodeId),
+    Ready(NodeIndex),
     /// Look at the node's list, its provided output or the store, and answer with `opened`.
-    Open(NodeId),
-    FannedOut(NodeId, ItemCounts),
+    Open(NodeIndex),
+    FannedOut(NodeIndex, ItemCounts),
     /// The task that `poll_start` just gave out.
     Started {
         task: Task,
@@ -117,6 +117,6 @@ pub(crate) enum Command {
     /// An interrupted attempt outlived the grace period, and is forgotten.
     Abandoned(Task),
     /// Gather the node's items, commit its output to the store, and answer with `closed`.
-    Close(NodeId),
-    Settled(NodeId, NodeState),
+    Close(NodeIndex),
+    Settled(NodeIndex, NodeState),
 }

@@ -12,7 +12,7 @@ use super::nodes::{Phase, Traits};
 use super::pools::PATIENCE;
 use super::{Limits, Pools, Scheduler, Task};
 use crate::data::event::Wait;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::time::Time;
 use crate::data::topology::{Class, Topology};
 
@@ -26,11 +26,11 @@ pub(super) const AGAIN: u64 = 0;
 struct Entry {
     rank: u64,
     turn: Reverse<u64>,
-    node: NodeId,
+    node: NodeIndex,
 }
 
 impl Entry {
-    fn unranked((turn, node): (u64, NodeId)) -> Entry {
+    fn unranked((turn, node): (u64, NodeIndex)) -> Entry {
         Entry { rank: AGAIN, turn: Reverse(turn), node }
     }
 }
@@ -38,7 +38,7 @@ impl Entry {
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 enum Queue {
     /// Cheaper, and as good where every entry starts at once anyway. Each has its turn, and no rank.
-    InOrder(VecDeque<(u64, NodeId)>),
+    InOrder(VecDeque<(u64, NodeIndex)>),
     Ranked(BinaryHeap<Entry>),
 }
 
@@ -120,7 +120,10 @@ impl Ready {
 
     /// Takes the best async entry, if `wanted` says so of its node.
     #[inline(always)]
-    pub(super) fn take_async_if(&mut self, wanted: impl FnOnce(NodeId) -> bool) -> Option<NodeId> {
+    pub(super) fn take_async_if(
+        &mut self,
+        wanted: impl FnOnce(NodeIndex) -> bool,
+    ) -> Option<NodeIndex> {
         let queue = &mut self.queues[Class::Async as usize];
         let node = queue.peek().map(|entry| entry.node).filter(|&node| wanted(node))?;
         queue.pop();
@@ -189,12 +192,12 @@ impl Scheduler {
 
     /// The rank of a node's first attempt.
     #[inline]
-    pub(super) fn ranked(&self, node: NodeId) -> u64 {
+    pub(super) fn ranked(&self, node: NodeIndex) -> u64 {
         self.limits.ranks.as_ref().map_or(AGAIN, |ranks| ranks[node.index()])
     }
 
     #[inline(always)]
-    pub(super) fn enqueue(&mut self, node: NodeId, rank: u64) {
+    pub(super) fn enqueue(&mut self, node: NodeIndex, rank: u64) {
         self.ready.turns += 1;
         let entry = Entry { rank, turn: Reverse(self.ready.turns), node };
         self.nodes[node.index()].queued_at = self.now;

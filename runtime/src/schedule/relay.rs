@@ -6,7 +6,7 @@
 
 use super::nodes::Phase;
 use super::{Pools, Scheduler, Task};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::NodeState;
 use crate::data::time::Time;
 
@@ -36,7 +36,7 @@ impl Scheduler {
 
         // What the driver answers to a command may make other nodes ready, which could come first.
         let has_news = self.has_news();
-        let is_plain = |node: NodeId| {
+        let is_plain = |node: NodeIndex| {
             let state = &self.nodes[node.index()];
             !has_news
                 && state.phase == Phase::Queued

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::nodes::Phase;
 use super::{Pools, Scheduler, TaskId};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::NodeState;
 use crate::data::time::Time;
 use crate::data::topology::Topology;
@@ -24,7 +24,7 @@ impl Scheduler {
     }
 
     /// The time limit of an attempt that starts now.
-    pub(crate) fn attempt_limit(&self, node: NodeId) -> Option<Duration> {
+    pub(crate) fn attempt_limit(&self, node: NodeIndex) -> Option<Duration> {
         self.time_limit(node)
     }
 
@@ -38,7 +38,7 @@ impl Scheduler {
     }
 
     /// Fails a fan-out whose items the driver cannot keep. Running ones finish.
-    pub(crate) fn spoil(&mut self, now: Time, node: NodeId, pools: &mut Pools) {
+    pub(crate) fn spoil(&mut self, now: Time, node: NodeIndex, pools: &mut Pools) {
         self.arrive(now, pools);
         if self.nodes[node.index()].phase == Phase::FanOut {
             self.give_up(node, NodeState::Failed);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::attempts::Sequel;
 use super::nodes::Phase;
 use super::{Pools, Scheduler, Timer, Verdict};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Stop};
 use crate::data::time::Time;
 
@@ -27,26 +27,26 @@ impl Scheduler {
 
     /// Whether the run has stopped as far as this node is concerned.
     #[inline]
-    pub(super) fn is_barred(&self, node: NodeId) -> bool {
+    pub(super) fn is_barred(&self, node: NodeIndex) -> bool {
         self.stop.as_ref().is_some_and(|stop| {
             stop.strongest == Stop::Dropped || !self.topology.rules(node).policy.always
         })
     }
 
     /// When the grace period began for a cleanup that has no timeout of its own.
-    fn grace_began(&self, node: NodeId) -> Option<Time> {
+    fn grace_began(&self, node: NodeIndex) -> Option<Time> {
         let hurried_at = self.stop.as_ref()?.hurried_at?;
         self.topology.rules(node).policy.timeout.is_none().then_some(hurried_at)
     }
 
     /// How long an attempt may take.
-    pub(super) fn time_limit(&self, node: NodeId) -> Option<Duration> {
+    pub(super) fn time_limit(&self, node: NodeIndex) -> Option<Duration> {
         let timeout = self.topology.rules(node).policy.timeout;
         timeout.or_else(|| self.grace_began(node).map(|_| self.limits.grace))
     }
 
     /// When the grace of a cleanup that has started is over, for all its attempts and items together.
-    pub(super) fn last_call(&self, node: NodeId) -> Time {
+    pub(super) fn last_call(&self, node: NodeIndex) -> Time {
         let started_at = self.records[node.index()].started_at;
         self.grace_began(node)
             .map_or(Time::NEVER, |began| began.max(started_at).after(self.limits.grace))
@@ -92,7 +92,7 @@ impl Scheduler {
     }
 
     fn stop_nodes(&mut self) {
-        for node in NodeId::all(self.nodes.len()) {
+        for node in NodeIndex::all(self.nodes.len()) {
             match self.nodes[node.index()].phase {
                 _ if !self.is_barred(node) => {}
                 Phase::Opening | Phase::Queued | Phase::Backoff => {

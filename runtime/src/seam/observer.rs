@@ -18,7 +18,7 @@ pub(crate) trait Observer: Send + Sync {
 /// A run that is about to start.
 pub(crate) struct RunInfo<'a> {
     pub(crate) run_id: &'a str,
-    /// The selected nodes. [`NodeName::position`](crate::NodeName) in an event is an id in this graph.
+    /// The selected nodes. [`NodeId::position`](crate::NodeId) in an event is an id in this graph.
     pub(crate) graph: &'a Arc<Graph>,
     /// The moment that [`Event::at`] counts from.
     pub(crate) started: SystemTime,
@@ -26,8 +26,8 @@ pub(crate) struct RunInfo<'a> {
 
 /// Sees the events of one run, in order.
 ///
-/// The first two methods are called while the run is locked. They must be quick, must not wait,
-/// and must not call back into the run.
+/// The first two methods are called while the run is locked. They must be quick, and must not call
+/// back into the run. Only the profiler ever waits there, briefly, rather than drop an event.
 pub(crate) trait Watcher: Send {
     /// While no watcher listens, no event is even made.
     fn is_listening(&self) -> bool {

@@ -13,22 +13,23 @@ use temporalio_common::protos::temporal::api::history::v1::history_event::Attrib
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-use super::config::ClientConfig;
 use super::connect::{connect, describe};
 use super::driver::{RunSpec, Saved};
-use super::error::{TemporalError, refuse, root_cause};
-use super::follow::{Follower, RemoteRun};
+use super::error::{TemporalError, root_cause};
+use super::follow::Follower;
 use super::group::TemporalGroup;
 use super::host::RunWorkflow;
 use super::names::shared_queue;
 use super::prepare::Prepared;
-use super::store::{Location, RunStore, Store};
+use super::remote_run::RemoteRun;
+use super::store::{BlobStore, RunStore};
 use super::survey::Surveyor;
 use super::values::Values;
 use super::wire::Format;
+use crate::client_config::{ClientConfig, Location, refuse};
 use crate::data::text::quoted_list;
 use crate::report::{Error, Run};
-use crate::workflow::Workflow;
+use crate::workflow::{EventSource, Workflow};
 
 /// A connection to Temporal, on which workflows run. Cheap to clone.
 ///
@@ -61,7 +62,7 @@ struct Head {
 }
 
 impl Client {
-    /// Connects to the first of the addresses that answers.
+    /// Connects to the first of the addresses that answers. Dropping the future leaves nothing behind.
     ///
     /// # Errors
     ///
@@ -85,6 +86,9 @@ impl Client {
 
     /// Waits until each op has an eligible worker, and starts a run.
     ///
+    /// If the future is dropped, the run may have started all the same. [`Client::group`] tells the
+    /// id beforehand.
+    ///
     /// # Errors
     ///
     /// If [`check`](super::check) refuses the workflow, or an op has no worker within
@@ -92,7 +96,7 @@ impl Client {
     pub async fn start(&self, workflow: &Workflow) -> Result<RemoteRun, Error> {
         let mut prepared = Prepared::new(workflow)?;
         let follower = self.launch(&mut prepared, None, Saved::default(), Instant::now()).await?;
-        Ok(follower.spawn(true))
+        Ok(RemoteRun::follow(follower, true))
     }
 
     /// The workers as a group for a [`Controller`](crate::Controller), which then runs the workflow.
@@ -106,7 +110,7 @@ impl Client {
     }
 
     fn values(store: Option<&Location>, run_id: &str) -> Result<Values, TemporalError> {
-        let store = store.map(Store::open).transpose();
+        let store = store.map(BlobStore::open).transpose();
         let store = store.map_err(|error| TemporalError::failed("open the store", error))?;
         Ok(Values::new(RunStore::new(store, run_id), Handle::current()))
     }
@@ -118,7 +122,7 @@ impl Client {
         workers: Option<usize>,
         saved: Saved,
         began: Instant,
-    ) -> Result<Follower, TemporalError> {
+    ) -> Result<(Follower, EventSource), TemporalError> {
         let (config, run_id) = (&*self.config, prepared.launch.run_id.clone());
         let values = Self::values(config.active_store().as_ref(), &run_id)?;
         let mut router = self.surveyor(prepared).await_workers(began).await?;
@@ -143,7 +147,8 @@ impl Client {
     }
 
     /// Follows a run that this or another client started, and that may have ended already.
-    /// `workflow` must have the same nodes; its params and limits do not matter.
+    /// `workflow` must have the same nodes; its params and limits do not matter. Dropping the
+    /// future does not disturb the run.
     ///
     /// # Errors
     ///
@@ -151,10 +156,10 @@ impl Client {
     pub async fn attach(&self, workflow: &Workflow, run_id: &str) -> Result<RemoteRun, Error> {
         let mut prepared = Prepared::new(workflow)?;
         run_id.clone_into(&mut prepared.launch.run_id);
-        Ok(self.find(&prepared).await?.spawn(true))
+        Ok(RemoteRun::follow(self.find(&prepared).await?, true))
     }
 
-    pub(super) async fn find(&self, prepared: &Prepared) -> Result<Follower, Error> {
+    pub(super) async fn find(&self, prepared: &Prepared) -> Result<(Follower, EventSource), Error> {
         let run_id = &prepared.launch.run_id;
         let Head { spec, epoch, .. } = self.head(run_id).await?;
         let graph = &prepared.launch.plan.graph;

@@ -8,46 +8,20 @@ use temporalio_client::errors::ClientConnectError;
 use temporalio_client::tonic::{Code, IntoRequest, Response, Status};
 use temporalio_client::{
     Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, GrpcCompression,
-    NamespacedClient, TlsOptions, Url,
+    NamespacedClient, TlsOptions,
 };
 use temporalio_common::protos::temporal::api::enums::v1::{DescribeTaskQueueMode, TaskQueueType};
 use temporalio_common::protos::temporal::api::taskqueue::v1::{PollerInfo, TaskQueue};
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 use tokio::time::timeout;
 
-use super::config::{ClientConfig, Tls};
-use super::error::{TemporalError, root_cause};
+use super::error::{Refusal, TemporalError, root_cause};
 use super::names::Card;
+use crate::client_config::{ClientConfig, Tls};
 use crate::data::duration::Rounded;
-
-const DEFAULT_PORT: u16 = 7233;
 
 /// A live worker renews its poll every minute, but Temporal lists a dead one for five.
 const STALE_SECONDS: i64 = 90;
-
-impl ClientConfig {
-    /// The URL of an address. Its scheme says whether TLS is used.
-    pub(super) fn url(&self, address: &str) -> Result<Url, String> {
-        if address.contains('@') {
-            // It may hold a password, so it is not repeated.
-            return Err("a Temporal address cannot hold a user or password; use an API key".into());
-        }
-        let secure = self.tls.is_some() || self.api_key.is_some();
-        let implied = if secure { "https" } else { "http" };
-        let (scheme, place) = address.split_once("://").unwrap_or((implied, address));
-        let place = place.trim_end_matches('/');
-        let has_port = place.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
-        let port = if has_port { String::new() } else { format!(":{DEFAULT_PORT}") };
-        let url = Url::parse(&format!("{scheme}://{place}{port}")).ok();
-        match url.filter(|url| url.path() == "/" && url.query().is_none()) {
-            Some(_) if scheme == "http" && self.tls.is_some() => {
-                Err(format!("{address:?} says `http://`, but TLS is set; leave the scheme out"))
-            }
-            Some(url) if matches!(scheme, "http" | "https") => Ok(url),
-            _ => Err(format!("{address:?} is not an address; write one like `127.0.0.1:7233`")),
-        }
-    }
-}
 
 /// Tries the addresses in order, each for `connect_timeout`.
 pub(super) async fn connect(
@@ -55,7 +29,7 @@ pub(super) async fn connect(
     identity: &str,
 ) -> Result<Client, TemporalError> {
     let tls = tls_options(&config.tls.clone().unwrap_or_default())?;
-    let mut attempts = Vec::new();
+    let mut addresses = Vec::new();
     for address in &config.initial_peers {
         let url = config.url(address).map_err(|why| TemporalError::failed("connect", why))?;
         let options = ConnectionOptions::new(url.clone())
@@ -77,9 +51,9 @@ pub(super) async fn connect(
             Ok(Err(error)) => root_cause(&error),
             Err(_) => format!("no answer within {}", Rounded(config.connect_timeout)),
         };
-        attempts.push(format!("{address}: {cause}"));
+        addresses.push(Refusal { name: address.clone(), cause });
     }
-    Err(TemporalError::Unreachable { attempts })
+    Err(TemporalError::Unreachable { addresses })
 }
 
 fn tls_options(tls: &Tls) -> Result<TlsOptions, TemporalError> {

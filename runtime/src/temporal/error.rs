@@ -5,29 +5,29 @@ use std::fmt::{self, Debug};
 use std::time::Duration;
 
 use crate::data::duration::Rounded;
-use crate::data::problem::{Problem, ProblemKind};
 use crate::report::{Error, ErrorKind};
 
 /// A failure to start, follow or serve a run on Temporal. It is the cause of an [`Error`] of the
-/// kind [`Setup`](ErrorKind::Setup), which [`Error::downcast_ref`] gives.
+/// kind [`Setup`](ErrorKind::Setup) or [`Disconnected`](ErrorKind::Disconnected), which
+/// [`Error::downcast_ref`] gives.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TemporalError {
     /// No address led to a Temporal server.
     #[error(
         "cannot reach Temporal:{}\ncheck the address, or start a server with `temporal server start-dev`",
-        lines(attempts)
+        lines(addresses)
     )]
     #[non_exhaustive]
     Unreachable {
         /// Each address, with what happened there.
-        attempts: Vec<String>,
+        addresses: Vec<Refusal>,
     },
     /// No eligible worker appeared within `startup_timeout`.
     #[error(
         "no eligible worker on the queue `{queue}` within {}{}\nstart one with this program's `worker` command",
         Rounded(*waited),
-        if obstacles.is_empty() { String::new() } else { format!(":{}", lines(obstacles)) }
+        if workers.is_empty() { String::new() } else { format!(":{}", lines(workers)) }
     )]
     #[non_exhaustive]
     NoWorker {
@@ -36,7 +36,7 @@ pub enum TemporalError {
         /// For how long.
         waited: Duration,
         /// Each worker that was seen, with the reason why it would not do.
-        obstacles: Vec<String>,
+        workers: Vec<Refusal>,
     },
     /// The server knows no such run.
     #[error("Temporal has no run `{run_id}` in the namespace `{namespace}`")]
@@ -72,6 +72,26 @@ pub enum TemporalError {
     },
 }
 
+/// An address or a worker, and why it would not do. `Display` gives both.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    pub(super) name: String,
+    pub(super) cause: String,
+}
+
+impl Refusal {
+    /// The address, or the worker's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`: {}", self.name, self.cause)
+    }
+}
+
 impl TemporalError {
     pub(super) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
         Self::Failed { action: action.into(), cause: cause.to_string() }
@@ -80,17 +100,8 @@ impl TemporalError {
 
 impl From<TemporalError> for Error {
     fn from(error: TemporalError) -> Self {
-        Error::new(ErrorKind::Setup, error)
-    }
-}
-
-/// `Ok` if there are no problems.
-pub(super) fn refuse(problems: Vec<String>) -> Result<(), Error> {
-    let problem = |message| Problem::new(ProblemKind::Setting, message);
-    if problems.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::invalid(problems.into_iter().map(problem).collect()))
+        let is_lost = matches!(error, TemporalError::LostContact { .. });
+        Error::new(if is_lost { ErrorKind::Disconnected } else { ErrorKind::Setup }, error)
     }
 }
 
@@ -101,7 +112,7 @@ impl Debug for TemporalError {
     }
 }
 
-fn lines(lines: &[String]) -> String {
+fn lines(lines: &[Refusal]) -> String {
     lines.iter().map(|line| format!("\n  - {line}")).collect()
 }
 

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::fmt::{self, Debug};
 use std::future::pending;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowQueryError};
@@ -12,8 +11,7 @@ use temporalio_client::{
     WorkflowCancelOptions, WorkflowGetResultOptions, WorkflowHandle, WorkflowQueryOptions,
     WorkflowSignalOptions,
 };
-use tokio::sync::{broadcast, watch};
-use tokio::task::JoinHandle;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::client::{Client, task_timeout};
@@ -25,19 +23,15 @@ use super::host::RunWorkflow;
 use super::prepare::Prepared;
 use super::relay::Relay;
 use super::values::Values;
-use crate::data::event::Event;
 use crate::data::failure::Failure;
-use crate::data::sync::lock;
 use crate::data::time::Time;
 use crate::graph::Plan;
 use crate::op::SharedMap;
-use crate::report::{Error, ErrorKind, Facts, Report, Run};
-use crate::workflow::Events;
+use crate::report::{Error, Facts, Report, Run};
+use crate::workflow::EventSource;
 
 /// The pause between two requests for events, and before a request is repeated.
 const PAUSE: Duration = Duration::from_millis(200);
-/// How many events a listener may fall behind.
-const BACKLOG: usize = 4096;
 
 type Handle = WorkflowHandle<temporalio_client::Client, RunWorkflow>;
 
@@ -70,83 +64,15 @@ impl Leftovers {
     }
 }
 
-/// A run on Temporal. Dropping this only stops following it: the run goes on, and
-/// [`Client::attach`] finds it again.
-#[must_use = "the run goes on, but nothing waits for its result"]
-pub struct RemoteRun {
-    id: String,
-    task: JoinHandle<Ended>,
-    pub(super) ended: Option<Ended>,
-    pub(super) orders: watch::Sender<Orders>,
-    first: Mutex<Option<broadcast::Receiver<Event>>>,
-    /// Never read; further listeners are made from it.
-    later: broadcast::Receiver<Event>,
-}
-
-impl RemoteRun {
-    /// The id of the run, which is also its workflow id in Temporal.
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    /// Asks the run to stop and clean up. The request goes out in the background, so
-    /// [`wait`](Self::wait) for the end afterwards.
-    pub fn cancel(&self) {
-        self.orders.send_modify(|orders| orders.cancel = true);
-    }
-
-    /// The run's events, a few times a second. The first call gets them from the start of the run,
-    /// as far as it still has them, and later calls from then on.
-    pub fn events(&self) -> Events {
-        Events::new(lock(&self.first).take().unwrap_or_else(|| self.later.resubscribe()))
-    }
-
-    /// Waits for the end of the run. Dropping the future loses nothing.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Workflow::run`](crate::Workflow::run); and if the server or all workers stay away
-    /// for `startup_timeout`, in which case the run is not over.
-    pub async fn wait(&mut self) -> Result<Run, Error> {
-        let ended = match self.ended.take() {
-            Some(ended) => ended,
-            None => (&mut self.task).await.unwrap_or_else(|error| match error.try_into_panic() {
-                Ok(payload) => std::panic::resume_unwind(payload),
-                Err(_) => {
-                    Ended::with(Error::new(ErrorKind::Cancelled, "the runtime has shut down"))
-                }
-            }),
-        };
-        self.ended.insert(ended).result.clone()
-    }
-
-    /// What each worker did, by name. Empty until [`wait`](Self::wait) has returned.
-    pub fn workers(&self) -> &[WorkerReport] {
-        self.ended.as_ref().map_or(&[], |ended| &ended.workers)
-    }
-}
-
-impl Drop for RemoteRun {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-impl Debug for RemoteRun {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RemoteRun").field("id", &self.id).finish_non_exhaustive()
-    }
-}
-
 impl Ended {
-    fn with(error: Error) -> Self {
+    pub(super) fn with(error: Error) -> Self {
         Self { result: Err(error), workers: Vec::new(), saved: Saved::default(), leftovers: None }
     }
 }
 
 pub(super) struct Follower {
     client: Client,
-    run_id: String,
+    pub(super) run_id: String,
     plan: Arc<Plan>,
     map: Arc<SharedMap>,
     values: Values,
@@ -159,44 +85,19 @@ impl Follower {
         prepared: &Prepared,
         values: Values,
         started: SystemTime,
-    ) -> Self {
+    ) -> (Self, EventSource) {
         let (launch, run_id) = (&prepared.launch, prepared.launch.run_id.clone());
-        let relay = Relay::new(&launch.observers, &run_id, &launch.plan.graph, started);
-        Self {
-            client,
-            run_id,
-            plan: Arc::clone(&launch.plan),
-            map: Arc::clone(&launch.map),
-            values,
-            relay,
-        }
+        let (events, observer) = EventSource::new();
+        let observers = [&launch.observers[..], &[observer]].concat();
+        let relay = Relay::new(&observers, &run_id, &launch.plan.graph, started);
+        let (plan, map) = (Arc::clone(&launch.plan), Arc::clone(&launch.map));
+        (Self { client, run_id, plan, map, values, relay }, events)
     }
 
-    /// With `sweep`, the run's intermediate values are deleted when it ends.
-    pub(super) fn spawn(mut self, sweep: bool) -> RemoteRun {
-        let (sender, receiver) = broadcast::channel(BACKLOG);
-        self.relay.add_listener(sender);
-        let (orders, ordered) = watch::channel(Orders::default());
-        let id = self.run_id.clone();
-        let task = tokio::spawn(async move {
-            let mut ended =
-                self.follow(ordered).await.unwrap_or_else(|error| Ended::with(error.into()));
-            if let Some(leftovers) = ended.leftovers.take_if(|_| sweep) {
-                leftovers.sweep().await;
-            }
-            ended
-        });
-        RemoteRun {
-            id,
-            task,
-            ended: None,
-            orders,
-            later: receiver.resubscribe(),
-            first: Mutex::new(Some(receiver)),
-        }
-    }
-
-    async fn follow(mut self, orders: watch::Receiver<Orders>) -> Result<Ended, TemporalError> {
+    pub(super) async fn follow(
+        mut self,
+        orders: watch::Receiver<Orders>,
+    ) -> Result<Ended, TemporalError> {
         let handle: Handle = self.client.temporal.get_workflow_handle(&self.run_id);
         let run_id = self.run_id.clone();
         let asking = tokio::sync::Mutex::new(());

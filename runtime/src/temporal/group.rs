@@ -9,10 +9,10 @@ use tokio::time::{Instant, timeout};
 
 use super::client::Client;
 use super::dispatcher::WorkerReport;
-use super::follow::RemoteRun;
 use super::host::RunWorkflow;
 use super::prepare::Prepared;
-use super::route::Router;
+use super::remote_run::RemoteRun;
+use super::route::{Router, Rules};
 use crate::controller::{RunAttempt, ScalingDecision, WorkerGroup};
 use crate::data::sync::lock;
 use crate::data::text::counted;
@@ -34,6 +34,7 @@ use crate::report::{Error, ErrorKind, Run};
 /// let run = controller.scaling(ElasticScaling::new(2, 8)).max_failures(1).run().await?;
 /// # Ok(()) }
 /// ```
+#[must_use = "a group does nothing until a controller runs it"]
 pub struct TemporalGroup {
     client: Client,
     prepared: Result<Prepared, Error>,
@@ -53,7 +54,7 @@ pub struct TemporalGroup {
 
 impl TemporalGroup {
     pub(super) fn new(client: Client, prepared: Result<Prepared, Error>) -> Self {
-        let surveyed = Router::new(client.config.rules());
+        let surveyed = Router::new(Rules::of(&client.config));
         Self {
             client,
             prepared,
@@ -68,7 +69,6 @@ impl TemporalGroup {
     }
 
     /// Takes over the run with this id, in place of starting one. See [`Client::attach`].
-    #[must_use]
     pub fn attach(mut self, run_id: impl Into<String>) -> Self {
         if let Ok(prepared) = &mut self.prepared {
             prepared.launch.run_id = run_id.into();
@@ -118,7 +118,7 @@ impl WorkerGroup for TemporalGroup {
         }
     }
 
-    async fn start(&mut self, _attempt: &RunAttempt, size: ScalingDecision) -> Result<(), Error> {
+    async fn start(&mut self, _attempt: &RunAttempt, size: &ScalingDecision) -> Result<(), Error> {
         if let Some(run) = self.running() {
             run.orders.send_modify(|orders| orders.workers = size.workers().or(Some(usize::MAX)));
             return Ok(());
@@ -130,7 +130,7 @@ impl WorkerGroup for TemporalGroup {
         let prepared = self.prepared.as_mut().map_err(|error| error.clone())?;
         prepared.launch.limits.deadline = time_left;
         if self.attaches {
-            self.run = Some(self.client.find(prepared).await?.spawn(false));
+            self.run = Some(RemoteRun::follow(self.client.find(prepared).await?, false));
             self.attaches = false;
             return Ok(());
         }
@@ -138,7 +138,7 @@ impl WorkerGroup for TemporalGroup {
         let saved = ended.map(|ended| ended.saved.clone()).unwrap_or_default();
         let began = *self.waiting_since.get_or_insert_with(Instant::now);
         let follower = self.client.launch(prepared, size.workers(), saved, began).await?;
-        (self.run, self.waiting_since) = (Some(follower.spawn(false)), None);
+        (self.run, self.waiting_since) = (Some(RemoteRun::follow(follower, false)), None);
         self.began.get_or_insert_with(Instant::now);
         Ok(())
     }

@@ -6,9 +6,6 @@
 //! server. Ops run at least once.
 
 // Plain data.
-mod config;
-#[cfg(feature = "yaml")]
-mod config_file;
 mod error;
 mod message_faults;
 mod names;
@@ -37,14 +34,15 @@ mod follow;
 mod group;
 mod prepare;
 mod relay;
-mod replay;
+mod remote_run;
+#[cfg(feature = "test-util")]
+pub(crate) mod replay;
 
+pub use crate::client_config::{ApiKey, ClientConfig, ShowRoute, Tls};
 pub use client::Client;
-pub use config::{ApiKey, ClientConfig, ShowRoute, Tls};
 pub use dispatcher::WorkerReport;
-pub use error::TemporalError;
-pub use follow::RemoteRun;
+pub use error::{Refusal, TemporalError};
 pub use group::TemporalGroup;
 pub use prepare::check;
-pub use replay::replay;
+pub use remote_run::RemoteRun;
 pub use worker::Worker;

@@ -4,14 +4,14 @@
 //! is how a run chooses it. Its identity on the shared queue is its [`Card`], so Temporal's list
 //! of pollers is the list of workers.
 
-use std::env;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-const MAX_NAME: usize = 64;
-/// With these limits a card stays below the 1,000 bytes that Temporal allows an identity.
+use crate::client_config::check_name;
+
+/// With these limits, and that of a name, a card stays below the 1,000 bytes that Temporal allows an identity.
 pub(super) const MAX_LABELS: usize = 12;
 pub(super) const MAX_SLOTS: u32 = 10_000;
 
@@ -35,28 +35,6 @@ impl Display for WorkerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0.split('/').next().unwrap_or_default())
     }
-}
-
-fn is_name_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | ':')
-}
-
-/// Refuses a name that could not stand in a queue's name or on a card.
-pub(super) fn check_name(what: &str, name: &str) -> Result<(), String> {
-    if (1..=MAX_NAME).contains(&name.len()) && name.chars().all(is_name_char) {
-        return Ok(());
-    }
-    let shown: String = name.chars().take(MAX_NAME + 1).collect();
-    Err(format!(
-        "{what} cannot be {shown:?}; use 1 to {MAX_NAME} ASCII letters, digits, `-`, `_`, `.` or `:`"
-    ))
-}
-
-/// The running executable's name, made fit for a queue.
-pub(super) fn program_name() -> String {
-    let path = env::current_exe().unwrap_or_default();
-    let stem = path.file_stem().map_or("opweave".into(), |stem| stem.to_string_lossy());
-    stem.chars().take(MAX_NAME).map(|c| if is_name_char(c) { c } else { '_' }).collect()
 }
 
 /// What a worker says of itself: `gpu-1 slots=4 labels=gpu,eu started=1767225600000000`.

@@ -94,7 +94,7 @@ impl From<&Portable> for Failure {
                     messages.iter().rev().fold(None, link).unwrap_or_else(|| "failed".into()),
                 )
             }
-            Portable::Plain(kind, messages) => Failure::text(*kind, messages.join(": ")),
+            Portable::Plain(kind, messages) => Failure::with_kind(*kind, messages.join(": ")),
             Portable::Items { total, failed } => {
                 let mut all = Vec::new();
                 for (failure, items) in failed {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::config::ClientConfig;
 use super::dispatcher::Dispatcher;
 use super::driver::{Driver, NodeSpec, Output, RunSpec, Saved};
 use super::error::TemporalError;
@@ -10,8 +9,9 @@ use super::message_faults::{KindFaults, WireFaults};
 use super::route::Router;
 use super::values::{Values, lacks_serde};
 use super::wire::{MAX_MESSAGE, OpRef, RunRef};
+use crate::client_config::ClientConfig;
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::random;
 use crate::data::text::quoted_list;
@@ -72,7 +72,7 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
     if problems.is_empty() { Ok(()) } else { Err(Error::invalid(problems)) }
 }
 
-fn running_ops(plan: &Plan) -> impl Iterator<Item = (NodeId, &OpDef)> {
+fn running_ops(plan: &Plan) -> impl Iterator<Item = (NodeIndex, &OpDef)> {
     plan.graph.ops().filter(|(node, _)| !plan.provided.contains_key(node))
 }
 

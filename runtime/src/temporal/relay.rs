@@ -1,9 +1,7 @@
-//! Shows a run's log to the client's observers and listeners, as the events of a local run.
+//! Shows a run's log to the client's observers, as the events of a local run.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-
-use tokio::sync::broadcast::Sender;
 
 use super::dispatcher::Note;
 use super::driver::{Entry, Logged, Try};
@@ -11,7 +9,7 @@ use super::watchers::Watchers;
 use crate::data::duration::Rounded;
 use crate::data::event::{Attempt, Event, EventKind};
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::text::Printable;
 use crate::graph::Graph;
 use crate::report::Report;
@@ -20,7 +18,6 @@ use crate::seam::{Observer, RunInfo};
 pub(super) struct Relay {
     graph: Arc<Graph>,
     watchers: Arc<Watchers>,
-    listener: Option<Sender<Event>>,
     next: u64,
 }
 
@@ -32,11 +29,7 @@ impl Relay {
         started: SystemTime,
     ) -> Self {
         let watchers = Watchers::new(observers, &RunInfo { run_id, graph, started });
-        Self { graph: Arc::clone(graph), watchers, listener: None, next: 0 }
-    }
-
-    pub(super) fn add_listener(&mut self, listener: Sender<Event>) {
-        self.listener = Some(listener);
+        Self { graph: Arc::clone(graph), watchers, next: 0 }
     }
 
     /// The number of the first entry that has not been shown.
@@ -58,7 +51,7 @@ impl Relay {
     }
 
     fn event(&self, logged: Logged) -> Option<EventKind> {
-        let name = |node| self.graph.shared_name(node);
+        let name = |node| self.graph.public_id(node);
         let attempt = |Try(node, item, number)| Attempt { node: name(node), item, number };
         Some(match logged {
             Logged::Ready(node) => EventKind::NodeReady { node: name(node) },
@@ -68,7 +61,12 @@ impl Relay {
             }
             Logged::Ended(which, took, failure, retry_in) => {
                 let failure = failure.as_ref().map(Failure::from);
-                EventKind::AttemptEnded { attempt: attempt(which), took, failure, retry_in }
+                EventKind::AttemptEnded {
+                    attempt: attempt(which),
+                    elapsed: took,
+                    failure,
+                    retry_in,
+                }
             }
             Logged::Settled(node, state, origin) => {
                 EventKind::NodeSettled { node: name(node), state, origin }
@@ -83,7 +81,7 @@ impl Relay {
     fn log(&self, note: Note) {
         match note {
             Note::Routed { node, item, worker, losses } => {
-                let node = Printable(self.graph.name(NodeId(node)));
+                let node = Printable(self.graph.name(NodeIndex(node)));
                 let item = item.map(|item| format!("[{item}]")).unwrap_or_default();
                 let verb = if losses == 0 { "goes" } else { "is rerouted" };
                 tracing::info!(target: "opweave::route", "`{node}{item}` {verb} to the worker `{worker}`");
@@ -99,12 +97,7 @@ impl Relay {
     }
 
     fn emit(&self, at: Duration, kind: EventKind) {
-        let event = Event { at, kind };
-        self.watchers.show(&event);
-        if let Some(listener) = &self.listener {
-            // Nobody has to listen.
-            let _ = listener.send(event);
-        }
+        self.watchers.show(&Event { at, kind });
     }
 
     pub(super) fn finish(self, report: &Report) {

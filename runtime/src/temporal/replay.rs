@@ -14,50 +14,44 @@ use super::error::{TemporalError, root_cause};
 use super::host::RunWorkflow;
 use crate::report::Error;
 
-impl Client {
-    /// The histories of a run so far, oldest first, for [`replay`]. A long run has several.
-    ///
-    /// # Errors
-    ///
-    /// If the server cannot give them.
-    #[doc(hidden)]
-    pub async fn histories(&self, run_id: &str) -> Result<Vec<Vec<u8>>, Error> {
-        let failed =
-            |cause| TemporalError::failed(format!("read the history of `{run_id}`"), cause);
-        let (mut histories, mut execution) = (Vec::new(), None);
-        loop {
-            let info = WorkflowExecutionInfo::builder()
-                .namespace(self.config.namespace.clone())
-                .workflow_id(run_id.to_owned())
-                .maybe_run_id(execution)
-                .build();
-            let handle = WorkflowHandle::<_, RunWorkflow>::new(self.temporal.clone(), info);
-            let events = handle.fetch_history(WorkflowFetchHistoryOptions::default()).try_collect();
-            let history =
-                History { events: events.await.map_err(|error| failed(root_cause(&error)))? };
-            execution = match history.events.first().and_then(|first| first.attributes.as_ref()) {
-                Some(Attributes::WorkflowExecutionStartedEventAttributes(start)) => {
-                    Some(start.continued_execution_run_id.clone()).filter(|id| !id.is_empty())
-                }
-                _ => None,
-            };
-            let json = WorkflowHistory::from(history).to_json().await;
-            histories.push(json.map_err(|error| failed(root_cause(&error)))?);
-            if execution.is_none() {
-                histories.reverse();
-                return Ok(histories);
+/// The histories of a run so far, oldest first, for [`replay`]. A long run has several.
+///
+/// # Errors
+///
+/// If the server cannot give them.
+pub async fn histories(client: &Client, run_id: &str) -> Result<Vec<Vec<u8>>, Error> {
+    let failed = |cause| TemporalError::failed(format!("read the history of `{run_id}`"), cause);
+    let (mut histories, mut execution) = (Vec::new(), None);
+    loop {
+        let info = WorkflowExecutionInfo::builder()
+            .namespace(client.config.namespace.clone())
+            .workflow_id(run_id.to_owned())
+            .maybe_run_id(execution)
+            .build();
+        let handle = WorkflowHandle::<_, RunWorkflow>::new(client.temporal.clone(), info);
+        let events = handle.fetch_history(WorkflowFetchHistoryOptions::default()).try_collect();
+        let history = History { events: events.await.map_err(|error| failed(root_cause(&error)))? };
+        execution = match history.events.first().and_then(|first| first.attributes.as_ref()) {
+            Some(Attributes::WorkflowExecutionStartedEventAttributes(start)) => {
+                Some(start.continued_execution_run_id.clone()).filter(|id| !id.is_empty())
             }
+            _ => None,
+        };
+        let json = WorkflowHistory::from(history).to_json().await;
+        histories.push(json.map_err(|error| failed(root_cause(&error)))?);
+        if execution.is_none() {
+            histories.reverse();
+            return Ok(histories);
         }
     }
 }
 
-/// Replays one of a run's [`histories`](Client::histories), as a worker that takes the run over
+/// Replays one of a run's [`histories`], as a worker that takes the run over
 /// must. It needs no server and runs no op. It blocks the calling thread.
 ///
 /// # Errors
 ///
 /// If the bytes are no history, or this build departs from it.
-#[doc(hidden)]
 pub fn replay(history: &[u8]) -> Result<(), Error> {
     fn failed(error: impl std::error::Error + 'static) -> TemporalError {
         TemporalError::failed("replay the history", root_cause(&error))

@@ -4,8 +4,6 @@
 //! reading one checks it.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
-use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,43 +13,10 @@ use object_store::client::{HttpClient, HttpConnector};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use serde::{Deserialize, Serialize};
 
 use super::error::root_cause;
-use super::wire::{Blob, MAX_INLINE};
-
-/// Where a store is.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Location {
-    Folder(PathBuf),
-    S3 { bucket: String, prefix: String },
-}
-
-impl Location {
-    /// A relative folder is made absolute, for workers have other working directories.
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let bad = || format!("{text:?} is not a store; give a folder, or `s3://bucket/prefix`");
-        let folder = |text| path::absolute(text).map(Self::Folder).map_err(|_| bad());
-        match text.split_once("://") {
-            None => folder(text),
-            Some(("file", rest)) => folder(rest),
-            Some(("s3", rest)) => match rest.split_once('/').unwrap_or((rest, "")) {
-                ("", _) => Err(bad()),
-                (bucket, prefix) => Ok(Self::S3 { bucket: bucket.into(), prefix: prefix.into() }),
-            },
-            Some(_) => Err(bad()),
-        }
-    }
-}
-
-impl Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Folder(path) => write!(f, "{}", path.display()),
-            Self::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
-        }
-    }
-}
+use super::wire::Blob;
+use crate::client_config::{Location, MAX_INLINE};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum StoreError {
@@ -75,13 +40,13 @@ pub(super) enum StoreError {
 
 /// An open store.
 #[derive(Debug, Clone)]
-pub(super) struct Store {
+pub(super) struct BlobStore {
     location: Location,
     objects: Arc<dyn ObjectStore>,
     root: Path,
 }
 
-impl Store {
+impl BlobStore {
     pub(super) fn open(location: &Location) -> Result<Self, StoreError> {
         let failed = |cause| StoreError::Failed { location: location.clone(), cause };
         let (objects, root): (Arc<dyn ObjectStore>, _) = match location {
@@ -106,16 +71,16 @@ impl Store {
 /// One run's part of a store, or the lack of a store.
 #[derive(Debug, Clone)]
 pub(super) struct RunStore {
-    store: Option<Store>,
+    store: Option<BlobStore>,
     run_id: String,
 }
 
 impl RunStore {
-    pub(super) fn new(store: Option<Store>, run_id: &str) -> Self {
+    pub(super) fn new(store: Option<BlobStore>, run_id: &str) -> Self {
         Self { store, run_id: run_id.to_owned() }
     }
 
-    fn folder(&self, store: &Store) -> Path {
+    fn folder(&self, store: &BlobStore) -> Path {
         store.root.clone().join(self.run_id.as_str())
     }
 

@@ -12,15 +12,16 @@ use temporalio_sdk::{WorkflowContext, WorkflowResult};
 use temporalio_workflow::{workflow, workflow_methods};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::config::ClientConfig;
 use super::connect::{describe, is_transient, list_workers};
+use super::error::Refusal;
 use super::error::TemporalError;
 use super::host::calls::{bounded, ping_options, since};
 use super::message_faults::WireFaults;
 use super::names::{Card, WorkerId, own_queue, shared_queue};
-use super::route::Router;
+use super::route::{Router, Rules};
 use super::wire::{Format, OpRef, Ping, Pong};
 use super::worker::activities::Own;
+use crate::client_config::ClientConfig;
 use crate::data::random;
 
 /// How long a survey may wait for a worker to host it, beyond its pings.
@@ -75,7 +76,7 @@ impl Surveyor<'_> {
     /// Waits until each op has a worker, for `startup_timeout` from `began` at most.
     pub(super) async fn await_workers(&mut self, began: Instant) -> Result<Router, TemporalError> {
         let patience = self.config.startup_timeout;
-        let mut router = Router::new(self.config.rules());
+        let mut router = Router::new(Rules::of(self.config));
         loop {
             let left = patience.saturating_sub(began.elapsed());
             if let Ok(surveyed) = timeout(left, self.survey(&mut router)).await {
@@ -90,7 +91,9 @@ impl Surveyor<'_> {
                 return Err(TemporalError::NoWorker {
                     queue: shared_queue(&self.config.queue_prefix),
                     waited: patience,
-                    obstacles: obstacles.map(|(id, why)| format!("`{id}`: {why}")).collect(),
+                    workers: obstacles
+                        .map(|(id, cause)| Refusal { name: id.to_string(), cause })
+                        .collect(),
                 });
             }
             sleep(PAUSE).await;

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use crate::data::event::{Attempt, Event, EventKind};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::sync::lock;
 use crate::op::SpanSink;
 use crate::report::Report;
@@ -19,7 +19,7 @@ pub(super) struct Watchers(Mutex<State>);
 struct State {
     watchers: Vec<Box<dyn Watcher>>,
     /// For a watcher that starts to listen late.
-    running: BTreeMap<(NodeId, Option<usize>), (Attempt, Duration)>,
+    running: BTreeMap<(NodeIndex, Option<usize>), (Attempt, Duration)>,
 }
 
 impl Watchers {

@@ -11,15 +11,13 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::portable::Portable;
-use super::store::Location;
+use crate::client_config::Location;
 use crate::data::random;
 use crate::fault::Injection;
 use crate::op::OpDef;
 
 /// Temporal refuses a payload of 2 MiB, and would be asked again and again.
 pub(super) const MAX_MESSAGE: usize = 1_900_000;
-/// The largest value that may travel inside a message, where it grows by a third.
-pub(super) const MAX_INLINE: usize = 1 << 20;
 
 /// The first field of every message: the version of its format.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use serde::de::{
     self, DeserializeSeed, Deserializer, Error, IntoDeserializer, Unexpected, Visitor,
 };
 
-use super::fault::{self, Fault, NodeKey};
+use super::de_error::{self, Fault, NodeKey};
 use super::scalar::{self, Guess, Integer};
 use super::{Entry, Place, Style, Tree, Value};
 use crate::data::duration;
@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
 
     fn visit_duration<'de, V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
         let parse = |text: &str| duration::parse(text).ok();
-        let duration = self.parsed(parse, &fault::DURATION)?;
+        let duration = self.parsed(parse, &de_error::DURATION)?;
         let fields = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
         visitor.visit_map(MapDeserializer::new(fields.into_iter()))
     }
@@ -245,7 +245,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         match self.tree.items() {
             Some(items) => self.visit_list(items, visitor),
             None if self.tree.is_null() => self.visit_list(&[], visitor),
-            None => Err(Fault::expected(fault::LIST)),
+            None => Err(Fault::expected(de_error::LIST)),
         }
     }
 
@@ -263,7 +263,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        if self.is_map() { self.visit_map(None, visitor) } else { Err(Fault::expected(fault::MAP)) }
+        if self.is_map() {
+            self.visit_map(None, visitor)
+        } else {
+            Err(Fault::expected(de_error::MAP))
+        }
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -277,7 +281,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         } else if self.is_map() {
             self.visit_map(Some(fields), visitor)
         } else {
-            Err(Fault::expected(fault::MAP))
+            Err(Fault::expected(de_error::MAP))
         }
     }
 

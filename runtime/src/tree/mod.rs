@@ -4,11 +4,11 @@
 //! printed alike, and read into the op's own type with errors that name a place.
 
 mod de;
+mod de_error;
 mod diagnose;
 mod display;
-mod encoding;
 mod error;
-mod fault;
+mod file;
 mod parse;
 mod scalar;
 mod ser;

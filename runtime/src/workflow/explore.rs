@@ -13,7 +13,7 @@ use crate::data::value::BoxError;
 use crate::driver::SharedPools;
 use crate::fault::{Faulty, Injection, Injector};
 use crate::graph::Graph;
-use crate::op::{Call, Fault, Work};
+use crate::op::{Call, FailedAttempt, Work};
 use crate::report::{Error, ErrorKind, Report};
 use crate::schedule::Task;
 use crate::seam::{Direct, Executor};
@@ -22,7 +22,8 @@ use crate::seam::{Direct, Executor};
 const PATIENCE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 impl Workflow {
-    /// Explores how the workflow takes failures and delays. See [`Exploration`].
+    /// Explores how the workflow takes failures and delays. See [`Exploration`]. It needs the
+    /// feature `test-util`.
     pub fn explore(&self) -> Exploration {
         Exploration { workflow: self.clone(), failure_rate: 0.2, max_delay: Duration::from_secs(1) }
     }
@@ -126,7 +127,8 @@ impl Exploration {
     }
 
     /// Runs the seeds `0..seeds`, and stops at the first whose report `invariant` refuses, with an
-    /// error or a failed assertion. This blocks; call it from a plain `#[test]`.
+    /// error or a failed assertion. A run that hangs counts as refused. This blocks; call it from a
+    /// plain `#[test]`.
     ///
     /// # Errors
     ///
@@ -161,7 +163,7 @@ impl Exploration {
         if !(0.0..=1.0).contains(&self.failure_rate) {
             let message =
                 format!("the failure rate is {}; it is a chance, from 0 to 1", self.failure_rate);
-            return Err(Error::new(ErrorKind::Invalid, message));
+            return Err(Error::bad_setting(message));
         }
         let (workflow, mut launch) = (&self.workflow, self.workflow.launch()?);
         let graph = Arc::clone(&launch.plan.graph);
@@ -232,7 +234,7 @@ impl Executor for Offload {
                 Ok(Work::Done(attempted)) => attempted,
                 Err(Ok(payload)) => resume_unwind(payload),
                 Ok(_) | Err(Err(_)) => {
-                    Err(Fault::fatal(Failure::new("the blocking op did not run")))
+                    Err(FailedAttempt::fatal(Failure::new("the blocking op did not run")))
                 }
             }
         }))

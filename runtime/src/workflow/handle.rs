@@ -1,32 +1,21 @@
 //! A run in the background: cancelling it, and listening to it.
 
 use std::fmt::{self, Debug};
-use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::task::{Context, Poll};
 
-use futures_core::Stream;
 use tokio::runtime::Handle;
-use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::broadcast::{self, Receiver, Sender};
 use tokio::task::JoinHandle;
 
 use super::Workflow;
-use crate::data::event::{Event, EventKind};
+use super::events::{EventSource, Events};
 use crate::data::record::Stop;
-use crate::data::sync::lock;
-use crate::data::value::BoxFuture;
 use crate::driver::{Remote, joined};
 use crate::report::{Error, Run};
-use crate::seam::{Observer, RunInfo, Watcher};
-
-/// How many events a listener may fall behind.
-const BACKLOG: usize = 4096;
 
 impl Workflow {
-    /// Starts a run in a task of its own, on the current tokio runtime.
+    /// Starts a run in a task of its own, on the current tokio runtime. Outside one, the handle
+    /// gives an error.
     ///
     /// ```
     /// use opweave::{ErrorKind, EventKind, Workflow, op};
@@ -48,17 +37,16 @@ impl Workflow {
     /// # }
     /// ```
     pub fn start(&self) -> RunHandle {
-        let (sender, receiver) = broadcast::channel(BACKLOG);
+        let (events, observer) = EventSource::new();
         let remote = Remote::default();
         let launch = self.launch().map(|mut launch| {
             launch.remote = Some(remote.clone());
-            launch.observers.push(Arc::new(Broadcast(sender)));
+            launch.observers.push(observer);
             launch
         });
         RunHandle {
             task: Handle::try_current().ok().map(|runtime| runtime.spawn(self.run_as(launch))),
-            later: receiver.resubscribe(),
-            first: Mutex::new(Some(receiver)),
+            events,
             canceller: Canceller(remote),
         }
     }
@@ -71,9 +59,7 @@ impl Workflow {
 pub struct RunHandle {
     /// `None` if there was no runtime.
     task: Option<JoinHandle<Result<Run, Error>>>,
-    first: Mutex<Option<Receiver<Event>>>,
-    /// Never read; further listeners are made from it.
-    later: Receiver<Event>,
+    events: EventSource,
     canceller: Canceller,
 }
 
@@ -92,7 +78,7 @@ impl RunHandle {
 
     /// The run's events. The first call gets them from the start of the run, later calls from then on.
     pub fn events(&self) -> Events {
-        Events::new(lock(&self.first).take().unwrap_or_else(|| self.later.resubscribe()))
+        self.events.listen()
     }
 }
 
@@ -137,75 +123,14 @@ impl Debug for Canceller {
     }
 }
 
-/// The events of a run, in order. It is a `Stream`, which ends after the run.
-///
-/// The run never waits for a listener. One that falls 4,096 events behind loses the oldest, and
-/// gets an [`EventKind::Missed`] in their place.
-pub struct Events {
-    next: Receiving,
-    /// The time of the last event.
-    at: Duration,
-}
-
-type Receiving = BoxFuture<'static, (Result<Event, RecvError>, Receiver<Event>)>;
-
-fn receive(mut receiver: Receiver<Event>) -> Receiving {
-    Box::pin(async move { (receiver.recv().await, receiver) })
-}
-
-impl Events {
-    pub(crate) fn new(receiver: Receiver<Event>) -> Events {
-        Events { next: receive(receiver), at: Duration::ZERO }
-    }
-
-    /// The next event, or `None` after the last. Dropping this future loses no event.
-    pub async fn next(&mut self) -> Option<Event> {
-        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
-    }
-}
-
-impl Stream for Events {
-    type Item = Event;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let (received, receiver) = ready!(self.next.as_mut().poll(cx));
-        self.next = receive(receiver);
-        let event = match received {
-            Ok(event) => event,
-            Err(RecvError::Lagged(count)) => {
-                Event { at: self.at, kind: EventKind::Missed { count } }
-            }
-            Err(RecvError::Closed) => return Poll::Ready(None),
-        };
-        self.at = event.at;
-        Poll::Ready(Some(event))
-    }
-}
-
-impl Debug for Events {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Events").finish_non_exhaustive()
-    }
-}
-
-struct Broadcast(Sender<Event>);
-
-impl Observer for Broadcast {
-    fn watch(&self, _: &RunInfo<'_>) -> Box<dyn Watcher> {
-        Box::new(Broadcast(self.0.clone()))
-    }
-}
-
-impl Watcher for Broadcast {
-    fn event(&mut self, event: &Event) {
-        // Nobody has to listen.
-        let _ = self.0.send(event.clone());
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
     use super::*;
+    use crate::data::event::{Event, EventKind};
+    use crate::seam::{Observer, RunInfo, Watcher};
 
     struct Faulty;
 

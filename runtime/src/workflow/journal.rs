@@ -6,11 +6,10 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::Workflow;
-use crate::data::name::NodeName;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::driver::Launch;
 use crate::graph::Plan;
-use crate::journal::{self, Resume, Session};
+use crate::journal::{self, Repeat, Resume, Session};
 use crate::report::{Error, ErrorKind, Run};
 
 #[derive(Debug, Clone, Default)]
@@ -21,7 +20,8 @@ pub(crate) struct JournalSettings {
 
 impl Workflow {
     /// Records every run in this SQLite file, which is made if it is missing. A recorded run can
-    /// be [resumed](Workflow::resume), and ops with `cache` reuse the results of earlier runs.
+    /// be [resumed](Workflow::resume), and ops with `cache` reuse the results of earlier runs. It
+    /// needs the feature `journal`, as do the methods for resuming.
     ///
     /// An output is stored if its type is `Serialize + DeserializeOwned`, unless the op says
     /// `store = false`. If the file cannot be used, the run's error downcasts to
@@ -47,7 +47,7 @@ impl Workflow {
     /// let id = error.unwrap_err().report().unwrap().run_id().to_owned();
     ///
     /// let run = workflow.resume(id).run().await?;
-    /// assert_eq!(run.report().node("costly").unwrap().origin(), Origin::Reused);
+    /// assert_eq!(run.report().node("costly").unwrap().origin(), Some(Origin::Reused));
     /// # std::fs::remove_file(path).unwrap();
     /// # Ok(()) }
     /// ```
@@ -61,23 +61,24 @@ impl Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::Id(run_id.into())))
     }
 
-    /// Like [`Workflow::resume`], for the run that started last among those that have not
-    /// succeeded. It is an error if there is none.
+    /// Like [`Workflow::resume`], for the latest run that has not succeeded and has a node in common
+    /// with this workflow. It prefers one that is not running, and then one with just the same
+    /// nodes. It is an error if there is none.
     pub fn resume_latest(self) -> Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::LatestUnfinished))
     }
 
-    /// The nodes that a resume may repeat although they succeeded and nothing changed, each with
-    /// words on when and why. Besides these, it repeats a node that wrote to the context's map
+    /// The nodes that a resume may repeat although they succeeded and nothing changed.
+    /// Besides these, it repeats a node that wrote to the context's map
     /// or read what an op wrote there.
     ///
     /// # Errors
     ///
     /// As for [`Workflow::check`].
-    pub fn repeated_on_resume(&self) -> Result<Vec<(NodeName, String)>, Error> {
+    pub fn repeated_on_resume(&self) -> Result<Vec<Repeat>, Error> {
         let plan = self.plan()?;
-        let repeats = journal::repeats(plan, &self.settings).into_iter();
-        Ok(repeats.map(|(node, why)| (plan.graph.shared_name(node), why)).collect())
+        let repeats = journal::repeats(plan, self.settings()).into_iter();
+        Ok(repeats.map(|(node, when)| Repeat { node: plan.graph.public_id(node), when }).collect())
     }
 
     #[cfg(feature = "cli")]
@@ -98,7 +99,7 @@ impl Workflow {
 
     pub(super) fn journal_problems(&self, plan: Option<&Plan>) -> Vec<Problem> {
         let mut problems =
-            plan.map_or_else(Vec::new, |plan| journal::cache_problems(plan, &self.settings));
+            plan.map_or_else(Vec::new, |plan| journal::cache_problems(plan, self.settings()));
         if self.journal.as_ref().is_some_and(|journal| journal.path.is_none()) {
             let message = "there is no journal to resume from; name it with `.journal(path)` or `--journal FILE`";
             problems.push(Problem::new(ProblemKind::Setting, message));
@@ -113,7 +114,7 @@ impl Workflow {
             return Ok(OpenJournal(None));
         };
         let Launch { run_id, plan, map, limits, .. } = launch.clone();
-        let settings = Arc::clone(&self.settings);
+        let settings = Arc::clone(self.settings());
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let opening =
             Handle::try_current().map_err(|_| Error::no_runtime())?.spawn_blocking(move || {

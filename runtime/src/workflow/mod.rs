@@ -1,24 +1,33 @@
 //! [`Workflow`]: a graph with its settings, and the ways to run it.
 
+#[cfg(feature = "temporal")]
+mod client;
+mod events;
 #[cfg(feature = "test-util")]
 mod explore;
 mod handle;
 #[cfg(feature = "journal")]
 mod journal;
+#[cfg(feature = "yaml")]
+mod pipeline;
 mod settings;
 mod targets;
 
 use std::fmt::{self, Debug};
 use std::sync::{Arc, OnceLock};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
+#[cfg(feature = "temporal")]
+pub(crate) use events::EventSource;
+pub use events::Events;
 #[cfg(feature = "test-util")]
 pub use explore::{Counterexample, Exploration, ExploreError};
-pub use handle::{Canceller, Events, RunHandle};
+pub use handle::{Canceller, RunHandle};
 #[cfg(feature = "journal")]
 pub(crate) use journal::OpenJournal;
 pub use targets::Targets;
 
+use crate::data::duration::since_1970;
 use crate::data::problem::{Problem, ProblemKind};
 use crate::data::random;
 use crate::driver::{Launch, SharedPools};
@@ -51,6 +60,17 @@ use crate::seam::{Direct, Executor, Observer};
 /// # Ok(()) }
 /// ```
 ///
+/// | To | Call |
+/// |---|---|
+/// | make one | [`of`](Self::of), [`all`](Self::all), [`builder`](Self::builder), `from_yaml`, `from_yaml_file` |
+/// | choose what runs | [`targets`](Self::targets), [`provide`](Self::provide), [`keep`](Self::keep) |
+/// | give ops what they need | [`params`](Self::params), [`resource`](Self::resource), [`resource_with`](Self::resource_with), [`share`](Self::share) |
+/// | limit it | [`max_workers`](Self::max_workers), [`pool`](Self::pool), [`rate_limit`](Self::rate_limit), [`deadline`](Self::deadline), [`fail_fast`](Self::fail_fast) |
+/// | survive a crash | `journal`, `resume` |
+/// | test it | [`check`](Self::check), [`faults`](Self::faults), `explore` |
+/// | run it | [`run`](Self::run), or [`start`](Self::start) to cancel or watch it |
+/// | look at it | [`diagram`](Self::diagram), `html_report`, `profiler` |
+///
 /// No setting fails when it is made: [`check`](Workflow::check), or the run, lists all problems at
 /// once. A workflow may run many times, also at once. Those runs share its pools, rate limits and
 /// resources, and so does a clone until its pools are changed.
@@ -58,7 +78,11 @@ use crate::seam::{Direct, Executor, Observer};
 #[must_use = "a workflow does nothing until it is run"]
 pub struct Workflow {
     graph: Arc<Graph>,
+    /// As code and flags gave them.
     settings: Arc<Settings>,
+    /// Those with the pipeline file's underneath. Made on first use, like `plan`.
+    #[cfg(feature = "yaml")]
+    layered: OnceLock<Arc<Settings>>,
     pub(crate) faults: Option<Arc<FaultPlan>>,
     #[cfg(feature = "journal")]
     pub(crate) journal: Option<Arc<journal::JournalSettings>>,
@@ -67,7 +91,7 @@ pub struct Workflow {
     #[cfg(feature = "yaml")]
     pub(crate) pipeline: Option<Arc<crate::pipeline::PipelineFile>>,
     #[cfg(feature = "temporal")]
-    pub(crate) client: Option<Arc<crate::temporal::ClientConfig>>,
+    client: Option<Arc<crate::client_config::ClientConfig>>,
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
     /// Made on first use. `None` while there are no pools.
@@ -90,6 +114,11 @@ impl Workflow {
     ///
     /// The ops of another crate count only if the program names that crate: `use my_ops as _;`.
     /// Without any op the workflow is invalid.
+    ///
+    /// ```standalone_crate
+    /// let error = opweave::Workflow::all().check().unwrap_err();
+    /// assert!(error.to_string().contains("this program has no ops"));
+    /// ```
     pub fn all() -> Workflow {
         let mut graph = Draft::of_ops(&registry::ops());
         if graph.len() == 0 {
@@ -109,6 +138,8 @@ impl Workflow {
         Workflow {
             graph: Arc::new(graph),
             settings: Arc::default(),
+            #[cfg(feature = "yaml")]
+            layered: OnceLock::new(),
             faults: None,
             #[cfg(feature = "journal")]
             journal: None,
@@ -127,19 +158,20 @@ impl Workflow {
         &self.graph
     }
 
-    /// Keeps the settings, which name ops and not positions.
-    pub(crate) fn set_graph(&mut self, graph: Graph) {
-        self.graph = Arc::new(graph);
-        self.plan.take();
-    }
-
-    pub(crate) fn settings(&self) -> &Settings {
+    /// The settings in effect.
+    pub(crate) fn settings(&self) -> &Arc<Settings> {
+        #[cfg(feature = "yaml")]
+        if let Some(file) = &self.pipeline {
+            return self.layered.get_or_init(|| Arc::new(file.under(&self.settings)));
+        }
         &self.settings
     }
 
     /// For all but the pools, which have [`Workflow::pool_mut`].
     pub(crate) fn settings_mut(&mut self) -> &mut Settings {
         self.plan.take();
+        #[cfg(feature = "yaml")]
+        self.layered.take();
         Arc::make_mut(&mut self.settings)
     }
 
@@ -158,7 +190,7 @@ impl Workflow {
                 self.faults.as_ref().map(|faults| faults.problems(&self.graph)).unwrap_or_default();
             #[cfg(feature = "temporal")]
             let more = [more, self.client_problems()].concat();
-            let plan = Plan::new(&self.graph, &self.settings);
+            let plan = Plan::new(&self.graph, self.settings());
             #[cfg(feature = "journal")]
             let more = [more, self.journal_problems(plan.as_ref().ok())].concat();
             match plan {
@@ -205,7 +237,7 @@ impl Workflow {
 
     /// Prepares one run.
     pub(crate) fn launch(&self) -> Result<Launch, Error> {
-        let (plan, settings) = (self.plan()?, &*self.settings);
+        let (plan, settings) = (self.plan()?, self.settings());
         let chance = random::fresh();
         let new_pools = || Arc::new(SharedPools::new(settings.pools.values().copied()));
         Ok(Launch {
@@ -241,8 +273,7 @@ impl Workflow {
 
 /// Milliseconds since 1970 and 48 random bits, so that ids sort by time.
 fn run_id(chance: u64) -> String {
-    let millis =
-        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    let millis = since_1970(SystemTime::now()).as_millis() as u64;
     format!("{millis:011x}-{:012x}", chance >> 16)
 }
 

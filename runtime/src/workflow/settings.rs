@@ -107,11 +107,14 @@ impl Workflow {
         self.with(|settings| settings.params.push((O::link(), Arc::new(params))))
     }
 
-    /// Changes one value in the params of one node, as `--set` does: `"chunk.size=200"`. The value
-    /// is YAML, and is merged over the params from code or a file: maps merge, lists replace.
+    /// Changes one value in the params of one node, as `--set` does: `.set_param("chunk.size", "200")`.
+    /// The value is YAML, and is merged over the params from code or a file: maps merge, lists
+    /// replace. Without either, it is merged over `P::default()` if `P` is `Serialize`, and else over
+    /// an empty map. It needs the feature `yaml`.
     #[cfg(feature = "yaml")]
-    pub fn set(self, setting: impl Into<String>) -> Workflow {
-        self.with(|settings| settings.overrides.push(setting.into()))
+    pub fn set_param(self, path: impl AsRef<str>, yaml: impl AsRef<str>) -> Workflow {
+        let setting = format!("{}={}", path.as_ref(), yaml.as_ref());
+        self.with(|settings| settings.overrides.push(setting))
     }
 
     /// The output of this op, which then does not run, nor does anything that only it needed.
@@ -125,7 +128,7 @@ impl Workflow {
         self.with(|settings| settings.kept.push(Target::Op(O::link())))
     }
 
-    /// Like [`Workflow::keep`], for a node that a [`Builder`](crate::Builder) made.
+    /// Like [`Workflow::keep`], for a node that a [`Builder`](crate::builder::Builder) made.
     pub fn keep_node<T>(self, node: Node<T>) -> Workflow {
         self.with(|settings| settings.kept.push(Target::Handle { id: node.id, tag: node.tag }))
     }

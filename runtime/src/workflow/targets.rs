@@ -2,7 +2,7 @@
 
 use crate::op::{Link, Op};
 
-/// An op, or a tuple of up to twelve targets.
+/// An op, or a tuple of up to twelve targets. The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an op or a tuple of ops",
     note = "an op is a function with `#[op]` on it"

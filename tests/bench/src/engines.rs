@@ -2,7 +2,8 @@
 
 use futures::FutureExt;
 use futures::future::Shared;
-use opweave::{Node, Workflow};
+use opweave::Workflow;
+use opweave::builder::Node;
 
 use crate::shape::{Shape, sum, work};
 
@@ -30,7 +31,12 @@ pub fn workflow(shape: &Shape) -> (Workflow, Node<u64>) {
 
 pub async fn opweave(shape: &Shape) -> u64 {
     let (workflow, last) = workflow(shape);
-    *workflow.run().await.expect("the run succeeds").get(last).expect("the last node is kept")
+    *workflow
+        .run()
+        .await
+        .expect("the run succeeds")
+        .node_output(last)
+        .expect("the last node is kept")
 }
 
 /// A task per node, which awaits the shared handles of its deps.

@@ -7,6 +7,7 @@ use opweave::Workflow;
 use tokio::runtime::Runtime;
 
 use crate::engines::{self, with_dagrs, with_dagx, with_operese};
+use crate::floor;
 use crate::harness::{Target, heading, medians, ratio, runtime, timed};
 use crate::shape::Shape;
 
@@ -38,14 +39,15 @@ pub fn run() {
         [("chain", Shape::chain(10_000)), ("fan", Shape::fan(10_000)), ("grid", Shape::grid(100))]
     {
         let shape = &shape;
-        let [own, tokio, operese, dagx, dagrs, serial] = medians(
-            11,
+        let [own, tokio, operese, dagx, dagrs, floor, serial] = medians(
+            21,
             [
                 &mut contestant(runtime, shape, engines::opweave),
                 &mut contestant(runtime, shape, engines::tokio),
                 &mut contestant(runtime, shape, with_operese::run),
                 &mut contestant(runtime, shape, with_dagx::run),
                 &mut contestant(runtime, shape, with_dagrs::run),
+                &mut contestant(runtime, shape, floor::run),
                 &mut || timed(|| assert_eq!(black_box(shape).serial(), shape.expected)),
             ],
         )
@@ -66,13 +68,9 @@ pub fn run() {
                 Target::AtLeast(1.0),
             );
         }
-        ratio(
-            &format!("{name}: a serial loop / opweave"),
-            serial,
-            own,
-            "ns per node",
-            Target::None,
-        );
+        for (bound, time) in [("the floor", floor), ("a serial loop", serial)] {
+            ratio(&format!("{name}: {bound} / opweave"), time, own, "ns per node", Target::None);
+        }
     }
     heading("Other shapes");
     diamond(runtime);
@@ -112,8 +110,9 @@ fn diamond(runtime: &Runtime) {
     let (workflow, last) = engines::workflow(&shape);
     let repeated =
         |run: &dyn Fn() -> u64| timed(|| (0..RUNS).for_each(|_| assert_eq!(run(), shape.expected)));
-    let own =
-        async || *workflow.run().await.expect("the run succeeds").get(last).expect("it is kept");
+    let own = async || {
+        *workflow.run().await.expect("the run succeeds").node_output(last).expect("it is kept")
+    };
     let [own, tokio, operese] = medians(
         7,
         [
@@ -182,10 +181,10 @@ fn cpu(runtime: &Runtime) {
     let parallel = async || {
         let mut graph = Workflow::builder();
         let nodes: Vec<_> = (0..10_000)
-            .map(|seed| graph.blocking(seed, (), move |()| Ok(churn(rounds, seed))).handle())
+            .map(|seed| graph.node_blocking(seed, (), move |()| Ok(churn(rounds, seed))).handle())
             .collect();
         let run = graph.build().run().await.expect("the run succeeds");
-        nodes.into_iter().fold(0, |all, node| all ^ run.get(node).expect("it is kept"))
+        nodes.into_iter().fold(0, |all, node| all ^ run.node_output(node).expect("it is kept"))
     };
     let [own, serial] = medians(
         11,

@@ -5,6 +5,7 @@
 
 mod compile;
 mod engines;
+mod floor;
 mod graphs;
 mod harness;
 mod journal;

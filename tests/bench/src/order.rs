@@ -34,7 +34,11 @@ pub fn run() {
             let time = |workflow: &opweave::Workflow| {
                 timed(|| {
                     assert_eq!(
-                        runtime.block_on(workflow.run()).expect("the run succeeds").get(last).ok(),
+                        runtime
+                            .block_on(workflow.run())
+                            .expect("the run succeeds")
+                            .node_output(last)
+                            .ok(),
                         Some(&shape.expected)
                     )
                 })

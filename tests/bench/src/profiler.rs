@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use opweave::Workflow;
+use opweave::builder::Node;
 use opweave::profiler::{Profiler, ProfilerStart, ProfilerStop};
-use opweave::{Node, Workflow};
 
 use crate::harness::{Target, heading, medians, ratio, runtime, timed};
 
@@ -37,7 +38,7 @@ pub fn run() {
     let _listener = profiler.listen("tcp://127.0.0.1:0").expect("a port");
     let finish = |workflow: &Workflow, ends: &[Node<u64>], length: u64| {
         let run = runtime.block_on(workflow.run()).expect("a run");
-        assert!(ends.iter().all(|&end| run.get(end).is_ok_and(|&count| count == length)));
+        assert!(ends.iter().all(|&end| run.node_output(end).is_ok_and(|&count| count == length)));
     };
     heading("The profiler");
 

@@ -47,7 +47,7 @@ pub fn run() {
             runtime
                 .block_on(graph.build().run())
                 .expect("the run succeeds")
-                .get(items)
+                .node_output(items)
                 .expect("it is kept"),
         );
     };

@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use opweave::builder::WithContext;
+use opweave::controller::ControllerState;
 use opweave::controller::FixedScaling;
-use opweave::{
-    BoxError, Controller, ControllerState, ErrorKind, FaultPlan, NodeState, Origin, WithContext,
-    Workflow,
-};
+use opweave::{BoxError, Controller, ErrorKind, FaultPlan, NodeState, Origin, Workflow};
 use tokio::time::{Instant, sleep};
 
 /// What ran, in order.
@@ -49,8 +48,8 @@ async fn a_restart_keeps_finished_nodes_and_items() {
     let doubled = doubled.concurrency(1).handle();
     let run = Controller::new(graph.build()).max_failures(1).run().await.unwrap();
     assert_eq!(log.text(), "first 1 2 3 3 4");
-    assert_eq!(run.get(doubled).unwrap(), &[2, 4, 6, 8]);
-    assert_eq!(run.report().node("first").unwrap().origin(), Origin::Reused);
+    assert_eq!(run.node_output(doubled).unwrap(), &[2, 4, 6, 8]);
+    assert_eq!(run.report().node("first").unwrap().origin(), Some(Origin::Reused));
     assert_eq!(run.report().node("double").unwrap().items().unwrap().reused, 2);
 }
 
@@ -81,7 +80,7 @@ async fn whatever_saw_a_failure_runs_again() {
     let shown = graph.node("shown", seen, async |seen| Ok(seen.to_string())).handle();
     let workflow = graph.build().faults(FaultPlan::new().fail("flaky", 1));
     let run = Controller::new(workflow).max_failures(1).run().await.unwrap();
-    assert_eq!(run.get(shown).unwrap(), "7");
+    assert_eq!(run.node_output(shown).unwrap(), "7");
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,7 +93,7 @@ async fn what_a_cleanup_released_is_acquired_anew() {
     let workflow = graph.build().keep_node(work).faults(FaultPlan::new().fail("work", 1));
     let run = Controller::new(workflow).max_failures(1).run().await.unwrap();
     assert_eq!(log.text(), "config acquire release acquire release");
-    assert_eq!(run.get(work).unwrap(), &2);
+    assert_eq!(run.node_output(work).unwrap(), &2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -102,12 +101,12 @@ async fn a_value_that_no_restart_needs_is_dropped() {
     let token = Arc::new(());
     let (watch, mut graph) = (Arc::downgrade(&token), Workflow::builder());
     let token = Mutex::new(Some(token));
-    let big = graph.blocking("big", (), move |()| Ok(token.lock().unwrap().take())).handle();
+    let big = graph.node_blocking("big", (), move |()| Ok(token.lock().unwrap().take())).handle();
     let small = graph.node("small", big, async |_| Ok(())).handle();
     let last = graph.node("last", small, move |_| std::future::ready(Ok(watch.strong_count())));
     let last = last.handle();
     let run = Controller::new(graph.build()).max_failures(1).run().await.unwrap();
-    assert_eq!(run.get(last).unwrap(), &0);
+    assert_eq!(run.node_output(last).unwrap(), &0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -189,5 +188,5 @@ async fn a_backoff_ends_at_the_deadline_and_finished_outputs_stay() {
     let (workflow, began) = (graph.build().deadline(Duration::from_secs(70)), Instant::now());
     let error = Controller::new(workflow).max_failures(100).run().await.unwrap_err();
     assert_eq!((error.kind(), began.elapsed().as_secs()), (ErrorKind::Deadline, 70));
-    assert_eq!(error.report().unwrap().get(good).unwrap(), &1);
+    assert_eq!(error.report().unwrap().node_output(good).unwrap(), &1);
 }

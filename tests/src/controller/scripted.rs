@@ -5,8 +5,9 @@ use std::future::pending;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use opweave::Controller;
+use opweave::controller::ControllerState;
 use opweave::controller::{ControllerError, RunAttempt, ScalingDecision, WorkerGroup};
-use opweave::{Controller, ControllerState};
 use tokio::time::{Instant, sleep_until, timeout};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -78,7 +79,7 @@ impl WorkerGroup for Scripted {
         self.offers.iter().rfind(|(from, _)| *from <= now).map_or(0, |&(_, workers)| workers)
     }
 
-    async fn start(&mut self, attempt: &RunAttempt, size: ScalingDecision) -> Result<(), Trouble> {
+    async fn start(&mut self, attempt: &RunAttempt, size: &ScalingDecision) -> Result<(), Trouble> {
         self.note(format!("start {} with {:?}", attempt.number(), size.workers()));
         self.starts.pop_front().unwrap_or(Act::Succeed).play().await?;
         self.ends.get_or_insert(Instant::now() + self.run_time);

@@ -1,12 +1,11 @@
 //! Every row of the transition table, and the policies, on the real controller in virtual time.
 
-use std::error::Error;
 use std::time::Duration;
 
-use opweave::ControllerState;
+use opweave::controller::ControllerState;
+use opweave::controller::Setback;
 use opweave::controller::{
     ControllerError, ControllerStateKind as Kind, ElasticScaling, FailurePolicy, FixedScaling,
-    GroupPhase,
 };
 use tokio::time::sleep;
 
@@ -201,8 +200,8 @@ async fn an_abort_interrupts_a_start_that_hangs() {
 async fn a_failure_policy_sees_the_error() {
     struct OnlyFlaky;
     impl FailurePolicy for OnlyFlaky {
-        fn should_retry(&mut self, _: GroupPhase, error: &(dyn Error + 'static)) -> bool {
-            error.downcast_ref() == Some(&Trouble::Scripted("flaky"))
+        fn should_retry(&mut self, setback: Setback<'_>) -> bool {
+            setback.error.downcast_ref() == Some(&Trouble::Scripted("flaky"))
         }
     }
     let runs = [Fail("flaky"), Fail("flaky"), Fail("broken")].into();
@@ -217,7 +216,7 @@ async fn sizes_that_can_never_be_met_are_refused() {
     let played = play(Scripted::default(), |c| c.scaling(FixedScaling::new(0))).await;
     assert_eq!(played.result, Err(ControllerError::NoWorkers.into()));
     let played = play(Scripted::default(), |c| c.scaling(ElasticScaling::new(8, 2))).await;
-    assert_eq!(played.result, Err(ControllerError::EmptyRange { min: 8, max: 2 }.into()));
+    assert!(played.result.unwrap_err().to_string().contains("8, is above the greatest, 2"));
 }
 
 #[test]

@@ -43,14 +43,22 @@ async fn items_are_keyed_by_content() {
     let desk = Desk::new();
     assert_eq!(desk.run(of::<suffixed>("abc")).await.1, "a b c");
     let (report, calls) = desk.run(of::<suffixed>("cxa")).await;
-    assert_eq!((calls.as_str(), reason(&report, "suffixed")), ("x", "its input `letters` changed"));
+    assert_eq!(
+        (calls.as_str(), &*reason(&report, "suffixed")),
+        ("x", "its input `letters` changed")
+    );
     assert_eq!(report.output::<suffixed>().unwrap(), &["c", "x", "a"]);
 
     let (report, calls) = desk.run(of::<suffixed>("abc")).await;
-    assert_eq!((calls.as_str(), report.node("suffixed").unwrap().origin()), ("", Origin::Reused));
+    assert_eq!(
+        (calls.as_str(), report.node("suffixed").unwrap().origin()),
+        ("", Some(Origin::Reused))
+    );
 
     let (report, calls) = desk.run(of::<suffixed>("ab").params::<suffixed>(Text("!".into()))).await;
-    assert_eq!((calls.as_str(), reason(&report, "suffixed")), ("a b", "its params changed"));
+    assert_eq!((calls.as_str(), &*reason(&report, "suffixed")), ("a b", "its params changed"));
+    let why = report.node("suffixed").unwrap().rerun_reason().unwrap();
+    assert_eq!(why.kind(), opweave::RerunKind::ParamsChanged);
 }
 
 #[tokio::test]

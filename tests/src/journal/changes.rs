@@ -58,7 +58,7 @@ async fn a_change_repeats_its_node_and_what_gets_another_input() {
         let desk = Desk::new();
         desk.fail_at("last", Workflow::of::<original::last>()).await;
         let (report, calls) = desk.resume(workflow).await;
-        assert_eq!((calls.as_str(), reason(&report, "row")), (ran, why));
+        assert_eq!((calls.as_str(), &*reason(&report, "row")), (ran, why));
     }
 }
 
@@ -82,14 +82,14 @@ async fn shouted(spoken: &str, #[resource] calls: &Calls) -> String {
 #[tokio::test]
 async fn items_follow_their_elements_through_a_changed_list() {
     let desk = Desk::new();
-    let saying = |text: &str| Workflow::of::<shouted>().set(format!("spoken.text={text}"));
+    let saying = |text: &str| Workflow::of::<shouted>().set_param("spoken.text", text);
     let id = desk.run(saying("a b c b")).await.0.run_id().to_owned();
     let (report, calls) = desk.run(saying("x b a").resume(&id)).await;
-    assert_eq!((calls.as_str(), reason(&report, "spoken")), ("x", "its params changed"));
+    assert_eq!((calls.as_str(), &*reason(&report, "spoken")), ("x", "its params changed"));
     assert_eq!(report.output::<shouted>().unwrap(), &["X", "B", "A"]);
 
     let (report, calls) = desk.run(saying("x b a").resume(&id)).await;
-    assert_eq!((calls.as_str(), reason(&report, "spoken")), ("", "none"));
+    assert_eq!((calls.as_str(), &*reason(&report, "spoken")), ("", "none"));
     assert_eq!(report.output::<shouted>().unwrap(), &["X", "B", "A"]);
 }
 
@@ -106,7 +106,7 @@ async fn params_that_cannot_be_compared_count_as_changed() {
 #[tokio::test]
 async fn a_damaged_item_alone_is_computed_again() {
     let desk = Desk::new();
-    let workflow = Workflow::of::<shouted>().set("spoken.text=a b c");
+    let workflow = Workflow::of::<shouted>().set_param("spoken.text", "a b c");
     let (first, _) = desk.run(workflow.clone()).await;
     desk.sql().execute("UPDATE items SET value = 'text' WHERE id & 0xffff = 1", []).unwrap();
     let (report, calls) = desk.run(workflow.resume(first.run_id())).await;
@@ -136,7 +136,7 @@ async fn values_come_back_exactly() {
     let desk = Desk::new();
     let (first, _) = desk.run(Workflow::of::<awkward>()).await;
     let (second, _) = desk.run(Workflow::of::<awkward>().resume(first.run_id())).await;
-    assert_eq!(second.node("awkward").unwrap().origin(), opweave::Origin::Reused);
+    assert_eq!(second.node("awkward").unwrap().origin(), Some(opweave::Origin::Reused));
     let shown = |report: &opweave::Report| format!("{:?}", report.output::<awkward>().unwrap());
     assert_eq!(shown(&first), shown(&second));
 }

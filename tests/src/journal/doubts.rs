@@ -51,7 +51,7 @@ async fn a_released_lease_is_acquired_anew_with_all_that_was_made_from_it() {
     let (report, _) = desk.resume(workflow.clone()).await;
     assert_eq!(report.output::<live_in>().unwrap(), &(2, 2));
     assert_eq!(reason(&report, "rent"), "a cleanup has released its output");
-    assert!(workflow.repeated_on_resume().unwrap().iter().any(|(node, _)| *node == "rent"));
+    assert!(workflow.repeated_on_resume().unwrap().iter().any(|repeat| repeat.id() == "rent"));
 
     let (again, _) = desk.run(workflow.resume(report.run_id())).await;
     assert_eq!(again.node("rent").unwrap().attempts(), 0, "nothing unfinished needs it");

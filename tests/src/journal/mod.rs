@@ -80,6 +80,6 @@ impl Desk {
     }
 }
 
-fn reason<'a>(report: &'a Report, node: &str) -> &'a str {
-    report.node(node).unwrap().rerun_reason().unwrap_or("none")
+fn reason(report: &Report, node: &str) -> String {
+    report.node(node).unwrap().rerun_reason().map_or("none".to_owned(), ToString::to_string)
 }

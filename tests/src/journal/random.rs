@@ -162,7 +162,7 @@ async fn resumes_restarts_and_the_cache_give_what_an_undisturbed_run_does() {
         let id = desk.run(with_faults(&workflow, &mut dice)).await.0.run_id().to_owned();
         for round in 0..5 {
             if let Some(node) = dice.pick(&salted).filter(|_| dice.below(2) == 0) {
-                workflow = workflow.set(format!("n{node}.salt={}", dice.below(4)));
+                workflow = workflow.set_param(format!("n{node}.salt"), dice.below(4).to_string());
             }
             let troubled = with_faults(&workflow, &mut dice);
             let disturbed = match dice.below(5) {

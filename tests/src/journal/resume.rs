@@ -31,7 +31,7 @@ async fn only_unfinished_work_runs_and_the_id_stays() {
     desk.fail_at("sink", Workflow::of::<sink>()).await;
     let (report, calls) = desk.resume(Workflow::of::<sink>()).await;
     assert_eq!((calls.as_str(), report.output::<sink>().unwrap()), ("sink", &42));
-    assert_eq!(report.node("middle").unwrap().origin(), Origin::Reused);
+    assert_eq!(report.node("middle").unwrap().origin(), Some(Origin::Reused));
 
     let (again, calls) =
         desk.run(Workflow::of::<sink>().keep::<source>().resume(report.run_id())).await;
@@ -50,7 +50,7 @@ async fn a_provided_value_is_an_input_like_any_other() {
     assert_eq!(calls, "sink");
     let (report, calls) = desk.run(given(2).resume(report.run_id())).await;
     assert_eq!(
-        (calls.as_str(), reason(&report, "middle")),
+        (calls.as_str(), &*reason(&report, "middle")),
         ("middle sink", "its input `source` changed")
     );
 }
@@ -106,16 +106,16 @@ async fn after_an_unstored_node_values_are_compared_and_effects_are_not() {
 fn the_workflow_says_what_a_resume_would_repeat() {
     let workflow = Workflow::of::<(show, unlock)>().resource(Calls::default());
     let repeats = workflow.repeated_on_resume().unwrap();
-    let mut lines: Vec<_> = repeats.iter().map(|(node, why)| format!("{node}: {why}")).collect();
+    let mut lines: Vec<_> = repeats.iter().map(ToString::to_string).collect();
     lines.sort();
     assert_eq!(
         lines,
         [
-            "by_order: if `secret` is repeated, because it runs after that",
-            "connect: if a node that runs needs it, because its output type `Handle` lacks `Serialize` or `Deserialize`",
-            "query: if `connect` is repeated, because that output has no encoding",
-            "secret: if a node that runs needs it, because it has `store = false`",
-            "unlock: if `by_order` is repeated, because it runs after that",
+            "`by_order` if `secret` is repeated, because it runs after that",
+            "`connect` if a node that runs needs it, because its output type `Handle` lacks `Serialize` or `Deserialize`",
+            "`query` if `connect` is repeated, because that output has no encoding",
+            "`secret` if a node that runs needs it, because it has `store = false`",
+            "`unlock` if `by_order` is repeated, because it runs after that",
         ]
     );
 }
@@ -246,7 +246,7 @@ async fn recorded_durations_put_the_longest_node_first() {
                     tokio::time::sleep(Duration::from_secs(seconds)).await;
                     Ok(())
                 })
-                .after_named("gate");
+                .after_id("gate");
         }
         graph.build().max_workers(1)
     };

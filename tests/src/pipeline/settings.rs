@@ -32,6 +32,9 @@ async fn limits_apply_and_code_wins_whichever_comes_first() {
             10
         );
     }
+    // Code keeps its setting even where a file that is then replaced said the same.
+    let agreed = Workflow::of::<pf_read>().max_workers(1).with_yaml(sleepers("max_workers: 1", ""));
+    assert_eq!(seconds(agreed.unwrap().with_yaml(sleepers("", "")).unwrap()).await, 40);
     let rated = sleepers("pools: {llm: {rate: 2, per: 1m}}", "pool: [llm]");
     assert_eq!(seconds(Workflow::from_yaml(rated).unwrap()).await, 70);
     let late = Workflow::from_yaml(sleepers("deadline: 5s", "")).unwrap().run().await;
@@ -88,9 +91,9 @@ async fn code_replaces_params_whole_and_settings_merge_on_top() {
         workflow.run().await.unwrap().output::<pf_read>().unwrap().clone()
     };
     assert_eq!(text(file()).await, "fff");
-    assert_eq!(text(file().set("pf_read.text=0")).await, "000");
+    assert_eq!(text(file().set_param("pf_read.text", "0")).await, "000");
     assert_eq!(text(code()).await, "c");
-    assert_eq!(text(code().set("pf_read.repeat=2")).await, "cc");
+    assert_eq!(text(code().set_param("pf_read.repeat", "2")).await, "cc");
 }
 
 #[derive(Deserialize)]
@@ -111,6 +114,13 @@ async fn what_code_may_still_add_is_left_to_check() {
 
     let partial = "pipeline: [{name: pf_needy, params: {from: 1}}]";
     assert!(Workflow::from_yaml(partial).unwrap_err().to_string().contains("`to` is missing"));
-    let workflow = bare.pool("pf_db", 1).resource(2_u8).set("pf_needy.to=4").with_yaml(partial);
+    let workflow =
+        bare.pool("pf_db", 1).resource(2_u8).set_param("pf_needy.to", "4").with_yaml(partial);
     assert_eq!(workflow.unwrap().run().await.unwrap().output::<pf_needy>().unwrap(), &6);
+}
+
+#[test]
+fn a_param_among_a_stages_keys_is_pointed_to_params() {
+    let error = Workflow::from_yaml("pipeline: [{name: pf_read, input_folder: docs}]").unwrap_err();
+    assert!(error.to_string().contains("a param of the op goes under `params:`"), "{error}");
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use opweave::profiler::{Control, ControlKind, Delivery, Listener, MAX_MESSAGE_BYTES};
+use opweave::message::SendError;
+use opweave::profiler::{Control, ControlKind, Delivery, Listener};
 use opweave::profiler::{Profiler, ProfilerError, ProfilerStart, ProfilerStop};
-use opweave::{FaultPlan, ProfilerControlClient, SendError};
+use opweave::{FaultPlan, ProfilerControlClient};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -62,7 +63,7 @@ async fn a_broadcast_reaches_all_stages_or_the_named_ones() {
     assert_eq!([a.recording(), b.recording()], ["r1", "r1"]);
 
     for _ in 0..2 {
-        assert!(client.start().await);
+        client.start().await.unwrap();
     }
     for _ in 0..2 {
         client.close().await;
@@ -144,7 +145,7 @@ async fn a_delayed_message_that_timed_out_is_not_retried_and_still_arrives() {
     let started = client.broadcast_start(ProfilerStart::new("late"), &[]).await;
     assert!(matches!(
         started.stage("s"),
-        Some(Delivery::Unreachable { tries: 1, cause: SendError::TimedOut(_), .. })
+        Some(Delivery::Unreachable { tries: 1, cause: SendError::Timeout(_), .. })
     ));
     stage.until_recording("late").await;
 }
@@ -161,7 +162,7 @@ async fn bad_messages_are_logged_and_the_same_connection_is_served_on() {
     let bad = [
         (b"garbage".to_vec().into(), "must be a MessagePack map"),
         (b"\x81\xa4type\xa6reboot".to_vec().into(), "unknown message kind `reboot`"),
-        (vec![0; MAX_MESSAGE_BYTES + 1].into(), "a frame of 1048577 bytes; the limit is 1048576"),
+        (vec![0; (1 << 20) + 1].into(), "a frame of 1048577 bytes; the limit is 1048576"),
         (multipart, "several frames"),
         (start("nul\0").into(), "cannot start"),
     ];

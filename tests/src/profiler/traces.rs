@@ -3,8 +3,9 @@
 use std::future::pending;
 use std::time::Duration;
 
+use opweave::builder::WithContext;
 use opweave::profiler::{Profiler, ProfilerStop};
-use opweave::{Context, FaultPlan, WithContext, Workflow};
+use opweave::{Context, FaultPlan, Workflow};
 use tempfile::TempDir;
 use tokio::time::sleep;
 

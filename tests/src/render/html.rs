@@ -20,7 +20,7 @@ async fn the_critical_path_is_the_longest_chain_that_ran() {
     for (items, nodes, millis) in [(4, "flaky", 1_020), (40, "list -> call", 2_010)] {
         let (report, _) = recorded(sample(items)).await;
         let path = report.critical_path();
-        assert_eq!((&*path.to_string(), path.duration().as_millis()), (nodes, millis));
+        assert_eq!((&*path.to_string(), path.elapsed().as_millis()), (nodes, millis));
     }
 }
 
@@ -34,7 +34,7 @@ async fn waiting_for_a_worker_is_no_part_of_the_critical_path() {
     graph.node("aside", (), |()| after(50, ()));
     let (report, _) = recorded(graph.build().max_workers(1)).await;
     let path = report.critical_path();
-    assert_eq!((path.duration().as_millis(), report.elapsed().as_millis()), (200, 250));
+    assert_eq!((path.elapsed().as_millis(), report.elapsed().as_millis()), (200, 250));
     assert!(path.to_string().contains("n4 -> (10 more) -> n15"), "{path}");
 }
 

@@ -112,7 +112,7 @@ on_both_drivers! {
     async fn a_provided_node_does_not_run(stage) {
         let run = stage.run(Workflow::of::<recited>().provide::<squared>(vec![7, 8]), 1).await.unwrap();
         assert_eq!(run.output::<recited>().unwrap(), "1: 7 8");
-        assert_eq!(run.report().node("squared").unwrap().origin(), Origin::Provided);
+        assert_eq!(run.report().node("squared").unwrap().origin(), Some(Origin::Provided));
     }
 
     async fn nothing_waits_for_what_it_does_not_need(stage) {

@@ -125,7 +125,7 @@ async fn the_controller_waits_for_two_workers_and_follows_their_number() {
     let controller = Controller::with_group(cluster.client().await.group(&workflow))
         .scaling(ElasticScaling::new(2, 8).every(Duration::from_millis(300)))
         .on_transition(move |step| {
-            if let opweave::ControllerState::Scheduling(size) = step.to {
+            if let opweave::controller::ControllerState::Scheduling(size) = step.to {
                 let _ = sizes.send(size.workers());
             }
         });
@@ -157,7 +157,7 @@ async fn a_restart_keeps_finished_nodes_and_items() {
     let run = bounded(controller.run()).await.unwrap();
     assert_eq!(run.output::<trips_once>().unwrap(), &[0, 1, 2, 3]);
     assert_eq!(cluster.diary.lines("item"), ["item 0", "item 1", "item 2", "item 2", "item 3"]);
-    assert_eq!(run.report().node("numerals").unwrap().origin(), Origin::Reused);
+    assert_eq!(run.report().node("numerals").unwrap().origin(), Some(Origin::Reused));
     assert!(states.lock().unwrap().contains(&ControllerStateKind::Restarting));
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use opweave::__private::{histories, replay};
 use opweave::{ErrorKind, Workflow, temporal};
 
 use super::cluster::{Cluster, assert_says, bounded, n};
@@ -87,11 +88,11 @@ async fn a_long_run_moves_through_histories_without_repeating_work_and_each_repl
     let attempts: u64 = run.workers().iter().map(|worker| worker.attempts).sum();
     assert_eq!((attempts, cluster.diary.lines("item").len()), (606, 3));
 
-    let histories = cluster.client().await.histories(run.id()).await.unwrap();
+    let histories = histories(&cluster.client().await, run.id()).await.unwrap();
     assert!(histories.len() >= 3, "{}", histories.len());
-    histories.iter().for_each(|history| temporal::replay(history).unwrap());
+    histories.iter().for_each(|history| replay(history).unwrap());
     let tampered = String::from_utf8_lossy(&histories[0]).replace("numerals #", "other #");
-    assert_says(temporal::replay(tampered.as_bytes()).unwrap_err(), "nondeterministic");
+    assert_says(replay(tampered.as_bytes()).unwrap_err(), "nondeterministic");
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use console::style;
 use crate::data::duration::Rounded;
 use crate::data::event::{Attempt, Event, EventKind};
 use crate::data::failure::{Failure, FailureKind};
-use crate::data::name::{NodeId, NodeName};
+use crate::data::name::{NodeId, NodeIndex};
 use crate::data::record::{ItemCounts, NodeState, Origin};
 use crate::data::text::{Printable, counted};
 
@@ -33,11 +33,11 @@ pub(super) struct Board {
     pub(super) queued: usize,
     is_queued: Vec<bool>,
     /// Nodes that have started and not settled.
-    pub(super) active: BTreeMap<NodeId, Activity>,
+    pub(super) active: BTreeMap<NodeIndex, Activity>,
 }
 
 pub(super) struct Activity {
-    pub(super) name: NodeName,
+    pub(super) name: NodeId,
     pub(super) started_at: Option<Duration>,
     pub(super) running: usize,
     /// The number of the latest attempt.
@@ -89,8 +89,7 @@ impl Board {
                 self.failed += usize::from(*state == NodeState::Failed);
                 let started_at = self.active.remove(&node.position()).and_then(|a| a.started_at);
                 let news = || match (origin, started_at) {
-                    (Origin::Reused, _) => "reused".to_owned(),
-                    (Origin::Provided, _) => "provided".to_owned(),
+                    (Some(origin @ (Origin::Reused | Origin::Provided)), _) => origin.to_string(),
                     (_, Some(at)) => {
                         format!("{state} after {}", Rounded(event.at.saturating_sub(at)))
                     }
@@ -103,12 +102,12 @@ impl Board {
         Some(line(event.at, node, news))
     }
 
-    fn set_queued(&mut self, node: &NodeName, is_queued: bool) {
+    fn set_queued(&mut self, node: &NodeId, is_queued: bool) {
         let was_queued = std::mem::replace(&mut self.is_queued[node.position().index()], is_queued);
         self.queued = self.queued + usize::from(is_queued) - usize::from(was_queued);
     }
 
-    fn activity(&mut self, node: &NodeName) -> &mut Activity {
+    fn activity(&mut self, node: &NodeId) -> &mut Activity {
         self.set_queued(node, false);
         self.active.entry(node.position()).or_insert_with(|| Activity {
             name: node.clone(),

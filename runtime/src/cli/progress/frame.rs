@@ -145,7 +145,7 @@ mod tests {
     use super::*;
     use crate::data::event::{Attempt, Event, EventKind, Wait};
     use crate::data::failure::Failure;
-    use crate::data::name::{Names, NodeId, NodeName};
+    use crate::data::name::{Names, NodeId, NodeIndex};
 
     /// At 10 s: `ask` has 20 reused items and 20 of its own behind it, and `fetch` backs off.
     fn board() -> (Board, Vec<String>) {
@@ -154,13 +154,13 @@ mod tests {
             names.push(name);
         }
         let names = Arc::new(names);
-        let [fetch, ask, save] = [0, 1, 2].map(|at| NodeName::new(&names, NodeId(at)));
+        let [fetch, ask, save] = [0, 1, 2].map(|at| NodeId::new(&names, NodeIndex(at)));
         let items = ItemCounts { total: 100, succeeded: 20, reused: 20, ..ItemCounts::default() };
         let mut events = vec![
             EventKind::NodeReady { node: save },
             EventKind::FannedOut { node: ask.clone(), items },
         ];
-        let mut attempt = |node: &NodeName, item, fails: bool, retry_in| {
+        let mut attempt = |node: &NodeId, item, fails: bool, retry_in| {
             let attempt = Attempt { node: node.clone(), item, number: 1 };
             let (zero, failure) = (Duration::ZERO, fails.then(|| Failure::new("busy\nvery")));
             let waited_for = Wait::Worker;
@@ -169,7 +169,7 @@ mod tests {
                 queued: zero,
                 waited_for,
             });
-            events.push(EventKind::AttemptEnded { attempt, took: zero, failure, retry_in });
+            events.push(EventKind::AttemptEnded { attempt, elapsed: zero, failure, retry_in });
         };
         attempt(&fetch, None, true, Some(Duration::from_secs(14)));
         (20..40).for_each(|item| attempt(&ask, Some(item), item >= 32, None));

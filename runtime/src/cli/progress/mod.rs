@@ -18,11 +18,11 @@ use self::board::{Board, Detail};
 pub(super) use self::logs::show_logs;
 pub(super) use self::screen::{clear_at_exit, say_soon, write};
 pub(super) use self::table::closing_table;
-use crate::Workflow;
 use crate::data::event::Event;
 use crate::data::sync::lock;
 use crate::report::Report;
 use crate::seam::{Observer, RunInfo, Watcher};
+use crate::workflow::Workflow;
 
 const FRAME_PERIOD: Duration = Duration::from_millis(100);
 /// How often plain lines say how far each fan-out has come.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Finished;
-use super::recording::{Slice, Tally, micros, shortened};
+use super::recording::{Slice, Tally, shortened};
+use crate::data::duration::micros;
 use crate::data::failure::FailureKind;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Origin};
 use crate::graph::DEFAULT_CONCURRENCY;
 
@@ -20,7 +21,7 @@ pub(super) fn of(run: &Finished) -> Value {
     let mut critical = vec![false; report.nodes().len()];
     report.critical_nodes().into_iter().for_each(|node| critical[node.index()] = true);
 
-    let mut shown: Vec<NodeId> = report.graph().ids().collect();
+    let mut shown: Vec<NodeIndex> = report.graph().ids().collect();
     shown.sort_by_key(|node| {
         let node = &report.nodes()[node.index()];
         Reverse((node.state() == NodeState::Failed, node.elapsed()))
@@ -35,7 +36,7 @@ pub(super) fn of(run: &Finished) -> Value {
         "ok": report.is_ok(),
         "restarts": restarts,
         "elapsed": micros(report.elapsed()),
-        "critical": { "text": path.to_string(), "duration": micros(path.duration()) },
+        "critical": { "text": path.to_string(), "duration": micros(path.elapsed()) },
         "without_waits": without_waits(run),
         "busy": total(tallies.clone().map(|tally| tally.busy)),
         "attempts": recording.attempts,
@@ -47,7 +48,7 @@ pub(super) fn of(run: &Finished) -> Value {
     })
 }
 
-fn node(run: &Finished, id: NodeId, critical: bool) -> Value {
+fn node(run: &Finished, id: NodeIndex, critical: bool) -> Value {
     let Finished { report, recording, .. } = run;
     let (node, op) = (&report.nodes()[id.index()], report.graph().node(id).op());
     let never_ran = Tally::default();
@@ -71,12 +72,8 @@ fn node(run: &Finished, id: NodeId, critical: bool) -> Value {
         "op": op.map(|op| op.link.name).filter(|&op| op != node.id()),
         "doc": op.map(|op| op.doc),
         "state": node.state().as_str(),
-        "origin": match node.origin() {
-            Origin::Computed => None,
-            Origin::Provided => Some("provided"),
-            Origin::Reused => Some("reused"),
-        },
-        "rerun_reason": node.rerun_reason(),
+        "origin": node.origin().filter(|&origin| origin != Origin::Computed).map(Origin::as_str),
+        "rerun_reason": node.rerun_reason().map(ToString::to_string),
         "critical": critical,
         "ready": node.ready_at().map(micros),
         "started": node.started_at().map(micros),
@@ -96,7 +93,7 @@ fn node(run: &Finished, id: NodeId, critical: bool) -> Value {
 }
 
 /// Summed over `nodes`.
-fn waits(Finished { report, recording, .. }: &Finished, nodes: &[NodeId]) -> Value {
+fn waits(Finished { report, recording, .. }: &Finished, nodes: &[NodeIndex]) -> Value {
     let tallies = nodes.iter().filter_map(|&node| Some((node, recording.nodes.get(&node)?)));
     let of = |cause: fn(&Tally) -> Duration| total(tallies.clone().map(|(_, tally)| cause(tally)));
     // A fan-out that has its concurrency from the size of a pool is held up by that pool.
@@ -120,7 +117,7 @@ fn waits(Finished { report, recording, .. }: &Finished, nodes: &[NodeId]) -> Val
 
 /// The run's length if each node took no longer than its longest attempt.
 fn without_waits(Finished { report, recording, .. }: &Finished) -> u64 {
-    let longest = |node: NodeId| {
+    let longest = |node: NodeIndex| {
         let attempt = recording.nodes.get(&node).and_then(|tally| tally.durations.percentile(100));
         Duration::from_micros(attempt.unwrap_or(0))
     };

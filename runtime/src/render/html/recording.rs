@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::data::duration::micros;
 use crate::data::event::{Attempt, Event, EventKind, Wait};
 use crate::data::failure::{Failure, FailureKind};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 
 /// Beyond so many attempts the timeline is thinned out. The figures still count every one.
 const MAX_SLICES: usize = 250_000;
@@ -15,7 +16,7 @@ const MAX_MESSAGE: usize = 2_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Recording {
-    pub(super) nodes: BTreeMap<NodeId, Tally>,
+    pub(super) nodes: BTreeMap<NodeIndex, Tally>,
     pub(super) slices: Vec<Slice>,
     /// Slices of a lower [`Slice::priority`] are dropped.
     floor: u32,
@@ -25,7 +26,7 @@ pub(super) struct Recording {
 /// One attempt on the timeline. Times are in microseconds.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Slice {
-    pub(super) node: NodeId,
+    pub(super) node: NodeIndex,
     pub(super) item: Option<usize>,
     pub(super) number: u32,
     pub(super) start: u64,
@@ -79,7 +80,7 @@ impl Recording {
                     tally.saturated += std::mem::take(&mut tally.maybe_saturated);
                 }
             }
-            EventKind::AttemptEnded { attempt, took, failure, retry_in } => {
+            EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in } => {
                 let Attempt { ref node, item, number } = *attempt;
                 let tally = self.nodes.entry(node.position()).or_default();
                 tally.durations.add(micros(*took));
@@ -144,10 +145,6 @@ pub(super) fn shortened(failure: &Failure) -> String {
     }
 }
 
-pub(super) fn micros(duration: Duration) -> u64 {
-    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
-}
-
 /// Counts values by their leading eight bits, so that a percentile is off by less than 1%.
 #[derive(Debug, Default)]
 pub(super) struct Histogram(BTreeMap<u64, Bucket>);
@@ -197,7 +194,7 @@ mod tests {
         let mut recording = Recording::default();
         for serial in 1..=1_000_000 {
             let failure = (serial % 1_000 == 1).then_some(FailureKind::Error);
-            let (node, item) = (NodeId(0), Some(0));
+            let (node, item) = (NodeIndex(0), Some(0));
             recording.keep(Slice {
                 node,
                 item,

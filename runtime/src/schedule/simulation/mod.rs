@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::referee::Referee;
 use self::scenario::{Dice, Scenario, Try};
 use super::{Command, Opened, Outcome, Pools, Scheduler, Task};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::Stop;
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -23,8 +23,8 @@ use crate::data::topology::Class;
 #[derive(Debug, Clone, Copy)]
 enum Happening {
     Finish(Task, Outcome),
-    Open(NodeId),
-    Close(NodeId),
+    Open(NodeIndex),
+    Close(NodeIndex),
     Cancel(Stop),
     Resize(usize),
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::scenario::Scenario;
 use crate::data::event::Wait;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Stop};
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -13,7 +13,7 @@ use crate::schedule::pools::PATIENCE;
 use crate::schedule::{Command, Opened, Outcome, Scheduler, Task, Verdict};
 
 /// A node or an item.
-type Unit = (NodeId, Option<usize>);
+type Unit = (NodeIndex, Option<usize>);
 
 /// What the referee has seen of one run.
 #[derive(Default)]
@@ -22,16 +22,16 @@ struct Run {
     /// The strongest reason to stop, and when cleanup began to be hurried.
     stop: Option<Stop>,
     hurried_at: Option<Time>,
-    ready: BTreeSet<NodeId>,
-    settled: BTreeMap<NodeId, NodeState>,
-    released: BTreeSet<NodeId>,
+    ready: BTreeSet<NodeIndex>,
+    settled: BTreeMap<NodeIndex, NodeState>,
+    released: BTreeSet<NodeIndex>,
     /// What may start: from when, and as which attempt.
     startable: BTreeMap<Unit, (Time, u32)>,
     /// Attempts that hold slots, with their start and the time of their interrupt.
     holding: Vec<(Task, Time, Option<Time>)>,
-    failed_items: BTreeMap<NodeId, usize>,
-    doomed: BTreeSet<NodeId>,
-    first_start: BTreeMap<NodeId, Time>,
+    failed_items: BTreeMap<NodeIndex, usize>,
+    doomed: BTreeSet<NodeIndex>,
+    first_start: BTreeMap<NodeIndex, Time>,
 }
 
 pub(super) struct Referee<'a> {
@@ -44,13 +44,13 @@ pub(super) struct Referee<'a> {
 }
 
 impl Run {
-    fn is_barred(&self, scenario: &Scenario, node: NodeId) -> bool {
+    fn is_barred(&self, scenario: &Scenario, node: NodeIndex) -> bool {
         self.stop.is_some_and(|stop| {
             stop == Stop::Dropped || !scenario.topology.rules(node).policy.always
         })
     }
 
-    fn has_worker(&self, scenario: &Scenario, node: NodeId) -> bool {
+    fn has_worker(&self, scenario: &Scenario, node: NodeIndex) -> bool {
         let blocks = |node| scenario.topology.lane(node).class == Class::Blocking;
         match self.max_workers {
             Some(workers) => self.holding.len() < workers,
@@ -63,7 +63,7 @@ impl Run {
     }
 
     /// When an attempt that started at `started` must be interrupted.
-    fn limit(&self, scenario: &Scenario, node: NodeId, started: Time) -> Option<Time> {
+    fn limit(&self, scenario: &Scenario, node: NodeIndex, started: Time) -> Option<Time> {
         let grace = |hurried: Time| {
             hurried.max(self.first_start[&node]).after(scenario.limits.grace).max(started)
         };
@@ -96,7 +96,7 @@ impl Referee<'_> {
         self.runs[run].holding.retain(|held| held.0.id != task.id);
     }
 
-    pub(super) fn opened(&mut self, now: Time, run: usize, node: NodeId) {
+    pub(super) fn opened(&mut self, now: Time, run: usize, node: NodeIndex) {
         self.runs[run].startable.insert((node, None), (now, 1));
     }
 
@@ -119,7 +119,7 @@ impl Referee<'_> {
         }
     }
 
-    fn pools_have_room(&self, now: Time, node: NodeId) -> bool {
+    fn pools_have_room(&self, now: Time, node: NodeIndex) -> bool {
         let pools_of = |node| &self.scenario.topology.lane(node).pools;
         pools_of(node).iter().all(|&pool| {
             let limits = self.scenario.pools[pool];
@@ -195,7 +195,7 @@ impl Referee<'_> {
         }
     }
 
-    pub(super) fn check_release(&mut self, at: usize, node: NodeId) {
+    pub(super) fn check_release(&mut self, at: usize, node: NodeIndex) {
         let (topology, run) = (&self.scenario.topology, &mut self.runs[at]);
         assert!(
             !topology.kept[node.index()] && run.released.insert(node),
@@ -299,7 +299,7 @@ impl Referee<'_> {
         }
     }
 
-    fn check_settled(&mut self, now: Time, at: usize, node: NodeId, state: NodeState) {
+    fn check_settled(&mut self, now: Time, at: usize, node: NodeIndex, state: NodeState) {
         let (scenario, run) = (self.scenario, &mut self.runs[at]);
         let barred = run.is_barred(scenario, node)
             || (scenario.limits.fail_fast && !scenario.topology.rules(node).policy.always);
@@ -326,7 +326,7 @@ impl Referee<'_> {
         let mut could_start = Vec::new();
         for (at, run) in self.runs.iter().enumerate() {
             // Whether these have given up is not to be seen from the outside.
-            let is_unclear = |node: NodeId| {
+            let is_unclear = |node: NodeIndex| {
                 run.failed_items.contains_key(&node)
                     || run.stop.is_some()
                     || scenario.limits.fail_fast
@@ -337,7 +337,7 @@ impl Referee<'_> {
                     could_start.extend(self.pools_have_room(now, unit.0).then_some(unit));
                 }
             }
-            for node in NodeId::all(topology.len()) {
+            for node in NodeIndex::all(topology.len()) {
                 let mut deps = topology.deps.of(node).iter();
                 let is_decided = run.ready.contains(&node) || run.settled.contains_key(&node);
                 assert!(

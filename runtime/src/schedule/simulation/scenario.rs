@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::policy::{Policy, PoolLimits, Rate, Tolerance};
 use crate::data::random::mix;
 use crate::data::record::{NodeState, Stop};
@@ -95,7 +95,7 @@ impl Scenario {
                 let kind = dice.pick(&[
                     Order, Order, Value, Value, Value, Each, Optional, Outcome, When, Unless,
                 ]);
-                deps.push(Edge { node: NodeId::at(dice.below(node)), kind });
+                deps.push(Edge { node: NodeIndex::at(dice.below(node)), kind });
             }
             let lane = Lane {
                 class: dice.pick(&[Class::Async, Class::Async, Class::Blocking]),
@@ -168,16 +168,16 @@ impl Scenario {
         (self.pools, self.limits.stored) = (Vec::new(), false);
     }
 
-    fn dice(&self, node: NodeId, parts: [u64; 2]) -> Dice {
+    fn dice(&self, node: NodeIndex, parts: [u64; 2]) -> Dice {
         Dice::new(mix(mix(self.seed, [node.0.into()]), parts))
     }
 
-    fn truth(&self, node: NodeId) -> bool {
+    fn truth(&self, node: NodeIndex) -> bool {
         self.topology.rules(node).fan_out.is_none() && self.dice(node, [0, 0]).one_in(2)
     }
 
     /// The same whenever it is asked. From the sixth attempt on everything succeeds at once.
-    pub(super) fn attempt(&self, node: NodeId, item: Option<usize>, number: u32) -> Try {
+    pub(super) fn attempt(&self, node: NodeIndex, item: Option<usize>, number: u32) -> Try {
         let dice = &mut self.dice(node, [1 + item.unwrap_or(0) as u64, number.into()]);
         let calm = number > 5;
         let takes = if calm { Duration::ZERO } else { dice.millis(&[0, 2, 2, 4, 4, 6, 6, 10, 40]) };
@@ -190,7 +190,7 @@ impl Scenario {
         Try { takes, outcome }
     }
 
-    pub(super) fn opened(&self, node: NodeId) -> Opened {
+    pub(super) fn opened(&self, node: NodeIndex) -> Opened {
         let (rules, dice) = (self.topology.rules(node), &mut self.dice(node, [0, 1]));
         if rules.provided || (self.limits.stored && dice.one_in(6)) {
             return Opened::Done { truth: self.truth(node) };
@@ -205,7 +205,7 @@ impl Scenario {
     }
 
     /// Whether a node or an item succeeds, in a run that nothing stops.
-    fn succeeds(&self, node: NodeId, item: Option<usize>) -> bool {
+    fn succeeds(&self, node: NodeIndex, item: Option<usize>) -> bool {
         let policy = &self.topology.rules(node).policy;
         let timeout = policy.timeout.unwrap_or(Duration::MAX);
         let blocks = self.topology.lane(node).class == Class::Blocking;
@@ -224,7 +224,7 @@ impl Scenario {
     }
 
     /// How many items of `node` may fail.
-    pub(super) fn allowed_failures(&self, node: NodeId, total: usize) -> usize {
+    pub(super) fn allowed_failures(&self, node: NodeIndex, total: usize) -> usize {
         match self.topology.rules(node).policy.max_failed_items {
             Some(Tolerance::Count(count)) => count,
             Some(Tolerance::Percent(percent)) => total * percent as usize / 100,
@@ -233,7 +233,7 @@ impl Scenario {
     }
 
     /// How a node ends if it runs, in a run that nothing stops.
-    pub(super) fn own_state(&self, node: NodeId) -> NodeState {
+    pub(super) fn own_state(&self, node: NodeIndex) -> NodeState {
         let succeeds = match self.opened(node) {
             Opened::Items { total, reused, carried } => {
                 let own =
@@ -252,8 +252,8 @@ impl Scenario {
     /// How a node ends without running, given how its deps did; `None` if it may run.
     pub(super) fn obstacle(
         &self,
-        node: NodeId,
-        state: impl Fn(NodeId) -> NodeState,
+        node: NodeIndex,
+        state: impl Fn(NodeIndex) -> NodeState,
     ) -> Option<NodeState> {
         use {EdgeKind::*, NodeState::*};
         let (deps, always) = (self.topology.deps.of(node), self.topology.rules(node).policy.always);

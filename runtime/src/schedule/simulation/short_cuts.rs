@@ -2,7 +2,7 @@
 
 use super::Seed;
 use super::scenario::{Scenario, Try};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Record, Stop};
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -20,7 +20,7 @@ enum Way {
 struct Seen {
     starts: Vec<(Time, Task)>,
     commands: Vec<(Time, Command)>,
-    released: Vec<(Time, NodeId)>,
+    released: Vec<(Time, NodeIndex)>,
     records: Vec<Record>,
 }
 

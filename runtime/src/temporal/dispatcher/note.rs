@@ -21,7 +21,7 @@ pub struct WorkerReport {
     pub name: String,
     /// The attempts that it ran to their end, whatever that was.
     pub attempts: u64,
-    /// The jobs that it was given and did not answer for.
+    /// The attempts and other chores, such as gathering a list, that it did not answer for.
     pub lost: u64,
     /// How often it was banned.
     pub bans: u32,

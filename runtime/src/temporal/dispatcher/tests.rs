@@ -25,7 +25,7 @@ fn id(name: &str) -> WorkerId {
 }
 
 fn dispatcher(workers: &[&str], slots: u32, max_retries: Option<u32>) -> Dispatcher {
-    let mut router = Router::new(Rules { max_retries, ..ClientConfig::default().rules() });
+    let mut router = Router::new(Rules { max_retries, ..Rules::of(&ClientConfig::default()) });
     router.listed(workers.iter().map(|name| card(name, slots)).collect());
     Dispatcher::new(router, WireFaults::default(), secs(30))
 }

@@ -10,7 +10,7 @@ use super::ledger::{Gathering, cancelled};
 use super::log::Logged;
 use super::spec::Output;
 use crate::data::failure::Failure;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Origin};
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -33,10 +33,10 @@ const TRIFLE: usize = 128;
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Purpose {
     Attempt(Task, Duration),
-    Open(NodeId),
-    StorePage(NodeId),
+    Open(NodeIndex),
+    StorePage(NodeIndex),
     /// Gathering the output, or moving it to the store.
-    Close(NodeId),
+    Close(NodeIndex),
 }
 
 /// What the attempt that was just handed in came back with.
@@ -47,7 +47,7 @@ impl Driver {
         Time::from_epoch(self.now)
     }
 
-    fn post(&mut self, node: NodeId, work: Work, purpose: Purpose) {
+    fn post(&mut self, node: NodeIndex, work: Work, purpose: Purpose) {
         let node_spec = &self.spec.nodes[node.index()];
         let sender = Sender { node: node.0, op: node_spec.op, punctual: node_spec.rate_limited };
         self.purposes.insert(self.dispatcher.post(sender, work, self.now), purpose);
@@ -126,7 +126,7 @@ impl Driver {
         self.purposes.iter().find(|(_, purpose)| is_it(purpose)).map(|(&ticket, _)| ticket)
     }
 
-    fn open(&mut self, node: NodeId) {
+    fn open(&mut self, node: NodeIndex) {
         if !self.scheduler.is_opening(node) {
             return;
         }
@@ -153,7 +153,7 @@ impl Driver {
 
     /// Moves a fan-out's outcomes to the store, or fails it if there is none and they have outgrown
     /// a message.
-    fn make_room(&mut self, node: NodeId) {
+    fn make_room(&mut self, node: NodeIndex) {
         let Some(gathering) = self.ledger.gatherings.get_mut(&node) else { return };
         if self.spec.run.store.is_some() && gathering.weight > PAGE {
             (gathering.weight, gathering.stashing) = (0, gathering.stashing + 1);
@@ -166,12 +166,12 @@ impl Driver {
         }
     }
 
-    fn spoil(&mut self, node: NodeId, why: Portable) {
+    fn spoil(&mut self, node: NodeIndex, why: Portable) {
         self.ledger.fail(node, why);
         self.scheduler.spoil(self.time(), node, &mut self.pools);
     }
 
-    fn close(&mut self, node: NodeId) {
+    fn close(&mut self, node: NodeIndex) {
         let is_spoilt = self.ledger.reasons.contains_key(&node);
         if let Some(gathering) = self.ledger.gatherings.get_mut(&node).filter(|_| !is_spoilt) {
             gathering.closing = true;
@@ -192,8 +192,8 @@ impl Driver {
         }
     }
 
-    fn settled(&mut self, node: NodeId, state: NodeState) {
-        let origin = self.ledger.origins.get(&node).copied().unwrap_or_default();
+    fn settled(&mut self, node: NodeIndex, state: NodeState) {
+        let origin = Origin::of(state, self.ledger.origins.get(&node));
         if state != NodeState::Succeeded {
             self.ledger.fell(node, state, &self.scheduler);
             let is_chore = |_: &Ticket, purpose: &mut Purpose| matches!(*purpose, Purpose::Open(own) if own == node);
@@ -245,7 +245,7 @@ impl Driver {
         self.obey(Some((task.id, ending)));
     }
 
-    fn opened(&mut self, node: NodeId, arrival: Arrival) {
+    fn opened(&mut self, node: NodeIndex, arrival: Arrival) {
         let answer = match (arrival, self.ledger.gatherings.get_mut(&node)) {
             (Arrival::Done(Done::Opened { total, reused, carried, page }), Some(gathering)) => {
                 gathering.results.total = total;
@@ -262,7 +262,7 @@ impl Driver {
         self.scheduler.opened(self.time(), node, answer, &mut self.pools);
     }
 
-    fn stashed(&mut self, node: NodeId, page: Result<Blob, Portable>) {
+    fn stashed(&mut self, node: NodeIndex, page: Result<Blob, Portable>) {
         let Some(gathering) = self.ledger.gatherings.get_mut(&node) else {
             if let Some(results) = self.ledger.saved.item_results.get_mut(&node) {
                 results.pages.extend(page);
@@ -280,7 +280,7 @@ impl Driver {
         }
     }
 
-    fn closed(&mut self, node: NodeId, output: Result<Blob, Portable>) {
+    fn closed(&mut self, node: NodeIndex, output: Result<Blob, Portable>) {
         let ok = output.is_ok();
         match output {
             Ok(blob) => drop(self.ledger.outputs.insert(node, Output(blob, false))),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::saved::Saved;
 use super::spec::{Output, RunSpec};
 use crate::data::failure::{Failure, FailureKind};
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Origin};
 use crate::schedule::{Scheduler, Task};
 use crate::temporal::portable::Portable;
@@ -23,7 +23,7 @@ const MAX_WORDS: usize = 64_000;
 pub(in crate::temporal) enum Reason {
     Own(Portable),
     /// By the failure of this node, which is not itself blocked.
-    Blocked(NodeId),
+    Blocked(NodeIndex),
 }
 
 /// The items of a fan-out that has not settled.
@@ -87,11 +87,11 @@ fn weight(outcome: &Result<Blob, Portable>) -> usize {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
     /// Outputs that are kept, or that a node will read.
-    pub(super) outputs: BTreeMap<NodeId, Output>,
+    pub(super) outputs: BTreeMap<NodeIndex, Output>,
     /// The last failure of each node that has had one and has not succeeded since.
-    pub(super) reasons: BTreeMap<NodeId, Reason>,
-    pub(super) gatherings: BTreeMap<NodeId, Gathering>,
-    pub(super) origins: BTreeMap<NodeId, Origin>,
+    pub(super) reasons: BTreeMap<NodeIndex, Reason>,
+    pub(super) gatherings: BTreeMap<NodeIndex, Gathering>,
+    pub(super) origins: BTreeMap<NodeIndex, Origin>,
     /// From the last execution, and for the next.
     pub(super) saved: Saved,
 }
@@ -102,15 +102,15 @@ impl Ledger {
         self.outputs.values().chain(self.saved.outputs.values()).map(|p| p.0.weight()).sum()
     }
 
-    pub(super) fn input(&self, dep: NodeId, spec: &RunSpec) -> Input {
+    pub(super) fn input(&self, dep: NodeIndex, spec: &RunSpec) -> Input {
         match self.outputs.get(&dep) {
             Some(output) => Input::Value(output.0.clone()),
             None => Input::Failure(self.failure(dep, spec)),
         }
     }
 
-    fn failure(&self, node: NodeId, spec: &RunSpec) -> Portable {
-        let name = |node: NodeId| spec.nodes[node.index()].name.clone();
+    fn failure(&self, node: NodeIndex, spec: &RunSpec) -> Portable {
+        let name = |node: NodeIndex| spec.nodes[node.index()].name.clone();
         match self.reasons.get(&node) {
             Some(Reason::Own(failure)) => failure.clone(),
             Some(&Reason::Blocked(root)) => {
@@ -120,7 +120,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn fail(&mut self, node: NodeId, failure: Portable) {
+    pub(super) fn fail(&mut self, node: NodeIndex, failure: Portable) {
         self.reasons.insert(node, Reason::Own(failure));
     }
 
@@ -159,7 +159,7 @@ impl Ledger {
     }
 
     /// Gives a node that did not succeed its final failure.
-    pub(super) fn fell(&mut self, node: NodeId, state: NodeState, scheduler: &Scheduler) {
+    pub(super) fn fell(&mut self, node: NodeIndex, state: NodeState, scheduler: &Scheduler) {
         self.outputs.remove(&node);
         let items = self.gatherings.remove(&node).map(|mut gathering| {
             // Items that still waited for a retry have not failed, unless nothing else has.
@@ -191,7 +191,7 @@ impl Ledger {
     }
 
     /// Nothing will read the output any more, unless the run is restarted.
-    pub(super) fn release(&mut self, node: NodeId) {
+    pub(super) fn release(&mut self, node: NodeIndex) {
         self.saved.outputs.extend(self.outputs.remove_entry(&node));
     }
 }

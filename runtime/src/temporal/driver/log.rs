@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::data::event::Wait;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{ItemCounts, NodeState, Origin};
 use crate::schedule::Task;
 use crate::temporal::dispatcher::Note;
@@ -22,18 +22,18 @@ const MAX_BYTES: usize = 250_000;
 /// An [`EventKind`](crate::EventKind) that names its node by position, or a note of the dispatcher.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(in crate::temporal) enum Logged {
-    Ready(NodeId),
-    FannedOut(NodeId, ItemCounts),
+    Ready(NodeIndex),
+    FannedOut(NodeIndex, ItemCounts),
     Started(Try, Duration, Wait),
     /// With how long it took, its failure, and its backoff.
     Ended(Try, Duration, Option<Portable>, Option<Duration>),
-    Settled(NodeId, NodeState, Origin),
+    Settled(NodeIndex, NodeState, Option<Origin>),
     Note(Note),
 }
 
 /// A node, an item and the number of an attempt.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(in crate::temporal) struct Try(pub NodeId, pub Option<usize>, pub u32);
+pub(in crate::temporal) struct Try(pub NodeIndex, pub Option<usize>, pub u32);
 
 impl From<Task> for Try {
     fn from(task: Task) -> Self {

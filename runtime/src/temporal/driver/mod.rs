@@ -22,13 +22,13 @@ use self::log::Log;
 pub(super) use self::log::{Entry, Logged, Progress, Try};
 pub(super) use self::saved::Saved;
 pub(super) use self::spec::{NodeSpec, Output, RunSpec, Summary};
-use super::config::ShowRoute;
 use super::dispatcher::{Arrival, Batch, Dispatcher, Note};
 use super::names::{Card, WorkerId};
 use super::wire::{
     Answer, Arguments, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
 };
-use crate::data::name::NodeId;
+use crate::client_config::ShowRoute;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Stop};
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -230,7 +230,7 @@ impl Driver {
     }
 
     fn request(&self, batch: Batch) -> Request {
-        let node = NodeId(batch.sender.node);
+        let node = NodeIndex(batch.sender.node);
         let node_spec = &self.spec.nodes[node.index()];
         let arguments = batch.needs_arguments.then(|| {
             let read =

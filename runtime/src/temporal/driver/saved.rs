@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::spec::Output;
-use crate::data::name::NodeId;
+use crate::data::name::NodeIndex;
 use crate::data::record::{NodeState, Record};
 use crate::data::topology::Topology;
 use crate::schedule::Task;
@@ -14,11 +14,11 @@ use crate::temporal::wire::ItemResults;
 /// Finished work. It is kept only while there is room in the run's state.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(in crate::temporal) struct Saved {
-    pub(super) outputs: BTreeMap<NodeId, Output>,
+    pub(super) outputs: BTreeMap<NodeIndex, Output>,
     /// The items that a fan-out had finished when it failed.
-    pub(super) item_results: BTreeMap<NodeId, ItemResults>,
+    pub(super) item_results: BTreeMap<NodeIndex, ItemResults>,
     /// By node and item, the attempts at unfinished work that a fault plan has seen.
-    failed_tries: BTreeMap<NodeId, BTreeMap<usize, u32>>,
+    failed_tries: BTreeMap<NodeIndex, BTreeMap<usize, u32>>,
 }
 
 impl Saved {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::ledger::Reason;
 use super::log::Entry;
 use super::saved::Saved;
-use crate::data::name::NodeId;
+use crate::client_config::ShowRoute;
+use crate::data::name::NodeIndex;
 use crate::data::record::{ItemCounts, NodeState, Origin, Record, Stop};
 use crate::fault::NodeFaults;
-use crate::temporal::config::ShowRoute;
 use crate::temporal::dispatcher::WorkerReport;
 use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Blob, Format, MAX_MESSAGE, OpRef, RunRef, size_of};
@@ -23,7 +23,7 @@ pub(in crate::temporal) struct RunSpec {
     pub(in crate::temporal) prefix: String,
     pub(in crate::temporal) ops: Vec<OpRef>,
     pub(in crate::temporal) nodes: Vec<NodeSpec>,
-    pub(in crate::temporal) faults: BTreeMap<NodeId, NodeFaults>,
+    pub(in crate::temporal) faults: BTreeMap<NodeIndex, NodeFaults>,
     pub(in crate::temporal) store_threshold: usize,
     pub(in crate::temporal) grace: Duration,
     pub(in crate::temporal) request_timeout: Duration,
@@ -57,10 +57,10 @@ pub(in crate::temporal) struct Summary {
     /// Why the driver itself gave the run up.
     pub(in crate::temporal) fatal: Option<String>,
     pub(in crate::temporal) records: Vec<Record>,
-    pub(in crate::temporal) items: BTreeMap<NodeId, ItemCounts>,
-    pub(in crate::temporal) origins: BTreeMap<NodeId, Origin>,
-    pub(in crate::temporal) outputs: BTreeMap<NodeId, Blob>,
-    pub(in crate::temporal) reasons: BTreeMap<NodeId, Reason>,
+    pub(in crate::temporal) items: BTreeMap<NodeIndex, ItemCounts>,
+    pub(in crate::temporal) origins: BTreeMap<NodeIndex, Origin>,
+    pub(in crate::temporal) outputs: BTreeMap<NodeIndex, Blob>,
+    pub(in crate::temporal) reasons: BTreeMap<NodeIndex, Reason>,
     pub(in crate::temporal) workers: Vec<WorkerReport>,
     /// For a restart, if the run failed.
     pub(in crate::temporal) saved: Saved,

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::ban::{Ban, Distance};
 use super::names::{Card, WorkerId};
+use crate::client_config::ClientConfig;
 use crate::data::policy::doubled;
 
 /// The least time between two refreshes, or two pings of one worker, that trouble has asked for.
@@ -130,6 +131,22 @@ pub(super) struct Router {
     refreshing: bool,
     /// Since the last refresh, a job has found nobody, or a worker has gone and may have a successor.
     wanting: bool,
+}
+
+impl Rules {
+    pub(super) fn of(config: &ClientConfig) -> Rules {
+        Rules {
+            allowed: config.allowed_servers.clone(),
+            blocked: config.blocked_servers.clone(),
+            label: config.required_label.clone(),
+            update_period: config.update_period,
+            max_retries: config.max_retries,
+            min_backoff: config.min_backoff,
+            max_backoff: config.max_backoff,
+            ban_timeout: config.ban_timeout,
+            max_pinged: config.max_pinged,
+        }
+    }
 }
 
 impl Router {

@@ -24,7 +24,7 @@ fn id(name: &str) -> WorkerId {
 }
 
 fn rules() -> Rules {
-    Rules { max_retries: None, ..ClientConfig::default().rules() }
+    Rules { max_retries: None, ..Rules::of(&ClientConfig::default()) }
 }
 
 /// A router that knows these workers by name, slots and round trip in milliseconds.

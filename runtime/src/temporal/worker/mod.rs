@@ -9,7 +9,7 @@ mod runner;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use tokio::runtime::Handle;
 use tokio::time::sleep;
@@ -17,9 +17,9 @@ use tokio::time::sleep;
 use self::job_table::JobTable;
 use self::poller::{Poller, Role};
 use self::runner::Runner;
-use super::config::ClientConfig;
-use super::error::refuse;
-use super::names::{Card, MAX_LABELS, MAX_SLOTS, check_name, shared_queue};
+use super::names::{Card, MAX_LABELS, MAX_SLOTS, shared_queue};
+use crate::client_config::{ClientConfig, check_name, refuse};
+use crate::data::duration::since_1970;
 use crate::data::text::counted;
 use crate::report::Error;
 use crate::workflow::Workflow;
@@ -83,7 +83,7 @@ impl Worker {
         }
         refuse(problems)?;
         let (name, labels) = (self.name.clone(), self.labels.clone());
-        let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+        let started = since_1970(SystemTime::now()).as_micros();
         Ok(Card { name, slots, labels, started: started as u64 })
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::data::event::{Attempt, Event, EventKind, Wait};
 use crate::data::failure::Failure;
-use crate::data::name::NodeName;
+use crate::data::name::NodeId;
 use crate::graph::Draft;
 use crate::op::{OpDef, SpanSink};
 use crate::seam::RunInfo;
@@ -15,7 +15,7 @@ use crate::temporal::watchers::Watchers;
 use crate::workflow::Workflow;
 
 pub(super) struct NodeWatchers {
-    node: NodeName,
+    node: NodeId,
     began: Instant,
     watchers: Arc<Watchers>,
 }
@@ -27,14 +27,14 @@ impl NodeWatchers {
         let graph = Arc::new(draft.finish(0));
         let run = RunInfo { run_id, graph: &graph, started: SystemTime::now() };
         let watchers = Watchers::new(&workflow.observers, &run);
-        Self { node: graph.shared_name(node), began: Instant::now(), watchers }
+        Self { node: graph.public_id(node), began: Instant::now(), watchers }
     }
 
     pub(super) fn spans(&self) -> impl Iterator<Item = Arc<dyn SpanSink>> {
         self.watchers.spans()
     }
 
-    pub(super) fn node(&self) -> NodeName {
+    pub(super) fn node(&self) -> NodeId {
         self.node.clone()
     }
 
@@ -44,7 +44,7 @@ impl NodeWatchers {
     }
 
     pub(super) fn ended(&self, attempt: Attempt, took: Duration, failure: Option<Failure>) {
-        self.emit(EventKind::AttemptEnded { attempt, took, failure, retry_in: None });
+        self.emit(EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in: None });
     }
 
     fn emit(&self, kind: EventKind) {

@@ -16,14 +16,17 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span};
 
 use super::node_watchers::NodeWatchers;
+use crate::client_config::Location;
 use crate::data::event::Attempt;
 use crate::data::failure::{Failure, FailureKind};
 use crate::data::sync::lock;
 use crate::data::value::Value;
-use crate::op::{Attempted, Call, Context, Entry, Extras, Fault, Input, OpDef, Scope, SharedMap};
+use crate::op::{
+    Attempted, Call, Context, Entry, Extras, FailedAttempt, Input, OpDef, Scope, SharedMap,
+};
 use crate::registry;
 use crate::temporal::portable::Portable;
-use crate::temporal::store::{Location, RunStore, Store};
+use crate::temporal::store::{BlobStore, RunStore};
 use crate::temporal::values::Values;
 use crate::temporal::wire::{self, Arguments, Done, Ending, OpRef, Order, Reply, RunRef};
 use crate::workflow::Workflow;
@@ -77,7 +80,7 @@ pub(super) struct Runner {
     runtime: Handle,
     /// Where this machine finds the runs' store, if not where they say.
     own_store: Option<Location>,
-    stores: Mutex<BTreeMap<Location, Store>>,
+    stores: Mutex<BTreeMap<Location, BlobStore>>,
 }
 
 /// Tells the op that nobody waits for it any more, and drops it if it is async.
@@ -125,7 +128,8 @@ impl Runner {
         let open = |location: &Location| {
             let mut stores = lock(&self.stores);
             if !stores.contains_key(location) {
-                stores.insert(location.clone(), Store::open(location).map_err(Portable::error)?);
+                stores
+                    .insert(location.clone(), BlobStore::open(location).map_err(Portable::error)?);
             }
             Ok::<_, Portable>(stores[location].clone())
         };
@@ -259,7 +263,8 @@ impl Runner {
         span: Span,
         mut stopped: oneshot::Receiver<()>,
     ) -> Attempted {
-        let interrupted = || Fault::fatal(Failure::text(FailureKind::Cancelled, "interrupted"));
+        let interrupted =
+            || FailedAttempt::fatal(Failure::with_kind(FailureKind::Cancelled, "interrupted"));
         if let Some(injection) = order.injection {
             if timeout(injection.delay, &mut stopped).await.is_ok() {
                 return Err(interrupted());
@@ -288,12 +293,12 @@ impl Runner {
                 };
                 let spawned = thread::Builder::new().name("opweave-blocking".into()).spawn(body);
                 spawned.map_err(|error| {
-                    Fault::passing(Failure::new(format!("cannot start a thread: {error}")))
+                    FailedAttempt::passing(Failure::new(format!("cannot start a thread: {error}")))
                 })?;
             }
         }
         match receive.await {
-            Ok(attempted) => attempted.map_err(Fault::fatal)?,
+            Ok(attempted) => attempted.map_err(FailedAttempt::fatal)?,
             // The runtime is shutting down. That is no failure of the op, which is to be redelivered.
             Err(_) => pending().await,
         }
@@ -302,7 +307,7 @@ impl Runner {
     async fn ending(&self, setup: &JobSetup, attempted: Attempted, floor: Duration) -> Ending {
         let value = match attempted {
             Ok(value) => value,
-            Err(Fault { failure, retry }) => {
+            Err(FailedAttempt { failure, retry }) => {
                 // An error's `Display` is the user's code too.
                 let words = self.runtime.spawn_blocking(move || Portable::from(&failure)).await;
                 let failure =

@@ -16,7 +16,7 @@ use std::collections::{HashMap, VecDeque};
 use serde::Deserialize;
 
 use super::de::{Pass, Reader, Reading};
-use super::fault::{self, Cause, Fault, NodeKey};
+use super::de_error::{self, Cause, Fault, NodeKey};
 use super::scalar::{self, Guess};
 use super::{Entry, Place, Tree, TreeError, Value};
 
@@ -294,7 +294,7 @@ impl<'a> Diagnosis<'a> {
     /// Whether the type took no notice of the probes in a pass.
     fn ignores(&mut self, run: impl FnOnce(&mut Self) -> Option<Fault>) -> bool {
         let mut passed = false;
-        !fault::reads_probe(|| passed = run(self).is_none()) && passed
+        !de_error::reads_probe(|| passed = run(self).is_none()) && passed
     }
 
     /// Offers `map` every key that is one slip away from `typo`, and bisects for one that is read.

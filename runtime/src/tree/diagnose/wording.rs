@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::{Diagnosis, Link, MAX_PROBLEMS};
 use crate::data::text::{nearest, quoted_list, suggest};
-use crate::tree::fault::{self, Cause, Fault, NodeKey};
+use crate::tree::de_error::{self, Cause, Fault, NodeKey};
 use crate::tree::{Place, Tree, TreeError};
 
 impl Diagnosis<'_> {
@@ -77,9 +77,9 @@ impl Diagnosis<'_> {
 
 fn mismatch(node: &Tree, expected: &str) -> String {
     let fix = match (expected, node.text()) {
-        (fault::TEXT, Some("")) => "; write `\"\"` for empty text",
-        (fault::TEXT, _) => "; if it is meant as text, put it in quotes",
-        (fault::LIST, Some(_)) => "; put it in brackets",
+        (de_error::TEXT, Some("")) => "; write `\"\"` for empty text",
+        (de_error::TEXT, _) => "; if it is meant as text, put it in quotes",
+        (de_error::LIST, Some(_)) => "; put it in brackets",
         _ => "",
     };
     format!("expected {expected}, found {}{fix}", node.describe())

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 #[cfg(feature = "profiler")]
-pub(crate) use injector::Injector;
+pub(crate) use injector::MessageInjector;
 #[cfg(feature = "profiler")]
 pub use injector::SendError;
 
+use crate::data::problem::{Problem, ProblemKind};
 use crate::kind::UnknownKind;
 use crate::registry;
 
@@ -45,7 +46,7 @@ impl MessageFaults {
         self.delays.insert(kind.to_owned(), delay);
     }
 
-    /// The sends to fail and the delay, for a sender that cannot use an `Injector`.
+    /// The sends to fail and the delay, for a sender that cannot use an `MessageInjector`.
     #[cfg(feature = "temporal")]
     pub(crate) fn of_kind(&self, kind: &str) -> (u32, Duration) {
         (
@@ -54,9 +55,12 @@ impl MessageFaults {
         )
     }
 
-    /// An error for each name that [`check_kind`] refuses.
-    pub(crate) fn unknown_kinds(&self) -> impl Iterator<Item = UnknownKind> {
+    /// A problem for each name that [`check_kind`] refuses.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = Problem> {
         let named: BTreeSet<&String> = self.failures.keys().chain(self.delays.keys()).collect();
-        named.into_iter().filter_map(|kind| check_kind(kind).err())
+        let unknown = named.into_iter().filter_map(|kind| check_kind(kind).err());
+        unknown.map(|kind| {
+            Problem::new(ProblemKind::UnknownName, format!("in the fault plan: {kind}"))
+        })
     }
 }

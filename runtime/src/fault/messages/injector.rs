@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::MessageFaults;
 use crate::data::duration::Rounded;
 use crate::data::sync::lock;
-use crate::kind::UnknownKind;
+use crate::report::Error;
 
 /// The least time that a write gets after its delay, when its sender may have stopped waiting.
 const LATE_WRITE: Duration = Duration::from_secs(60);
@@ -31,7 +31,7 @@ pub enum SendError<E> {
     /// The send took longer than this timeout. The message may still arrive; one that the fault
     /// plan delayed will, as long as the runtime lives.
     #[error("the send timed out after {}", Rounded(*.0))]
-    TimedOut(Duration),
+    Timeout(Duration),
     /// The transport failed.
     #[error(transparent)]
     Transport(E),
@@ -39,15 +39,18 @@ pub enum SendError<E> {
 
 /// Applies [`MessageFaults`] to sends, and counts them.
 #[derive(Debug, Default)]
-pub(crate) struct Injector {
+pub(crate) struct MessageInjector {
     faults: MessageFaults,
     /// The failures so far, by a hash of kind, destination and message: messages may be large.
     failed: Mutex<HashMap<u64, u32>>,
 }
 
-impl Injector {
-    pub(crate) fn new(faults: &MessageFaults) -> Result<Self, UnknownKind> {
-        faults.unknown_kinds().next().map_or(Ok(()), Err)?;
+impl MessageInjector {
+    pub(crate) fn new(faults: &MessageFaults) -> Result<Self, Error> {
+        let problems = Vec::from_iter(faults.problems());
+        if !problems.is_empty() {
+            return Err(Error::invalid(problems));
+        }
         Ok(Self { faults: faults.clone(), failed: Mutex::default() })
     }
 
@@ -83,7 +86,7 @@ impl Injector {
                 }
             }
         };
-        in_time.ok_or(SendError::TimedOut(limit))?.map_err(SendError::Transport)
+        in_time.ok_or(SendError::Timeout(limit))?.map_err(SendError::Transport)
     }
 
     /// The number of this send, if it is one of those to fail.

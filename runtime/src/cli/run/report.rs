@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::output::{self, Status};
-use crate::Workflow;
+use crate::cli::output::{self, Status};
 use crate::render::HtmlReport;
-use crate::report::{Error, ErrorKind};
+use crate::report::Error;
+use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ReportArgs {
@@ -23,7 +23,7 @@ impl ReportArgs {
     /// A file that cannot be written is refused now, not after hours of work.
     pub(super) fn apply(&self, workflow: Workflow) -> Result<Workflow, Error> {
         let Some(path) = &self.report else { return Ok(workflow) };
-        probe(path).map_err(|cause| Error::new(ErrorKind::Invalid, unwritable(path, &cause)))?;
+        probe(path).map_err(|cause| Error::bad_setting(unwritable(path, &cause)))?;
         Ok(workflow.html_report(&self.html))
     }
 

@@ -6,10 +6,12 @@ mod scan;
 pub(crate) mod write;
 
 use crate::data::text::Printable;
-use crate::kind::UnknownKind;
+use crate::kind::{Generated, UnknownKind};
 
 /// An enum declared with [`messages`](crate::messages), for code that is generic over protocols.
-pub trait Message: Sized {
+///
+/// Only the macro implements this trait.
+pub trait Message: Generated + Sized {
     /// The value of the key `type`, by which a fault plan knows this message.
     fn kind_name(&self) -> &'static str;
 

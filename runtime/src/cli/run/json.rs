@@ -29,7 +29,7 @@ fn node(node: &NodeReport) -> Value {
         "attempts": node.attempts(),
         "started_at": node.started_at().map(|at| at.as_secs_f64()),
         "seconds": node.elapsed().as_secs_f64(),
-        "reused": node.origin() == Origin::Reused,
+        "reused": node.origin() == Some(Origin::Reused),
         "rerun_reason": node.rerun_reason().map(|why| why.to_string()),
         "items": node.items().map(|items| json!({
             "total": items.total,

@@ -1,14 +1,23 @@
 //! The `run` command.
 
+#[cfg(feature = "journal")]
+mod journal;
+mod json;
+mod paths;
+#[cfg(feature = "profiler")]
+mod report;
+mod supervise;
+#[cfg(feature = "temporal")]
+mod temporal;
+
+use self::supervise::{ControllerArgs, Supervision};
 use super::args::WorkflowArgs;
-use super::json;
-use super::notes::notes;
+use super::notes::{idle_caches, notes};
 use super::output::{self, Status};
-use super::supervise::{ControllerArgs, Supervision};
-use super::{paths, progress};
-use crate::Workflow;
+use super::progress;
 use crate::controller::Controller;
 use crate::report::{Error, Run};
+use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct RunArgs {
@@ -20,15 +29,15 @@ pub(super) struct RunArgs {
 
     #[cfg(feature = "journal")]
     #[command(flatten)]
-    journal: super::runs::JournalArgs,
+    journal: journal::JournalArgs,
 
     #[cfg(feature = "profiler")]
     #[command(flatten)]
-    report: super::report::ReportArgs,
+    report: report::ReportArgs,
 
     #[cfg(feature = "profiler")]
     #[command(flatten)]
-    profiler: super::profile::ProfilerArgs,
+    profiler: super::profiling::ProfilerArgs,
 
     /// Print the outcome to standard output, as one JSON object
     #[arg(long)]
@@ -36,7 +45,7 @@ pub(super) struct RunArgs {
 
     #[cfg(feature = "temporal")]
     #[command(flatten)]
-    temporal: super::temporal::TemporalArgs,
+    temporal: temporal::TemporalArgs,
 }
 
 pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
@@ -56,7 +65,7 @@ pub(super) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     let mut status = result.as_ref().map_or_else(output::fail, |_| Status::Success);
     #[cfg(feature = "journal")]
     if let (Err(error), true) = (&result, has_journal) {
-        super::runs::suggest_resume(error);
+        journal::suggest_resume(error);
     }
     #[cfg(feature = "profiler")]
     if args.report.write() != Status::Success {
@@ -94,6 +103,13 @@ async fn execute(
     ])?;
     if let Ok(plan) = workflow.plan() {
         notes(&workflow, plan).into_iter().for_each(output::say);
+        #[cfg(feature = "journal")]
+        let plan = workflow.journal_path().is_none().then_some(plan);
+        #[cfg(not(feature = "journal"))]
+        let plan = Some(plan);
+        #[cfg(feature = "temporal")]
+        let plan = plan.filter(|_| !args.temporal.is_wanted());
+        plan.and_then(|plan| idle_caches(plan)).into_iter().for_each(output::say);
     }
     #[cfg(feature = "profiler")]
     let workflow = args.report.apply(workflow)?;

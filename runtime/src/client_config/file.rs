@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::config::{ClientConfig, ShowRoute, Tls};
+use super::{ClientConfig, ShowRoute, Tls};
 use crate::data::problem::{Problem, ProblemKind};
 use crate::tree::{Tree, from_tree};
 

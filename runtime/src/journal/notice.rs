@@ -8,16 +8,16 @@ use super::session::Session;
 use crate::data::text::{Printable, quoted_list};
 use crate::graph::Graph;
 
-pub(super) struct Tidings {
+pub(super) struct ResumeNotice {
     started: i64,
     later_success: bool,
     added: Vec<String>,
     left_out: Vec<String>,
 }
 
-impl Tidings {
+impl ResumeNotice {
     /// Also marks the nodes that `graph` leaves out. Their results stay, for a resume that has them.
-    pub(super) fn read(sql: &Connection, run: i64, graph: &Graph) -> Result<Tidings> {
+    pub(super) fn read(sql: &Connection, run: i64, graph: &Graph) -> Result<ResumeNotice> {
         let (started, later_success) = sql.query_row(
             "SELECT started, EXISTS (SELECT 1 FROM runs WHERE id > ?1 AND outcome = 'succeeded')
              FROM runs WHERE id = ?1",
@@ -41,7 +41,7 @@ impl Tidings {
         for name in &left_out {
             mark.execute((run, name))?;
         }
-        Ok(Tidings { started, later_success, added, left_out })
+        Ok(ResumeNotice { started, later_success, added, left_out })
     }
 
     pub(super) fn tell(self, session: &Session) {

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
-use super::output;
-use super::signals::Interrupts;
+use crate::cli::output;
+use crate::cli::signals::Interrupts;
 use crate::controller::{
     Controller, ControllerState, ControllerStateKind, ElasticScaling, FixedScaling, WorkerGroup,
 };

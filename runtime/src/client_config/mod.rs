@@ -1,21 +1,22 @@
 //! How a client reaches Temporal, and how its runs choose among workers.
 
-use std::env;
-use std::fmt;
+mod check;
+#[cfg(feature = "yaml")]
+mod file;
+mod places;
+
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
+use std::{env, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::error::refuse;
-use super::names::{check_name, program_name};
-use super::route::Rules;
-use super::store::Location;
-use super::wire::MAX_INLINE;
-use crate::data::problem::Problem;
-use crate::report::Error;
-use crate::workflow::Workflow;
+pub(crate) use self::check::refuse;
+use self::places::program_name;
+pub(crate) use self::places::{Location, check_name};
+
+/// The largest value that travels through Temporal itself, in bytes.
+pub(crate) const MAX_INLINE: usize = 1 << 20;
 
 const MAX_RETRIES_VARIABLE: &str = "OPWEAVE_MAX_RETRIES";
 
@@ -30,7 +31,7 @@ const MAX_RETRIES_VARIABLE: &str = "OPWEAVE_MAX_RETRIES";
 /// config.request_timeout = Duration::from_secs(600);
 /// assert!(config.check().is_ok());
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ClientConfig {
     /// Temporal addresses, tried in order. Default: `127.0.0.1:7233`.
@@ -120,7 +121,7 @@ pub struct Tls {
 
 /// A secret. `Debug` does not show it, and it cannot be read back.
 #[derive(Clone, PartialEq, Eq)]
-pub struct ApiKey(pub(super) String);
+pub struct ApiKey(pub(crate) String);
 
 impl ApiKey {
     /// Takes the key without the white space around it, such as a file's last line break.
@@ -177,140 +178,9 @@ impl ClientConfig {
         Self { initial_peers: vec![address.into()], ..Self::default() }
     }
 
-    /// Checks the settings without connecting.
-    ///
-    /// # Errors
-    /// Lists every setting that cannot work.
-    pub fn check(&self) -> Result<(), Error> {
-        let mut problems = Vec::new();
-        self.check_connection(&mut problems);
-        self.check_workers(&mut problems);
-        self.check_amounts(&mut problems);
-        refuse(problems)
-    }
-
-    fn check_connection(&self, problems: &mut Vec<String>) {
-        if self.initial_peers.is_empty() {
-            problems.push("`initial_peers` is empty; give an address like `127.0.0.1:7233`".into());
-        }
-        problems.extend(self.initial_peers.iter().filter_map(|peer| self.url(peer).err()));
-        if self.namespace.is_empty() {
-            problems.push("`namespace` is empty; Temporal's own is `default`".into());
-        }
-        let unsendable = |key: &str| key.is_empty() || !key.bytes().all(|b| b.is_ascii_graphic());
-        if self.api_key.as_ref().is_some_and(|key| unsendable(&key.0)) {
-            problems.push("the API key is empty, or is not one word of printable ASCII".into());
-        }
-        if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
-            problems.push("mutual TLS needs both a certificate and its key".into());
-        }
-        problems.extend(self.store.as_deref().and_then(|store| Location::parse(store).err()));
-    }
-
-    fn check_workers(&self, problems: &mut Vec<String>) {
-        problems.extend(check_name("`queue_prefix`", &self.queue_prefix).err());
-        let listed = self.allowed_servers.iter().flatten().chain(&self.blocked_servers);
-        problems.extend(listed.filter_map(|name| check_name("a worker's name", name).err()));
-        problems.extend(self.required_label.iter().filter_map(|l| check_name("a label", l).err()));
-        match self.allowed_servers.as_deref() {
-            Some([]) => problems.push(
-                "`allowed_servers` is empty, which allows nobody; leave it out to allow every worker"
-                    .into(),
-            ),
-            Some(allowed) if allowed.iter().all(|name| self.blocked_servers.contains(name)) => {
-                problems.push(
-                    "every worker in `allowed_servers` is also in `blocked_servers`, which wins"
-                        .into(),
-                );
-            }
-            _ => {}
-        }
-        if let (Some(text), None) = (&self.bad_max_retries, self.max_retries) {
-            problems.push(format!(
-                "{MAX_RETRIES_VARIABLE} is {text:?}; set it to a count, or unset it for no limit"
-            ));
-        }
-    }
-
-    fn check_amounts(&self, problems: &mut Vec<String>) {
-        let floors = [
-            ("startup_timeout", self.startup_timeout, 1),
-            ("connect_timeout", self.connect_timeout, 1),
-            ("request_timeout", self.request_timeout, 1),
-            ("ping_timeout", self.ping_timeout, 1),
-            ("update_period", self.update_period, 100),
-            ("heartbeat_timeout", self.heartbeat_timeout, 1000),
-        ];
-        for (key, value, floor) in floors {
-            let floor = Duration::from_millis(floor);
-            if value < floor {
-                problems.push(format!("`{key}` is {value:?}; it must be at least {floor:?}"));
-            }
-        }
-        if self.min_backoff > self.max_backoff {
-            problems.push("`min_backoff` is above `max_backoff`; raise `max_backoff`".into());
-        }
-        if self.store_threshold > MAX_INLINE {
-            problems.push(format!("`store_threshold` may be {MAX_INLINE} bytes at most"));
-        }
-        if !(50..=40_000).contains(&self.max_history_events) {
-            problems.push("`max_history_events` must be from 50 to 40000".into());
-        }
-    }
-
     /// The store that runs use, which is none if values may not go by reference.
-    pub(super) fn active_store(&self) -> Option<Location> {
+    pub(crate) fn active_store(&self) -> Option<Location> {
         let text = self.store.as_deref().filter(|_| self.use_server_to_server)?;
         Location::parse(text).ok()
-    }
-
-    pub(super) fn rules(&self) -> Rules {
-        Rules {
-            allowed: self.allowed_servers.clone(),
-            blocked: self.blocked_servers.clone(),
-            label: self.required_label.clone(),
-            update_period: self.update_period,
-            max_retries: self.max_retries,
-            min_backoff: self.min_backoff,
-            max_backoff: self.max_backoff,
-            ban_timeout: self.ban_timeout,
-            max_pinged: self.max_pinged,
-        }
-    }
-}
-
-impl Workflow {
-    /// The settings with which the command line's `run --temporal` and `worker` begin. They replace
-    /// those of a pipeline file, whole. It needs the feature `temporal`.
-    pub fn client(mut self, config: ClientConfig) -> Workflow {
-        self.client = Some(Arc::new(config));
-        self
-    }
-
-    /// The settings given to [`Workflow::client`], else those under `client:` in its pipeline file,
-    /// else the defaults.
-    ///
-    /// # Errors
-    ///
-    /// Lists what is wrong under `client:`.
-    pub fn client_config(&self) -> Result<ClientConfig, Error> {
-        let from_file = self.client_from_file().map_err(Error::invalid)?;
-        Ok(self.client.as_deref().cloned().or(from_file).unwrap_or_default())
-    }
-
-    /// A mistake under `client:` is one in a local run too.
-    pub(crate) fn client_problems(&self) -> Vec<Problem> {
-        self.client_from_file().err().unwrap_or_default()
-    }
-
-    fn client_from_file(&self) -> Result<Option<ClientConfig>, Vec<Problem>> {
-        #[cfg(feature = "yaml")]
-        if let Some(tree) = self.pipeline.as_ref().and_then(|file| file.client.as_ref()) {
-            let config = ClientConfig::default().with_tree(tree)?;
-            let placed = |problem: &Problem| problem.clone().at(tree.place());
-            config.check().map_err(|error| Vec::from_iter(error.problems().iter().map(placed)))?;
-            return Ok(Some(config));
-        }
-        Ok(None)
     }
 }
