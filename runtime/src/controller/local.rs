@@ -108,8 +108,7 @@ impl Progress {
         let time_left = self.time_left();
         if let Some(failure) = self.last_failure.take() {
             if time_left.is_some_and(|left| left.is_zero()) {
-                let note = "its deadline passed before it could be restarted";
-                return Err(failure.with_kind(ErrorKind::Deadline).with_note(note));
+                return Err(failure.too_late_to_restart());
             }
             if let Some((memory, report)) = self.memory.as_ref().zip(failure.report()) {
                 memory.prepare_restart(report);

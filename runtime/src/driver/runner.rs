@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use super::attempt::{self, Job, Underway};
 use super::pace::Pace;
 use super::shared::{Effects, Shared, drop_quietly};
 use super::step::{Chore, Step};
+use super::supervisor::PanicAlarm;
 use crate::data::failure::Failure;
 use crate::data::time::Time;
 use crate::data::topology::Class;
@@ -48,6 +48,7 @@ struct Runner {
     class: Class,
     job: Job,
     effects: Effects,
+    _alarm: PanicAlarm,
 }
 
 /// How long a task has had its thread.
@@ -72,7 +73,13 @@ impl Stint {
 
 impl Runner {
     fn new(shared: Arc<Shared>, class: Class) -> Runner {
-        Runner { shared, class, job: Job::default(), effects: Effects::default() }
+        Runner {
+            _alarm: PanicAlarm(Arc::clone(&shared)),
+            shared,
+            class,
+            job: Job::default(),
+            effects: Effects::default(),
+        }
     }
 
     /// Comes off standby. Gives the time, if there is a job.
@@ -152,16 +159,6 @@ impl Runner {
     }
 }
 
-/// Ops cannot make a runner panic. Should anything else, its attempt would never be handed in.
-impl Drop for Runner {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.shared.has_lost_runner.store(true, Ordering::Release);
-            self.shared.supervisor.notify_one();
-        }
-    }
-}
-
 /// Takes a task's next job if it `goes_on` and there is one, and ends its stint otherwise.
 fn next_job(step: &mut Step<'_>, job: &mut Job, stint: &mut Stint, goes_on: bool) -> bool {
     if goes_on && step.take_job(Class::Async, job) {
@@ -227,6 +224,7 @@ fn run_blocking(shared: &Arc<Shared>) {
 
 /// Asks the store, and gives the scheduler the answer.
 pub(super) async fn chore(shared: Arc<Shared>, chore: Chore) {
+    let _alarm = PanicAlarm(Arc::clone(&shared));
     let Some(store) = &shared.store else { return };
     match chore {
         Chore::Recall(batch) => {

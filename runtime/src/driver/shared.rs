@@ -42,7 +42,7 @@ pub(super) struct Shared {
     pub(super) pace: Pace,
     /// Wakes the caller's future: the run is done, or needs an earlier timer.
     pub(super) supervisor: Notify,
-    pub(super) has_lost_runner: AtomicBool,
+    pub(super) is_broken: AtomicBool,
     pools: Option<(Arc<SharedPools>, RunKey)>,
     /// With an empty set of pools, for a workflow that has none.
     core: Mutex<(Core, Pools)>,
@@ -106,7 +106,7 @@ impl Shared {
             threads: Threads::default(),
             pace: Pace::new(runtime.runtime_flavor() != RuntimeFlavor::CurrentThread),
             supervisor: Notify::new(),
-            has_lost_runner: AtomicBool::new(false),
+            is_broken: AtomicBool::new(false),
             plan,
             executor,
             store,

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::Launch;
 use super::shared::Shared;
+use crate::data::failure::Failure;
 use crate::data::record::Stop;
 use crate::data::time::Time;
 use crate::data::value::Value;
@@ -98,10 +99,23 @@ impl Launch {
     }
 }
 
+/// Held by each task and thread of a run. Ops cannot make those panic; should anything else, what
+/// they were doing would never be handed in, and the caller would wait for ever.
+pub(super) struct PanicAlarm(pub(super) Arc<Shared>);
+
+impl Drop for PanicAlarm {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.is_broken.store(true, Ordering::Release);
+            self.0.supervisor.notify_one();
+        }
+    }
+}
+
 /// Fires the scheduler's timers until the run is done.
 async fn supervise(shared: &Arc<Shared>) {
     loop {
-        let is_broken = shared.has_lost_runner.load(Ordering::Acquire);
+        let is_broken = shared.is_broken.load(Ordering::Acquire);
         assert!(
             !is_broken,
             "opweave panicked outside an op, as shown above, and cannot end the run"
@@ -171,7 +185,10 @@ struct StopOnDrop<'a> {
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         let Some(shared) = self.run else { return };
-        shared.step(|step| step.core.scheduler.cancel(step.now, Stop::Dropped, step.pools));
+        // This may be unwinding from a panic in a step, and a second one would abort the process.
+        let stop =
+            || shared.step(|step| step.core.scheduler.cancel(step.now, Stop::Dropped, step.pools));
+        _ = Failure::catch(stop);
         if let Some(closing) = self.closing.take() {
             shared.runtime.spawn(see_through(closing));
         }

@@ -32,10 +32,10 @@ impl ResumeNotice {
         let added = graph.names.iter().filter(is_new).map(str::to_owned).collect();
         let mut left_out = recorded;
         left_out.retain(|name| graph.names.find(name).is_none());
-        let mut mark =
-            sql.prepare(
+        let mut mark = sql.prepare(
             "UPDATE nodes
-             SET state = iif(state IN ('succeeded', 'skipped', 'left_out'), 'left_out', 'left_undone')
+             SET state = iif(added OR state IN ('succeeded', 'skipped', 'left_out'),
+                 'left_out', 'left_undone')
              WHERE run = ? AND name = ?",
         )?;
         for name in &left_out {

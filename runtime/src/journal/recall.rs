@@ -182,14 +182,15 @@ impl Session {
         let is_stored = node.nature.storage.is_ok();
         let list = (is_stored || node.nature.has_context).then(|| self.list(id, inputs));
         let Some(List { contents, carried }) = list.flatten() else { return Ok(Items::new()) };
-        if node.nature.has_context {
-            node.slot().identities = identities(&contents);
-        }
+        let identities = if node.nature.has_context { identities(&contents) } else { Vec::new() };
+        node.slot().identities.clone_from(&identities);
         let list = recipe.inputs.iter().find(|input| input.role == Role::List);
         let Some(list) = list.filter(|_| is_stored) else { return Ok(Items::new()) };
-        // An element that has no encoding is known by its place in this very list.
-        let known = |(position, content): (usize, Option<Hash>)| {
-            content.unwrap_or_else(|| hash_of(&(list.print, position)))
+        let known = |(position, content): (usize, Option<Hash>)| match identities.get(position) {
+            // Of equal elements, only the one whose idempotency key it had may get an item back.
+            Some(Some(identity)) if !node.nature.cache => hash_of(&(content, identity)),
+            // An element that has no encoding is known by its place in this very list.
+            _ => content.unwrap_or_else(|| hash_of(&(list.print, position))),
         };
         let elements: Vec<Hash> = contents.into_iter().enumerate().map(known).collect();
         let key = recipe.key(Extent::Items);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::claim::{Claim, is_claimed};
+use super::claim::Claim;
 use super::error::{Cause, Result};
 use super::file::{self, Database};
 use super::recipe::{Hash, Recipe, Stamp, StoredResult};
@@ -80,7 +80,7 @@ pub(super) fn resume_run(database: &Database, which: Resume, names: &Names) -> R
     let sql = &database.sql;
     let id = match which {
         Resume::Id(id) => id,
-        Resume::LatestUnfinished => latest_unfinished(database, names)?,
+        Resume::LatestUnfinished => latest_unfinished(sql, names)?,
     };
     let run = claim(database, find(sql, &id)?, id)?;
     let transaction = database.write()?;
@@ -107,32 +107,33 @@ pub(super) fn find(sql: &Connection, id: &str) -> Result<i64> {
     Err(Cause::UnknownRun { id: id.to_owned(), hint })
 }
 
-/// The id of the run that a resume without one means. Of those that have not succeeded and have a
-/// node in common with `names`, it is the latest; but one that nobody works on comes first, and
-/// then one that has just these nodes.
-fn latest_unfinished(database: &Database, names: &Names) -> Result<String> {
-    let sql = &database.sql;
+/// The id of the run that a resume without one means: the latest unfinished one that began with
+/// just these nodes or last had them, else the latest that has one of them.
+fn latest_unfinished(sql: &Connection, names: &Names) -> Result<String> {
     let runs: Vec<(i64, String)> = sql
         .prepare("SELECT id, name FROM runs WHERE outcome IS NOT 'succeeded' ORDER BY id DESC")?
         .query_map([], |row| row.try_into())?
         .collect::<rusqlite::Result<_>>()?;
-    let mut nodes = sql.prepare("SELECT name FROM nodes WHERE run = ?")?;
-    let mut best = None;
+    let mut query =
+        sql.prepare("SELECT name, NOT added, state NOT LIKE 'left%' FROM nodes WHERE run = ?")?;
+    let mut related = None;
     for (row, id) in runs {
-        let known: Vec<bool> = nodes
-            .query_map([row], |node| Ok(names.find(&node.get::<_, String>(0)?).is_some()))?
-            .collect::<rusqlite::Result<_>>()?;
-        let is_same = known.len() == names.len() && !known.contains(&false);
+        let nodes: Vec<(String, bool, bool)> =
+            query.query_map([row], |node| node.try_into())?.collect::<rusqlite::Result<_>>()?;
+        let is_ours = |(name, ..): &(String, _, _)| names.find(name).is_some();
+        let is_same = |counts: fn(&&(String, bool, bool)) -> bool| {
+            let mut counted = nodes.iter().filter(counts);
+            counted.clone().count() == names.len() && counted.all(is_ours)
+        };
+        if is_same(|(_, at_first, _)| *at_first) || is_same(|(_, _, at_last)| *at_last) {
+            return Ok(id);
+        }
         // A run that was killed at its very start has no nodes yet.
-        if known.is_empty() || known.contains(&true) {
-            let is_free = !is_claimed(&database.real_path, row);
-            best = best.max(Some((is_free, is_same, row, id)));
-            if is_free && is_same {
-                break;
-            }
+        if related.is_none() && (nodes.is_empty() || nodes.iter().any(is_ours)) {
+            related = Some(id);
         }
     }
-    Ok(best.ok_or(Cause::NothingToResume)?.3)
+    related.ok_or(Cause::NothingToResume)
 }
 
 pub(super) fn reopen(sql: &Connection, run: i64) -> rusqlite::Result<usize> {
@@ -160,13 +161,21 @@ pub(super) fn nodes<'a>(
     let (sql, transaction) = (&database.sql, database.write()?);
     let mut find =
         sql.prepare("SELECT id, recipe, result FROM nodes WHERE run = ? AND name = ?")?;
-    let mut add = sql.prepare("INSERT INTO nodes (run, name, state) VALUES (?, ?, 'pending')")?;
+    let is_resumed: bool =
+        sql.query_row("SELECT EXISTS (SELECT 1 FROM nodes WHERE run = ?)", [run], |row| {
+            row.get(0)
+        })?;
+    let mut add =
+        sql.prepare("INSERT INTO nodes (run, name, state, added) VALUES (?, ?, 'pending', ?)")?;
     let mut take_in =
         sql.prepare("UPDATE nodes SET state = 'pending' WHERE id = ? AND state LIKE 'left%'")?;
     let rows =
         names.map(|name| match find.query_row(params![run, name], read_node).optional()? {
             Some(found) => Ok(take_in.execute([found.row]).map(|_| found)?),
-            None => Ok(NodeRow { row: add.insert(params![run, name])?, ..NodeRow::default() }),
+            None => Ok(NodeRow {
+                row: add.insert(params![run, name, is_resumed])?,
+                ..NodeRow::default()
+            }),
         });
     let rows = rows.collect::<Result<_>>()?;
     transaction.commit()?;

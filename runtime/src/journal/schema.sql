@@ -15,7 +15,8 @@ CREATE TABLE nodes (
     run      INTEGER NOT NULL,
     name     TEXT NOT NULL,
     state    TEXT NOT NULL,         -- pending, started, or how it ended; or, if the latest resume
-                                    -- lacks it, left_out where it was done and else left_undone
+                                    -- lacks it, left_out where it was done or added, else left_undone
+    added    INTEGER NOT NULL,      -- 1 if a resume added it, 0 if the run began with it
     recipe   BLOB,                  -- what the result was made from
     result   BLOB,                  -- its stamp, its content hash and where its value is
     cached   INTEGER NOT NULL DEFAULT 0, -- how many of its items are in the cache

@@ -112,7 +112,8 @@ impl Context {
     /// resume, and differs from all others. Hand it to a service that must not act twice.
     ///
     /// With a journal, an item is known by its element's content, so it keeps its key if a resume
-    /// finds the list changed. Without one, or if the element lacks serde, it is known by its index.
+    /// finds the list changed. Without one, in a closure, or if the element lacks serde, it is known
+    /// by its index.
     pub fn idempotency_key(&self) -> String {
         let item = match (self.0.identity, self.0.attempt.item) {
             (Some(identity), _) => format!("{identity:032x}"),

@@ -116,6 +116,12 @@ impl Error {
         self
     }
 
+    /// This failure, as the end of a run whose deadline has passed since.
+    pub(crate) fn too_late_to_restart(self) -> Error {
+        self.with_kind(ErrorKind::Deadline)
+            .with_note("its deadline passed before it could be restarted")
+    }
+
     /// What sort of error it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

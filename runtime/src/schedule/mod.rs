@@ -1,13 +1,14 @@
 //! The scheduler: a pure state machine that makes every decision of a run.
 //!
 //! A driver feeds it inputs, each with the time, and after each one drains
-//! [`Scheduler::poll_command`]. It asks [`Scheduler::poll_start`] whenever it could run something,
-//! and calls [`Scheduler::tick`] at [`Scheduler::next_deadline`]. Nothing here reads a clock, does
-//! I/O or depends on the order of a hash map, so the same inputs always give the same outputs.
+//! [`Scheduler::poll_command`] and then [`Scheduler::take_released`]. It asks
+//! [`Scheduler::poll_start`] whenever it could run something, and calls [`Scheduler::tick`] at
+//! [`Scheduler::next_deadline`]. Nothing here reads a clock, does I/O or depends on the order of a
+//! hash map, so the same inputs always give the same outputs.
 //!
 //! Each file adds one concern to [`Scheduler`]: `nodes` readiness and skips, `ready` who starts
-//! next, `attempts` timeouts and retries, `fan` items, `stop` cancellation. [`Pools`] stands apart
-//! because concurrent runs share it.
+//! next, `attempts` timeouts and retries, `fan` items, `stop` cancellation, `relay` a short cut.
+//! [`Pools`] stands apart because concurrent runs share it.
 
 mod attempts;
 mod fan;

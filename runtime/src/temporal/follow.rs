@@ -73,6 +73,7 @@ impl Ended {
 pub(super) struct Follower {
     client: Client,
     pub(super) run_id: String,
+    pub(super) started: SystemTime,
     plan: Arc<Plan>,
     map: Arc<SharedMap>,
     values: Values,
@@ -91,7 +92,7 @@ impl Follower {
         let observers = [&launch.observers[..], &[observer]].concat();
         let relay = Relay::new(&observers, &run_id, &launch.plan.graph, started);
         let (plan, map) = (Arc::clone(&launch.plan), Arc::clone(&launch.map));
-        (Self { client, run_id, plan, map, values, relay }, events)
+        (Self { client, run_id, started, plan, map, values, relay }, events)
     }
 
     pub(super) async fn follow(

@@ -45,8 +45,6 @@ pub struct TemporalGroup {
     /// The controller may drop a start and try again, which must not renew `startup_timeout`.
     waiting_since: Option<Instant>,
     run: Option<RemoteRun>,
-    /// When the first execution started. The deadline spans restarts.
-    began: Option<Instant>,
     /// The first start follows a run that exists.
     attaches: bool,
     pub(crate) tallies: Arc<Mutex<Vec<WorkerReport>>>,
@@ -62,7 +60,6 @@ impl TemporalGroup {
             hopeless: None,
             waiting_since: None,
             run: None,
-            began: None,
             attaches: false,
             tallies: Arc::default(),
         }
@@ -126,20 +123,24 @@ impl WorkerGroup for TemporalGroup {
         if let Some(error) = self.hopeless.take() {
             return Err(error);
         }
-        let time_left = self.time_left();
         let prepared = self.prepared.as_mut().map_err(|error| error.clone())?;
-        prepared.launch.limits.deadline = time_left;
         if self.attaches {
-            self.run = Some(RemoteRun::follow(self.client.find(prepared).await?, false));
-            self.attaches = false;
+            let found = self.client.find(prepared).await?;
+            prepared.has_run_for(found.0.started.elapsed().unwrap_or_default());
+            (self.run, self.attaches) = (Some(RemoteRun::follow(found, false)), false);
             return Ok(());
         }
         let ended = self.run.as_ref().and_then(|run| run.ended.as_ref());
+        if let Some(Err(failure)) = ended.map(|ended| &ended.result)
+            && prepared.time_left().is_some_and(|left| left.is_zero())
+        {
+            return Err(failure.clone().too_late_to_restart());
+        }
         let saved = ended.map(|ended| ended.saved.clone()).unwrap_or_default();
         let began = *self.waiting_since.get_or_insert_with(Instant::now);
         let follower = self.client.launch(prepared, size.workers(), saved, began).await?;
         (self.run, self.waiting_since) = (Some(RemoteRun::follow(follower, false)), None);
-        self.began.get_or_insert_with(Instant::now);
+        prepared.has_run_for(Duration::ZERO);
         Ok(())
     }
 
@@ -174,8 +175,7 @@ impl WorkerGroup for TemporalGroup {
     }
 
     fn time_left(&self) -> Option<Duration> {
-        let deadline = self.prepared.as_ref().ok()?.workflow.settings().deadline?;
-        Some(deadline.saturating_sub(self.began.map_or(Duration::ZERO, |began| began.elapsed())))
+        self.prepared.as_ref().ok()?.time_left()
     }
 
     /// Only failed nodes are worth a restart. After any other error the run may still be going on.

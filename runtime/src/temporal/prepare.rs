@@ -1,6 +1,9 @@
 //! Checks that a workflow can leave this process, and turns it into the first state of a run.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::dispatcher::Dispatcher;
 use super::driver::{Driver, NodeSpec, Output, RunSpec, Saved};
@@ -83,6 +86,8 @@ pub(super) struct Prepared {
     /// The distinct ops that will run, sorted.
     pub(super) ops: Vec<OpRef>,
     pub(super) faults: WireFaults,
+    /// Once it has started: a moment, and how long it had run by then. Its deadline spans restarts.
+    clock: Option<(Instant, Duration)>,
 }
 
 impl Prepared {
@@ -108,7 +113,17 @@ impl Prepared {
         };
         let [dispatch, result, ping] = ["dispatch", "result", "ping"].map(kind_faults);
         let faults = WireFaults { dispatch, result, ping, ..WireFaults::default() };
-        Ok(Self { workflow: workflow.clone(), launch, ops, faults })
+        Ok(Self { workflow: workflow.clone(), launch, ops, faults, clock: None })
+    }
+
+    /// Starts the clock of the deadline, unless it is running.
+    pub(super) fn has_run_for(&mut self, time: Duration) {
+        self.clock.get_or_insert((Instant::now(), time));
+    }
+
+    pub(super) fn time_left(&self) -> Option<Duration> {
+        let used = self.clock.map(|(moment, before)| before.saturating_add(moment.elapsed()));
+        Some(self.launch.limits.deadline?.saturating_sub(used.unwrap_or_default()))
     }
 
     /// The first state of an execution. Large params and provided outputs go to the store.
@@ -140,7 +155,12 @@ impl Prepared {
             show_route: config.show_route,
         };
         // The workers' slots limit blocking ops, not this machine's cores.
-        let limits = Limits { default_threads: usize::MAX, stored: true, ..limits.clone() };
+        let limits = Limits {
+            default_threads: usize::MAX,
+            stored: true,
+            deadline: self.time_left(),
+            ..limits.clone()
+        };
         let mut pools = Pools::new(self.workflow.settings().pools.values().copied());
         let mut scheduler =
             Scheduler::new(Arc::clone(topology), limits, pools.join(), Time::default());

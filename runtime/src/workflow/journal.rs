@@ -61,16 +61,15 @@ impl Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::Id(run_id.into())))
     }
 
-    /// Like [`Workflow::resume`], for the latest run that has not succeeded and has a node in common
-    /// with this workflow. It prefers one that is not running, and then one with just the same
-    /// nodes. It is an error if there is none.
+    /// Like [`Workflow::resume`], for the latest run that has not succeeded and has this workflow's
+    /// nodes, or failing that one of them. It is an error if there is none, or that run is running.
     pub fn resume_latest(self) -> Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::LatestUnfinished))
     }
 
     /// The nodes that a resume may repeat although they succeeded and nothing changed.
     /// Besides these, it repeats a node that wrote to the context's map
-    /// or read what an op wrote there.
+    /// or read what an op wrote there, and a `cache` op that read from it at all.
     ///
     /// # Errors
     ///

@@ -44,3 +44,28 @@ async fn the_keys_of_a_run_stay_as_they_are_in_later_releases() {
         [":pay:8d3f07f34db105fb7029527c547e54f7", ":pay:8d3f07f34db105fb7029527c547e54f8"]
     );
 }
+
+#[op(deps = [unpaid], each = unpaid, concurrency = 1)]
+async fn pay_up_to(
+    #[resource] bank: &Bank,
+    #[resource] limit: &usize,
+    #[context] cx: &Context,
+) -> Result<(), String> {
+    let keys = &mut bank.0.lock().unwrap().0;
+    if keys.len() == *limit {
+        return Err("over the limit".into());
+    }
+    keys.insert(cx.idempotency_key());
+    Ok(())
+}
+
+#[tokio::test]
+async fn equal_elements_that_move_are_each_sent_under_a_key_of_their_own() {
+    let (desk, bank) = (Desk::new(), Bank::default());
+    let bills = |bills: &'static str, limit: usize| {
+        Workflow::of::<pay_up_to>().resource(bank.clone()).resource(bills).resource(limit)
+    };
+    assert!(!desk.run(bills("xaa", 2)).await.0.is_ok());
+    desk.resume(bills("aa", 9)).await;
+    assert_eq!(bank.0.lock().unwrap().0.len(), 3);
+}

@@ -53,13 +53,24 @@ async fn leaving_out_a_failed_node_does_not_finish_the_run() {
 }
 
 #[tokio::test]
-async fn a_run_that_is_running_is_passed_over() {
+async fn an_older_run_is_not_taken_while_the_latest_is_running() {
     let desk = Desk::new();
     desk.fail_at("spin", Workflow::of::<spin>()).await;
     let slow = FaultPlan::new().delay("spin", Duration::from_secs(3600));
     let running = desk.set_up(Workflow::of::<spin>()).faults(slow).start();
     let mut events = running.events();
     while !matches!(events.next().await.unwrap().kind, EventKind::AttemptStarted { .. }) {}
-    desk.resume(Workflow::of::<spin>()).await;
-    assert_eq!(statuses(&desk), [RunStatus::Succeeded, RunStatus::Running]);
+    let error = desk.set_up(Workflow::of::<spin>().resume_latest()).run().await.unwrap_err();
+    assert!(error.to_string().contains("is already running"), "{error}");
+}
+
+#[tokio::test]
+async fn a_resume_with_a_target_too_many_can_be_taken_back() {
+    let desk = Desk::new();
+    desk.fail_at("weave", Workflow::of::<weave>()).await;
+    desk.fail_at("weave", Workflow::of::<weave>()).await;
+    let faults = FaultPlan::new().fail("weave", 1).fail("dye", 1);
+    desk.run(Workflow::of::<(weave, dye)>().faults(faults).resume_latest()).await;
+    desk.resume(Workflow::of::<weave>()).await;
+    assert_eq!(statuses(&desk), [RunStatus::Failed, RunStatus::Succeeded]);
 }

@@ -79,7 +79,7 @@ async fn addresses_are_tried_in_order() {
     config.initial_peers.push(mute.local_addr().unwrap().to_string());
     config.connect_timeout = Duration::from_secs(1);
     let error = bounded(Client::connect(config.clone())).await.unwrap_err();
-    assert_says(&error, &format!("{closed}: Connection refused"));
+    assert_says(&error, &format!("`{closed}`: Connection refused"));
     assert_says(&error, "no answer within 1s");
 
     config.initial_peers[1] = Server::shared().address();
@@ -189,5 +189,6 @@ async fn the_deadline_spans_restarts() {
     let group = cluster.client().await.group(&workflow.deadline(Duration::from_secs(5)));
     let hour = Duration::from_secs(3600);
     let controller = Controller::with_group(group).max_failures(9).backoff(hour, hour);
-    assert_eq!(bounded(controller.run()).await.unwrap_err().kind(), ErrorKind::Deadline);
+    let error = bounded(controller.run()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Deadline);
 }

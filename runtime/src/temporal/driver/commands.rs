@@ -99,8 +99,8 @@ impl Driver {
                         }
                     };
                     let failure = ending.as_ref().err().cloned();
-                    if self.spec.faults.contains_key(&task.node) {
-                        self.ledger.saved.count(task, failure.is_some());
+                    if failure.is_some() && self.spec.faults.contains_key(&task.node) {
+                        self.ledger.saved.count_failure(task);
                     }
                     self.log.push(self.now, Logged::Ended(task.into(), took, failure, retry_in));
                     self.ledger.ended(task, ending, retry_in.is_none());

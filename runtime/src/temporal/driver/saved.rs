@@ -1,4 +1,4 @@
-//! What a restart by the controller need not repeat. The rules are those of a local restart.
+//! What a restart by the controller need not repeat.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub(in crate::temporal) struct Saved {
     pub(super) outputs: BTreeMap<NodeIndex, Output>,
     /// The items that a fan-out had finished when it failed.
     pub(super) item_results: BTreeMap<NodeIndex, ItemResults>,
-    /// By node and item, the attempts at unfinished work that a fault plan has seen.
+    /// By node and item, the failed attempts that a fault plan has seen.
     failed_tries: BTreeMap<NodeIndex, BTreeMap<usize, u32>>,
 }
 
@@ -44,13 +44,15 @@ impl Saved {
     pub(super) fn counted_on(&self, task: Task) -> Task {
         let failed =
             self.failed_tries.get(&task.node).and_then(|all| all.get(&task.item.unwrap_or(0)));
-        Task { number: failed.map_or(1, |failed| failed.saturating_add(1)), ..task }
+        Task {
+            number: failed.map_or(1, |failed| failed.saturating_add(1)).max(task.number),
+            ..task
+        }
     }
 
-    /// Notes the end of an attempt at a node that the fault plan names.
-    pub(super) fn count(&mut self, task: Task, has_failed: bool) {
-        let (number, item) = (self.counted_on(task).number, task.item.unwrap_or(0));
-        let tries = self.failed_tries.entry(task.node).or_default();
-        _ = if has_failed { tries.insert(item, number) } else { tries.remove(&item) };
+    /// Notes a failed attempt at a node that the fault plan names.
+    pub(super) fn count_failure(&mut self, task: Task) {
+        let number = self.counted_on(task).number;
+        self.failed_tries.entry(task.node).or_default().insert(task.item.unwrap_or(0), number);
     }
 }
