@@ -1,6 +1,8 @@
 //! The changes that a run makes to the file, and their SQL.
 
-use rusqlite::{ToSql, params};
+use std::sync::LazyLock;
+
+use rusqlite::{Connection, ToSql, params};
 
 use super::error::Result;
 use super::file::{self, Database};
@@ -59,6 +61,11 @@ pub(super) enum Write {
     Ended(RunStatus),
 }
 
+const ITEM: &str = "INSERT OR REPLACE INTO items (id, input, value) VALUES (?, ?, ?)";
+
+/// So many items go in with one statement, which is quicker than a statement for each.
+const BULK: usize = 64;
+
 /// Makes all of `writes` or none.
 pub(super) fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<()> {
     const STARTED: &str = "UPDATE nodes
@@ -76,12 +83,16 @@ pub(super) fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<
     let (sql, now) = (&database.sql, file::now());
     let transaction = database.write()?;
     let execute = |text, values: &[&dyn ToSql]| sql.prepare_cached(text)?.execute(values);
-    let mut add_item =
-        sql.prepare_cached("INSERT OR REPLACE INTO items (id, input, value) VALUES (?, ?, ?)")?;
-    for write in writes {
+    let mut rest = writes;
+    while let Some((write, later)) = rest.split_first() {
+        if let Some(later) = add_bulk(sql, rest)? {
+            rest = later;
+            continue;
+        }
+        rest = later;
         match write {
             Write::Item { node, position, element, value } => {
-                add_item.execute(params![item_id(*node, *position), element, value])
+                execute(ITEM, params![item_id(*node, *position), element, value])
             }
             Write::Started { node, recipe } => execute(STARTED, params![recipe, node]),
             Write::Succeeded { node, recipe, made, value, micros } => {
@@ -116,4 +127,56 @@ pub(super) fn commit(database: &Database, run: i64, writes: &[Write]) -> Result<
     }
     execute("UPDATE runs SET updated = ? WHERE id = ?", params![now, run])?;
     Ok(transaction.commit()?)
+}
+
+/// If `writes` begin with [`BULK`] items, adds those and gives the rest.
+fn add_bulk<'a>(sql: &Connection, writes: &'a [Write]) -> Result<Option<&'a [Write]>> {
+    static ITEMS: LazyLock<String> =
+        LazyLock::new(|| ITEM.to_owned() + &", (?, ?, ?)".repeat(BULK - 1));
+
+    let is_item = |write: &Write| matches!(write, Write::Item { .. });
+    let bulk = writes.split_at_checked(BULK).filter(|(first, _)| first.iter().all(is_item));
+    let Some((items, rest)) = bulk else { return Ok(None) };
+    let mut insert = sql.prepare_cached(&ITEMS)?;
+    for (at, write) in (1..).step_by(3).zip(items) {
+        if let Write::Item { node, position, element, value } = write {
+            insert.raw_bind_parameter(at, item_id(*node, *position))?;
+            insert.raw_bind_parameter(at + 1, element)?;
+            insert.raw_bind_parameter(at + 2, value)?;
+        }
+    }
+    insert.raw_execute()?;
+    Ok(Some(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::file::Access;
+
+    #[test]
+    fn items_in_bulk_keep_their_order_among_the_other_writes() {
+        let path = std::env::temp_dir().join(format!("opweave-bulk-{}.db", Stamp::fresh().0));
+        let database = Database::open(&path, Access::Create).unwrap();
+        let item = |position: usize, round: u8| Write::Item {
+            node: 1,
+            position,
+            element: [position as u8; 32],
+            value: vec![position as u8, round],
+        };
+        let mut writes = Vec::from_iter((0..2 * BULK + 5).map(|position| item(position, 0)));
+        writes.push(Write::DropItem { node: 1, position: 2 * BULK });
+        // Each of these comes twice in one statement, and the later one counts.
+        writes.extend((0..BULK).map(|at| item(at / 2, 1 + at as u8 % 2)));
+        commit(&database, 1, &writes).unwrap();
+
+        let stored = rows::items(&database.sql, 1).unwrap();
+        let stored = stored.into_iter().map(|row| (row.position, row.element, row.value));
+        let expected = (0..2 * BULK + 5)
+            .filter(|&at| at != 2 * BULK)
+            .map(|at| (at, vec![at as u8; 32], vec![at as u8, if at < BULK / 2 { 2 } else { 0 }]));
+        assert_eq!(Vec::from_iter(stored), Vec::from_iter(expected));
+        drop(database);
+        std::fs::remove_file(path).unwrap();
+    }
 }
