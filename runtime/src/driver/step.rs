@@ -130,7 +130,7 @@ impl Step<'_> {
     /// Gives a job its extras or takes them away, and ties the job's slot to it.
     fn equip(&mut self, job: &mut Job, needs_extras: bool) {
         job.call.extras = needs_extras.then(|| self.extras(job.task));
-        job.context = job.call.extras.as_ref().map(|extras| extras.context.clone());
+        job.context = job.call.extras.as_ref().and_then(|extras| extras.context.clone());
         let slot = job.task.id.slot as usize;
         let reins = || Reins { signal: Arc::clone(&job.signal), context: job.context.clone() };
         // Slots are given out in order, so this one is known or the next.
@@ -142,11 +142,14 @@ impl Step<'_> {
 
     fn extras(&self, task: Task) -> Box<Extras> {
         let Shared { plan, scope, resources, store, .. } = self.shared;
-        let identity = task.item.and_then(|item| store.as_ref()?.identify(task.node, item));
+        let context = plan.graph.node(task.node).takes_context().then(|| {
+            let identity = task.item.and_then(|item| store.as_ref()?.identify(task.node, item));
+            Context::new(scope, self.core.ledger.attempt(task), identity)
+        });
         Box::new(Extras {
             params: plan.params.get(&task.node).cloned(),
             resources: Arc::clone(resources),
-            context: Context::new(scope, self.core.ledger.attempt(task), identity),
+            context,
         })
     }
 

@@ -155,8 +155,16 @@ impl Builder {
         inputs.wire(&mut wiring);
         let (body, slot) =
             self.batches.add(&mut wiring.draft.code, (inputs, run), Location::caller(), fan);
-        let (extras, bare) = (wiring.context, fan.is_none());
-        wiring.draft.add_row(Row { body, slot, options: None, class, extras, bare });
+        let (context, bare) = (wiring.context, fan.is_none());
+        wiring.draft.add_row(Row {
+            body,
+            slot,
+            options: None,
+            class,
+            extras: context,
+            context,
+            bare,
+        });
         wiring.report_foreign();
         NodeOptions { wiring, id, output: PhantomData }
     }

@@ -64,9 +64,10 @@ impl Draft {
             Entry::Async(_) => Class::Async,
             Entry::Blocking(_) => Class::Blocking,
         };
-        let extras = def.context || def.params.is_some() || !def.resources.is_empty();
+        let context = def.context;
+        let extras = context || def.params.is_some() || !def.resources.is_empty();
         let body = self.code.add_body(Box::new(op));
-        self.add_row(Row { body, slot: 0, options: None, class, extras, bare: false });
+        self.add_row(Row { body, slot: 0, options: None, class, extras, context, bare: false });
     }
 
     /// Half of adding a node. Edges may be added from here on.

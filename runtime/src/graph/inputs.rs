@@ -198,7 +198,7 @@ impl Inputs for WithContext {
     }
 
     fn take(&self, feed: &mut Feed<'_>) -> Context {
-        wired(feed.extras).context.clone()
+        wired(wired(feed.extras).context.clone())
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) struct Row {
     pub(super) class: Class,
     /// Its calls need params, resources or a context.
     pub(super) extras: bool,
+    pub(super) context: bool,
     /// It is a closure that neither fans out nor has options, so there is nothing to check.
     pub(super) bare: bool,
 }
@@ -82,6 +83,10 @@ impl<'a> NodeDef<'a> {
     /// Whether its calls need params, resources or a context.
     pub(crate) fn needs_extras(self) -> bool {
         self.row.extras
+    }
+
+    pub(crate) fn takes_context(self) -> bool {
+        self.row.context
     }
 
     /// Whether it is a closure that neither fans out nor has options.

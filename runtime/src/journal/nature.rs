@@ -54,7 +54,7 @@ impl Nature {
                 storage,
                 output: None,
                 cache: false,
-                has_context: def.needs_extras(),
+                has_context: def.takes_context(),
             };
         };
         let options = def.options();

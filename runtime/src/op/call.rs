@@ -49,7 +49,8 @@ pub struct Call {
 pub(crate) struct Extras {
     pub(crate) params: Option<Value>,
     pub(crate) resources: Arc<[Value]>,
-    pub(crate) context: Context,
+    /// Only for code that takes one.
+    pub(crate) context: Option<Context>,
 }
 
 #[track_caller]
@@ -108,6 +109,6 @@ impl Call {
 
     /// For a `#[context]` parameter.
     pub fn context(&self) -> &Context {
-        &self.extras().context
+        wired(self.extras().context.as_ref())
     }
 }

@@ -209,7 +209,8 @@ impl Runner {
             attempt = number
         );
         let context = Context::new(&decoded.scope, attempt.clone(), None);
-        let extras = Extras { params: decoded.params.clone(), resources, context: context.clone() };
+        let extras =
+            Extras { params: decoded.params.clone(), resources, context: Some(context.clone()) };
         let call = Call { inputs: decoded.inputs.to_vec(), item, extras: Some(Box::new(extras)) };
 
         let (stop, stopped) = oneshot::channel();
