@@ -32,12 +32,14 @@ pub fn contestant<'a>(
     }
 }
 
+fn trivial_shapes() -> [(&'static str, Shape); 3] {
+    [("chain", Shape::chain(10_000)), ("fan", Shape::fan(10_000)), ("grid", Shape::grid(100))]
+}
+
 pub fn run() {
     let runtime = &runtime();
     heading("10,000 trivial nodes, built and run");
-    for (name, shape) in
-        [("chain", Shape::chain(10_000)), ("fan", Shape::fan(10_000)), ("grid", Shape::grid(100))]
-    {
+    for (name, shape) in trivial_shapes() {
         let shape = &shape;
         let [own, tokio, operese, dagx, dagrs, floor, serial] = medians(
             21,
@@ -79,13 +81,11 @@ pub fn run() {
     declared(runtime);
 }
 
-/// Only opweave against tokio, many times over: for a profiler.
+/// Only opweave against tokio, many times over: for a quick look after a change.
 pub fn trivial() {
     let runtime = &runtime();
     heading("10,000 trivial nodes, built and run");
-    for (name, shape) in
-        [("chain", Shape::chain(10_000)), ("fan", Shape::fan(10_000)), ("grid", Shape::grid(100))]
-    {
+    for (name, shape) in trivial_shapes() {
         let [own, tokio] = medians(
             51,
             [
@@ -102,6 +102,15 @@ pub fn trivial() {
         );
     }
     diamond(runtime);
+}
+
+/// Only opweave on the fan, for a profiler. On one thread, no runner spins on standby.
+pub fn repeat_fan() {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().expect("a runtime");
+    let shape = Shape::fan(10_000);
+    for _ in 0..1_000 {
+        assert_eq!(runtime.block_on(engines::opweave(&shape)), shape.expected);
+    }
 }
 
 fn diamond(runtime: &Runtime) {

@@ -34,6 +34,7 @@ fn main() -> ExitCode {
     match args[..] {
         ["--peak", engine] => scale::print_peak(engine),
         ["--trivial"] => graphs::trivial(),
+        ["--repeat-fan"] => graphs::repeat_fan(),
         _ if args.iter().all(|arg| TOPICS.iter().any(|(name, _)| name == arg)) => {
             TOPICS
                 .iter()
