@@ -16,8 +16,11 @@ mod generated {
     pub type Last = op999;
 }
 
-/// Times an engine on a shape, and checks its result. On a small shape it runs once untimed first,
-/// or it would pay for the heap and the tasks that the engine before it left behind.
+/// How long an engine runs untimed before its turn on a small shape. It would otherwise pay for what
+/// the engine before it left in the heap, and one run does not touch the arena of every thread.
+const WARM_UP: Duration = Duration::from_millis(25);
+
+/// Times an engine on a shape, and checks its result.
 pub fn contestant<'a>(
     runtime: &'a Runtime,
     shape: &'a Shape,
@@ -25,7 +28,8 @@ pub fn contestant<'a>(
 ) -> impl FnMut() -> Duration + 'a {
     move || {
         let once = || timed(|| assert_eq!(runtime.block_on(engine(shape)), shape.expected));
-        if (100..100_000).contains(&shape.nodes.len()) {
+        let began = Instant::now();
+        while (100..100_000).contains(&shape.nodes.len()) && began.elapsed() < WARM_UP {
             once();
         }
         once()
