@@ -85,15 +85,8 @@ impl Memory {
     fn is_guarded_off(&self, slots: &[Slot], node: NodeIndex) -> bool {
         self.topology.deps.of(node).iter().any(|edge| {
             let guard = &slots[edge.node.index()];
-            let says = guard
-                .value
-                .as_ref()
-                .filter(|_| guard.is_final)
-                .and_then(|value| value.downcast_ref());
-            matches!(
-                (edge.kind, says),
-                (EdgeKind::When, Some(false)) | (EdgeKind::Unless, Some(true))
-            )
+            let truth = guard.value.as_ref().and_then(|value| value.downcast_ref());
+            guard.is_final && truth.is_some_and(|&truth| edge.kind.says_no(truth))
         })
     }
 

@@ -32,6 +32,12 @@ impl EdgeKind {
     pub(crate) fn reads(self) -> bool {
         matches!(self, EdgeKind::Value | EdgeKind::Optional | EdgeKind::Outcome | EdgeKind::Each)
     }
+
+    /// Whether the dep is a guard, and says no by giving `truth`.
+    #[inline]
+    pub(crate) fn says_no(self, truth: bool) -> bool {
+        matches!((self, truth), (EdgeKind::When, false) | (EdgeKind::Unless, true))
+    }
 }
 
 /// One end of an edge, seen from the other.

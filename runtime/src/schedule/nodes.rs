@@ -52,8 +52,7 @@ impl Obstacle {
     #[inline]
     fn of(kind: EdgeKind, state: NodeState, truth: bool, always: bool) -> Obstacle {
         match (kind, state) {
-            (EdgeKind::When, NodeState::Succeeded) if !truth => Obstacle::Guard,
-            (EdgeKind::Unless, NodeState::Succeeded) if truth => Obstacle::Guard,
+            (_, NodeState::Succeeded) if kind.says_no(truth) => Obstacle::Guard,
             (_, NodeState::Succeeded) | (EdgeKind::Outcome, _) => Obstacle::None,
             (EdgeKind::Order | EdgeKind::Optional, _) if always => Obstacle::None,
             (EdgeKind::Optional, NodeState::Skipped) => Obstacle::None,

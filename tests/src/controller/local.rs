@@ -72,6 +72,18 @@ async fn a_restart_keeps_guards_the_run_id_and_the_map() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_follows_a_guard_s_no_is_kept_though_a_dep_had_failed() {
+    let (log, mut graph) = (Log::default(), Workflow::builder());
+    let flaky = graph.node("flaky", (), async |()| Ok(())).handle();
+    let no = graph.node("no", (), async |()| Ok(false)).handle();
+    let skipped = noting!(graph, log, "skipped", flaky).when(no).handle();
+    noting!(graph, log, "join", skipped.optional());
+    let workflow = graph.build().faults(FaultPlan::new().fail("flaky", 1));
+    Controller::new(workflow).max_failures(1).run().await.unwrap();
+    assert_eq!(log.text(), "join");
+}
+
+#[tokio::test(start_paused = true)]
 async fn whatever_saw_a_failure_runs_again() {
     let mut graph = Workflow::builder();
     let flaky = graph.node("flaky", (), async |()| Ok(7)).handle();

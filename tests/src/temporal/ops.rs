@@ -256,6 +256,17 @@ pub(crate) async fn tossed(on_heads: Option<&str>, on_tails: Option<&str>) -> St
 }
 
 #[op]
+pub(crate) async fn mint() {}
+
+#[op(deps = [mint], when = heads)]
+pub(crate) async fn stake() {}
+
+#[op(deps = [stake])]
+pub(crate) async fn settle_up(stake: Option<&()>, #[resource] diary: &Diary) {
+    diary.write(&format!("settled {stake:?}"));
+}
+
+#[op]
 pub(crate) async fn rent(#[resource] diary: &Diary) -> String {
     diary.write("lease taken");
     "room".into()

@@ -183,6 +183,16 @@ async fn a_restart_repeats_what_was_made_from_a_lease_and_counts_faults_on() {
 }
 
 #[tokio::test]
+async fn a_restart_keeps_what_follows_a_guard_s_no_though_a_dep_had_failed() {
+    let cluster = Cluster::new(&["a"]);
+    let workflow = cluster.equip(Workflow::of::<settle_up>(), 0).params::<heads>(n(0));
+    let workflow = workflow.faults(FaultPlan::new().fail("mint", 1));
+    let controller = Controller::with_group(cluster.client().await.group(&workflow));
+    bounded(controller.max_failures(1).run()).await.unwrap();
+    assert_eq!(cluster.diary.lines("settled"), ["settled None"]);
+}
+
+#[tokio::test]
 async fn the_deadline_spans_restarts() {
     let cluster = Cluster::new(&["a"]);
     let workflow = cluster.equip(Workflow::of::<occupy>(), 0).params::<occupy>(n(1));

@@ -22,8 +22,9 @@ pub(in crate::temporal) struct Saved {
 }
 
 impl Saved {
-    /// Keeps the final nodes: those that succeeded or were skipped, after deps that are final.
-    /// What a cleanup has released before the work was done is acquired anew.
+    /// Keeps the final nodes: those that succeeded or were skipped, after deps that are final or
+    /// by the no of a final guard. What a cleanup has released before the work was done is
+    /// acquired anew.
     pub(super) fn keep_final(&mut self, topology: &Topology, records: &[Record]) {
         let deps = &topology.deps;
         let mut is_final = vec![false; records.len()];
@@ -32,7 +33,12 @@ impl Saved {
         for node in topology.dependants.sorted() {
             let is_known = records[node.index()].state == NodeState::Skipped
                 || self.outputs.contains_key(&node);
-            is_final[node.index()] = is_known && has_final_deps(&is_final, node);
+            let is_guarded_off = deps.of(node).iter().any(|edge| {
+                let guard = self.outputs.get(&edge.node).filter(|_| is_final[edge.node.index()]);
+                guard.is_some_and(|&Output(_, truth)| edge.kind.says_no(truth))
+            });
+            is_final[node.index()] =
+                is_known && (has_final_deps(&is_final, node) || is_guarded_off);
         }
         let revoked = topology.revoked(records, |node| is_final[node.index()]);
         self.outputs.retain(|node, _| is_final[node.index()] && !revoked[node.index()]);
