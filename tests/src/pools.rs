@@ -1,7 +1,7 @@
 //! Pools and rate limits, within a run and across runs.
 
 use opweave::builder::{Builder, NodeOptions};
-use opweave::{NodeState, Workflow};
+use opweave::{EventKind, NodeState, Wait, Workflow};
 use tokio::time::sleep;
 
 use crate::support::{Log, report, secs, state};
@@ -80,6 +80,33 @@ async fn a_rate_holds_in_every_window_and_across_runs() {
         log.times("call"),
         [0, 0, 0, 0, 60, 60, 60, 60, 120, 120, 150, 150, 180, 180, 210].map(secs)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_is_put_down_to_the_limit_that_caused_it() {
+    // With items of a second, the slots allow 2 starts a second.
+    for (starts, per, cause) in
+        [(2, 10, Wait::RateLimit), (4, 10, Wait::RateLimit), (9, 1, Wait::Pool)]
+    {
+        let (log, mut graph) = (Log::new(), Workflow::builder());
+        many(&mut graph, &log, "a", 10, 1).pool("api");
+        many(&mut graph, &log, "b", 10, 1).pool("api");
+        let run = graph.build().pool("api", 2).rate_limit("api", starts, secs(per)).start();
+        let (mut events, mut waits) = (run.events(), 0);
+        while let Some(event) = events.next().await {
+            if let EventKind::AttemptStarted { queued, waited_for, .. } = event.kind {
+                let expected = match queued.as_secs() {
+                    0 => Wait::Worker,
+                    // Later, a slot and a start become free at the same moment.
+                    1 if event.at == secs(1) => Wait::Pool,
+                    _ => cause,
+                };
+                assert_eq!(waited_for, expected, "{starts} per {per} s, queued for {queued:?}");
+                waits += usize::from(waited_for == cause);
+            }
+        }
+        assert!(waits >= 4, "{waits}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -93,7 +93,7 @@ pub struct Attempt {
     pub number: u32,
 }
 
-/// What a ready attempt waited for.
+/// What a ready attempt waited for. If that was both a pool and its rate, the one that let it go last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]

@@ -25,6 +25,9 @@ pub(crate) struct RunKey(u64);
 /// A claim's place in line.
 type Ticket = u64;
 
+/// A lane that has its slots, and the last thing that it had to wait for, if any.
+type Grant = (usize, Option<Wait>);
+
 #[derive(Debug, Default)]
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Pools {
@@ -72,7 +75,7 @@ struct Claim {
 #[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
 struct Account {
     waiting: BTreeSet<Ticket>,
-    grants: VecDeque<usize>,
+    grants: VecDeque<Grant>,
     /// Per pool: slots taken, and how many of those are only promised.
     held: BTreeMap<usize, (usize, usize)>,
 }
@@ -87,14 +90,8 @@ impl Pool {
         self.limits.rate.map_or(usize::MAX, |rate| rate.starts.saturating_sub(used))
     }
 
-    /// What stands in the way of `ticket`.
-    fn obstacle(&self, ticket: Ticket) -> Option<Wait> {
-        let kept_back = self.overdue.range(..ticket).count();
-        if self.free_slots() <= kept_back {
-            Some(Wait::Pool)
-        } else {
-            (self.free_starts() <= kept_back).then_some(Wait::RateLimit)
-        }
+    fn admits(&self, ticket: Ticket) -> bool {
+        self.free_slots().min(self.free_starts()) > self.overdue.range(..ticket).count()
     }
 
     /// When the oldest start leaves the window.
@@ -137,7 +134,7 @@ impl Pools {
             self.pools[pool].taken -= taken;
             self.pools[pool].promised -= promised;
         }
-        self.offer(&Vec::from_iter(freed));
+        self.offer(&Vec::from_iter(freed), Wait::Pool);
     }
 
     /// A run for which something has changed since it last looked. Its scheduler needs a `tick`.
@@ -151,10 +148,10 @@ impl Pools {
         for at in 0..self.rated.len() {
             let index = self.rated[at];
             let pool = &mut self.pools[index];
-            let before = pool.starts.len();
+            let (before, was_spent) = (pool.starts.len(), pool.free_starts() <= pool.overdue.len());
             while pool.next_expiry() <= self.now && pool.starts.pop_front().is_some() {}
             if pool.starts.len() < before {
-                self.offer(&[index]);
+                self.offer(&[index], if was_spent { Wait::RateLimit } else { Wait::Pool });
             }
         }
     }
@@ -178,24 +175,15 @@ impl Pools {
         self.claims.get_mut(head)
     }
 
-    /// Asks for a slot of each of `pools`. The grant comes through [`Pools::take_grant`]: at once,
-    /// unless this says what it has to wait for.
-    pub(super) fn claim(
-        &mut self,
-        now: Time,
-        run: RunKey,
-        lane: usize,
-        pools: &[usize],
-    ) -> Option<Wait> {
+    /// Asks for a slot of each of `pools`. The grant comes through [`Pools::take_grant`].
+    pub(super) fn claim(&mut self, now: Time, run: RunKey, lane: usize, pools: &[usize]) {
         self.tick(now);
         self.issued += 1;
         let ticket = self.issued;
-        let obstacle = self.obstacle(ticket, pools);
-        let Some(account) = self.runs.get_mut(&run) else { return obstacle };
-        if obstacle.is_none() {
-            self.grant(ticket, run, lane, pools);
-            return None;
+        if self.admit(ticket, pools) {
+            return self.grant(ticket, run, (lane, None), pools);
         }
+        let Some(account) = self.runs.get_mut(&run) else { return };
         account.waiting.insert(ticket);
         match self.head_of(pools) {
             Some(head) => _ = head.followers.insert(ticket),
@@ -204,11 +192,10 @@ impl Pools {
         let followers = BTreeSet::new();
         self.claims
             .insert(ticket, Claim { run, lane, pools: pools.to_vec(), passed: 0, followers });
-        obstacle
     }
 
     /// The next lane of `run` whose claim was granted. Follow with `start` or `decline`.
-    pub(super) fn take_grant(&mut self, run: RunKey) -> Option<usize> {
+    pub(super) fn take_grant(&mut self, run: RunKey) -> Option<Grant> {
         self.woken.remove(&run);
         self.runs.get_mut(&run)?.grants.pop_front()
     }
@@ -234,14 +221,14 @@ impl Pools {
     pub(super) fn decline(&mut self, now: Time, run: RunKey, pools: &[usize]) {
         self.give_back(run, pools, 1, 1);
         self.tick(now);
-        self.offer(pools);
+        self.offer(pools, Wait::Pool);
     }
 
     /// Frees the slots of an attempt.
     pub(super) fn release(&mut self, now: Time, run: RunKey, pools: &[usize]) {
         self.give_back(run, pools, 1, 0);
         self.tick(now);
-        self.offer(pools);
+        self.offer(pools, Wait::Pool);
     }
 
     fn give_back(&mut self, run: RunKey, pools: &[usize], taken: usize, promised: usize) {
@@ -256,12 +243,12 @@ impl Pools {
         }
     }
 
-    fn obstacle(&self, ticket: Ticket, pools: &[usize]) -> Option<Wait> {
-        pools.iter().find_map(|&pool| self.pools[pool].obstacle(ticket))
+    fn admit(&self, ticket: Ticket, pools: &[usize]) -> bool {
+        pools.iter().all(|&pool| self.pools[pool].admits(ticket))
     }
 
     /// Grants what can be granted now that `freed` have room, oldest claim first.
-    fn offer(&mut self, freed: &[usize]) {
+    fn offer(&mut self, freed: &[usize], awaited: Wait) {
         let mut from = 0;
         loop {
             let with_room = freed
@@ -271,10 +258,10 @@ impl Pools {
             let oldest = with_room.filter_map(|pool| pool.waiting.range(from..).next()).min();
             let Some(&ticket) = oldest else { return };
             from = ticket + 1;
-            if self.obstacle(ticket, &self.claims[&ticket].pools).is_none()
+            if self.admit(ticket, &self.claims[&ticket].pools)
                 && let Some(claim) = self.remove(ticket)
             {
-                self.grant(ticket, claim.run, claim.lane, &claim.pools);
+                self.grant(ticket, claim.run, (claim.lane, Some(awaited)), &claim.pools);
             }
         }
     }
@@ -302,9 +289,9 @@ impl Pools {
         Some(claim)
     }
 
-    fn grant(&mut self, ticket: Ticket, run: RunKey, lane: usize, pools: &[usize]) {
+    fn grant(&mut self, ticket: Ticket, run: RunKey, grant: Grant, pools: &[usize]) {
         let Some(account) = self.runs.get_mut(&run) else { return };
-        account.grants.push_back(lane);
+        account.grants.push_back(grant);
         self.woken.insert(run);
         let mut passed = BTreeSet::<Ticket>::new();
         for &index in pools {

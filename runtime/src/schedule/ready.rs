@@ -73,7 +73,8 @@ struct LaneQueue {
     entries: BinaryHeap<Entry>,
     /// It waits for its pools, or has been granted them.
     claimed: bool,
-    waited_for: Wait,
+    /// When its pools last let it go on, and what had held it up. Older entries waited for that.
+    held_up: (Time, Wait),
     /// Grants handed back for lack of a worker, since it last started something.
     declined: u32,
 }
@@ -98,7 +99,7 @@ impl Ready {
         let lane = |_| LaneQueue {
             entries: BinaryHeap::new(),
             claimed: false,
-            waited_for: Wait::Worker,
+            held_up: (Time::default(), Wait::Worker),
             declined: 0,
         };
         Ready {
@@ -250,7 +251,7 @@ impl Scheduler {
         queue.entries.push(entry);
         if !queue.claimed {
             queue.claimed = true;
-            queue.waited_for = pools.claim(self.now, self.key, lane, needs).unwrap_or(Wait::Worker);
+            pools.claim(self.now, self.key, lane, needs);
         }
     }
 
@@ -260,7 +261,10 @@ impl Scheduler {
                 pools.start(self.now, self.key, &self.topology.lanes[lane].pools);
                 self.ready.lanes[lane].declined = 0;
                 self.unclaim(lane);
-                return Some(self.start(entry.node, self.ready.lanes[lane].waited_for));
+                let (until, cause) = self.ready.lanes[lane].held_up;
+                let was_held_up = self.nodes[entry.node.index()].queued_at < until;
+                let waited_for = if was_held_up { cause } else { Wait::Worker };
+                return Some(self.start(entry.node, waited_for));
             }
         }
         pools.decline(self.now, self.key, &self.topology.lanes[lane].pools);
@@ -289,7 +293,10 @@ impl Scheduler {
 
     fn exchange_grants(&mut self, pools: &mut Pools) {
         loop {
-            while let Some(lane) = pools.take_grant(self.key) {
+            while let Some((lane, awaited)) = pools.take_grant(self.key) {
+                if let Some(cause) = awaited {
+                    self.ready.lanes[lane].held_up = (self.now, cause);
+                }
                 self.ready.granted[self.topology.lanes[lane].class as usize].push_back(lane);
             }
             let Some(lane) = Class::BOTH.into_iter().find_map(|class| self.take_stuck(class))
