@@ -1,10 +1,10 @@
 //! Getting stored outputs back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::error::Result;
 use super::recipe::{Extent, Hash, Kept, Recipe, Stamp, StoredResult, item_key};
-use super::rows;
+use super::rows::{self, ItemRow, MAX_ITEMS};
 use super::session::Session;
 use super::values::{self, BadValue};
 use super::writes::Write;
@@ -25,10 +25,14 @@ impl Session {
         let row = self.node(id).row;
         Ok(match made.kept {
             Kept::Value => self.decode(id, &self.writer.read(|sql| rows::value(sql, row))?),
-            Kept::Items(total) => match self.writer.read(|sql| rows::items(sql, row))? {
-                items if items.len() != total => Err(BadValue::Gone),
-                items => self.gather(id, items.iter().map(|item| Some(&item.value[..]))),
-            },
+            Kept::Items(total) => {
+                let mut items = self.writer.read(|sql| rows::items(sql, row))?;
+                items.retain(|item| item.position < total);
+                match items.len() == total {
+                    true => self.gather(id, items.iter().map(|item| Some(&item.value[..]))),
+                    false => Err(BadValue::Gone),
+                }
+            }
             // Another run may have put its own result under the same key.
             Kept::Cache => self.load_cached(id, recipe)?.and_then(|(stamp, output)| {
                 let is_same = || {
@@ -60,6 +64,53 @@ impl Session {
         };
         self.writer.queue(Write::CacheUsed(key));
         Ok(output.map(|output| (stamp, output)))
+    }
+
+    /// For each element, the encoded item that this run has for it, whose row moves to its position.
+    ///
+    /// The items of elements that the list has lost stay beyond its end. A resume that was given the
+    /// wrong input by mistake thus throws no finished work away.
+    pub(super) fn stored_items(
+        &self,
+        id: NodeIndex,
+        elements: &[Hash],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let (node, has_context) = (self.node(id).row, self.node(id).nature.has_context);
+        let rows = self.writer.read(|sql| rows::items(sql, node))?;
+        let end = rows.last().map_or(0, |last| last.position + 1).max(elements.len());
+        let (mut items, mut strays) = (vec![None; elements.len()], Vec::new());
+        for row in rows {
+            match elements.get(row.position) {
+                Some(element) if *element == *row.element => items[row.position] = Some(row.value),
+                _ => strays.push(row),
+            }
+        }
+        // Through its context, an item may know its position, so it cannot move.
+        let mut wanted = HashMap::<&[u8], Vec<usize>>::new();
+        if !has_context && !strays.is_empty() {
+            for position in (0..items.len()).rev().filter(|&position| items[position].is_none()) {
+                wanted.entry(&elements[position]).or_default().push(position);
+            }
+        }
+        let (mut beyond, mut moved) = (end..=MAX_ITEMS, Vec::new());
+        for ItemRow { position: old, element, value } in strays {
+            let position = match wanted.get_mut(&element[..]).and_then(Vec::pop) {
+                Some(position) => {
+                    items[position] = Some(value.clone());
+                    Some(position)
+                }
+                None if old >= elements.len() => continue,
+                None if has_context => None,
+                None => beyond.next(),
+            };
+            self.writer.queue(Write::DropItem { node, position: old });
+            if let (Some(position), Ok(element)) = (position, element.try_into()) {
+                moved.push(Write::Item { node, position, element, value });
+            }
+        }
+        // Only now, since a row may move to where another one was.
+        moved.into_iter().for_each(|write| self.writer.queue(write));
+        Ok(items)
     }
 
     /// For each element, the encoded item that the cache has.

@@ -7,7 +7,7 @@ use super::nature::NotReusable;
 use super::recipe::{
     Change, Extent, Flaw, Hash, Kept, Recipe, Role, StoredResult, bytes_of, hash_of,
 };
-use super::rows::{self, ItemRow};
+use super::rows;
 use super::session::{Fan, Session};
 use super::values::{self, BadValue};
 use super::writes::Write;
@@ -235,35 +235,5 @@ impl Session {
             contents: positions.clone().map(content).collect(),
             carried: positions.filter(has_failed).count(),
         })
-    }
-
-    /// For each element, the encoded item that this run has for it. Afterwards the node's rows are
-    /// those of this list alone.
-    fn stored_items(&self, id: NodeIndex, elements: &[Hash]) -> Result<Vec<Option<Vec<u8>>>> {
-        let (node, has_context) = (self.node(id).row, self.node(id).nature.has_context);
-        let mut items = vec![None; elements.len()];
-        let mut displaced = HashMap::<Vec<u8>, Vec<Vec<u8>>>::new();
-        for ItemRow { position, element, value } in
-            self.writer.read(|sql| rows::items(sql, node))?
-        {
-            if elements.get(position).is_some_and(|now| *now == *element) {
-                items[position] = Some(value);
-                continue;
-            }
-            self.writer.queue(Write::DropItem { node, position });
-            // Through its context, an item may know its position.
-            if !has_context {
-                displaced.entry(element).or_default().push(value);
-            }
-        }
-        for (position, (item, &element)) in items.iter_mut().zip(elements).enumerate() {
-            if item.is_none()
-                && let Some(value) = displaced.get_mut(&element[..]).and_then(Vec::pop)
-            {
-                *item = Some(value.clone());
-                self.writer.queue(Write::Item { node, position, element, value });
-            }
-        }
-        Ok(items)
     }
 }

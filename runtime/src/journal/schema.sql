@@ -26,7 +26,8 @@ CREATE TABLE nodes (
 );
 
 CREATE TABLE items (
-    id       INTEGER PRIMARY KEY,   -- nodes.id * 2^32 + the item's position
+    id       INTEGER PRIMARY KEY,   -- nodes.id * 2^32 + the item's position, which is beyond
+                                    -- the list's end for an element that the list has lost
     input    BLOB NOT NULL,         -- the content hash of its element
     value    BLOB NOT NULL
 );

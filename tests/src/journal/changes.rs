@@ -94,6 +94,64 @@ async fn items_follow_their_elements_through_a_changed_list() {
 }
 
 #[tokio::test]
+async fn a_resume_with_the_wrong_list_loses_no_item() {
+    let desk = Desk::new();
+    let saying = |text: &str| Workflow::of::<shouted>().set_param("spoken.text", text);
+    let id = desk.run(saying("a b c b d")).await.0.run_id().to_owned();
+    let resumes = [("x c", "x"), ("x c", ""), ("a b c b d", ""), ("b b b x", "b"), ("d a", "")];
+    for (text, expected) in resumes {
+        let (report, calls) = desk.run(saying(text).resume(&id)).await;
+        assert_eq!(calls, expected, "{text}");
+        assert_eq!(report.output::<shouted>().unwrap().join(" "), text.to_uppercase());
+    }
+}
+
+#[op(deps = [spoken], each = spoken)]
+async fn numbered(
+    spoken: &str,
+    #[context] cx: &opweave::Context,
+    #[resource] calls: &Calls,
+) -> String {
+    calls.note(spoken);
+    format!("{spoken}{}", cx.item().unwrap())
+}
+
+#[tokio::test]
+async fn an_item_that_knows_its_position_is_kept_only_there() {
+    let desk = Desk::new();
+    let saying = |text: &str| Workflow::of::<numbered>().set_param("spoken.text", text);
+    let id = desk.run(saying("a b c")).await.0.run_id().to_owned();
+    for (text, expected, output) in [("c", "c", "c0"), ("a b c", "a", "a0 b1 c2")] {
+        let (report, calls) = desk.run(saying(text).resume(&id)).await;
+        assert_eq!(calls, expected, "{text}");
+        assert_eq!(report.output::<numbered>().unwrap().join(" "), output);
+    }
+}
+
+#[op(store = false)]
+async fn on_disk(#[resource] path: &std::path::PathBuf) -> Vec<String> {
+    std::fs::read_to_string(path).unwrap().lines().map(str::to_owned).collect()
+}
+
+#[op(deps = [on_disk], each = on_disk)]
+async fn parsed(on_disk: &str, #[resource] calls: &Calls) -> Result<u32, std::num::ParseIntError> {
+    calls.note(on_disk);
+    on_disk.parse()
+}
+
+#[tokio::test]
+async fn a_reader_that_is_not_stored_picks_up_a_corrected_file() {
+    let desk = Desk::new();
+    let path = desk.folder.path().join("input");
+    let workflow = Workflow::of::<parsed>().resource(path.clone());
+    std::fs::write(&path, "1\n2\nthree").unwrap();
+    assert!(!desk.run(workflow.clone()).await.0.is_ok());
+    std::fs::write(&path, "1\n2\n3").unwrap();
+    let (report, calls) = desk.resume(workflow).await;
+    assert_eq!((calls.as_str(), &report.output::<parsed>().unwrap()[..]), ("3", &[1, 2, 3][..]));
+}
+
+#[tokio::test]
 async fn params_that_cannot_be_compared_count_as_changed() {
     let desk = Desk::new();
     let saying =
