@@ -76,6 +76,9 @@ struct Cli {
     /// Also run an op that never returns.
     #[arg(long, global = true)]
     stuck: bool,
+    /// The size of the pool `llm`, set in code.
+    #[arg(long, global = true)]
+    llm: Option<usize>,
     #[command(flatten)]
     opweave: opweave::cli::Args,
 }
@@ -86,5 +89,6 @@ async fn main() -> ExitCode {
     let workflow = if cli.stuck { Workflow::of::<stuck>() } else { Workflow::of::<publish>() };
     let workflow =
         workflow.grace(std::time::Duration::from_millis(1)).share("greeting", cli.greeting);
+    let workflow = cli.llm.into_iter().fold(workflow, |workflow, size| workflow.pool("llm", size));
     cli.opweave.run(workflow).await
 }

@@ -136,9 +136,9 @@ fn a_file_of_one_flag_is_not_overwritten_for_another() {
 #[test]
 fn settings_without_effect_are_pointed_out() {
     let folder = tempfile::tempdir().unwrap();
-    let text = "grace: 5s\npools: {llm: 1, lm: 2}\npipeline: [{name: work, pool: llm}, {name: other, op: work}]";
+    let text = "grace: 5s\npools: {llm: {size: 1, rate: 9, per: 1s}, lm: 2}\npipeline: [{name: work, pool: llm}, {name: other, op: work}]";
     std::fs::write(folder.path().join("p.yaml"), text).unwrap();
-    let output = puppet("run work --pipeline p.yaml --set other.act=fail")
+    let output = puppet("run work --pipeline p.yaml --set other.act=fail --llm 2")
         .current_dir(&folder)
         .output()
         .unwrap();
@@ -146,6 +146,7 @@ fn settings_without_effect_are_pointed_out() {
     let expected = [
         "no op uses the pool `lm`, so it limits nothing; did you mean `llm`?",
         "p.yaml:1:8: `grace` has no effect, because the program sets it in code",
+        "p.yaml:2:9: `pools.llm.size` has no effect, because the program sets it in code",
         "the cleanup `cleanup` is not listed, so it will not run",
         "`--set` changes `other`, which is not part of this run",
     ];

@@ -107,7 +107,7 @@ fn source(
         }
         _ if is_context(form) => "mark it `#[context]`".to_owned(),
         _ => match nearest(name, names.iter().map(String::as_str)).filter(|_| name.len() > 2) {
-            Some(dep) => format!("did you mean `{dep}`?"),
+            Some(dep) => format!("did you mean `{dep}`, or is that dep misspelt?"),
             None if names.is_empty() => {
                 format!("add `deps = [{name}]`, or mark it `#[params]` or `#[resource]`")
             }

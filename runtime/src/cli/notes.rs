@@ -86,11 +86,14 @@ fn overridden(workflow: &Workflow, file: &PipelineFile) -> Vec<String> {
         lost("grace", file.grace.as_ref(), settings.grace),
         lost("fail_fast", file.fail_fast.as_ref(), Some(settings.fail_fast)),
     ];
-    let pools = file.pools.iter().filter_map(|(name, given)| {
-        let (own, effective) = (given.value, settings.pools.get(name)?);
-        let is_lost = (own.size.is_some() && own.size != effective.size)
-            || (own.rate.is_some() && own.rate != effective.rate);
-        is_lost.then(|| note(format_args!("pools.{name}"), &given.place))
+    let pools = file.pools.iter().flat_map(|(name, given)| {
+        let (own, effective) = (given.value, settings.pools.get(name).copied().unwrap_or_default());
+        let parts = [
+            ("size", own.size.is_some() && own.size != effective.size),
+            ("rate", own.rate.is_some() && own.rate != effective.rate),
+        ];
+        let lost = parts.into_iter().filter(|&(_, is_lost)| is_lost);
+        lost.map(move |(part, _)| note(format_args!("pools.{name}.{part}"), &given.place))
     });
     plain.into_iter().flatten().chain(pools).collect()
 }

@@ -9,11 +9,14 @@ pub(crate) fn nearest<'a>(
 ) -> Option<&'a str> {
     let allowed = (word.chars().count().max(3) / 3 + 1).min(4);
     let word = word.to_lowercase();
+    // `retry` for `retries`.
+    let stem = word.strip_suffix(|_: char| true).filter(|stem| stem.len() >= 4);
+    let has_stem = |candidate: &str| stem.is_some_and(|stem| candidate.starts_with(stem));
     candidates
         .into_iter()
         .filter(|candidate| candidate.len().abs_diff(word.len()) <= 4 * allowed)
         .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
-        .filter(|&(distance, _)| distance <= allowed)
+        .filter(|&(distance, candidate)| distance <= allowed || has_stem(candidate))
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, candidate)| candidate)
 }

@@ -13,7 +13,8 @@ use crate::data::text::Printable;
 /// A node counts from its first start to its end, so backoffs and the queueing of a fan-out's later
 /// items are part of it. What the run took beyond this, nodes spent waiting for their first slot.
 ///
-/// `Display` gives `read -> chunk -> build_kg`, without the middle of a long path.
+/// `Display` gives `read -> chunk -> build_kg`, without the middle of a long path. Nodes of the chain
+/// that did not run, such as reused ones, are left out.
 #[derive(Debug, Clone)]
 pub struct CriticalPath<'a> {
     nodes: Vec<&'a NodeReport>,

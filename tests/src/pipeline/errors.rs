@@ -79,6 +79,7 @@ fn each_mistake_gets_one_message() {
         (stage("name: pf_no, when: pf_read"), "needs `bool` for its guard"),
         (stage("name: pf_no, deps: pf_no"), "dependency cycle: pf_no -> pf_no"),
         (stage("name: pf_no, params: {a: 1}"), "takes no params"),
+        (stage("name: pf_no, retry: 3"), "did you mean `retries`?"),
         (stage("name: pf_no, retries: -1"), "3:26: `retries`: expected a whole number from 0"),
         (stage("name: pf_no, timeout: 0"), "a `timeout` of zero"),
         (stage("name: pf_no, concurrency: 2"), "does not fan out"),

@@ -38,7 +38,8 @@ pub(super) fn suggest_resume(error: &Error) {
     if let Some(report) = error.report() {
         let id = Printable(report.run_id());
         output::say(format_args!(
-            "its finished work is in the journal; repeat this command with `--resume {id}`"
+            "its finished work is in the journal; repeat this command with `--resume {id}`. \
+             That reuses what is stored, even if a file that it was read from has changed"
         ));
     }
 }
