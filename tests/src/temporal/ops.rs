@@ -263,7 +263,7 @@ pub(crate) async fn stake() {}
 
 #[op(deps = [stake])]
 pub(crate) async fn settle_up(stake: Option<&()>, #[resource] diary: &Diary) {
-    diary.write(&format!("settled {stake:?}"));
+    diary.write(format!("settled {stake:?}"));
 }
 
 #[op]
