@@ -52,11 +52,6 @@ impl Job {
     }
 }
 
-/// The scheduler has its own verdict on an interrupted attempt, and ignores this one.
-fn interrupted() -> Attempted {
-    Err(FailedAttempt::fatal(Failure::with_kind(FailureKind::Cancelled, "interrupted")))
-}
-
 #[inline(always)]
 fn as_future(work: Work) -> Underway {
     match work {
@@ -93,7 +88,7 @@ pub(super) fn poll(
             Err(panic) => return Poll::Ready(Err(FailedAttempt::fatal(panic))),
         }
     }
-    signal.poll_raised(cx).map(|()| interrupted())
+    signal.poll_raised(cx).map(|()| Err(FailedAttempt::interrupted()))
 }
 
 impl Shared {
@@ -144,7 +139,7 @@ impl Shared {
                         self.runtime.block_on(waited).map(|()| then())
                     }
                 };
-                work = next.unwrap_or_else(|| Work::Done(interrupted()));
+                work = next.unwrap_or_else(|| Work::Done(Err(FailedAttempt::interrupted())));
             }
         });
         attempted.unwrap_or_else(|panic| Err(FailedAttempt::fatal(panic)))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::typing::{Gives, Lends, Take};
 use super::{Context, List, Op};
-use crate::data::failure::Failure;
+use crate::data::failure::{Failure, FailureKind};
 use crate::data::value::Value;
 
 /// How a dep ended.
@@ -29,6 +29,11 @@ impl FailedAttempt {
 
     pub(crate) fn passing(failure: Failure) -> FailedAttempt {
         FailedAttempt { failure, retry: true }
+    }
+
+    /// Whoever interrupted the attempt has a verdict on it already, and ignores this one.
+    pub(crate) fn interrupted() -> FailedAttempt {
+        FailedAttempt::fatal(Failure::with_kind(FailureKind::Cancelled, "interrupted"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use crate::data::event::{Attempt, EventKind};
 use crate::data::sync::lock;
@@ -19,10 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Wall-clock time since 1970.
 pub(super) type Moment = Duration;
-
-pub(super) fn moment(time: SystemTime) -> Moment {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default()
-}
 
 /// What the records of one run share.
 pub(super) struct RunTag {

@@ -12,12 +12,12 @@ use tracing::warn;
 
 use super::event_log::EventLog;
 use super::lanes::Micros;
-use super::queue::{Record, What, moment};
+use super::queue::{Record, What};
 use super::timeline::Timeline;
 use super::trace::TraceFile;
 use super::watcher::Feed;
 use super::{ProfilerError, thread};
-use crate::data::duration::micros;
+use crate::data::duration::{micros, since_1970};
 use crate::data::event::EventKind;
 
 /// The version of what a trace's slices and `args` mean.
@@ -72,7 +72,7 @@ impl Drop for Recording {
 }
 
 fn now() -> Micros {
-    micros(moment(SystemTime::now()))
+    micros(since_1970(SystemTime::now()))
 }
 
 /// A file that is given up at its first error, which is logged then and never again.

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::time::Instant;
 
-use super::queue::{Moment, Queue, Record, RunTag, SpanTag, What, moment};
+use super::queue::{Moment, Queue, Record, RunTag, SpanTag, What};
+use crate::data::duration::since_1970;
 use crate::data::event::{Attempt, Event};
 use crate::data::sync::lock;
 use crate::op::SpanSink;
@@ -34,7 +35,7 @@ impl Feed {
         Box::new(RunWatcher(Arc::new(Tap {
             feed: Arc::clone(self),
             tag: Arc::new(tag),
-            started: moment(run.started),
+            started: since_1970(run.started),
             clock: Mutex::new(Instant::now()),
             next_span: AtomicU64::new(0),
         })))

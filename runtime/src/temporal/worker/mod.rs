@@ -19,7 +19,7 @@ use self::poller::{Poller, Role};
 use self::runner::Runner;
 use super::names::{Card, MAX_LABELS, MAX_SLOTS, shared_queue};
 use crate::client_config::{ClientConfig, check_name, refuse};
-use crate::data::duration::since_1970;
+use crate::data::duration::{micros, since_1970};
 use crate::data::text::counted;
 use crate::report::Error;
 use crate::workflow::Workflow;
@@ -83,8 +83,7 @@ impl Worker {
         }
         refuse(problems)?;
         let (name, labels) = (self.name.clone(), self.labels.clone());
-        let started = since_1970(SystemTime::now()).as_micros();
-        Ok(Card { name, slots, labels, started: started as u64 })
+        Ok(Card { name, slots, labels, started: micros(since_1970(SystemTime::now())) })
     }
 
     /// Serves until `shutdown` resolves, and then drains: it takes no new attempt, and returns when

@@ -264,11 +264,9 @@ impl Runner {
         span: Span,
         mut stopped: oneshot::Receiver<()>,
     ) -> Attempted {
-        let interrupted =
-            || FailedAttempt::fatal(Failure::with_kind(FailureKind::Cancelled, "interrupted"));
         if let Some(injection) = order.injection {
             if timeout(injection.delay, &mut stopped).await.is_ok() {
-                return Err(interrupted());
+                return Err(FailedAttempt::interrupted());
             }
             if let Some(fault) = injection.fault(order.number) {
                 return Err(fault);
@@ -280,7 +278,7 @@ impl Runner {
                 let op = async move {
                     tokio::select! {
                         biased;
-                        _ = stopped => Err(interrupted()),
+                        _ = stopped => Err(FailedAttempt::interrupted()),
                         attempted = async { start(call).await } => attempted,
                     }
                 };
