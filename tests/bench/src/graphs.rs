@@ -7,9 +7,9 @@ use opweave::Workflow;
 use tokio::runtime::Runtime;
 
 use crate::engines::{self, with_dagrs, with_dagx, with_operese};
-use crate::floor;
-use crate::harness::{Target, heading, medians, ratio, runtime, timed};
+use crate::harness::{TOKIO, Target, against_others, heading, medians, ratio, runtime, timed};
 use crate::shape::Shape;
+use crate::{cpu, floor};
 
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/ops.rs"));
@@ -81,7 +81,7 @@ pub fn run() {
     heading("Other shapes");
     diamond(runtime);
     uneven(runtime);
-    cpu(runtime);
+    cpu::run(runtime);
     declared(runtime);
 }
 
@@ -126,29 +126,22 @@ fn diamond(runtime: &Runtime) {
     let own = async || {
         *workflow.run().await.expect("the run succeeds").node_output(last).expect("it is kept")
     };
-    let [own, tokio, operese] = medians(
+    let [own, others @ ..] = medians(
         7,
         [
             &mut || repeated(&|| runtime.block_on(own())),
             &mut || repeated(&|| runtime.block_on(engines::tokio(&shape))),
             &mut || repeated(&|| runtime.block_on(with_operese::run(&shape))),
+            &mut || repeated(&|| runtime.block_on(with_dagx::run(&shape))),
+            &mut || repeated(&|| runtime.block_on(with_dagrs::run(&shape))),
+            &mut || repeated(&|| black_box(&shape).serial()),
         ],
     )
     .map(|seconds| seconds * 1e6 / f64::from(RUNS));
-    ratio(
-        "diamond, 10,000 times: tokio by hand / opweave",
-        tokio,
-        own,
-        "µs per run",
-        Target::AtLeast(1.0),
-    );
-    ratio(
-        "diamond, 10,000 times: operese-dagx / opweave",
-        operese,
-        own,
-        "µs per run",
-        Target::None,
-    );
+    against_others("diamond, 10,000 times", own, others, "µs per run", |other| match other {
+        TOKIO => Target::AtLeast(1.0),
+        _ => Target::None,
+    });
 }
 
 fn uneven(runtime: &Runtime) {
@@ -177,58 +170,23 @@ fn uneven(runtime: &Runtime) {
     }
 }
 
-/// Work that the compiler cannot take away, and that takes no less when a thread is put aside.
-fn churn(rounds: u64, seed: u64) -> u64 {
-    (0..rounds).fold(seed, |state, round| black_box(state.rotate_left(5) ^ round).wrapping_mul(31))
-}
-
-fn cpu(runtime: &Runtime) {
-    let pace = (0..5).map(|_| {
-        let began = Instant::now();
-        black_box(churn(1_000_000, 1));
-        began.elapsed()
-    });
-    let rounds = (10e-6 * 1e6 / pace.min().unwrap_or_default().as_secs_f64()) as u64;
-    let serial = || (0..10_000).fold(0, |all, seed| all ^ churn(rounds, seed));
-    let expected = serial();
-    let parallel = async || {
-        let mut graph = Workflow::builder();
-        let nodes: Vec<_> = (0..10_000)
-            .map(|seed| graph.node_blocking(seed, (), move |()| Ok(churn(rounds, seed))).handle())
-            .collect();
-        let run = graph.build().run().await.expect("the run succeeds");
-        nodes.into_iter().fold(0, |all, node| all ^ run.node_output(node).expect("it is kept"))
-    };
-    let [own, serial] = medians(
-        11,
-        [&mut || timed(|| assert_eq!(runtime.block_on(parallel()), expected)), &mut || {
-            timed(|| assert_eq!(serial(), expected))
-        }],
-    );
-    ratio(
-        "10,000 plain functions of 10 µs: a serial loop / opweave",
-        serial * 1e3,
-        own * 1e3,
-        "ms",
-        Target::AtLeast(1.7),
-    );
-}
-
 fn declared(runtime: &Runtime) {
     let shape = &Shape::chain(1000);
     let ops = async |_: &Shape| {
         let run = Workflow::of::<generated::Last>().run().await.expect("the run succeeds");
         *run.output::<generated::Last>().expect("it is the target")
     };
-    let [own, tokio] = medians(
-        51,
-        [&mut contestant(runtime, shape, ops), &mut contestant(runtime, shape, engines::tokio)],
-    );
-    ratio(
-        "a chain of 1,000 `#[op]`s: tokio by hand / opweave",
-        tokio * 1e6,
-        own * 1e6,
-        "ns per node",
-        Target::None,
-    );
+    let [own, others @ ..] = medians(
+        21,
+        [
+            &mut contestant(runtime, shape, ops),
+            &mut contestant(runtime, shape, engines::tokio),
+            &mut contestant(runtime, shape, with_operese::run),
+            &mut contestant(runtime, shape, with_dagx::run),
+            &mut contestant(runtime, shape, with_dagrs::run),
+            &mut || timed(|| assert_eq!(black_box(shape).serial(), shape.expected)),
+        ],
+    )
+    .map(|seconds| seconds * 1e6);
+    against_others("a chain of 1,000 `#[op]`s", own, others, "ns per node", |_| Target::None);
 }

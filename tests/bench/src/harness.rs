@@ -66,3 +66,19 @@ pub fn ratio(measure: &str, over: f64, under: f64, unit: &str, target: Target) {
     };
     println!("| {measure} | {ratio:.2} | {target} | {} / {} {unit} |", shown(over), shown(under));
 }
+
+pub const TOKIO: &str = "tokio by hand";
+pub const SERIAL: &str = "a serial loop";
+
+/// Prints the times of tokio by hand, operese-dagx, dagx, dagrs and a serial loop over opweave's.
+pub fn against_others(
+    shape: &str,
+    own: f64,
+    others: [f64; 5],
+    unit: &str,
+    target: fn(&str) -> Target,
+) {
+    for (other, time) in [TOKIO, "operese-dagx", "dagx", "dagrs", SERIAL].into_iter().zip(others) {
+        ratio(&format!("{shape}: {other} / opweave"), time, own, unit, target(other));
+    }
+}

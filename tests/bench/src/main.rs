@@ -4,6 +4,7 @@
 //! anything on another machine.
 
 mod compile;
+mod cpu;
 mod engines;
 mod floor;
 mod graphs;
