@@ -81,54 +81,46 @@ extern crate self as opweave;
 // `docs/architecture.md` gives the order in which these may import each other.
 #[cfg(feature = "cli")]
 pub mod cli;
-#[cfg(feature = "temporal")]
-mod client_config;
-#[cfg(any(feature = "journal", feature = "temporal"))]
-mod codec;
+mod config;
 pub mod controller;
-mod data;
-mod driver;
-mod fault;
+mod encoding;
+mod engine;
+mod exec;
 mod graph;
-#[cfg(feature = "journal")]
-pub mod journal;
-mod kind;
-#[cfg(feature = "profiler")]
-mod msgpack;
+mod host;
+mod model;
+mod observe;
 mod op;
-#[cfg(feature = "yaml")]
-mod pipeline;
-#[cfg(feature = "profiler")]
-pub mod profiler;
-mod registry;
-pub mod render;
 mod report;
-mod schedule;
-mod seam;
-mod states;
+mod store;
 #[cfg(feature = "temporal")]
 pub mod temporal;
-#[cfg(feature = "yaml")]
-mod tree;
 mod workflow;
+
+#[cfg(feature = "profiler")]
+pub use observe::profiler;
+pub use observe::render;
+#[cfg(feature = "journal")]
+pub use store::journal;
 
 #[doc(no_inline)]
 pub use controller::Controller;
-pub use data::event::{Attempt, Event, EventKind, Wait};
-pub use data::failure::{Failure, FailureKind};
-pub use data::items::Items;
-pub use data::name::NodeId;
-pub use data::problem::{Problem, ProblemKind};
-pub use data::record::{ItemCounts, NodeState, Origin};
-pub use data::rerun::{RerunKind, RerunReason};
-pub use data::value::BoxError;
-pub use fault::FaultPlan;
-pub use kind::UnknownKind;
+pub use exec::fault::FaultPlan;
+pub use model::event::{Attempt, Event, EventKind, Wait};
+pub use model::failure::{Failure, FailureKind};
+pub use model::items::Items;
+pub use model::kind::UnknownKind;
+pub use model::name::NodeId;
+pub use model::problem::{Problem, ProblemKind};
+pub use model::record::{ItemCounts, NodeState, Origin};
+pub use model::rerun::{RerunKind, RerunReason};
+pub use model::states::{IllegalTransition, StateKind};
+pub use model::value::BoxError;
 pub use op::{Context, NoParams, Op, Span};
-#[doc = include_str!("states.md")]
+#[doc = include_str!("model/states.md")]
 pub use opweave_macros::States;
 #[cfg(feature = "profiler")]
-#[doc = include_str!("msgpack/messages.md")]
+#[doc = include_str!("encoding/msgpack/messages.md")]
 pub use opweave_macros::messages;
 #[doc = include_str!("op/op.md")]
 pub use opweave_macros::op;
@@ -136,7 +128,6 @@ pub use opweave_macros::op;
 #[doc(no_inline)]
 pub use profiler::ProfilerControlClient;
 pub use report::{CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
-pub use states::{IllegalTransition, StateKind};
 #[cfg(feature = "temporal")]
 #[doc(no_inline)]
 pub use temporal::ClientConfig;
@@ -157,44 +148,17 @@ pub mod explore {
 
 /// The iterators of [`Items`].
 pub mod items {
-    pub use crate::data::items::{IntoIter, Iter};
+    pub use crate::model::items::{IntoIter, Iter};
 }
 
 /// What goes with [`#[messages]`](macro@messages): its trait and errors, and sending with faults. It
 /// needs the feature `profiler`.
 #[cfg(feature = "profiler")]
 pub mod message {
-    pub use crate::fault::messages::SendError;
-    pub use crate::fault::{FaultySender, MessageSender};
-    pub use crate::msgpack::{DecodeError, EncodeError, Message};
+    pub use crate::encoding::msgpack::{DecodeError, EncodeError, Message};
+    pub use crate::exec::fault::messages::SendError;
+    pub use crate::exec::fault::{FaultySender, MessageSender};
 }
 
-/// What generated code uses. It may change in any release, together with the macros.
 #[doc(hidden)]
-pub mod __private {
-    pub use inventory;
-
-    pub use crate::kind::{Generated, parse_kind};
-    #[cfg(feature = "profiler")]
-    pub use crate::msgpack::{
-        key::{Key, Optional, Probe, WithoutDefault, key},
-        read::MapReader,
-        write::{MapWriter, encode},
-    };
-    pub use crate::registry::MessageKinds;
-    pub use crate::states::{state_diagram, transition};
-    #[cfg(all(feature = "temporal", feature = "test-util"))]
-    pub use crate::temporal::replay::{histories, replay};
-
-    /// For `#[op]`.
-    pub mod op {
-        pub use inventory;
-
-        pub use crate::data::topology::EdgeKind;
-        pub use crate::op::cycle::{closes_cycle, describe_cycle};
-        pub use crate::op::probe::{Fallback, Probe};
-        pub use crate::op::typing::{Returns, finish, finish_item, lend_element, op_future};
-        pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
-        pub use crate::registry::Registered;
-    }
-}
+pub mod __private;

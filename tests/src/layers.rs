@@ -44,7 +44,10 @@ fn a_module_imports_only_those_before_it() {
     let src = root().join("runtime/src");
     let mut wrong = Vec::new();
     let mut imports = 0;
-    for file in sources(src.clone()).iter().filter(|file| !file.ends_with("lib.rs")) {
+    for file in sources(src.clone())
+        .iter()
+        .filter(|file| !file.ends_with("lib.rs") && !file.ends_with("__private.rs"))
+    {
         let path = file.strip_prefix(&src).unwrap().to_str().unwrap();
         let own = place(word(path)).unwrap_or_else(|| panic!("{path} is in no layer"));
         for used in code(file).split("crate::").skip(1).map(word) {
@@ -64,7 +67,7 @@ fn a_module_imports_only_those_before_it() {
 fn the_scheduler_is_pure_and_only_the_registry_reads_inventory() {
     for file in sources(root().join("runtime/src")) {
         let code = code(&file);
-        if file.components().any(|part| part.as_os_str() == "schedule") {
+        if file.components().any(|part| part.as_os_str() == "engine") {
             for impure in [
                 "tokio",
                 "Instant",

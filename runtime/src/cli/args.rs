@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use super::check::CheckArgs;
 use super::graph::GraphArgs;
 use super::run::RunArgs;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::fault::FaultPlan;
+use crate::exec::fault::FaultPlan;
+use crate::model::problem::{Problem, ProblemKind};
 use crate::report::Error;
 use crate::workflow::Workflow;
 

@@ -2,9 +2,9 @@
 
 use std::env;
 
-use crate::client_config::{ApiKey, ClientConfig};
+use crate::config::client::{ApiKey, ClientConfig};
+use crate::encoding::tree::Tree;
 use crate::report::Error;
-use crate::tree::Tree;
 use crate::workflow::Workflow;
 
 /// A flag would show the key to everyone who can list processes.

@@ -5,10 +5,10 @@ use std::fmt::{self, Display};
 use console::style;
 
 use super::output::{self, Status};
-use crate::data::text::Printable;
-use crate::data::topology::EdgeKind;
+use crate::model::text::Printable;
+use crate::model::topology::EdgeKind;
 use crate::op::OpDef;
-use crate::registry;
+use crate::op::registry;
 
 pub(super) fn list() -> Status {
     let mut ops: Vec<OpDef> = registry::ops().into_iter().map(|link| (link.describe)()).collect();

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use crate::data::text::{Printable, nearest, quoted_list};
+use crate::config::pipeline::{At, PipelineFile};
 use crate::graph::Plan;
-use crate::pipeline::{At, PipelineFile};
-use crate::registry;
+use crate::model::text::{Printable, nearest, quoted_list};
+use crate::op::registry;
 use crate::workflow::Workflow;
 
 /// Whole lines, safe on a terminal.

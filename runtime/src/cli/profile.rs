@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::output::{self, Status};
-use crate::data::duration;
-use crate::data::duration::since_1970;
-use crate::data::text::Printable;
-use crate::data::value::BoxError;
-use crate::fault::FaultPlan;
-use crate::profiler::{Delivery, ProfilerControlClient, ProfilerStart, ProfilerStop};
+use crate::exec::fault::FaultPlan;
+use crate::model::duration;
+use crate::model::duration::since_1970;
+use crate::model::text::Printable;
+use crate::model::value::BoxError;
+use crate::observe::profiler::{Delivery, ProfilerControlClient, ProfilerStart, ProfilerStop};
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum ProfileCommand {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::output;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::text::Printable;
-use crate::profiler::{Listener, Profiler, ProfilerStop};
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::Printable;
+use crate::observe::profiler::{Listener, Profiler, ProfilerStop};
 use crate::report::Error;
 use crate::workflow::Workflow;
 

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use super::output::{self, Status};
-use crate::data::duration::{self, Rounded};
-use crate::data::text::{Printable, counted};
-use crate::journal::{Journal, JournalError, JournalErrorKind, JournalNode, JournalRun};
+use crate::model::duration::{self, Rounded};
+use crate::model::text::{Printable, counted};
+use crate::store::journal::{Journal, JournalError, JournalErrorKind, JournalNode, JournalRun};
 use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::state::{RunAttempt, ScalingDecision};
-use crate::data::duration::Rounded;
+use crate::model::duration::Rounded;
 
 /// Workers that carry out one run, under a [`Controller`](crate::Controller).
 ///

@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::data::failure::Failure;
-use crate::data::name::NodeIndex;
-use crate::data::record::NodeState;
-use crate::data::sync::lock;
-use crate::data::topology::{EdgeKind, Topology};
-use crate::data::value::{BoxFuture, Value};
 use crate::graph::Plan;
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::record::NodeState;
+use crate::model::sync::lock;
+use crate::model::topology::{EdgeKind, Topology};
+use crate::model::value::{BoxFuture, Value};
 use crate::op::Input;
 use crate::report::Report;
-use crate::seam::{Recalled, Store};
+use crate::store::{Recalled, Store};
 
 pub(super) struct Memory {
     topology: Arc<Topology>,

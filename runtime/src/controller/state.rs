@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use crate::States;
-use crate::data::random;
+use crate::model::random;
 
 /// Where a supervised run stands. On entering a state that `needs_new_attempt`, a new [`RunAttempt`]
 /// begins.

@@ -9,13 +9,13 @@ use std::time::Duration;
 use super::closure::{Batches, returned, started, values, with_element};
 use super::inputs::Wiring;
 use super::{Draft, Graph, Inputs, Node, Row};
-use crate::data::failure::Failure;
-use crate::data::items::Items;
-use crate::data::name::NodeIndex;
-use crate::data::policy::{Policy, Tolerance};
-use crate::data::random;
-use crate::data::topology::{Class, EdgeKind};
-use crate::data::value::BoxError;
+use crate::model::failure::Failure;
+use crate::model::items::Items;
+use crate::model::name::NodeIndex;
+use crate::model::policy::{Policy, Tolerance};
+use crate::model::random;
+use crate::model::topology::{Class, EdgeKind};
+use crate::model::value::BoxError;
 use crate::op::{Call, FanType, List, Op, Work, wired};
 
 /// Makes a workflow from closures, when its shape is known only at run time.

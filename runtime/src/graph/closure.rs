@@ -11,8 +11,8 @@ use foldhash::fast::FixedState;
 
 use super::inputs::Feed;
 use super::{Code, Inputs};
-use crate::data::failure::Failure;
-use crate::data::value::BoxError;
+use crate::model::failure::Failure;
+use crate::model::value::BoxError;
 use crate::op::{Attempted, Body, Call, FailedAttempt, FanType, List, Place, Work, wired};
 
 /// The closures of one call site. They are kept together because an allocation for each would be a

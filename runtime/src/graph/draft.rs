@@ -8,12 +8,12 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 
 use super::{Code, Graph, Row};
-use crate::data::name::{Names, NodeIndex};
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::text::suggest;
-use crate::data::topology::{Class, Edge, EdgeKind, Edges};
+use crate::model::name::{Names, NodeIndex};
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::suggest;
+use crate::model::topology::{Class, Edge, EdgeKind, Edges};
+use crate::op::registry;
 use crate::op::{Entry, Link, OpDef, Options};
-use crate::registry;
 
 /// Nodes are added one by one, each followed by its edges: first one per input, in the order of
 /// the inputs, then any others. An edge may lead to a node that comes later.

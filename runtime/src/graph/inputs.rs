@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::vec::Drain;
 
 use super::Draft;
-use crate::data::failure::Failure;
-use crate::data::name::NodeIndex;
-use crate::data::problem::ProblemKind;
-use crate::data::topology::EdgeKind;
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::problem::ProblemKind;
+use crate::model::topology::EdgeKind;
 use crate::op::{Call, Context, Extras, Input, wired};
 
 /// A handle to a node of a [`Builder`](crate::builder::Builder) whose output is a `T`.

@@ -32,9 +32,9 @@ pub(crate) use rules::DEFAULT_CONCURRENCY;
 pub(crate) use settings::{Settings, Target};
 
 use self::node::{Code, NodeDef, Row};
-use crate::data::name::{Names, NodeId, NodeIndex};
-use crate::data::problem::Problem;
-use crate::data::topology::Edges;
+use crate::model::name::{Names, NodeId, NodeIndex};
+use crate::model::problem::Problem;
+use crate::model::topology::Edges;
 use crate::op::{Link, OpDef};
 
 /// Nodes and the edges between them. It may be invalid, which [`Plan::new`] finds out.

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use crate::data::topology::Class;
+use crate::model::topology::Class;
 use crate::op::{Body, Call, FanType, OpDef, Options, Place, Work};
 
 /// The bodies and options of a graph's nodes.

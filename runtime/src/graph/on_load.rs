@@ -2,7 +2,7 @@
 
 use super::params::Sources;
 use super::{Graph, Settings};
-use crate::data::problem::Problem;
+use crate::model::problem::Problem;
 
 impl Graph {
     /// What is wrong with this graph whatever pools, resources and missing params code may add.
@@ -28,7 +28,7 @@ impl Graph {
     pub(crate) fn overrides<'a>(
         &self,
         settings: &'a Settings,
-    ) -> std::collections::BTreeMap<&'a str, Vec<crate::tree::Tree>> {
+    ) -> std::collections::BTreeMap<&'a str, Vec<crate::encoding::tree::Tree>> {
         Sources::new(self, settings, &mut Vec::new()).overrides
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Graph, Settings};
-use crate::data::name::NodeIndex;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::text::suggest;
-use crate::data::value::Value;
+use crate::encoding::tree::{Tree, TreeError};
+use crate::model::name::NodeIndex;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::suggest;
+use crate::model::value::Value;
 use crate::op::OpDef;
-use crate::tree::{Tree, TreeError};
 
 /// The overrides of each node, in order.
 pub(super) fn by_node<'a>(
@@ -60,7 +60,7 @@ pub(super) fn read(
     let misread = |error: TreeError| {
         let message = format!("in the params of `{}`: {}", graph.name(node), error.message);
         match error.place {
-            crate::tree::Place::Code => Problem::new(ProblemKind::Params, message),
+            crate::encoding::tree::Place::Code => Problem::new(ProblemKind::Params, message),
             place => Problem::new(ProblemKind::Params, message).at(place),
         }
     };

@@ -1,17 +1,17 @@
 //! Works out the params of each node, from code, the pipeline file and overrides.
 
 use super::{Graph, Settings};
-use crate::data::failure::Failure;
-use crate::data::name::NodeIndex;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::value::Value;
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::value::Value;
 use crate::op::{OpDef, ParamsType};
 
 /// The sources of params, prepared once for all nodes.
 pub(super) struct Sources<'a> {
     settings: &'a Settings,
     #[cfg(feature = "yaml")]
-    pub(super) overrides: std::collections::BTreeMap<&'a str, Vec<crate::tree::Tree>>,
+    pub(super) overrides: std::collections::BTreeMap<&'a str, Vec<crate::encoding::tree::Tree>>,
 }
 
 impl<'a> Sources<'a> {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::params::Sources;
 use super::select::Selection;
 use super::{Graph, Resource, Settings};
-use crate::data::name::NodeIndex;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::topology::{Class, Lane, Topology};
-use crate::data::value::{Type, Value};
+use crate::model::name::NodeIndex;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::topology::{Class, Lane, Topology};
+use crate::model::value::{Type, Value};
 
 /// Made once per workflow, and shared by its runs. Its node ids are those of `graph`.
 pub(crate) struct Plan {

@@ -2,8 +2,8 @@
 
 use tokio::sync::OnceCell;
 
-use crate::data::failure::Failure;
-use crate::data::value::{BoxFuture, Type, Value};
+use crate::model::failure::Failure;
+use crate::model::value::{BoxFuture, Type, Value};
 
 type Make = Box<dyn Fn() -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync>;
 

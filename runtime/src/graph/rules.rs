@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Settings;
 use super::select::Selection;
-use crate::data::policy::Policy;
-use crate::data::topology::{Class, Lane, Rules, Topology};
+use crate::model::policy::Policy;
+use crate::model::topology::{Class, Lane, Rules, Topology};
 
 /// Items in flight for a fan-out that has no `concurrency` and no pool with a size.
 pub(crate) const DEFAULT_CONCURRENCY: usize = 64;

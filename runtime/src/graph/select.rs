@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Graph, Settings, Target};
-use crate::data::name::{Names, NodeIndex};
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::text::suggest;
-use crate::data::topology::{Edge, EdgeKind, Edges};
-use crate::data::value::Value;
+use crate::model::name::{Names, NodeIndex};
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::suggest;
+use crate::model::topology::{Edge, EdgeKind, Edges};
+use crate::model::value::Value;
 
 /// The part of a graph that a run needs.
 pub(super) struct Selection {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Resource;
-use crate::data::name::NodeIndex;
-use crate::data::policy::PoolLimits;
-use crate::data::value::Value;
+use crate::model::name::NodeIndex;
+use crate::model::policy::PoolLimits;
+use crate::model::value::Value;
 use crate::op::Link;
 
 /// Names one node, or all the nodes of an op.

@@ -1,12 +1,12 @@
 //! Finds what is wrong with a graph and its settings.
 
 use super::{Graph, Settings};
-use crate::data::name::NodeIndex;
-use crate::data::policy::Tolerance;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::text::nearest;
-use crate::data::topology::EdgeKind;
-use crate::data::value::Type;
+use crate::model::name::NodeIndex;
+use crate::model::policy::Tolerance;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::nearest;
+use crate::model::topology::EdgeKind;
+use crate::model::value::Type;
 use crate::op::OpDef;
 
 /// The most nodes in one graph. Each takes some hundred bytes while it runs.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::{Attempted, Call, FanType, OpDef, Options};
-use crate::data::value::BoxFuture;
+use crate::model::value::BoxFuture;
 
 /// What is left to do of an attempt, once it has been called.
 pub(crate) enum Work {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::typing::{Gives, Lends, Take};
 use super::{Context, List, Op};
-use crate::data::failure::{Failure, FailureKind};
-use crate::data::value::Value;
+use crate::model::failure::{Failure, FailureKind};
+use crate::model::value::Value;
 
 /// How a dep ended.
 pub(crate) type Input = Result<Value, Failure>;

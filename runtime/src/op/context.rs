@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::shared_map::Use;
 use super::{SharedMap, Span, SpanSink};
-use crate::data::event::Attempt;
-use crate::data::name::{Names, NodeId};
-use crate::data::sync::lock;
+use crate::model::event::Attempt;
+use crate::model::name::{Names, NodeId};
+use crate::model::sync::lock;
 
 /// What the attempts of one run have in common.
 pub(crate) struct Scope {

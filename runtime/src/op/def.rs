@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::probe::{Codec, Reader, Writer};
 use super::typing::Guard;
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
-use crate::data::policy::{Policy, Tolerance};
-use crate::data::topology::EdgeKind;
-use crate::data::value::{BoxFuture, Type, Value};
+use crate::model::policy::{Policy, Tolerance};
+use crate::model::topology::EdgeKind;
+use crate::model::value::{BoxFuture, Type, Value};
 
 /// The generated code that calls the function.
 #[derive(Clone, Copy)]

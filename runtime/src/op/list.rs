@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::ValueType;
-use crate::data::failure::Failure;
-use crate::data::items::Items;
-use crate::data::value::Value;
+use crate::model::failure::Failure;
+use crate::model::items::Items;
+use crate::model::value::Value;
 
 /// What `each` can run over: a `Vec` or an [`Items`].
 #[diagnostic::on_unimplemented(

@@ -11,6 +11,7 @@ mod link;
 mod list;
 mod options;
 pub(crate) mod probe;
+pub(crate) mod registry;
 mod shared_map;
 mod span;
 pub(crate) mod typing;

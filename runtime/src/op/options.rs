@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::data::failure::Failure;
-use crate::data::policy::Policy;
+use crate::model::failure::Failure;
+use crate::model::policy::Policy;
 
 pub(crate) type RetryIf = Arc<dyn Fn(&Failure) -> bool + Send + Sync>;
 
@@ -20,7 +20,7 @@ pub(crate) struct Options {
     pub(crate) place: Option<String>,
     /// The stage's params.
     #[cfg(feature = "yaml")]
-    pub(crate) params: Option<crate::tree::Tree>,
+    pub(crate) params: Option<crate::encoding::tree::Tree>,
 }
 
 impl Options {

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::value::{Error as EmptyMapError, MapDeserializer};
 
-use crate::data::failure::Failure;
-use crate::data::items::Items;
-use crate::data::value::Value;
+use crate::model::failure::Failure;
+use crate::model::items::Items;
+use crate::model::value::Value;
 
 /// See the module.
 pub struct Probe<T>(PhantomData<T>);
@@ -67,7 +67,8 @@ fn erased<T: Send + Sync + 'static>(value: T) -> Value {
 pub struct Reader {
     pub(crate) empty_map: fn() -> Result<Value, EmptyMapError>,
     #[cfg(feature = "yaml")]
-    pub(crate) tree: fn(&crate::tree::Tree) -> Result<Value, Vec<crate::tree::TreeError>>,
+    pub(crate) tree:
+        fn(&crate::encoding::tree::Tree) -> Result<Value, Vec<crate::encoding::tree::TreeError>>,
 }
 
 impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
@@ -77,7 +78,7 @@ impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
             T::deserialize(MapDeserializer::new(std::iter::empty::<((), ())>())).map(erased)
         },
         #[cfg(feature = "yaml")]
-        tree: |tree| crate::tree::from_tree::<T>(tree).map(erased),
+        tree: |tree| crate::encoding::tree::from_tree::<T>(tree).map(erased),
     });
 }
 
@@ -85,14 +86,15 @@ impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
 #[derive(Clone, Copy)]
 pub struct Writer {
     #[cfg(feature = "yaml")]
-    pub(crate) tree: fn(&Value) -> Result<crate::tree::Tree, crate::tree::TreeError>,
+    pub(crate) tree:
+        fn(&Value) -> Result<crate::encoding::tree::Tree, crate::encoding::tree::TreeError>,
 }
 
 #[cfg(feature = "yaml")]
 impl<T: serde::Serialize + 'static> Probe<T> {
     /// See [`Fallback`].
     pub const WRITE: Option<Writer> = Some(Writer {
-        tree: |value| crate::tree::to_tree(super::wired(value.downcast_ref::<T>())),
+        tree: |value| crate::encoding::tree::to_tree(super::wired(value.downcast_ref::<T>())),
     });
 }
 
@@ -100,16 +102,17 @@ impl<T: serde::Serialize + 'static> Probe<T> {
 #[derive(Clone, Copy)]
 pub struct Codec {
     #[cfg(any(feature = "journal", feature = "temporal"))]
-    pub(crate) encode: fn(&dyn std::any::Any) -> Result<Vec<u8>, crate::codec::CodecError>,
+    pub(crate) encode:
+        fn(&dyn std::any::Any) -> Result<Vec<u8>, crate::encoding::codec::CodecError>,
     #[cfg(any(feature = "journal", feature = "temporal"))]
-    pub(crate) decode: fn(&[u8]) -> Result<Value, crate::codec::CodecError>,
+    pub(crate) decode: fn(&[u8]) -> Result<Value, crate::encoding::codec::CodecError>,
 }
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
 impl<T: serde::Serialize + Deserialize<'static> + Send + Sync + 'static> Probe<T> {
     /// See [`Fallback`].
     pub const CODEC: Option<Codec> = Some(Codec {
-        encode: |value| crate::codec::encode(super::wired(value.downcast_ref::<T>())),
-        decode: |bytes| crate::codec::decode::<T>(bytes).map(erased),
+        encode: |value| crate::encoding::codec::encode(super::wired(value.downcast_ref::<T>())),
+        decode: |bytes| crate::encoding::codec::decode::<T>(bytes).map(erased),
     });
 }

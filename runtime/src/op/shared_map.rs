@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
-use crate::data::name::NodeIndex;
-use crate::data::sync::lock;
-use crate::data::value::Value;
+use crate::model::name::NodeIndex;
+use crate::model::sync::lock;
+use crate::model::value::Value;
 
 #[derive(Default)]
 pub(crate) struct SharedMap {

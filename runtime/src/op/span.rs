@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
-use crate::data::event::Attempt;
+use crate::model::event::Attempt;
 
 /// Where the spans of one run go.
 pub(crate) trait SpanSink: Send + Sync {

@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::{Attempted, FailedAttempt, Op};
-use crate::data::failure::Failure;
-use crate::data::value::{BoxError, BoxFuture};
+use crate::model::failure::Failure;
+use crate::model::value::{BoxError, BoxFuture};
 
 /// An output that a parameter `&P` can read.
 #[diagnostic::on_unimplemented(

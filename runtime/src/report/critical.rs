@@ -5,8 +5,8 @@ use std::iter;
 use std::time::Duration;
 
 use super::{NodeReport, Report};
-use crate::data::name::NodeIndex;
-use crate::data::text::Printable;
+use crate::model::name::NodeIndex;
+use crate::model::text::Printable;
 
 /// The chain of deps whose nodes took longest in sum.
 ///

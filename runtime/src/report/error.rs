@@ -4,11 +4,11 @@ use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
 use super::Report;
-use crate::data::failure::Failure;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::record::Stop;
-use crate::data::text::Printable;
-use crate::data::value::BoxError;
+use crate::model::failure::Failure;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::record::Stop;
+use crate::model::text::Printable;
+use crate::model::value::BoxError;
 use crate::op::Op;
 
 /// Why a workflow could not run, or why its run did not succeed. Cheap to clone.

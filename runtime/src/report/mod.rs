@@ -16,14 +16,14 @@ pub use error::{Error, ErrorKind};
 pub use node::NodeReport;
 pub use run::Run;
 
-use crate::data::failure::Failure;
-use crate::data::name::NodeIndex;
-use crate::data::record::{ItemCounts, NodeState, Origin, Record, Stop};
-use crate::data::rerun::RerunReason;
-use crate::data::text::quoted_list;
-use crate::data::time::Time;
-use crate::data::value::{Type, Value};
 use crate::graph::{Graph, Node, Plan, Target};
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::record::{ItemCounts, NodeState, Origin, Record, Stop};
+use crate::model::rerun::RerunReason;
+use crate::model::text::quoted_list;
+use crate::model::time::Time;
+use crate::model::value::{Type, Value};
 use crate::op::{Op, SharedMap};
 
 /// All that a driver knows at the end of a run.

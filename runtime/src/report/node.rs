@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::Facts;
-use crate::data::failure::Failure;
-use crate::data::name::{NodeId, NodeIndex};
-use crate::data::record::{ItemCounts, NodeState, Origin};
-use crate::data::rerun::RerunReason;
-use crate::data::time::Time;
+use crate::model::failure::Failure;
+use crate::model::name::{NodeId, NodeIndex};
+use crate::model::record::{ItemCounts, NodeState, Origin};
+use crate::model::rerun::RerunReason;
+use crate::model::time::Time;
 
 /// How one node ended. Its moments count from the start of the run.
 #[derive(Debug, Clone)]

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 
 use super::{NodeReport, Report};
-use crate::data::duration::Rounded;
-use crate::data::failure::{Failure, Guarded, causes};
-use crate::data::name::NodeIndex;
-use crate::data::record::{NodeState, Origin, Stop};
-use crate::data::text::{Printable, counted, quoted_list};
+use crate::model::duration::Rounded;
+use crate::model::failure::{Failure, Guarded, causes};
+use crate::model::name::NodeIndex;
+use crate::model::record::{NodeState, Origin, Stop};
+use crate::model::text::{Printable, counted, quoted_list};
 
 /// The most failures that an error spells out.
 const FAILURES_SHOWN: usize = 20;

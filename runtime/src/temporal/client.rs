@@ -26,8 +26,8 @@ use super::store::{BlobStore, RunStore};
 use super::survey::Surveyor;
 use super::values::Values;
 use super::wire::Format;
-use crate::client_config::{ClientConfig, Location, refuse};
-use crate::data::text::quoted_list;
+use crate::config::client::{ClientConfig, Location, refuse};
+use crate::model::text::quoted_list;
 use crate::report::{Error, Run};
 use crate::workflow::{EventSource, Workflow};
 

@@ -17,8 +17,8 @@ use tokio::time::timeout;
 
 use super::error::{Refusal, TemporalError, root_cause};
 use super::names::Card;
-use crate::client_config::{ClientConfig, Tls};
-use crate::data::duration::Rounded;
+use crate::config::client::{ClientConfig, Tls};
+use crate::model::duration::Rounded;
 
 /// A live worker renews its poll every minute, but Temporal lists a dead one for five.
 const STALE_SECONDS: i64 = 90;

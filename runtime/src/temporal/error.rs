@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::fmt::{self, Debug};
 use std::time::Duration;
 
-use crate::data::duration::Rounded;
+use crate::model::duration::Rounded;
 use crate::report::{Error, ErrorKind};
 
 /// A failure to start, follow or serve a run on Temporal. It is the cause of an [`Error`] of the

@@ -14,8 +14,8 @@ use super::prepare::Prepared;
 use super::remote_run::RemoteRun;
 use super::route::{Router, Rules};
 use crate::controller::{RunAttempt, ScalingDecision, WorkerGroup};
-use crate::data::sync::lock;
-use crate::data::text::counted;
+use crate::model::sync::lock;
+use crate::model::text::counted;
 use crate::report::{Error, ErrorKind, Run};
 
 /// Runs a workflow on Temporal under a [`Controller`](crate::Controller). See [`Client::group`].

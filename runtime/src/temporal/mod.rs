@@ -38,7 +38,7 @@ mod remote_run;
 #[cfg(feature = "test-util")]
 pub(crate) mod replay;
 
-pub use crate::client_config::{ApiKey, ClientConfig, ShowRoute, Tls};
+pub use crate::config::client::{ApiKey, ClientConfig, ShowRoute, Tls};
 pub use client::Client;
 pub use dispatcher::WorkerReport;
 pub use error::{Refusal, TemporalError};

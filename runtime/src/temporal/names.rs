@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::client_config::check_name;
+use crate::config::client::check_name;
 
 /// With these limits, and that of a name, a card stays below the 1,000 bytes that Temporal allows an identity.
 pub(super) const MAX_LABELS: usize = 12;

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::failure::{Failure, FailureKind, causes};
+use crate::model::failure::{Failure, FailureKind, causes};
 
 /// Longer messages are cut, so that one error cannot fill a message.
 const MAX_TEXT: usize = 4_000;

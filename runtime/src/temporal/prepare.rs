@@ -12,18 +12,18 @@ use super::message_faults::{KindFaults, WireFaults};
 use super::route::Router;
 use super::values::{Values, lacks_serde};
 use super::wire::{MAX_MESSAGE, OpRef, RunRef};
-use crate::client_config::ClientConfig;
-use crate::data::failure::Failure;
-use crate::data::name::NodeIndex;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::random;
-use crate::data::text::quoted_list;
-use crate::data::time::Time;
-use crate::driver::Launch;
+use crate::config::client::ClientConfig;
+use crate::engine::{Limits, Pools, Scheduler};
 use crate::graph::Plan;
+use crate::host::local::Launch;
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::random;
+use crate::model::text::quoted_list;
+use crate::model::time::Time;
 use crate::op::OpDef;
 use crate::report::Error;
-use crate::schedule::{Limits, Pools, Scheduler};
 use crate::workflow::Workflow;
 
 /// Validates `workflow`, and lists what keeps it from running on Temporal. It does not connect.

@@ -6,14 +6,14 @@ use std::time::{Duration, SystemTime};
 use super::dispatcher::Note;
 use super::driver::{Entry, Logged, Try};
 use super::watchers::Watchers;
-use crate::data::duration::Rounded;
-use crate::data::event::{Attempt, Event, EventKind};
-use crate::data::failure::Failure;
-use crate::data::name::NodeIndex;
-use crate::data::text::Printable;
 use crate::graph::Graph;
+use crate::model::duration::Rounded;
+use crate::model::event::{Attempt, Event, EventKind};
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::text::Printable;
+use crate::observe::{Observer, RunInfo};
 use crate::report::Report;
-use crate::seam::{Observer, RunInfo};
 
 pub(super) struct Relay {
     graph: Arc<Graph>,

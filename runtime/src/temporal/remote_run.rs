@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 
 use super::dispatcher::WorkerReport;
 use super::follow::{Ended, Follower, Orders};
-use crate::driver::joined;
+use crate::host::local::joined;
 use crate::report::{Error, Run};
 use crate::workflow::{EventSource, Events};
 

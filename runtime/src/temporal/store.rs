@@ -16,7 +16,7 @@ use object_store::{ClientConfigKey, ClientOptions, ObjectStore, ObjectStoreExt, 
 
 use super::error::root_cause;
 use super::wire::Blob;
-use crate::client_config::{Location, MAX_INLINE};
+use crate::config::client::{Location, MAX_INLINE};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum StoreError {

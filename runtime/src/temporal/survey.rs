@@ -21,8 +21,8 @@ use super::names::{Card, WorkerId, own_queue, shared_queue};
 use super::route::{Router, Rules};
 use super::wire::{Format, OpRef, Ping, Pong};
 use super::worker::activities::Own;
-use crate::client_config::ClientConfig;
-use crate::data::random;
+use crate::config::client::ClientConfig;
+use crate::model::random;
 
 /// How long a survey may wait for a worker to host it, beyond its pings.
 const HOSTING: Duration = Duration::from_secs(10);

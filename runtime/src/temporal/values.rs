@@ -6,8 +6,8 @@ use tokio::task::JoinError;
 use super::portable::Portable;
 use super::store::RunStore;
 use super::wire::Blob;
-use crate::data::failure::Failure;
-use crate::data::value::Value;
+use crate::model::failure::Failure;
+use crate::model::value::Value;
 use crate::op::ValueType;
 
 pub(super) struct Values {

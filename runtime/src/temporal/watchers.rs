@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use crate::data::event::{Attempt, Event, EventKind};
-use crate::data::name::NodeIndex;
-use crate::data::sync::lock;
+use crate::model::event::{Attempt, Event, EventKind};
+use crate::model::name::NodeIndex;
+use crate::model::sync::lock;
+use crate::observe::{LiveRun, Observer, RunInfo, Watcher};
 use crate::op::SpanSink;
 use crate::report::Report;
-use crate::seam::{LiveRun, Observer, RunInfo, Watcher};
 
 pub(super) struct Watchers(Mutex<State>);
 

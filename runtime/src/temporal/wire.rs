@@ -11,9 +11,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::portable::Portable;
-use crate::client_config::Location;
-use crate::data::random;
-use crate::fault::Injection;
+use crate::config::client::Location;
+use crate::exec::fault::Injection;
+use crate::model::random;
 use crate::op::OpDef;
 
 /// Temporal refuses a payload of 2 MiB, and would be asked again and again.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Workflow;
-use crate::client_config::ClientConfig;
-use crate::data::problem::Problem;
+use crate::config::client::ClientConfig;
+use crate::model::problem::Problem;
 use crate::report::Error;
 
 impl Workflow {

@@ -11,10 +11,10 @@ use futures_core::Stream;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::broadcast::{self, Receiver, Sender};
 
-use crate::data::event::{Event, EventKind};
-use crate::data::sync::lock;
-use crate::data::value::BoxFuture;
-use crate::seam::{Observer, RunInfo, Watcher};
+use crate::model::event::{Event, EventKind};
+use crate::model::sync::lock;
+use crate::model::value::BoxFuture;
+use crate::observe::{Observer, RunInfo, Watcher};
 
 /// How many events a listener may fall behind.
 const BACKLOG: usize = 4096;

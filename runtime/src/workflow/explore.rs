@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Workflow;
-use crate::data::failure::Failure;
-use crate::data::random::{mix, unit};
-use crate::data::topology::{Class, Topology};
-use crate::data::value::BoxError;
-use crate::driver::SharedPools;
-use crate::fault::{Faulty, Injection, Injector};
+use crate::engine::Task;
+use crate::exec::fault::{Faulty, Injection, Injector};
+use crate::exec::{Direct, Executor};
 use crate::graph::Graph;
+use crate::host::local::SharedPools;
+use crate::model::failure::Failure;
+use crate::model::random::{mix, unit};
+use crate::model::topology::{Class, Topology};
+use crate::model::value::BoxError;
 use crate::op::{Call, FailedAttempt, Work};
 use crate::report::{Error, ErrorKind, Report};
-use crate::schedule::Task;
-use crate::seam::{Direct, Executor};
 
 /// A run that takes longer than this in virtual time is taken to hang, and is cancelled.
 const PATIENCE: Duration = Duration::from_secs(365 * 24 * 3600);

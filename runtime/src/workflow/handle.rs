@@ -9,8 +9,8 @@ use tokio::task::JoinHandle;
 
 use super::Workflow;
 use super::events::{EventSource, Events};
-use crate::data::record::Stop;
-use crate::driver::{Remote, joined};
+use crate::host::local::{Remote, joined};
+use crate::model::record::Stop;
 use crate::report::{Error, Run};
 
 impl Workflow {
@@ -129,8 +129,8 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::data::event::{Event, EventKind};
-    use crate::seam::{Observer, RunInfo, Watcher};
+    use crate::model::event::{Event, EventKind};
+    use crate::observe::{Observer, RunInfo, Watcher};
 
     struct Faulty;
 

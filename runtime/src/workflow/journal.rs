@@ -6,11 +6,11 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::Workflow;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::driver::Launch;
 use crate::graph::Plan;
-use crate::journal::{self, Repeat, Resume, Session};
+use crate::host::local::Launch;
+use crate::model::problem::{Problem, ProblemKind};
 use crate::report::{Error, ErrorKind, Run};
+use crate::store::journal::{self, Repeat, Resume, Session};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct JournalSettings {

@@ -8,6 +8,7 @@ mod explore;
 mod handle;
 #[cfg(feature = "journal")]
 mod journal;
+mod observe;
 #[cfg(feature = "yaml")]
 mod pipeline;
 mod settings;
@@ -27,17 +28,18 @@ pub use handle::{Canceller, RunHandle};
 pub(crate) use journal::OpenJournal;
 pub use targets::Targets;
 
-use crate::data::duration::since_1970;
-use crate::data::problem::{Problem, ProblemKind};
-use crate::data::random;
-use crate::driver::{Launch, SharedPools};
-use crate::fault::{FaultPlan, Faulty};
+use crate::engine::Limits;
+use crate::exec::fault::{FaultPlan, Faulty};
+use crate::exec::{Direct, Executor};
 use crate::graph::{Builder, Draft, Graph, Plan, Settings, Target};
+use crate::host::local::{Launch, SharedPools};
+use crate::model::duration::since_1970;
+use crate::model::problem::{Problem, ProblemKind};
+use crate::model::random;
+use crate::observe::Observer;
 use crate::op::SharedMap;
-use crate::registry;
+use crate::op::registry;
 use crate::report::{Error, Run};
-use crate::schedule::Limits;
-use crate::seam::{Direct, Executor, Observer};
 
 /// A graph of ops and the settings to run it with.
 ///
@@ -89,9 +91,9 @@ pub struct Workflow {
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     /// The file that the graph came from.
     #[cfg(feature = "yaml")]
-    pub(crate) pipeline: Option<Arc<crate::pipeline::PipelineFile>>,
+    pub(crate) pipeline: Option<Arc<crate::config::pipeline::PipelineFile>>,
     #[cfg(feature = "temporal")]
-    client: Option<Arc<crate::client_config::ClientConfig>>,
+    client: Option<Arc<crate::config::client::ClientConfig>>,
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
     /// Made on first use. `None` while there are no pools.

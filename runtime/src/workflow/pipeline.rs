@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Workflow;
+use crate::config::pipeline::{self, Source};
 use crate::graph::{Draft, Target};
-use crate::pipeline::{self, Source};
 use crate::report::Error;
 
 impl Workflow {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Workflow;
-use crate::data::failure::Failure;
-use crate::data::policy::{PoolLimits, Rate};
-use crate::data::value::{BoxError, Type, Value};
-use crate::fault::FaultPlan;
+use crate::exec::fault::FaultPlan;
 use crate::graph::{Node, Resource, Settings, Target};
+use crate::model::failure::Failure;
+use crate::model::policy::{PoolLimits, Rate};
+use crate::model::value::{BoxError, Type, Value};
 use crate::op::Op;
 
 impl Workflow {

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use console::style;
 
-use crate::data::duration::Rounded;
-use crate::data::event::{Attempt, Event, EventKind};
-use crate::data::failure::{Failure, FailureKind};
-use crate::data::name::{NodeId, NodeIndex};
-use crate::data::record::{ItemCounts, NodeState, Origin};
-use crate::data::text::{Printable, counted};
+use crate::model::duration::Rounded;
+use crate::model::event::{Attempt, Event, EventKind};
+use crate::model::failure::{Failure, FailureKind};
+use crate::model::name::{NodeId, NodeIndex};
+use crate::model::record::{ItemCounts, NodeState, Origin};
+use crate::model::text::{Printable, counted};
 
 /// A fan-out can fail a million times. After this many lines its failures are only counted.
 const ITEM_FAILURES_SHOWN: usize = 5;

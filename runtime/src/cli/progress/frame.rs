@@ -5,8 +5,8 @@ use std::time::Duration;
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 
 use super::board::{Activity, Board, line, one_line};
-use crate::data::duration::Rounded;
-use crate::data::record::ItemCounts;
+use crate::model::duration::Rounded;
+use crate::model::record::ItemCounts;
 
 const MAX_ROWS: usize = 12;
 const MAX_NAME_WIDTH: usize = 28;
@@ -143,9 +143,9 @@ mod tests {
 
     use super::super::board::Detail;
     use super::*;
-    use crate::data::event::{Attempt, Event, EventKind, Wait};
-    use crate::data::failure::Failure;
-    use crate::data::name::{Names, NodeId, NodeIndex};
+    use crate::model::event::{Attempt, Event, EventKind, Wait};
+    use crate::model::failure::Failure;
+    use crate::model::name::{Names, NodeId, NodeIndex};
 
     /// At 10 s: `ask` has 20 reused items and 20 of its own behind it, and `fetch` backs off.
     fn board() -> (Board, Vec<String>) {

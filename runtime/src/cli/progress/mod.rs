@@ -18,10 +18,10 @@ use self::board::{Board, Detail};
 pub(super) use self::logs::show_logs;
 pub(super) use self::screen::{clear_at_exit, say_soon, write};
 pub(super) use self::table::closing_table;
-use crate::data::event::Event;
-use crate::data::sync::lock;
+use crate::model::event::Event;
+use crate::model::sync::lock;
+use crate::observe::{Observer, RunInfo, Watcher};
 use crate::report::Report;
-use crate::seam::{Observer, RunInfo, Watcher};
 use crate::workflow::Workflow;
 
 const FRAME_PERIOD: Duration = Duration::from_millis(100);
@@ -40,7 +40,7 @@ impl Observer for Progress {
     fn watch(&self, run: &RunInfo<'_>) -> Box<dyn Watcher> {
         let detail = if screen::is_live() { Detail::Trouble } else { Detail::Everything };
         let board = Arc::new(Mutex::new(Board::new(run.graph.len(), detail)));
-        screen::queue(format!("run {} started", crate::data::text::Printable(run.run_id)));
+        screen::queue(format!("run {} started", crate::model::text::Printable(run.run_id)));
         let (stop, stopped) = mpsc::channel();
         let (shown, started) = (Arc::clone(&board), Instant::now());
         // Without the thread there is no live display, and the lines come with the next message.

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::frame::Size;
-use crate::data::sync::lock;
+use crate::model::sync::lock;
 
 /// The frame on the screen. Whoever writes holds this lock.
 static FRAME: Mutex<Vec<String>> = Mutex::new(Vec::new());

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::board::one_line;
-use crate::data::duration::Rounded;
-use crate::data::record::NodeState;
-use crate::data::text::{Printable, counted};
+use crate::model::duration::Rounded;
+use crate::model::record::NodeState;
+use crate::model::text::{Printable, counted};
 use crate::report::{NodeReport, Report};
 
 /// Of a larger run, the table has the failed nodes and then the slowest. `--json` has them all.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cli::output;
-use crate::data::text::Printable;
+use crate::model::text::Printable;
 use crate::report::Error;
 use crate::workflow::Workflow;
 

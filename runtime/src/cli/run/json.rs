@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::data::record::{NodeState, Origin};
+use crate::model::record::{NodeState, Origin};
 use crate::report::{Error, NodeReport, Report, Run};
 
 /// Raised when a key changes its meaning or goes away. New keys may appear at any time.

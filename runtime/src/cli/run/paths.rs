@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::data::problem::{Problem, ProblemKind};
+use crate::model::problem::{Problem, ProblemKind};
 use crate::report::Error;
 
 /// Each file that was given has its flag. Two flags must not name the same regular file.

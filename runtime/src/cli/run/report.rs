@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::cli::output::{self, Status};
-use crate::render::HtmlReport;
+use crate::observe::render::HtmlReport;
 use crate::report::Error;
 use crate::workflow::Workflow;
 

@@ -8,7 +8,7 @@ use crate::cli::signals::Interrupts;
 use crate::controller::{
     Controller, ControllerState, ControllerStateKind, ElasticScaling, FixedScaling, WorkerGroup,
 };
-use crate::data::sync::lock;
+use crate::model::sync::lock;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ControllerArgs {

@@ -21,7 +21,7 @@ use super::message_faults::{Sends, WireFaults};
 use super::names::WorkerId;
 use super::route::{Choice, Router};
 use super::wire::{Done, Job, Order, Stops, Ticket, Work};
-use crate::data::duration::Rounded;
+use crate::model::duration::Rounded;
 
 /// Jobs on workers at once. Temporal stalls a run that has 2,000 pending activities.
 const MAX_OUT: usize = 1_000;

@@ -5,7 +5,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::{Arrival, Dispatcher, Note, PendingJob, Place, Sender, WorkerReport};
-use crate::data::text::counted;
+use crate::model::text::counted;
 use crate::temporal::names::WorkerId;
 use crate::temporal::wire::{Answer, Done, Reply, Ticket};
 

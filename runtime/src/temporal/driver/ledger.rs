@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::saved::Saved;
 use super::spec::{Output, RunSpec};
-use crate::data::failure::{Failure, FailureKind};
-use crate::data::name::NodeIndex;
-use crate::data::record::{NodeState, Origin};
-use crate::schedule::{Scheduler, Task};
+use crate::engine::{Scheduler, Task};
+use crate::model::failure::{Failure, FailureKind};
+use crate::model::name::NodeIndex;
+use crate::model::record::{NodeState, Origin};
 use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Blob, Input, ItemResults};
 

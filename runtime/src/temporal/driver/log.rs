@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::event::Wait;
-use crate::data::name::NodeIndex;
-use crate::data::record::{ItemCounts, NodeState, Origin};
-use crate::schedule::Task;
+use crate::engine::Task;
+use crate::model::event::Wait;
+use crate::model::name::NodeIndex;
+use crate::model::record::{ItemCounts, NodeState, Origin};
 use crate::temporal::dispatcher::Note;
 use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Format, size_of};

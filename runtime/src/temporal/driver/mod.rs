@@ -27,12 +27,12 @@ use super::names::{Card, WorkerId};
 use super::wire::{
     Answer, Arguments, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
 };
-use crate::client_config::ShowRoute;
-use crate::data::name::NodeIndex;
-use crate::data::record::{NodeState, Stop};
-use crate::data::time::Time;
-use crate::data::topology::Class;
-use crate::schedule::{Pools, Scheduler};
+use crate::config::client::ShowRoute;
+use crate::engine::{Pools, Scheduler};
+use crate::model::name::NodeIndex;
+use crate::model::record::{NodeState, Stop};
+use crate::model::time::Time;
+use crate::model::topology::Class;
 
 /// An activity to start.
 pub(super) enum Call {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::spec::Output;
-use crate::data::name::NodeIndex;
-use crate::data::record::{NodeState, Record};
-use crate::data::topology::Topology;
-use crate::schedule::Task;
+use crate::engine::Task;
+use crate::model::name::NodeIndex;
+use crate::model::record::{NodeState, Record};
+use crate::model::topology::Topology;
 use crate::temporal::wire::ItemResults;
 
 /// Finished work. It is kept only while there is room in the run's state.

@@ -10,7 +10,7 @@ use temporalio_sdk::{
     WorkflowContext,
 };
 
-use crate::data::duration::Rounded;
+use crate::model::duration::Rounded;
 use crate::temporal::driver::{Call, Return, RunSpec};
 use crate::temporal::names::{WorkerId, own_queue, shared_queue};
 use crate::temporal::worker::activities::{LONGEST_WAIT, Own, Shared};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::policy::doubled;
+use crate::model::policy::doubled;
 
 /// Keeps a worker that failed to answer out of use, for longer each time.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use self::ban::{Ban, Distance};
 use super::names::{Card, WorkerId};
-use crate::client_config::ClientConfig;
-use crate::data::policy::doubled;
+use crate::config::client::ClientConfig;
+use crate::model::policy::doubled;
 
 /// The least time between two refreshes, or two pings of one worker, that trouble has asked for.
 const RECHECK: Duration = Duration::from_secs(1);

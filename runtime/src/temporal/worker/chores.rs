@@ -6,8 +6,8 @@ use std::ops::Range;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::runner::{JobSetup, Runner};
-use crate::data::failure::Failure;
-use crate::data::topology::EdgeKind;
+use crate::model::failure::Failure;
+use crate::model::topology::EdgeKind;
 use crate::op::FanType;
 use crate::temporal::portable::Portable;
 use crate::temporal::store::RunStore;

@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::runner::{InputCache, JobSetup, Runner};
-use crate::data::sync::lock;
+use crate::model::sync::lock;
 use crate::temporal::wire::{
     Answer, Format, Job, MAX_MESSAGE, Ping, Pong, Reply, Request, Stops, Ticket, Work, size_of,
 };

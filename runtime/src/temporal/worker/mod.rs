@@ -18,9 +18,9 @@ use self::job_table::JobTable;
 use self::poller::{Poller, Role};
 use self::runner::Runner;
 use super::names::{Card, MAX_LABELS, MAX_SLOTS, shared_queue};
-use crate::client_config::{ClientConfig, check_name, refuse};
-use crate::data::duration::{micros, since_1970};
-use crate::data::text::counted;
+use crate::config::client::{ClientConfig, check_name, refuse};
+use crate::model::duration::{micros, since_1970};
+use crate::model::text::counted;
 use crate::report::Error;
 use crate::workflow::Workflow;
 

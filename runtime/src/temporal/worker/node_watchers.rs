@@ -5,12 +5,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::data::event::{Attempt, Event, EventKind, Wait};
-use crate::data::failure::Failure;
-use crate::data::name::NodeId;
 use crate::graph::Draft;
+use crate::model::event::{Attempt, Event, EventKind, Wait};
+use crate::model::failure::Failure;
+use crate::model::name::NodeId;
+use crate::observe::RunInfo;
 use crate::op::{OpDef, SpanSink};
-use crate::seam::RunInfo;
 use crate::temporal::watchers::Watchers;
 use crate::workflow::Workflow;
 

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::activities::{MAX_HEARTBEAT_PAUSE, Own, Shared};
 use super::job_table::JobTable;
-use crate::client_config::ClientConfig;
+use crate::config::client::ClientConfig;
 use crate::temporal::connect::{connect, describe, list_workers};
 use crate::temporal::error::{TemporalError, root_cause};
 use crate::temporal::host::RunWorkflow;

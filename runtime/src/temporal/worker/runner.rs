@@ -16,15 +16,15 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span};
 
 use super::node_watchers::NodeWatchers;
-use crate::client_config::Location;
-use crate::data::event::Attempt;
-use crate::data::failure::{Failure, FailureKind};
-use crate::data::sync::lock;
-use crate::data::value::Value;
+use crate::config::client::Location;
+use crate::model::event::Attempt;
+use crate::model::failure::{Failure, FailureKind};
+use crate::model::sync::lock;
+use crate::model::value::Value;
+use crate::op::registry;
 use crate::op::{
     Attempted, Call, Context, Entry, Extras, FailedAttempt, Input, OpDef, Scope, SharedMap,
 };
-use crate::registry;
 use crate::temporal::portable::Portable;
 use crate::temporal::store::{BlobStore, RunStore};
 use crate::temporal::values::Values;

@@ -1,0 +1,27 @@
+//! What generated code uses. It may change in any release, together with the macros.
+
+pub use inventory;
+
+#[cfg(feature = "profiler")]
+pub use crate::encoding::msgpack::{
+    key::{Key, Optional, Probe, WithoutDefault, key},
+    read::MapReader,
+    write::{MapWriter, encode},
+};
+pub use crate::model::kind::{Generated, parse_kind};
+pub use crate::model::states::{state_diagram, transition};
+pub use crate::op::registry::MessageKinds;
+#[cfg(all(feature = "temporal", feature = "test-util"))]
+pub use crate::temporal::replay::{histories, replay};
+
+/// For `#[op]`.
+pub mod op {
+    pub use inventory;
+
+    pub use crate::model::topology::EdgeKind;
+    pub use crate::op::cycle::{closes_cycle, describe_cycle};
+    pub use crate::op::probe::{Fallback, Probe};
+    pub use crate::op::registry::Registered;
+    pub use crate::op::typing::{Returns, finish, finish_item, lend_element, op_future};
+    pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
+}

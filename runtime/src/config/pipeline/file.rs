@@ -1,0 +1,133 @@
+//! The top level of a pipeline file, and how its settings yield to those from code.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use super::reader::{At, Reader, is_free, lacks};
+use super::stage::Stage;
+use crate::encoding::tree::{Entry, Tree};
+use crate::graph::Settings;
+use crate::model::policy::{PoolLimits, Rate};
+
+const KEYS: [&str; 7] =
+    ["pipeline", "max_workers", "pools", "deadline", "grace", "fail_fast", "client"];
+const EXAMPLE: &str = "pipeline: [{name: my_op}]";
+
+/// What a pipeline file says. A workflow keeps it, to tell where each of its settings came from.
+#[derive(Default)]
+pub(crate) struct PipelineFile {
+    pub(crate) max_workers: Option<At<usize>>,
+    pub(crate) deadline: Option<At<Duration>>,
+    pub(crate) grace: Option<At<Duration>>,
+    pub(crate) fail_fast: Option<At<bool>>,
+    pub(crate) pools: BTreeMap<String, At<PoolLimits>>,
+    /// The settings of the Temporal client, which reads them itself.
+    pub(crate) client: Option<Tree>,
+    /// In a valid file, one per node of the graph and in the same order.
+    pub(crate) stages: Vec<Stage>,
+}
+
+impl PipelineFile {
+    pub(super) fn read(root: &Tree, reader: &mut Reader) -> PipelineFile {
+        let mut file = PipelineFile::default();
+        let Some(entries) = root.entries() else {
+            let cause = match root.items() {
+                _ if root.is_null() => "the file is empty".to_owned(),
+                Some(_) => "the list has no `pipeline:` line above it".to_owned(),
+                None => format!("expected a map, found {}", root.describe()),
+            };
+            reader.problem(root.place(), format_args!("{cause}; write stages like `{EXAMPLE}`"));
+            return file;
+        };
+        for entry in entries.iter().filter(|entry| !is_free(entry)) {
+            match entry.name() {
+                "pipeline" => file.stages = read_stages(entry, reader),
+                key if KEYS.contains(&key) && entry.value.is_null() => {}
+                "max_workers" => file.max_workers = count(entry, reader),
+                "deadline" => file.deadline = reader.value(entry),
+                "grace" => file.grace = reader.value(entry),
+                "fail_fast" => file.fail_fast = reader.value(entry),
+                "client" => file.client = Some(entry.value.clone()),
+                "pools" => {
+                    let pools = reader.map(entry, "{llm: 8}").iter();
+                    file.pools = pools.filter_map(|pool| read_pool(pool, reader)).collect();
+                }
+                _ => reader.unknown_key(entry, &KEYS),
+            }
+        }
+        if lacks(entries, "pipeline") {
+            let message = format_args!("there is no `pipeline`; write stages like `{EXAMPLE}`");
+            reader.problem(root.place(), message);
+        }
+        file
+    }
+
+    /// The settings from code, with this file's where they leave something open.
+    pub(crate) fn under(&self, code: &Settings) -> Settings {
+        let mut settings = code.clone();
+        settings.max_workers = code.max_workers.or(value(&self.max_workers));
+        settings.deadline = code.deadline.or(value(&self.deadline));
+        settings.grace = code.grace.or(value(&self.grace));
+        settings.fail_fast |= value(&self.fail_fast) == Some(true);
+        for (name, limits) in &self.pools {
+            let pool = settings.pools.entry(name.clone()).or_default();
+            pool.size = pool.size.or(limits.value.size);
+            pool.rate = pool.rate.or(limits.value.rate);
+        }
+        settings
+    }
+}
+
+fn value<T: Copy>(setting: &Option<At<T>>) -> Option<T> {
+    setting.as_ref().map(|setting| setting.value)
+}
+
+fn count(entry: &Entry, reader: &mut Reader) -> Option<At<usize>> {
+    let At { value, place } = reader.value::<NonZeroUsize>(entry)?;
+    Some(At { value: value.get(), place })
+}
+
+fn read_stages(entry: &Entry, reader: &mut Reader) -> Vec<Stage> {
+    let stages = entry.value.items();
+    if entry.value.is_null() || stages.is_some_and(<[Tree]>::is_empty) {
+        let message = format_args!("the pipeline is empty; write stages like `{EXAMPLE}`");
+        reader.problem(entry.key.place(), message);
+    } else if stages.is_none() {
+        reader.mismatch(entry, "a list of stages, each starting with `- name:`");
+    }
+    stages.unwrap_or_default().iter().filter_map(|stage| Stage::read(stage, reader)).collect()
+}
+
+/// `llm: 8`, or `llm: {size: 8, rate: 100, per: 1m}`.
+fn read_pool(pool: &Entry, reader: &mut Reader) -> Option<(String, At<PoolLimits>)> {
+    let name = reader.key(pool)?;
+    let mut limits = PoolLimits::default();
+    let Some(entries) = pool.value.entries() else {
+        limits.size = Some(count(pool, reader)?.value);
+        return Some((name.value, At { value: limits, place: name.place }));
+    };
+    let problems_before = reader.problems.len();
+    let (mut starts, mut per) = (None, None);
+    for entry in entries {
+        match entry.name() {
+            "size" => limits.size = value(&count(entry, reader)),
+            "rate" => starts = value(&count(entry, reader)),
+            "per" => per = value(&reader.value::<Duration>(entry)),
+            _ => reader.unknown_key(entry, &["size", "rate", "per"]),
+        }
+    }
+    limits.rate = starts.zip(per).map(|(starts, per)| Rate { starts, per });
+    let lack = match (starts, per) {
+        (Some(_), None) | (None, Some(_)) => {
+            Some("`rate` and `per` together, like `rate: 100, per: 1m`")
+        }
+        (_, Some(Duration::ZERO)) => Some("a `per` above zero"),
+        (None, None) if limits.size.is_none() => Some("a `size`, or a `rate` with its `per`"),
+        _ => None,
+    };
+    if let Some(lack) = lack.filter(|_| reader.problems.len() == problems_before) {
+        reader.problem(&name.place, format_args!("the pool `{}` needs {lack}", name.value));
+    }
+    Some((name.value, At { value: limits, place: name.place }))
+}

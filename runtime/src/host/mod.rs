@@ -1,0 +1,3 @@
+//! The hosts, which carry out what the engine decides.
+
+pub(crate) mod local;

@@ -1,0 +1,20 @@
+//! Plain data, which every other layer shares.
+
+pub(crate) mod duration;
+pub(crate) mod event;
+pub(crate) mod failure;
+pub(crate) mod items;
+pub(crate) mod kind;
+mod leases;
+pub(crate) mod name;
+pub(crate) mod policy;
+pub(crate) mod problem;
+pub(crate) mod random;
+pub(crate) mod record;
+pub(crate) mod rerun;
+pub(crate) mod states;
+pub(crate) mod sync;
+pub(crate) mod text;
+pub(crate) mod time;
+pub(crate) mod topology;
+pub(crate) mod value;

@@ -1,0 +1,56 @@
+//! Watching runs.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use crate::graph::Graph;
+use crate::model::event::{Attempt, Event};
+use crate::op::SpanSink;
+use crate::report::Report;
+
+/// Belongs to a workflow, and makes a watcher for each of its runs.
+pub(crate) trait Observer: Send + Sync {
+    fn watch(&self, run: &RunInfo<'_>) -> Box<dyn Watcher>;
+}
+
+/// A run that is about to start.
+pub(crate) struct RunInfo<'a> {
+    pub(crate) run_id: &'a str,
+    /// The selected nodes. [`NodeId::position`](crate::NodeId) in an event is an id in this graph.
+    pub(crate) graph: &'a Arc<Graph>,
+    /// The moment that [`Event::at`] counts from.
+    pub(crate) started: SystemTime,
+}
+
+/// Sees the events of one run, in order.
+///
+/// The first two methods are called while the run is locked. They must be quick, and must not call
+/// back into the run. Only the profiler ever waits there, briefly, rather than drop an event.
+pub(crate) trait Watcher: Send {
+    /// While no watcher listens, no event is even made.
+    fn is_listening(&self) -> bool {
+        true
+    }
+
+    fn event(&mut self, event: &Event);
+
+    /// Where the spans that ops mark should go. Asked once, before the run starts.
+    fn spans(&self) -> Option<Arc<dyn SpanSink>> {
+        None
+    }
+
+    /// Called before the first event, with the moment that [`Event::at`] counts from.
+    fn attach(&mut self, _run: Weak<dyn LiveRun>, _started: Instant) {}
+
+    /// Called after the last event, before the caller gets the result.
+    fn finish(self: Box<Self>, _report: &Report) {}
+}
+
+/// Lets a watcher that starts to listen in mid-run catch up.
+pub(crate) trait LiveRun: Send + Sync {
+    /// Visits each running attempt, with the [`Event::at`] of its start. The run is locked
+    /// meanwhile, so no end of one is announced before its visit.
+    fn running(&self, visit: &mut dyn FnMut(Attempt, Duration));
+}
