@@ -22,3 +22,16 @@ pub(crate) fn combine(errors: impl IntoIterator<Item = syn::Error>) -> syn::Resu
     });
     joined.map_or(Ok(()), Err)
 }
+
+/// The names that `text` would capture as a format string: the `a` and `w` of `{a:>w$}`.
+pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = &str> {
+    let insides = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let names = insides.flat_map(move |inside| {
+        let (name, format) = inside.split_once(':').unwrap_or((inside, ""));
+        let counts = format.split_inclusive('$').filter_map(|part| part.strip_suffix('$'));
+        let counts = counts.filter_map(move |part| part.rsplit(|c| !is_word(c)).next());
+        counts.map(|count| count.trim_start_matches('0')).chain([name.trim_end()])
+    });
+    names.filter(move |name| !name.is_empty() && name.chars().all(is_word))
+}

@@ -24,4 +24,5 @@ pub mod op {
     pub use crate::op::registry::Registered;
     pub use crate::op::typing::{Returns, finish, finish_item, lend_element, op_future};
     pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
+    pub use crate::op::{Lossy, LossyKind, Shape, Used};
 }

@@ -10,6 +10,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, ItemFn, Meta, ReturnType, Type};
 
+use super::closure::Captures;
 use super::signature::{Form, Parameter, Role, gives_reference};
 use super::{Op, code};
 
@@ -190,6 +191,7 @@ impl Op<'_> {
         });
         let resources = self.marked(Role::Resource);
         let context = self.marked(Role::Context).next().map(|_| quote!(__def.context();));
+        let uses = self.uses(&arguments);
         let setters = &self.options.setters;
         let inputs = (!inputs.is_empty()).then(|| quote!(__def.inputs(&[#(#inputs),*]);));
         quote! {
@@ -202,10 +204,29 @@ impl Op<'_> {
                 #(#params)*
                 #(__def.resource::<#resources>();)*
                 #context
+                #uses
                 #(__def.#setters;)*
                 __def
             }
         }
+    }
+
+    fn uses(&self, arguments: &[TokenStream]) -> Option<TokenStream> {
+        let expressions = self.options.uses.as_ref()?;
+        let captures = Captures::of(&self.function.sig, expressions);
+        let per_item = self.element().is_some_and(|position| captures.contains(position));
+        let bindings = captures.bindings(arguments);
+        let values = expressions.iter().map(|value| {
+            quote_spanned!(at(value.span())=> __used.push(::core::stringify!(#value), &(#value));)
+        });
+        Some(quote!(__def.uses(#per_item, |__call, __used| { #bindings #(#values)* });))
+    }
+
+    /// The position of the parameter that takes the element of a fan-out.
+    fn element(&self) -> Option<usize> {
+        let is_dep = |&at: &usize| matches!(self.parameters[at], Parameter::Dep { .. });
+        let mut readers = (0..self.parameters.len()).filter(is_dep).zip(&self.wiring.sources);
+        readers.find(|&(_, &dep)| Some(dep) == self.wiring.each).map(|(position, _)| position)
     }
 
     /// The descriptions of the inputs, and the arguments of the call.

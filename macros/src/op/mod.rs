@@ -1,5 +1,6 @@
 //! `#[op]`: read the options and the signature, match parameters to deps, generate the descriptor.
 
+mod closure;
 mod code;
 mod generate;
 mod options;
@@ -11,6 +12,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{Error, FnArg, Ident, Item, ItemFn, Type};
 
+use self::closure::Captures;
 use self::options::Options;
 use self::signature::Parameter;
 use self::wiring::Wiring;
@@ -38,6 +40,9 @@ pub(crate) fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
     };
     let (options, mut errors) = options::read(attribute);
     let (parameters, returns) = signature::read(&function.sig, &mut errors);
+    if let Some((key, expressions)) = options.key("uses").zip(options.uses.as_ref()) {
+        errors.extend(Captures::of(&function.sig, expressions).check(key).err());
+    }
     // A misread option or parameter would only make the wiring complain about its absence.
     let wiring = combine(errors).and_then(|()| wiring::wire(&options, &parameters));
     let mut op =

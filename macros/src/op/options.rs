@@ -11,7 +11,7 @@ use super::{plain_name, values};
 use crate::common::nearest;
 
 /// Each option, and how it is written.
-const OPTIONS: [(&str, &str); 19] = [
+const OPTIONS: [(&str, &str); 20] = [
     ("deps", "deps = [a, b]"),
     ("name", "name = \"id\""),
     ("each", "each = a"),
@@ -29,6 +29,7 @@ const OPTIONS: [(&str, &str); 19] = [
     ("pool", "pool = \"llm\""),
     ("cache", "cache"),
     ("version", "version = \"2\""),
+    ("uses", "uses = [llm.model()]"),
     ("store", "store = false"),
     ("crate", "crate = ::opweave"),
 ];
@@ -44,6 +45,7 @@ pub(super) struct Options {
     pub(super) guards: Vec<(Ident, Dep)>,
     pub(super) always: bool,
     pub(super) retry_if: Option<Expr>,
+    pub(super) uses: Option<Vec<Expr>>,
     /// The options that are given, by their keys.
     pub(super) keys: Vec<Ident>,
     /// Calls of the descriptor's setters, without the receiver.
@@ -105,6 +107,7 @@ pub(super) fn read(attribute: TokenStream) -> (Options, Vec<Error>) {
         guards: Vec::new(),
         always: false,
         retry_if: None,
+        uses: None,
         keys: Vec::new(),
         setters: Vec::new(),
     };
@@ -179,6 +182,7 @@ impl Options {
             "unless" => self.guards.push((Ident::new("Unless", Span::call_site()), input.parse()?)),
             "always" => self.always = flag()?,
             "retry_if" => self.retry_if = Some(values::ungrouped(input.parse()?)),
+            "uses" => self.uses = Some(values::uses(input)?),
             "cache" | "store" => self.set(&key, flag()?.to_token_stream()),
             "retries" => self.set(&key, values::count::<u32>(input, &name, 0)?),
             "concurrency" => self.set(&key, values::count::<usize>(input, &name, 1)?),

@@ -136,6 +136,16 @@ pub(super) fn jitter(input: ParseStream) -> Result<TokenStream> {
     Ok(quote!(::core::option::Option::Some(#share)))
 }
 
+pub(super) fn uses(input: ParseStream) -> Result<Vec<Expr>> {
+    match ungrouped(input.parse()?) {
+        Expr::Array(list) => Ok(list.elems.into_iter().collect()),
+        other => Err(Error::new_spanned(
+            other,
+            "`uses` is a list in brackets, as in `uses = [llm.model()]`",
+        )),
+    }
+}
+
 pub(super) fn pools(input: ParseStream) -> Result<Vec<TokenStream>> {
     let names = match ungrouped(input.parse()?) {
         Expr::Array(list) => list.elems.into_iter().map(ungrouped).collect(),

@@ -221,7 +221,7 @@ impl Listing<'_> {
         if let Some(version) = &options.version {
             row("version", version, true, true);
         }
-        row("store", &options.store, !options.store, false);
+        row("store", &options.store, options.store != crate::op::Storing::IfFaithful, false);
     }
 
     fn params(&self, section: &mut Section, node: NodeIndex, op: &OpDef, overrides: &[Tree]) {

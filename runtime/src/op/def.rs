@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::probe::{Codec, Reader, Writer};
 use super::typing::Guard;
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
+use super::{Lossy, Shape, Used, Uses};
 use crate::model::policy::{Policy, Tolerance};
 use crate::model::topology::EdgeKind;
 use crate::model::value::{BoxFuture, Type, Value};
@@ -24,11 +25,20 @@ pub enum Entry {
 pub(crate) struct ValueType {
     pub(crate) ty: Type,
     pub(crate) codec: Option<Codec>,
+    /// What serde would not give back as it was. Of the element of a fan-out nothing is known
+    /// here or in `paths`: its list's op knows.
+    pub(crate) lossy: &'static [Lossy],
+    /// Where a `Path` or `PathBuf` stands, such as `""` or `"source"`.
+    pub(crate) paths: &'static [&'static str],
 }
 
 impl ValueType {
     pub(crate) fn of<T: 'static>(codec: Option<Codec>) -> ValueType {
-        ValueType { ty: Type::of::<T>(), codec }
+        ValueType { ty: Type::of::<T>(), codec, lossy: &[], paths: &[] }
+    }
+
+    fn set_shape(&mut self, shape: Shape) {
+        (self.lossy, self.paths) = (shape.lossy, shape.paths);
     }
 }
 
@@ -62,8 +72,13 @@ pub struct OpDef {
     pub(crate) link: &'static Link,
     /// Its doc comment.
     pub(crate) doc: &'static str,
-    /// A hash of the function's tokens, without comments or formatting.
+    /// A hash of the function's tokens, without comments or formatting. Journals of format 1 recorded it.
     pub(crate) code: u128,
+    /// A hash of the function and of all that it can reach in the source. Without a feature that
+    /// stores results it is `code`.
+    pub(crate) reach: u128,
+    /// `None` without the option, and `Some` for `uses = []`.
+    pub(crate) uses: Option<Uses>,
     pub(crate) entry: Entry,
     pub(crate) output: ValueType,
     pub(crate) inputs: Vec<InputDef>,
@@ -113,6 +128,8 @@ impl OpDef {
             link,
             doc,
             code,
+            reach: code,
+            uses: None,
             entry,
             output,
             inputs: Vec::new(),
@@ -159,6 +176,29 @@ impl OpDef {
     ) {
         self.params =
             Some(ParamsType { value: ValueType::of::<O::Params>(codec), default, read, write });
+    }
+
+    pub fn reach(&mut self, hash: u128) {
+        self.reach = hash;
+    }
+
+    /// Of what the function returns. It is called after `each`.
+    pub fn output_shape(&mut self, shape: Shape) {
+        self.output.set_shape(shape);
+        if let Some(fan) = &mut self.fan {
+            fan.item_type.set_shape(shape);
+        }
+    }
+
+    /// It is called after `params`.
+    pub fn params_shape(&mut self, shape: Shape) {
+        if let Some(params) = &mut self.params {
+            params.value.set_shape(shape);
+        }
+    }
+
+    pub fn uses(&mut self, per_item: bool, evaluate: fn(&Call, &mut Used)) {
+        self.uses = Some(Uses { per_item, evaluate });
     }
 
     pub fn resource<R: Send + Sync + 'static>(&mut self) {
@@ -214,7 +254,7 @@ impl OpDef {
     }
 
     pub fn store(&mut self, store: bool) {
-        self.options.store = store;
+        self.options.store = store.into();
     }
 }
 

@@ -12,9 +12,11 @@ mod list;
 mod options;
 pub(crate) mod probe;
 pub(crate) mod registry;
+mod shape;
 mod shared_map;
 mod span;
 pub(crate) mod typing;
+mod uses;
 
 pub(crate) use body::{Body, Place, Work};
 
@@ -26,12 +28,15 @@ pub(crate) use def::{ParamsType, ValueType};
 pub use link::{BROKEN, Link};
 pub(crate) use list::FanType;
 pub use list::{Gather, Gathered, List};
-pub(crate) use options::Options;
+pub(crate) use options::{Options, Storing};
+pub use shape::{Lossy, LossyKind, Shape};
 pub(crate) use shared_map::SharedMap;
 #[cfg(feature = "journal")]
 pub(crate) use shared_map::Use;
 pub use span::Span;
 pub(crate) use span::SpanSink;
+pub use uses::Used;
+pub(crate) use uses::Uses;
 
 /// The type that [`#[op]`](macro@crate::op) adds beside a function, under the same name.
 ///

@@ -1,5 +1,6 @@
 //! Everything that can be set on one node.
 
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use crate::model::failure::Failure;
@@ -7,13 +8,36 @@ use crate::model::policy::Policy;
 
 pub(crate) type RetryIf = Arc<dyn Fn(&Failure) -> bool + Send + Sync>;
 
+/// The option `store`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Storing {
+    /// The default: the output is stored if serde gives it back as it was.
+    IfFaithful,
+    /// `store = false`.
+    Never,
+    /// `store = true`, which vouches for the output and the params.
+    Vouched,
+}
+
+impl From<bool> for Storing {
+    fn from(store: bool) -> Storing {
+        if store { Storing::Vouched } else { Storing::Never }
+    }
+}
+
+impl Display for Storing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (*self != Storing::Never).fmt(f)
+    }
+}
+
 /// A node's options: its op's, with those of its pipeline stage on top, or a closure's.
 #[derive(Clone)]
 pub(crate) struct Options {
     pub(crate) policy: Policy,
     pub(crate) cache: bool,
     pub(crate) version: Option<String>,
-    pub(crate) store: bool,
+    pub(crate) store: Storing,
     /// A closure's filter. An op's is part of its generated code, which knows the error's type.
     pub(crate) retry_if: Option<RetryIf>,
     /// The stage's place in its pipeline file.
@@ -28,7 +52,7 @@ impl Options {
         policy: Policy::DEFAULT,
         cache: false,
         version: None,
-        store: true,
+        store: Storing::IfFaithful,
         retry_if: None,
         place: None,
         #[cfg(feature = "yaml")]

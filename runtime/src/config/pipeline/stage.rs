@@ -178,7 +178,7 @@ impl Stage {
                 Setting::Always(always) => policy.always = always,
                 Setting::Cache(cache) => options.cache = cache,
                 Setting::Version(ref version) => options.version = Some(version.clone()),
-                Setting::Store(store) => options.store = store,
+                Setting::Store(store) => options.store = store.into(),
             }
         }
         options

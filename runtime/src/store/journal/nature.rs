@@ -64,7 +64,7 @@ impl Nature {
         let storage = match params {
             _ if options.policy.always => Err(NotReusable::Always),
             Some(Err(ty)) => Err(NotReusable::Params(ty)),
-            _ if !options.store => Err(NotReusable::NotStored),
+            _ if options.store == crate::op::Storing::Never => Err(NotReusable::NotStored),
             _ => stored.codec.ok_or(NotReusable::NoEncoding(stored.ty)),
         };
         Nature {
