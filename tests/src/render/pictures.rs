@@ -76,6 +76,26 @@ fn an_id_stays_text() {
 }
 
 #[test]
+fn mermaid_finds_no_statement_and_no_markdown_in_an_id() {
+    for (id, label) in [
+        ("wind direction TB", "wind direction#32;TB"),
+        ("redirection\u{a0} LR", "redirection#160; LR"),
+        ("__init__", "#95;#95;init#95;#95;"),
+        ("1. load", "1#46; load"),
+        ("- load", "#45; load"),
+        ("    code", "#32;   code"),
+        ("www.a.org", "www#46;a.org"),
+        ("\u{fb02}°lt¶ß", "#64258;#176;lt#182;ß"),
+        ("read_v1.2-长江, a/b", "read_v1.2-长江, a/b"),
+    ] {
+        let mut graph = Workflow::builder();
+        graph.node(id, (), |()| after(0, ()));
+        let mermaid = graph.build().diagram().unwrap().mermaid();
+        assert_eq!(mermaid, format!("flowchart LR\n    n0(\"{label}\")\n"));
+    }
+}
+
+#[test]
 fn a_huge_graph_has_source_text_but_no_picture() {
     let mut graph = Workflow::builder();
     for node in 0..2_001 {

@@ -1,6 +1,6 @@
 //! Makes the diagram of a workflow, or of a run.
 
-use super::diagram::{Diagram, Edge, Node};
+use super::diagram::{Diagram, DrawnNode, Edge};
 use crate::graph::Graph;
 use crate::model::duration::Rounded;
 use crate::model::name::NodeIndex;
@@ -35,7 +35,7 @@ impl Diagram {
         let mut diagram = Diagram { nodes: Vec::new(), edges: Vec::new() };
         for node in graph.ids() {
             let mut deps = graph.deps.of(node).to_vec();
-            diagram.nodes.push(Node {
+            diagram.nodes.push(DrawnNode {
                 id: graph.name(node).to_owned(),
                 note: options(graph, node),
                 fans_out: deps.iter().any(|dep| dep.kind == EdgeKind::Each),

@@ -12,13 +12,13 @@ use crate::model::topology::EdgeKind;
 /// that only orders.
 #[derive(Debug, Clone)]
 pub struct Diagram {
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<DrawnNode>,
     /// No two have the same ends, and they form no cycle.
     pub(super) edges: Vec<Edge>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Node {
+pub(super) struct DrawnNode {
     pub(super) id: String,
     /// A second, smaller line. May be empty.
     pub(super) note: String,
@@ -64,7 +64,7 @@ impl EdgeKind {
     }
 }
 
-impl Node {
+impl DrawnNode {
     /// The colours of its inside and of its border.
     pub(super) fn colours(&self) -> (&'static str, &'static str) {
         match self.state {

@@ -19,17 +19,12 @@ impl Diagram {
     }
 
     fn write_mermaid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Mermaid reads HTML, Markdown, icons and directives even between quotes.
-        let escape = |c: char| {
-            let is_plain = !c.is_ascii_punctuation() || "_-.,/=".contains(c);
-            (!is_plain).then(|| format!("#{};", u32::from(c)))
-        };
         writeln!(f, "flowchart LR")?;
         for (index, node) in self.nodes.iter().enumerate() {
             let (open, close) = if node.fans_out { ("[[", "]]") } else { ("(", ")") };
-            write!(f, "    n{index}{open}\"{}", Escaped(&node.id, escape))?;
+            write!(f, "    n{index}{open}\"{}", mermaid_text(&node.id))?;
             if !node.note.is_empty() {
-                write!(f, "<br>{}", Escaped(&node.note, escape))?;
+                write!(f, "<br>{}", mermaid_text(&node.note))?;
             }
             writeln!(f, "\"{close}")?;
             if node.state.is_some() {
@@ -85,4 +80,32 @@ impl Diagram {
         }
         writeln!(f, "}}")
     }
+}
+
+/// Even between quotes Mermaid reads HTML, Markdown, icons, directives and the statement
+/// `direction TB`. So a character is written as its number unless it is known to mean nothing there.
+fn mermaid_text(text: &str) -> String {
+    let text = Escaped(text, |_| None).to_string();
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let is_in_word =
+            before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        let is_plain = match c {
+            ' ' => !before.is_empty() && !before.ends_with("direction"),
+            // At the edge of a word they make emphasis, lists and rules.
+            '_' | '-' | '=' => is_in_word,
+            '.' => is_in_word && !before.ends_with("www"),
+            ',' | '/' => true,
+            // Mermaid's own placeholder for an escape begins with this ligature.
+            '\u{fb02}' => false,
+            _ => c.is_alphanumeric(),
+        };
+        if is_plain {
+            escaped.push(c);
+        } else {
+            escaped += &format!("#{};", u32::from(c));
+        }
+    }
+    escaped
 }

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::diagram::{Diagram, Edge, EdgeLook, Escaped, Line, Node};
+use super::diagram::{Diagram, DrawnNode, Edge, EdgeLook, Escaped, Line};
 use super::layout::{Layout, Room, SvgError, lay_out};
 
 const MARGIN: f64 = 12.0;
@@ -125,7 +125,7 @@ impl<'a> Drawing<'a> {
         text(f, label, (x, y + 3.5), NOTE_SIZE, colour)
     }
 
-    fn node(&self, f: &mut fmt::Formatter<'_>, index: usize, node: &Node) -> fmt::Result {
+    fn node(&self, f: &mut fmt::Formatter<'_>, index: usize, node: &DrawnNode) -> fmt::Result {
         let place = self.layout.nodes[index];
         let ((left, right), (fill, border)) = (self.columns[place.column], node.colours());
         writeln!(f, r#"<g data-node="{index}"><title>{}</title>"#, Escaped(&node.id, markup))?;

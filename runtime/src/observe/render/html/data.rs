@@ -5,16 +5,23 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Finished;
-use super::recording::{Slice, Tally, shortened};
+use super::recording::{Recording, Slice, Tally, shortened};
 use crate::graph::DEFAULT_CONCURRENCY;
 use crate::model::duration::micros;
 use crate::model::failure::FailureKind;
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Origin};
+use crate::report::Report;
 
 /// More than a picture can hold, so that a picture's nodes are all there, at their own positions.
 const MAX_NODES: usize = 10_000;
+
+pub(super) struct Finished {
+    pub(super) report: Report,
+    pub(super) recording: Recording,
+    /// How often the controller had begun this run before.
+    pub(super) restarts: usize,
+}
 
 pub(super) fn of(run: &Finished) -> Value {
     let Finished { report, recording, restarts } = run;
