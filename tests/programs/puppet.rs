@@ -19,6 +19,10 @@ enum Act {
     Flood,
     /// Writes only to standard output, and hangs.
     Wave,
+    /// Succeeds once standard input is closed.
+    Listen,
+    /// Prints to both outputs, and then makes the file `done`.
+    Print,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,6 +47,14 @@ async fn play(name: &str, script: &Script) -> Result<(), String> {
     }
     match script.act {
         Act::Succeed => Ok(()),
+        Act::Listen => {
+            let read = tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin()));
+            read.await.unwrap().map(drop).map_err(|error| error.to_string())
+        }
+        Act::Print => {
+            println!("{name} goes on");
+            std::fs::write("done", "").map_err(|error| error.to_string())
+        }
         Act::Fail => Err(format!("{name} broke")),
         Act::Hang | Act::Flood | Act::Wave => std::future::pending().await,
     }
@@ -69,6 +81,13 @@ fn stuck() {
     }
 }
 
+fn chain(first: &str, second: &str) -> Workflow {
+    let mut graph = Workflow::builder();
+    let first = graph.node(first, (), |()| async { Ok(()) }).handle();
+    graph.node(second, first, |_| async { Ok(()) });
+    graph.build()
+}
+
 #[derive(Parser)]
 struct Cli {
     #[arg(long, global = true, default_value = "none")]
@@ -76,6 +95,9 @@ struct Cli {
     /// Also run an op that never returns.
     #[arg(long, global = true)]
     stuck: bool,
+    /// Given twice, runs a chain of two nodes with these ids instead.
+    #[arg(long, global = true)]
+    chain: Vec<String>,
     /// The size of the pool `llm`, set in code.
     #[arg(long, global = true)]
     llm: Option<usize>,
@@ -86,7 +108,11 @@ struct Cli {
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
-    let workflow = if cli.stuck { Workflow::of::<stuck>() } else { Workflow::of::<publish>() };
+    let workflow = match (cli.stuck, &cli.chain[..]) {
+        (true, _) => Workflow::of::<stuck>(),
+        (_, [first, second]) => chain(first, second),
+        _ => Workflow::of::<publish>(),
+    };
     let workflow =
         workflow.grace(std::time::Duration::from_millis(1)).share("greeting", cli.greeting);
     let workflow = cli.llm.into_iter().fold(workflow, |workflow, size| workflow.pool("llm", size));

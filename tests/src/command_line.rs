@@ -1,6 +1,8 @@
 //! `run` in a real process: exit statuses, JSON, signals, pipes, and flags of the user's own.
 
-use std::io::{BufRead, BufReader};
+#[cfg(unix)]
+mod signals;
+
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -75,47 +77,6 @@ fn a_closed_pipe_is_no_panic() {
     }
 }
 
-/// Sends each signal once the process has said the line that goes with it.
-#[cfg(unix)]
-fn interrupted(args: &str, signals: &[(&str, &str)]) -> (i32, Vec<u8>) {
-    let mut child = puppet(args).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    for (line, signal) in signals {
-        assert!(lines.any(|said| said.unwrap() == *line), "it never said `{line}`");
-        let kill =
-            Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", child.id())).status();
-        assert!(kill.unwrap().success());
-    }
-    let output = child.wait_with_output().unwrap();
-    (output.status.code().unwrap(), output.stdout)
-}
-
-#[test]
-#[cfg(unix)]
-fn the_first_signal_cancels_and_runs_cleanup() {
-    for signal in ["INT", "TERM"] {
-        let (status, json) = interrupted(
-            "run --json --set work.act=hang --set cleanup.act=fail",
-            &[("work began", signal)],
-        );
-        let json = serde_json::from_slice(&json).unwrap();
-        assert_eq!(
-            (status, states(&json)),
-            (130, json!({"work": "cancelled", "publish": "cancelled", "cleanup": "failed"}))
-        );
-    }
-}
-
-#[test]
-#[cfg(unix)]
-fn the_second_signal_exits_at_once() {
-    let signals = [("work began", "INT"), ("cleanup began", "INT")];
-    assert_eq!(
-        interrupted("run --json --set work.act=hang --set cleanup.act=hang", &signals),
-        (130, vec![])
-    );
-}
-
 #[test]
 fn a_file_of_one_flag_is_not_overwritten_for_another() {
     let folder = tempfile::tempdir().unwrap();
@@ -125,6 +86,7 @@ fn a_file_of_one_flag_is_not_overwritten_for_another() {
         "--pipeline p.yaml --report ./p.yaml",
         "--pipeline p.yaml --trace p.yaml",
         "--journal new --report new",
+        "--journal new --trace new-wal",
     ] {
         let output = puppet(&format!("run {args}")).current_dir(&folder).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{args}");
@@ -157,14 +119,8 @@ fn settings_without_effect_are_pointed_out() {
 }
 
 #[test]
-#[cfg(unix)]
-fn signals_work_while_standard_error_is_blocked() {
-    let mut child = puppet("run --set work.act=flood --set cleanup.act=wave").spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    for line in ["flooding", "waving"] {
-        assert_eq!(lines.next().unwrap().unwrap(), line);
-        let kill = Command::new("sh").arg("-c").arg(format!("kill {}", child.id())).status();
-        assert!(kill.unwrap().success());
-    }
-    assert_eq!(child.wait().unwrap().code(), Some(130));
+fn a_line_break_in_a_name_forges_no_line_of_progress_or_of_the_table() {
+    let output = puppet("run --chain first").args(["--chain", "a\nforged"]).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(said.contains("critical path: first -> a") && !said.contains("\nforged"), "{said}");
 }

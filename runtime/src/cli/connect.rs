@@ -2,6 +2,7 @@
 
 use std::env;
 
+use super::home;
 use crate::config::client::{ApiKey, ClientConfig};
 use crate::encoding::tree::Tree;
 use crate::report::Error;
@@ -56,7 +57,7 @@ impl ConnectArgs {
         config.initial_peers.clone_from(&self.temporal);
         config.namespace = self.namespace.clone().unwrap_or(config.namespace);
         config.queue_prefix = self.queue_prefix.clone().unwrap_or(config.queue_prefix);
-        config.store = self.store.clone().or(config.store);
+        config.store = self.store.as_deref().map(home::expanded_text).or(config.store);
         if self.tls {
             config.tls.get_or_insert_default();
         }

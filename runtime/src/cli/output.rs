@@ -46,9 +46,21 @@ pub(super) fn fail(cause: &Error) -> Status {
     error(cause);
     #[cfg(feature = "journal")]
     if let Some(journal) = cause.downcast_ref().filter(|_| cause.report().is_none()) {
-        return super::runs::status_of(journal);
+        return status_of(journal);
     }
     if cause.kind() == ErrorKind::Invalid { Status::BadUsage } else { Status::Failed }
+}
+
+/// Naming the wrong file or run is bad usage.
+#[cfg(feature = "journal")]
+pub(super) fn status_of(error: &crate::store::journal::JournalError) -> Status {
+    use crate::store::journal::JournalErrorKind::*;
+    match error.kind() {
+        Missing | NoFolder | NotAJournal | NewerFormat | UnknownRun | NothingToResume => {
+            Status::BadUsage
+        }
+        _ => Status::Failed,
+    }
 }
 
 /// Prints the help, or what was wrong with the arguments.

@@ -29,23 +29,18 @@ pub(super) struct ControlArgs {
     profile_dir: PathBuf,
 }
 
-/// The flags of `run`.
-#[derive(Debug, clap::Args)]
-pub(super) struct ProfilerArgs {
-    /// Write a Chrome trace of the whole run, compressed if FILE ends in .gz
-    #[arg(long, value_name = "FILE")]
-    pub(super) trace: Option<PathBuf>,
-
-    #[command(flatten)]
-    control: ControlArgs,
-}
-
 /// Dropping it stops listening, and finishes what is being recorded.
 #[derive(Default)]
 #[must_use]
 pub(super) struct Profiling {
     listener: Option<Listener>,
     profilers: Vec<Profiler>,
+}
+
+impl Profiling {
+    pub(super) fn add(&mut self, profiler: Profiler) {
+        self.profilers.push(profiler);
+    }
 }
 
 impl Drop for Profiling {
@@ -76,28 +71,12 @@ impl ControlArgs {
         ))
     }
 
-    fn profiler(&self) -> Profiler {
+    pub(super) fn profiler(&self) -> Profiler {
         let program = || {
             let path = std::env::args_os().next()?;
             Some(Path::new(&path).file_stem()?.to_string_lossy().into_owned())
         };
         let stage = self.stage.clone().or_else(program).unwrap_or_else(|| "main".to_owned());
         Profiler::new(stage, &self.profile_dir)
-    }
-}
-
-impl ProfilerArgs {
-    pub(super) fn apply(&self, workflow: Workflow) -> Result<(Workflow, Profiling), Error> {
-        let (workflow, mut profiling) = self.control.apply(workflow)?;
-        let Some(path) = &self.trace else { return Ok((workflow, profiling)) };
-        // A run that cannot start must not overwrite the last trace.
-        workflow.check()?;
-        // A profiler of its own, so that no remote stop cuts this trace short.
-        let profiler = self.control.profiler();
-        if let Err(error) = profiler.trace_to(path) {
-            output::say(format_args!("warning: {error}; the run goes on without it"));
-        }
-        profiling.profilers.push(profiler.clone());
-        Ok((workflow.profiler(&profiler), profiling))
     }
 }

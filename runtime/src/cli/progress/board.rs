@@ -20,7 +20,7 @@ const ITEM_FAILURES_SHOWN: usize = 5;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
     /// Failures and retries. The live display shows the rest.
-    Trouble,
+    Failures,
     Everything,
 }
 
@@ -57,7 +57,7 @@ impl Board {
 
     /// Takes in an event, and gives its line if it has one.
     pub(super) fn apply(&mut self, event: &Event) -> Option<String> {
-        let is_chatty = self.detail == Detail::Everything;
+        let shows_all = self.detail == Detail::Everything;
         let (node, news) = match &event.kind {
             EventKind::NodeReady { node } => {
                 self.set_queued(node, true);
@@ -68,7 +68,7 @@ impl Board {
                 let reused = (items.reused > 0).then(|| format!(", {} reused", items.reused));
                 let news =
                     format!("has {}{}", counted(items.total, "item"), reused.unwrap_or_default());
-                (node, is_chatty.then_some(news)?)
+                (node, shows_all.then_some(news)?)
             }
             EventKind::AttemptStarted { attempt, .. } => {
                 let activity = self.activity(&attempt.node);
@@ -77,7 +77,7 @@ impl Board {
                 activity.running += 1;
                 activity.attempt = attempt.number;
                 activity.retry_at = None;
-                (&attempt.node, (is_chatty && is_first).then(|| "started".to_owned())?)
+                (&attempt.node, (shows_all && is_first).then(|| "started".to_owned())?)
             }
             EventKind::AttemptEnded { attempt, failure, retry_in, .. } => {
                 let activity = self.activity(&attempt.node);
@@ -95,7 +95,7 @@ impl Board {
                     }
                     (_, None) => state.to_string(),
                 };
-                (node, is_chatty.then(news)?)
+                (node, shows_all.then(news)?)
             }
             EventKind::RunEnded { .. } | EventKind::Missed { .. } => return None,
         };
@@ -162,11 +162,14 @@ impl Activity {
 
 /// `[  1.204s] chunk started`
 pub(super) fn line(at: Duration, node: &str, news: impl Display) -> String {
-    let at = style(format!("[{:7.3}s]", at.as_secs_f64())).dim().for_stderr();
-    format!("{at} {} {news}", one_line(node))
+    format!("{} {} {news}", timestamp(at), one_line(node))
 }
 
-/// A node's id, safe to put into a line whose width matters.
-pub(super) fn one_line(id: &str) -> String {
-    Printable(id).to_string().replace(['\n', '\t'], " ")
+pub(super) fn timestamp(at: Duration) -> impl Display {
+    style(format!("[{:7.3}s]", at.as_secs_f64())).dim().for_stderr()
+}
+
+/// Users' text, such as a node's id, as a part of one line: it can neither end that nor forge another.
+pub(super) fn one_line(text: impl Display) -> String {
+    Printable(text).to_string().replace(['\n', '\t', '\u{2028}', '\u{2029}'], " ")
 }

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 
-use super::board::{Activity, Board, line, one_line};
+use super::board::{Activity, Board, line, one_line, timestamp};
 use crate::model::duration::Rounded;
 use crate::model::record::ItemCounts;
 
 const MAX_ROWS: usize = 12;
 const MAX_NAME_WIDTH: usize = 28;
+/// How often plain lines say how far each fan-out has come, and what else is going on.
+const FAN_OUT_REMINDER: Duration = Duration::from_secs(10);
+const RUN_REMINDER: Duration = Duration::from_secs(60);
 
 /// The room that a frame has, in characters.
 #[derive(Clone, Copy)]
@@ -54,24 +57,54 @@ pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
     lines.iter().map(fit).collect()
 }
 
-/// A line for each fan-out that is under way.
-pub(super) fn reminders(board: &Board, now: Duration) -> impl Iterator<Item = String> {
-    board.active.values().filter_map(move |activity| {
-        Some(line(now, &activity.name, counts(activity, activity.items?, now)))
-    })
+/// Says where a run stands when there is no live display. CI systems end a job that is silent.
+#[derive(Default)]
+pub(super) struct Reminders {
+    of_fan_outs: Duration,
+    of_the_run: Duration,
+}
+
+impl Reminders {
+    /// The lines that are due at `now`.
+    pub(super) fn due(&mut self, board: &Board, now: Duration) -> Vec<String> {
+        let is_due = |last: &mut Duration, period| {
+            let is_due = now >= *last + period;
+            *last = if is_due { now } else { *last };
+            is_due
+        };
+        let mut lines = Vec::new();
+        if is_due(&mut self.of_fan_outs, FAN_OUT_REMINDER) {
+            lines.extend(board.active.values().filter_map(|activity| {
+                Some(line(now, &activity.name, counts(activity, activity.items?, now)))
+            }));
+        }
+        if is_due(&mut self.of_the_run, RUN_REMINDER) {
+            let single = board.active.values().filter(|activity| activity.items.is_none());
+            let shown = single.take(MAX_ROWS);
+            lines.extend(shown.map(|activity| line(now, &activity.name, status(activity, now))));
+            if lines.is_empty() {
+                lines.push(format!("{} {}", timestamp(now), node_counts(board)));
+            }
+        }
+        lines
+    }
 }
 
 fn summary(board: &Board, now: Duration) -> String {
     const SPINNER: [char; 4] = ['|', '/', '-', '\\'];
     let spinner = style(SPINNER[(now.as_millis() / 200 % 4) as usize]).cyan().for_stderr();
-    let mut text = format!("{spinner} {}/{} nodes done", board.settled, board.total);
+    format!("{spinner} {}, {}", node_counts(board), seconds(now))
+}
+
+fn node_counts(board: &Board) -> String {
+    let mut text = format!("{}/{} nodes done", board.settled, board.total);
     if board.failed > 0 {
         text += &format!(", {}", style(format!("{} failed", board.failed)).red().for_stderr());
     }
     if board.queued > 0 {
         text += &format!(", {} waiting for a slot", board.queued);
     }
-    format!("{text}, {}", seconds(now))
+    text
 }
 
 fn status(activity: &Activity, now: Duration) -> String {
@@ -173,7 +206,7 @@ mod tests {
         };
         attempt(&fetch, None, true, Some(Duration::from_secs(14)));
         (20..40).for_each(|item| attempt(&ask, Some(item), item >= 32, None));
-        let mut board = Board::new(3, Detail::Trouble);
+        let mut board = Board::new(3, Detail::Failures);
         let lines = events.into_iter().map(|kind| Event { at: Duration::ZERO, kind });
         let lines = plain(lines.filter_map(|event| board.apply(&event)).collect());
         (board, lines)
@@ -194,6 +227,26 @@ mod tests {
                 "- 0/3 nodes done, 1 waiting for a slot, 10s",
             ]
         );
+    }
+
+    #[test]
+    fn plain_lines_are_never_silent_for_more_than_a_minute() {
+        let said = |board: &Board| {
+            let mut reminders = Reminders::default();
+            plain(
+                (0..=125).flat_map(|now| reminders.due(board, Duration::from_secs(now))).collect(),
+            )
+        };
+        let mut board = board().0;
+        assert_eq!(said(&board).iter().filter(|line| line.contains("ask 40/100")).count(), 12);
+        board.active.retain(|_, activity| activity.items.is_none());
+        board.active.values_mut().for_each(|fetch| fetch.retry_at = None);
+        assert_eq!(
+            said(&board),
+            ["[ 60.000s] fetch running 1m 00s", "[120.000s] fetch running 2m 00s"]
+        );
+        board.active.clear();
+        assert_eq!(said(&board)[0], "[ 60.000s] 0/3 nodes done, 1 waiting for a slot");
     }
 
     #[test]

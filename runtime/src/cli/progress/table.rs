@@ -7,7 +7,7 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 use super::board::one_line;
 use crate::model::duration::Rounded;
 use crate::model::record::NodeState;
-use crate::model::text::{Printable, counted};
+use crate::model::text::counted;
 use crate::report::{NodeReport, Report};
 
 /// Of a larger run, the table has the failed nodes and then the slowest. `--json` has them all.
@@ -38,7 +38,7 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
         let id = pad_str(id, width, Alignment::Left, None);
         let state = colour.apply_to(format!("{:states$}", node.state()));
         let time = node.started_at().map_or(String::new(), |_| Rounded(node.elapsed()).to_string());
-        let row = format!("{id}  {state}  {time:>7}  {}", node.remarks().join(", "));
+        let row = format!("{id}  {state}  {time:>7}  {}", one_line(node.remarks().join(", ")));
         lines.push(row.trim_end().to_owned());
     }
     if report.nodes().len() > nodes.len() {
@@ -47,13 +47,13 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
     }
     let path = report.critical_path();
     if path.nodes().len() > 1 {
-        lines.push(format!("critical path: {path}"));
+        lines.push(format!("critical path: {}", one_line(path)));
     }
     let verdict = match report.is_ok() {
         true => plain.green().bold().apply_to("succeeded"),
         false => plain.red().bold().apply_to("did not succeed"),
     };
-    let (id, elapsed) = (Printable(report.run_id()), Rounded(report.elapsed()));
+    let (id, elapsed) = (one_line(report.run_id()), Rounded(report.elapsed()));
     lines.push(format!("run {id} {verdict} in {elapsed}"));
     lines.join("\n")
 }

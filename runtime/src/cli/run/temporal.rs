@@ -27,7 +27,7 @@ pub(super) struct TemporalArgs {
 
     /// Start the run, print its id and exit
     #[arg(long, requires = "temporal", conflicts_with_all = ["attach", "json", "max_failures", "workers"])]
-    pub(super) detach: bool,
+    detach: bool,
 
     #[arg(skip)]
     tallies: Arc<Mutex<Vec<WorkerReport>>>,
@@ -36,6 +36,10 @@ pub(super) struct TemporalArgs {
 impl TemporalArgs {
     pub(super) fn is_wanted(&self) -> bool {
         !self.connect.temporal.is_empty()
+    }
+
+    pub(super) fn is_detached(&self) -> bool {
+        self.detach
     }
 
     async fn client(&self, workflow: &Workflow) -> Result<Client, Error> {

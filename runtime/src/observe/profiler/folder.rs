@@ -4,6 +4,8 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
+use super::whole_file::WholeFile;
+
 /// The longest template, run id or `event_dir`, in bytes.
 pub(super) const MAX_TEXT_BYTES: usize = 1024;
 
@@ -38,12 +40,9 @@ impl Folder {
     }
 
     /// Makes a new file at a confined path, in place of any other.
-    pub(super) fn create(&self, path: &Path) -> io::Result<File> {
+    pub(super) fn create(&self, path: &Path) -> io::Result<WholeFile> {
         self.make_parents(path)?;
-        match fs::remove_file(path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => File::create_new(path),
-        }
+        WholeFile::replace(path)
     }
 
     /// Opens a file at a confined path for appending.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Debug};
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -15,6 +14,7 @@ use super::recording::{Outputs, Recording};
 use super::socket::Access;
 use super::trace::TraceFile;
 use super::watcher::Feed;
+use super::whole_file::WholeFile;
 use super::{ControlHandler, Listener, ProfilerError, ProfilerStart, ProfilerStop};
 use crate::model::sync::lock;
 use crate::model::text::Printable;
@@ -88,7 +88,7 @@ impl Profiler {
     }
 
     /// Starts a recording of just a trace, at exactly `path`, which is also its id. The file is
-    /// compressed if its name ends in `.gz`, and is whole once the recording has been stopped.
+    /// compressed if its name ends in `.gz`, and appears, whole, once the recording has been stopped.
     ///
     /// # Errors
     ///
@@ -98,7 +98,7 @@ impl Profiler {
         self.record(&id, || {
             let gzip = path.extension().is_some_and(|extension| extension == "gz");
             let file =
-                File::create(path).and_then(|file| TraceFile::new(file, gzip, &self.0.stage));
+                WholeFile::create(path).and_then(|file| TraceFile::new(file, gzip, &self.0.stage));
             Ok(Outputs { trace: Some(at(path.to_owned(), file)?), ..self.no_outputs(&id) })
         })
     }
@@ -120,14 +120,14 @@ impl Profiler {
         lock(&self.0.recording).as_ref().map(|recording| recording.id.clone())
     }
 
-    /// Obeys the control messages that come to `endpoint`: `tcp://` on loopback, or `ipc://` with a
+    /// MessageHandlers the control messages that come to `endpoint`: `tcp://` on loopback, or `ipc://` with a
     /// socket file that only its owner can use. It needs no runtime. Bad messages are logged.
     ///
     /// # Errors
     ///
     /// If the endpoint is malformed, in use, or could be reached from other machines.
     pub fn listen(&self, endpoint: &str) -> Result<Listener, ProfilerError> {
-        Listener::bind(endpoint, Access::Private, Obey(self.clone()))
+        Listener::bind(endpoint, Access::Private, MessageHandler(self.clone()))
     }
 
     /// Like [`listen`](Self::listen), on any address, and leaving a socket file's mode to the
@@ -137,7 +137,7 @@ impl Profiler {
     ///
     /// If the endpoint is malformed or in use.
     pub fn listen_publicly(&self, endpoint: &str) -> Result<Listener, ProfilerError> {
-        Listener::bind(endpoint, Access::Public, Obey(self.clone()))
+        Listener::bind(endpoint, Access::Public, MessageHandler(self.clone()))
     }
 
     fn record(
@@ -170,9 +170,8 @@ impl Profiler {
         let stem = folder::expand(&start.trace_path_template, &start.run_id, stage);
         let path = folder
             .confine(format!("{stem}_pid{}_rank0.trace.json.gz", std::process::id()).as_ref());
-        let unfinished = path.with_added_extension("part");
-        let file = folder.create(&unfinished).and_then(|file| TraceFile::new(file, true, stage));
-        at(path.clone(), file.map(|file| file.renamed_when_whole(unfinished, path)))
+        let file = folder.create(&path).and_then(|file| TraceFile::new(file, true, stage));
+        at(path, file)
     }
 
     fn event_log(&self, dir: &str, id: &str) -> Result<(PathBuf, EventLog), ProfilerError> {
@@ -209,9 +208,9 @@ impl Debug for Profiler {
 
 /// Carries out messages. They have no reply, so what came of them goes to the log.
 #[derive(Clone)]
-struct Obey(Profiler);
+struct MessageHandler(Profiler);
 
-impl ControlHandler for Obey {
+impl ControlHandler for MessageHandler {
     fn profiler_start(&mut self, start: ProfilerStart) {
         match self.0.start(&start) {
             Ok(()) => info!("profiler: recording `{}`", Printable(start.run_id)),

@@ -1,8 +1,6 @@
 //! The Chrome trace format, written as it comes.
 
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -10,6 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::lanes::Micros;
+use super::whole_file::WholeFile;
 
 const BUFFER: usize = 64 << 10;
 
@@ -49,8 +48,8 @@ pub(super) struct Slice<'a> {
 }
 
 enum Sink {
-    Plain(File),
-    Gzip(Box<GzEncoder<File>>),
+    Plain(WholeFile),
+    Gzip(Box<GzEncoder<WholeFile>>),
 }
 
 impl Write for Sink {
@@ -66,28 +65,15 @@ impl Write for Sink {
     }
 }
 
-/// Moves a trace to its place once it is whole. One that never becomes so is removed.
-struct Rename {
-    from: PathBuf,
-    to: PathBuf,
-}
-
-impl Drop for Rename {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.from);
-    }
-}
-
 /// A trace that is being written.
 pub(super) struct TraceFile {
     out: BufWriter<Sink>,
-    rename: Option<Rename>,
     pid: u32,
     arrows: u64,
 }
 
 impl TraceFile {
-    pub(super) fn new(file: File, gzip: bool, stage: &str) -> io::Result<Self> {
+    pub(super) fn new(file: WholeFile, gzip: bool, stage: &str) -> io::Result<Self> {
         let sink = match gzip {
             true => Sink::Gzip(Box::new(GzEncoder::new(file, Compression::fast()))),
             false => Sink::Plain(file),
@@ -95,11 +81,7 @@ impl TraceFile {
         let (mut out, pid) = (BufWriter::with_capacity(BUFFER, sink), std::process::id());
         let process = json!({ "ph": "M", "name": "process_name", "pid": pid, "tid": 0, "args": { "name": stage } });
         write!(out, "{{\"traceEvents\":[\n{process}")?;
-        Ok(Self { out, rename: None, pid, arrows: 0 })
-    }
-
-    pub(super) fn renamed_when_whole(self, from: PathBuf, to: PathBuf) -> Self {
-        Self { rename: Some(Rename { from, to }), ..self }
+        Ok(Self { out, pid, arrows: 0 })
     }
 
     pub(super) fn slice(&mut self, slice: &Slice<'_>, args: &impl Serialize) -> io::Result<()> {
@@ -155,12 +137,10 @@ impl TraceFile {
             )?;
         }
         writeln!(self.out, "\n],\"displayTimeUnit\":\"ms\",\"otherData\":{about}}}")?;
-        if let Sink::Gzip(encoder) =
-            self.out.into_inner().map_err(io::IntoInnerError::into_error)?
-        {
-            encoder.finish()?;
+        match self.out.into_inner().map_err(io::IntoInnerError::into_error)? {
+            Sink::Plain(file) => file.finish(),
+            Sink::Gzip(encoder) => encoder.finish()?.finish(),
         }
-        self.rename.map_or(Ok(()), |rename| fs::rename(&rename.from, &rename.to))
     }
 
     fn event(&mut self, event: &impl Serialize) -> io::Result<()> {

@@ -1,0 +1,76 @@
+//! Follows a run, and keeps its display up to date.
+//!
+//! Events only change a [`Board`] in memory, because they come while the run is locked. A thread of
+//! its own does the writing, so a slow terminal never slows the scheduler.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::board::{Board, Detail, one_line};
+use super::frame::{self, Reminders};
+use super::screen;
+use crate::model::event::Event;
+use crate::model::sync::lock;
+use crate::observe::{Observer, RunInfo, Watcher};
+use crate::report::Report;
+use crate::workflow::Workflow;
+
+const FRAME_PERIOD: Duration = Duration::from_millis(100);
+
+/// Makes every run of `workflow` show its progress.
+pub(in crate::cli) fn show(mut workflow: Workflow) -> Workflow {
+    workflow.observers.push(Arc::new(Progress));
+    workflow
+}
+
+struct Progress;
+
+impl Observer for Progress {
+    fn watch(&self, run: &RunInfo<'_>) -> Box<dyn Watcher> {
+        let detail = if screen::is_live() { Detail::Failures } else { Detail::Everything };
+        let board = Arc::new(Mutex::new(Board::new(run.graph.len(), detail)));
+        screen::queue(format!("run {} started", one_line(run.run_id)));
+        let (stop, stopped) = mpsc::channel();
+        let (shown, started) = (Arc::clone(&board), Instant::now());
+        // Without the thread there is no live display, and the lines come with the next message.
+        let painter = thread::Builder::new().name("opweave-progress".to_owned()).spawn(move || {
+            let mut reminders = Reminders::default();
+            while stopped.recv_timeout(FRAME_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                let now = started.elapsed();
+                if detail == Detail::Failures {
+                    let size = screen::size();
+                    let lines = frame::frame(&lock(&shown), now, size);
+                    screen::draw(lines);
+                    continue;
+                }
+                reminders.due(&lock(&shown), now).into_iter().for_each(screen::queue);
+                screen::draw(Vec::new());
+            }
+            screen::clear();
+        });
+        Box::new(Watching { board, stop, painter: painter.ok() })
+    }
+}
+
+struct Watching {
+    board: Arc<Mutex<Board>>,
+    /// Dropping it stops the painter.
+    stop: Sender<()>,
+    painter: Option<JoinHandle<()>>,
+}
+
+impl Watcher for Watching {
+    fn event(&mut self, event: &Event) {
+        if let Some(line) = lock(&self.board).apply(event) {
+            screen::queue(line);
+        }
+    }
+
+    fn finish(self: Box<Self>, _report: &Report) {
+        drop(self.stop);
+        // A panic of the painter has been printed, and does not concern the run.
+        let _ = self.painter.map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,27 @@
+//! `run` without the feature `journal`.
+
+use std::path::Path;
+
+use crate::report::Error;
+use crate::workflow::Workflow;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct JournalArgs {}
+
+impl JournalArgs {
+    pub(super) fn apply(&self, workflow: Workflow) -> Workflow {
+        workflow
+    }
+
+    pub(super) fn has_journal(&self, _: &Workflow) -> bool {
+        false
+    }
+}
+
+impl Workflow {
+    pub(super) fn journal_path(&self) -> Option<&Path> {
+        None
+    }
+}
+
+pub(super) fn suggest_resume(_: &Error) {}
