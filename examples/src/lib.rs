@@ -2,6 +2,7 @@
 //! The workflows themselves are in `src/bin/`.
 
 mod file;
+pub mod home;
 mod table;
 
 pub use file::{read_text, write_file};

@@ -1,10 +1,13 @@
 //! CSV as spreadsheets write it: any common separator, a title above the header, empty rows.
 
 use anyhow::{Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 const SEPARATORS: [u8; 4] = *b"|\t;,";
 /// How far down the header may be.
 const HEADER_WITHIN: usize = 20;
+/// A row that is added to the text. `csv` lets an open quote swallow the rest, and then this too.
+const END: &str = "\0";
 
 /// The rows below a header. Every row is as wide as the header.
 #[derive(Debug)]
@@ -22,7 +25,7 @@ pub struct Table {
 pub struct Row {
     /// Where it starts in the file, from 1.
     pub line: u64,
-    /// Its trimmed cells.
+    /// Its cells, trimmed and with composed accents, so that text that looks equal is equal.
     pub cells: Vec<String>,
 }
 
@@ -30,7 +33,7 @@ impl Table {
     /// Reads a table that has the column `key`. The header is the first row to name it, which
     /// also settles the separator.
     pub fn parse(text: &str, key: &str) -> Result<Self> {
-        let key = key.trim().to_lowercase();
+        let key = key.trim().nfc().collect::<String>().to_lowercase();
         let is_key = |cell: &String| cell.to_lowercase() == key;
         let headers = SEPARATORS.into_iter().filter_map(|separator| {
             let mut top = rows(text, separator).take(HEADER_WITHIN).enumerate();
@@ -49,8 +52,12 @@ impl Table {
         let keys: Vec<usize> = (0..columns.len()).filter(|&i| columns[i] == key).collect();
         ensure!(keys.len() == 1, "{} columns are named `{key}`; keep one", keys.len());
 
-        let text = tighten_quotes(text, separator.into())?;
-        let mut rows: Vec<Row> = rows(&text, separator).skip(index + 1).collect();
+        let text = without_space_before_quotes(text, separator.into()) + "\n" + END;
+        let mut rows: Vec<Row> = rows(&text, separator).collect();
+        if let Some(Row { line, .. }) = rows.pop().filter(|last| last.cells != [END]) {
+            bail!("a quote on line {line} is never closed");
+        }
+        rows.drain(..rows.len().min(index + 1));
         for Row { line, cells } in &mut rows {
             let (found, wanted) = (cells.len(), columns.len());
             ensure!(found >= wanted, "line {line} has only {found} of {wanted} cells; fill it up");
@@ -75,37 +82,21 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
             // The reader's position lies before the blank lines that it passed over.
             let (line, byte) = record.position().map_or((1, 0), |at| (at.line(), at.byte()));
             let blank = text.as_bytes()[byte as usize..].iter().take_while(|&&b| b == b'\n');
-            let cells = record.iter().map(|cell| cell.trim().to_owned()).collect();
+            let cells = record.iter().map(|cell| cell.trim().nfc().collect()).collect();
             Row { line: line + blank.count() as u64, cells }
         })
         .filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
 }
 
-/// Covers two things that `csv` misreads in silence: a space before an opening quote, which is
-/// dropped here, and a quote that never closes, which would swallow the rest of the file.
-fn tighten_quotes(text: &str, separator: char) -> Result<String> {
-    let mut tight = String::with_capacity(text.len());
-    let (mut line, mut opened_on) = (1, None);
-    let (mut at_cell_start, mut just_closed) = (true, false);
-    for c in text.chars() {
-        line += usize::from(c == '\n');
-        if c == ' ' && at_cell_start {
-            continue;
-        }
-        let closes = c == '"' && opened_on.is_some();
-        if closes {
-            opened_on = None;
-        } else if c == '"' && (at_cell_start || just_closed) {
-            opened_on = Some(line);
-        }
-        just_closed = closes;
-        at_cell_start = opened_on.is_none() && (c == separator || c == '\n');
-        tight.push(c);
-    }
-    match opened_on {
-        Some(line) => bail!("a quote on line {line} is never closed"),
-        None => Ok(tight),
-    }
+/// People type `1, "a, b"`, but `csv` takes a quote after a space for text. In a quoted cell the
+/// same three characters can only end it, where the space would be trimmed, or begin a `""`.
+fn without_space_before_quotes(text: &str, separator: char) -> String {
+    let spaced = format!("{separator} \"");
+    let parts: Vec<String> = text
+        .split(&format!("{spaced}\""))
+        .map(|part| part.replace(&spaced, &format!("{separator}\"")))
+        .collect();
+    parts.join(&format!("{spaced}\""))
 }
 
 #[cfg(test)]
@@ -124,6 +115,14 @@ mod tests {
             let cells: Vec<_> = table.rows.iter().map(|row| &row.cells[table.key]).collect();
             assert_eq!(cells, ["a, \"b\""], "{text}");
         }
+    }
+
+    #[test]
+    fn cells_keep_their_text_however_accents_and_quotes_are_typed() {
+        let text = "content\ne\u{301}\n\"said, \"\"no\"\"\"\n5\" disk";
+        let rows = Table::parse(text, "content").unwrap().rows;
+        let cells: Vec<_> = rows.iter().map(|row| &row.cells[0]).collect();
+        assert_eq!(cells, ["\u{e9}", "said, \"no\"", "5\" disk"]);
     }
 
     #[test]

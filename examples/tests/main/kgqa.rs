@@ -30,6 +30,7 @@ fn every_input_format_gives_the_same_pair() {
     for (name, contents) in [
         ("a.txt", utf16),
         ("b.MD", format!("# Rivers\n{}", RHINE.replace("Rhine", "[Rhine](x)")).into_bytes()),
+        ("b.md", format!("<center>{}</center>", RHINE.replace("North ", "North<br>")).into()),
         ("c.json", json!([{ "type": "text", "content": RHINE }]).to_string().into()),
         ("d.jsonl", format!("\n{}\n", json!({ "content": RHINE })).into()),
         ("e.csv", format!("Rivers\n\nId;Content\n1;{RHINE}\n;\n").into()),

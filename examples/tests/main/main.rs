@@ -2,6 +2,7 @@
 
 mod commands;
 mod crossval;
+mod files;
 mod hello;
 mod journal;
 mod kgqa;

@@ -23,7 +23,11 @@ impl Example {
     }
 
     pub(crate) fn call(&self, args: &[&str]) -> Finished {
-        let output = Command::new(self.program).args(args).current_dir(&self.folder).output();
+        let output = Command::new(self.program)
+            .args(args)
+            .current_dir(&self.folder)
+            .env("HOME", self.folder.path().join("home"))
+            .output();
         let output = output.unwrap();
         Finished {
             status: output.status.code(),

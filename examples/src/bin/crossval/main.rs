@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use opweave::{Workflow, op};
-use opweave_examples::{read_text, write_file};
+use opweave_examples::{home, read_text, write_file};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
@@ -27,6 +27,7 @@ use model::{Model, Score, Setting};
 #[serde(default)]
 struct LoadParams {
     /// A CSV file of numbers and one column of classes. Default: made-up readings of pumps.
+    #[serde(deserialize_with = "home::optional_path")]
     input_file: Option<PathBuf>,
     /// The column of classes.
     target: String,
@@ -40,14 +41,22 @@ impl Default for LoadParams {
     }
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+struct Input {
+    data: Dataset,
+    /// Where it was read from, so that no output replaces it. `None` if it is built in.
+    file: Option<String>,
+}
+
 /// Reads the table.
 #[op]
-fn load(#[params] params: &LoadParams) -> Result<Dataset> {
+fn load(#[params] params: &LoadParams) -> Result<Input> {
     let parse = |text: &str| Dataset::parse(text, &params.target, &params.ignore);
-    match &params.input_file {
+    let data = match &params.input_file {
         Some(path) => parse(&read_text(path)?).context(format!("cannot read {}", path.display())),
         None => parse(include_str!("pumps.csv")),
-    }
+    }?;
+    Ok(Input { data, file: params.input_file.as_ref().map(|path| path.display().to_string()) })
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,8 +67,8 @@ struct Split {
 
 /// Sets a fifth of the rows aside, so that the gate judges on rows that selection never saw.
 #[op(deps = [load])]
-fn split(load: &Dataset) -> Split {
-    let (training, test) = load.hold_out(0, 5);
+fn split(load: &Input) -> Split {
+    let (training, test) = load.data.hold_out(0, 5);
     Split { training, test }
 }
 
@@ -158,6 +167,7 @@ fn gate(train: &Candidate, #[params] params: &GateParams) -> bool {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default)]
 struct PublishParams {
+    #[serde(deserialize_with = "home::path")]
     output: PathBuf,
 }
 
@@ -169,9 +179,9 @@ impl Default for PublishParams {
 
 /// Writes the model and its test score as JSON.
 // The journal does not hold the file, so `store = false` makes a resumed run write it again.
-#[op(deps = [train], when = gate, store = false)]
-fn publish(train: &Candidate, #[params] params: &PublishParams) -> Result<()> {
-    write_file(&params.output, serde_json::to_string_pretty(train)? + "\n")?;
+#[op(deps = [train, load], when = gate, store = false)]
+fn publish(train: &Candidate, load: &Input, #[params] params: &PublishParams) -> Result<()> {
+    write_file(&params.output, serde_json::to_string_pretty(train)? + "\n", load.file.as_deref())?;
     info!("published {}: test accuracy {:.3}", params.output.display(), train.test.accuracy);
     Ok(())
 }

@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! read ─┬─ chunk ── build_kg (per chunk) ── partition ── generate
+//!       ├─────────────────────────────────────────────────┘
 //!       └─ statistics
 //! ```
 //!
 //! It is rule-based: patterns for English and Chinese find the relations, and no model is called.
-//! The ops have GraphGen's names and deps, so its pipeline files for them load as they are.
+//! The ops have GraphGen's names and order, so its pipeline files for them load as they are.
 
 mod chunks;
 mod corpus;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use opweave::{Workflow, op};
-use opweave_examples::write_file;
+use opweave_examples::{home, write_file};
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
@@ -33,6 +34,7 @@ use rules::Relation;
 #[serde(default)]
 struct ReadParams {
     /// A file or folder of .txt, .md, .json, .jsonl or .csv. Default: a small built-in corpus.
+    #[serde(deserialize_with = "home::optional_path")]
     input_file: Option<PathBuf>,
 }
 
@@ -67,8 +69,8 @@ fn chunk(read: &[Document], #[params] params: &ChunkParams) -> Result<Vec<Chunk>
 /// Finds the entities and relations of each chunk, by rules.
 // A model call would go here: make the function async, give it a `#[resource]` client, and add
 // `pool = "llm", retries = 3, timeout = "60s"`. With a journal, `cache` then pays for each chunk
-// once. The cache does not see into `rules`, so raise `version` when they change.
-#[op(deps = [chunk], each = chunk, cache, version = "1")]
+// once.
+#[op(deps = [chunk], each = chunk, cache)]
 fn build_kg(chunk: &Chunk) -> Vec<Relation> {
     rules::extract(chunk)
 }
@@ -84,6 +86,7 @@ fn partition(build_kg: &[Vec<Relation>], #[params] params: &PartitionParams) -> 
 struct GenerateParams {
     method: Method,
     data_format: DataFormat,
+    #[serde(deserialize_with = "home::path")]
     output: PathBuf,
 }
 
@@ -93,10 +96,14 @@ impl Default for GenerateParams {
     }
 }
 
-/// Writes the pairs as JSON Lines, and gives their number.
+/// Writes the pairs as JSON Lines, never over a document, and gives their number.
 // The journal does not hold the file, so `store = false` makes a resumed run write it again.
-#[op(deps = [partition], store = false)]
-fn generate(partition: &[Community], #[params] params: &GenerateParams) -> Result<usize> {
+#[op(deps = [partition, read], store = false)]
+fn generate(
+    partition: &[Community],
+    read: &[Document],
+    #[params] params: &GenerateParams,
+) -> Result<usize> {
     ensure!(
         !partition.is_empty(),
         "the input yields no pair: the rules found no relation. They need whole English or \
@@ -109,7 +116,7 @@ fn generate(partition: &[Community], #[params] params: &GenerateParams) -> Resul
          raise `max_units_per_community`, or use the method `atomic`"
     );
     let lines: String = pairs.iter().map(|pair| params.data_format.line(pair)).collect();
-    write_file(&params.output, lines)?;
+    write_file(&params.output, lines, read.iter().filter_map(|document| document.file.as_deref()))?;
     info!("wrote {} rule-based pairs to {}", pairs.len(), params.output.display());
     Ok(pairs.len())
 }

@@ -113,6 +113,7 @@ fn may_pass(error: &WebError) -> bool {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default)]
 struct SummaryParams {
+    #[serde(deserialize_with = "opweave_examples::home::path")]
     output: PathBuf,
     /// Fails the run if a link is broken or unreachable, for use in CI.
     strict: bool,
@@ -147,7 +148,7 @@ fn summary(
         }
         table.write_record([&link.target, verdict, &detail, &found_on])?;
     }
-    write_file(&params.output, table.into_inner().context("cannot finish the table")?)?;
+    write_file(&params.output, table.into_inner().context("cannot finish the table")?, [])?;
     let outcome =
         format!("{bad} of {} links are bad; see {}", links.len(), params.output.display());
     ensure!(bad == 0 || !params.strict, outcome);

@@ -1,11 +1,12 @@
 //! Documents from files: plain text, Markdown, and records with a `content` field.
 
+mod markdown;
+
 use std::fmt::{self, Display};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use opweave_examples::{Table, read_text};
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tracing::warn;
@@ -16,9 +17,12 @@ const FORMATS: &str = ".txt, .md, .json, .jsonl or .csv";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Document {
-    /// The file, relative to the input. It has no record number, which an insertion would shift
-    /// for every later record, and their cached chunks with it.
+    /// The file, relative to the input. It is a label: as a `PathBuf` the journal would follow it,
+    /// and any edit would repeat all its chunks. Nor has it a record number, which an insertion
+    /// would shift for every later record.
     pub(crate) source: String,
+    /// Where it was read from, so that no output replaces it. `None` if it is built in.
+    pub(crate) file: Option<String>,
     pub(crate) text: String,
 }
 
@@ -28,7 +32,9 @@ pub(crate) fn built_in() -> Vec<Document> {
         ("rivers.txt", include_str!("rivers.txt")),
         ("rivers-zh.txt", include_str!("rivers-zh.txt")),
     ];
-    files.map(|(source, text)| Document { source: source.into(), text: text.into() }).into()
+    files
+        .map(|(source, text)| Document { source: source.into(), file: None, text: text.into() })
+        .into()
 }
 
 /// Reads a file, or all below a folder in the order of their names. Hidden files are left out.
@@ -37,18 +43,15 @@ pub(crate) fn load(input: &Path) -> Result<Vec<Document>> {
     let walk = WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter();
     let hidden = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
     for entry in walk.filter_entry(|entry| entry.depth() == 0 || !hidden(entry)) {
-        let entry = entry.map_err(|error| {
-            let path = error.path().unwrap_or(input).display().to_string();
-            let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
-            anyhow::anyhow!("cannot read {path}: {cause}")
-        })?;
+        let entry = entry.map_err(|error| anyhow!("cannot read {}: {error}", input.display()))?;
         let path = entry.path();
         if !entry.file_type().is_file() {
             continue;
         }
-        let name = if entry.depth() == 0 { entry.file_name().as_ref() } else { path };
-        let source = name.strip_prefix(input).ok().filter(|_| entry.depth() > 0).unwrap_or(name);
-        let source = source.to_string_lossy().into_owned();
+        let source = match entry.depth() {
+            0 => entry.file_name().display().to_string(),
+            _ => path.strip_prefix(input)?.display().to_string(),
+        };
         let Some(parse) = parser(path) else {
             others.push(source);
             continue;
@@ -56,7 +59,12 @@ pub(crate) fn load(input: &Path) -> Result<Vec<Document>> {
         let texts = parse(&read_text(path)?);
         let texts = texts.with_context(|| format!("cannot read {}", path.display()))?;
         let texts = texts.into_iter().filter(|text| !text.trim().is_empty());
-        documents.extend(texts.map(|text| Document { source: source.clone(), text }));
+        let file = Some(path.display().to_string());
+        documents.extend(texts.map(|text| Document {
+            source: source.clone(),
+            file: file.clone(),
+            text,
+        }));
     }
     ensure!(
         !documents.is_empty(),
@@ -75,31 +83,11 @@ type Parse = fn(&str) -> Result<Vec<String>>;
 fn parser(path: &Path) -> Option<Parse> {
     Some(match path.extension()?.to_ascii_lowercase().to_str()? {
         "txt" => |text| Ok(vec![text.to_owned()]),
-        "md" => |text| Ok(vec![markdown_prose(text)]),
+        "md" => |text| Ok(vec![markdown::prose(text)]),
         "json" | "jsonl" => json_records,
         "csv" => csv_records,
         _ => return None,
     })
-}
-
-/// The text without its markup and code blocks.
-fn markdown_prose(text: &str) -> String {
-    let (mut prose, mut in_code) = (String::new(), false);
-    let options = Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
-    for event in Parser::new_ext(text, options) {
-        match event {
-            Event::Start(Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => in_code = true,
-            Event::End(TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => in_code = false,
-            Event::Text(text) if !in_code => prose += &text,
-            Event::Code(code) => prose.extend(["`", &code, "`"]),
-            Event::SoftBreak | Event::HardBreak => prose.push('\n'),
-            Event::Start(Tag::Paragraph | Tag::Heading { .. } | Tag::Item | Tag::TableCell) => {
-                prose += "\n\n";
-            }
-            _ => {}
-        }
-    }
-    prose
 }
 
 /// Takes an array of records and a record per line alike, whatever the extension says.
@@ -156,12 +144,6 @@ impl Display for Statistics {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn markdown_loses_its_markup_and_code() {
-        let text = "# Title\n[Rust](x.html) has *no* `null`.\n```\nlet x;\n```\n- One.\n- Two.";
-        assert_eq!(markdown_prose(text), "\n\nTitle\n\nRust has no `null`.\n\nOne.\n\nTwo.");
-    }
 
     #[test]
     fn a_record_without_text_is_named() {
