@@ -1,7 +1,24 @@
-//! Imports run one way: the table in `docs/architecture.md` is checked against the source.
+//! Imports run one way: the table in `docs/architecture.md` is checked against the source, and no
+//! files import each other in a circle.
+
+mod imports;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+
+/// Circles through these folders are printed, and let pass.
+const NOT_YET_CHECKED: &[&str] = &[
+    "macros/src",
+    "runtime/src/config",
+    "runtime/src/encoding",
+    "runtime/src/engine",
+    "runtime/src/host",
+    "runtime/src/op",
+    "runtime/src/report",
+    "runtime/src/store",
+    "runtime/src/temporal",
+    "runtime/src/workflow",
+];
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
@@ -61,6 +78,54 @@ fn a_module_imports_only_those_before_it() {
     }
     assert!(imports > 100);
     assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let mut wrong = Vec::new();
+    for src in ["runtime/src", "macros/src"] {
+        for circle in imports::circles(&root().join(src)) {
+            let line = format!("{src}: {}", circle.join(" -> "));
+            println!("{line}");
+            let mut files = circle.iter().map(|file| format!("{src}/{file}"));
+            if !files.any(|file| {
+                NOT_YET_CHECKED.iter().any(|folder| Path::new(&file).starts_with(folder))
+            }) {
+                wrong.push(line);
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "these files import each other:\n{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_circle_is_found_however_its_imports_are_written() {
+    let circles = |parent: &str, a: &str, b: &str| {
+        let src = tempfile::tempdir().unwrap();
+        fs::create_dir(src.path().join("m")).unwrap();
+        let parent = format!("mod a; mod b; pub(crate) use self::{{a::A, b::B as Bee}}; {parent}");
+        for (file, text) in [("lib", "mod m;"), ("m/mod", &parent), ("m/a", a), ("m/b", b)] {
+            fs::write(src.path().join(file).with_extension("rs"), text).unwrap();
+        }
+        Vec::from_iter(imports::circles(src.path()).iter().map(|circle| circle.join(" ")))
+    };
+    for a in [
+        "use super::b::B;",
+        "use super::{Bee, Other};",
+        "use super::b::*;",
+        "use crate::m::b::{self}; fn f() { b::g() }",
+        "fn f() { println!(\"{}\", crate::m::Bee::NAME) }",
+        "mod inner { use super::super::Bee; }",
+    ] {
+        assert_eq!(circles("", a, "use super::A;"), ["m/a.rs m/b.rs m/a.rs"], "{a}");
+    }
+    for a in ["/// [`super::Bee`]\nstruct A;", "#[cfg(test)] mod tests { use crate::m::Bee; }"] {
+        assert_eq!(circles("", a, "use super::A;"), [""; 0], "{a}");
+    }
+    assert_eq!(circles("struct P;", "use super::P;", ""), [""; 0]);
+    for parent in ["struct P(A);", "fn f() { a::g() }"] {
+        assert_eq!(circles(parent, "use super::P;", ""), ["m/a.rs m/mod.rs m/a.rs"], "{parent}");
+    }
 }
 
 #[test]
