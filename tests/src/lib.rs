@@ -22,6 +22,7 @@ pages! {
     performance: "docs/performance.md",
     pipeline_files: "docs/pipeline-files.md",
     profiling: "docs/profiling.md",
+    recipes: "docs/recipes.md",
     report: "docs/report.md",
     #[cfg(feature = "temporal")]
     temporal: "docs/temporal.md",

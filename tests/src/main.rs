@@ -17,6 +17,8 @@ mod ops;
 mod pipeline;
 mod pools;
 mod profiler;
+#[cfg(unix)]
+mod recipes;
 mod render;
 mod retries;
 mod settings;
