@@ -85,7 +85,8 @@ impl Diagram {
 /// Even between quotes Mermaid reads HTML, Markdown, icons, directives and the statement
 /// `direction TB`. So a character is written as its number unless it is known to mean nothing there.
 fn mermaid_text(text: &str) -> String {
-    let text = Escaped(text, |_| None).to_string();
+    // An empty label is a syntax error.
+    let text = Escaped(if text.is_empty() { " " } else { text }, |_| None).to_string();
     let mut escaped = String::new();
     for (at, c) in text.char_indices() {
         let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);

@@ -1,0 +1,1 @@
+fail: { total: 1 }
