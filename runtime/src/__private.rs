@@ -4,7 +4,7 @@ pub use inventory;
 
 #[cfg(feature = "profiler")]
 pub use crate::encoding::msgpack::{
-    key::{Key, Optional, Probe, WithoutDefault, key},
+    key::{Key, Optional, key},
     read::MapReader,
     write::{MapWriter, encode},
 };

@@ -76,7 +76,33 @@ fn the_profilers_messages_have_pythons_bytes() {
 }
 
 #[test]
-fn a_missing_key_takes_its_default_and_nil_the_types() {
+fn nil_is_none_or_the_declared_default_or_an_error() {
+    #[opweave::messages]
+    enum Tank {
+        Fill {
+            litres: u64,
+            #[message(default = true)]
+            slowly: bool,
+            #[message(default = Some(3))]
+            limit: Option<u8>,
+            #[message(default = 1, nil = 2)]
+            valve: u8,
+        },
+    }
+    let kind = text("fill");
+    let decode =
+        |entries: &[(&str, &[u8])]| Tank::decode(&map(&[&[("type", &*kind)], entries].concat()));
+    let nils = decode(&[("litres", &[7]), ("slowly", NIL), ("limit", NIL), ("valve", NIL)]);
+    assert_eq!(nils, Ok(Fill { litres: 7, slowly: true, limit: None, valve: 2 }.into()));
+    let missing = decode(&[("litres", &[7])]);
+    assert_eq!(missing, Ok(Fill { litres: 7, slowly: true, limit: Some(3), valve: 1 }.into()));
+    let required = decode(&[("litres", NIL)]).unwrap_err();
+    assert!(matches!(required, DecodeError::InvalidValue { key: "litres", .. }));
+    assert!(required.to_string().ends_with("nil, but the field is no option and has no default"));
+}
+
+#[test]
+fn a_missing_key_takes_its_default() {
     let start = |extra: &[(&str, &[u8])]| {
         let (kind, id) = (text("profiler_start"), text("r"));
         let required = [("run_id", &*id), ("trace_path_template", &id), ("type", &kind)];

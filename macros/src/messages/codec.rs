@@ -54,8 +54,6 @@ pub(super) fn all(protocol: &Protocol) -> TokenStream {
         }
 
         const _: () = {
-            use #library::__private::WithoutDefault as _;
-
             #(#keys)*
 
             #library::__private::inventory::submit! {
@@ -101,13 +99,13 @@ fn keyed<'a>(
 /// The one place that asks anything of a field's type, so that a wrong type gives one error.
 fn key(protocol: &Protocol, name: &Ident, field: &Field) -> TokenStream {
     let (library, ty, text) = (&protocol.library, field.ty, &field.key.text);
-    let default = match &field.default {
+    let [default, nil] = [&field.default, &field.nil].map(|value| match value {
         Some(value) => quote!(::core::option::Option::Some(|| -> #ty { #value })),
         None => quote!(::core::option::Option::None),
-    };
+    });
     quote! {
         const #name: #library::__private::Key<#ty> =
-            #library::__private::key::<#ty>(#text, #default, #library::__private::Probe::<#ty>::DEFAULT);
+            #library::__private::key::<#ty>(#text, #default, #nil);
     }
 }
 

@@ -35,6 +35,7 @@ struct Field<'a> {
     attrs: Vec<&'a Attribute>,
     key: WireName,
     default: Option<Expr>,
+    nil: Option<Expr>,
     omit_none: Option<Span>,
 }
 

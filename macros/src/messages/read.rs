@@ -62,7 +62,8 @@ fn field<'a>(source: &'a syn::Field, errors: &mut Vec<Error>) -> Option<Field<'a
     let ident = source.ident.as_ref()?;
     let (ours, attrs): (Vec<_>, _) = source.attrs.iter().partition(|attr| is_ours(attr));
     let key = WireName { text: ident.unraw().to_string(), span: ident.span() };
-    let mut field = Field { ident, ty: &source.ty, attrs, key, default: None, omit_none: None };
+    let mut field =
+        Field { ident, ty: &source.ty, attrs, key, default: None, nil: None, omit_none: None };
     for attr in ours {
         errors.extend(attr.parse_nested_meta(|meta| field_option(&mut field, &meta)).err());
     }
@@ -74,23 +75,27 @@ fn field_option(field: &mut Field, meta: &ParseNestedMeta) -> Result<()> {
     match &*option {
         "rename" => field.key = rename(meta)?,
         "omit_none" => field.omit_none = Some(span),
-        "default" if meta.input.peek(Token![=]) => {
-            field.default = Some(match meta.value()?.parse()? {
-                Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => {
-                    parse_quote_spanned!(text.span()=> ::core::convert::From::from(#text))
-                }
-                other => other,
-            });
-        }
-        "default" => {
-            field.default = Some(parse_quote_spanned!(span=> ::core::default::Default::default()));
-        }
+        "default" => field.default = Some(value(meta)?),
+        "nil" => field.nil = Some(value(meta)?),
         _ => {
-            let hint = suggest(&option, &["default", "rename", "omit_none"]);
+            let hint = suggest(&option, &["default", "nil", "rename", "omit_none"]);
             return Err(meta.error(format!("unknown option `{option}`; {hint}")));
         }
     }
     Ok(())
+}
+
+/// What follows `=`, or else the type's `Default`.
+fn value(meta: &ParseNestedMeta) -> Result<Expr> {
+    if !meta.input.peek(Token![=]) {
+        return Ok(parse_quote_spanned!(meta.path.span()=> ::core::default::Default::default()));
+    }
+    Ok(match meta.value()?.parse()? {
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => {
+            parse_quote_spanned!(text.span()=> ::core::convert::From::from(#text))
+        }
+        other => other,
+    })
 }
 
 fn rename(meta: &ParseNestedMeta) -> Result<WireName> {

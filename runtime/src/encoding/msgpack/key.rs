@@ -1,7 +1,5 @@
 //! How one field of a message is written and read.
 
-use std::marker::PhantomData;
-
 use serde::Serialize;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
@@ -63,9 +61,9 @@ pub struct Key<T> {
     pub(super) write: fn(&T, &mut Vec<u8>) -> Result<(), String>,
     pub(super) read: fn(&[u8]) -> Result<T, String>,
     pub(super) absent: fn() -> Option<T>,
-    /// The field's own `default`, for a missing key.
+    /// The field's own `default`, for a missing key, and for nil if the type has none.
     pub(super) if_missing: Option<fn() -> T>,
-    /// The type's `Default`, for nil.
+    /// The field's own `nil`.
     pub(super) if_nil: Option<fn() -> T>,
 }
 
@@ -77,22 +75,6 @@ pub const fn key<T: FieldType>(
 ) -> Key<T> {
     Key { name, write: T::write, read: T::read, absent: T::absent, if_missing, if_nil }
 }
-
-/// Finds a type's `Default`: where there is one, the inherent constant shadows the trait's.
-pub struct Probe<T>(PhantomData<T>);
-
-impl<T: Default> Probe<T> {
-    /// `T::default`.
-    pub const DEFAULT: Option<fn() -> T> = Some(T::default);
-}
-
-/// What [`Probe`] falls back on.
-pub trait WithoutDefault<T> {
-    /// There is none.
-    const DEFAULT: Option<fn() -> T> = None;
-}
-
-impl<T> WithoutDefault<T> for Probe<T> {}
 
 /// Gives a value to options alone, under whatever alias.
 struct Absent;

@@ -40,8 +40,12 @@ impl<'a> MapReader<'a> {
             return value.ok_or(DecodeError::MissingKey(key.name));
         };
         // A type that has a nil of its own reads it first, so that it comes back as it was sent.
-        (key.read)(bytes).or_else(|cause| match key.if_nil {
+        (key.read)(bytes).or_else(|cause| match key.if_nil.or(key.if_missing) {
             Some(default) if bytes == NIL => Ok(default()),
+            None if bytes == NIL => Err(DecodeError::InvalidValue {
+                key: key.name,
+                cause: "nil, but the field is no option and has no default".to_owned(),
+            }),
             _ => Err(DecodeError::InvalidValue { key: key.name, cause }),
         })
     }

@@ -13,11 +13,12 @@ pub enum Control {
         run_id: String,
         /// Where the trace goes, below the stage's profile folder. `{run_id}` and `{stage}` are
         /// filled in, and `_pid<pid>_rank0.trace.json.gz` is added.
+        #[message(nil = "")]
         trace_path_template: String,
         /// The folder of the event log, below the stage's profile folder. With none, no log.
         event_dir: Option<String>,
         /// Whether to write the Chrome trace.
-        #[message(default = true, rename = "enable_torch")]
+        #[message(default = true, nil = false, rename = "enable_torch")]
         enable_trace: bool,
         /// What to record.
         #[message(omit_none)]
