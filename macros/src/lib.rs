@@ -2,9 +2,13 @@
 #![allow(missing_docs, reason = "rustdoc would append them to the docs of the re-exports")]
 
 mod common;
+mod facts;
+mod hash;
 mod kinds;
 mod messages;
 mod op;
+#[cfg(feature = "source")]
+mod source;
 mod states;
 
 use proc_macro::TokenStream;

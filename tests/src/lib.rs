@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    code_hash: "docs/code-hash.md",
     command_line: "docs/command-line.md",
     controller: "docs/controller.md",
     examples: "docs/examples.md",

@@ -13,7 +13,10 @@ mod journal;
 mod layers;
 mod message_faults;
 mod messages;
+mod op_lints;
 mod ops;
+#[cfg(feature = "external")]
+mod outside;
 mod pipeline;
 mod pools;
 mod profiler;

@@ -4,21 +4,9 @@ use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ItemFn;
 
-/// FNV-1a, 128 bits.
-struct Hash(u128);
+use crate::hash::Hash;
 
 impl Hash {
-    fn new() -> Hash {
-        Hash(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d)
-    }
-
-    fn word(&mut self, word: &str) {
-        // No UTF-8 text holds 0xff, so it keeps words apart.
-        for byte in word.bytes().chain([0xff]) {
-            self.0 = (self.0 ^ u128::from(byte)).wrapping_mul(0x0100_0000_0000_0000_0000_013b);
-        }
-    }
-
     /// `is_list`: a comma at the end means nothing, as it would in the tuple `(a,)`.
     fn tokens(&mut self, tokens: TokenStream, is_list: bool) {
         let tokens = without_docs(tokens);
@@ -84,7 +72,7 @@ pub(super) fn code(function: &ItemFn) -> u128 {
     let mut hash = Hash::new();
     hash.tokens(function.sig.to_token_stream(), false);
     hash.tokens(function.block.to_token_stream(), false);
-    hash.0
+    hash.value()
 }
 
 /// An op's place in its module, in 96 bits: line, column, the number that ends its name, and a
@@ -98,7 +86,7 @@ pub(super) fn position(name: &Ident) -> u128 {
     field(start.line(), 20) << 76
         | field(start.column(), 20) << 56
         | field(digits.parse().unwrap_or(0), 24) << 32
-        | u128::from((hash.0 ^ hash.0 >> 88) as u32)
+        | u128::from((hash.value() ^ hash.value() >> 88) as u32)
 }
 
 #[cfg(test)]

@@ -12,7 +12,8 @@ use syn::{Expr, Ident, ItemFn, Meta, ReturnType, Type};
 
 use super::closure::Captures;
 use super::signature::{Form, Parameter, Role, gives_reference};
-use super::{Op, code};
+use super::{Op, code, lints};
+use crate::facts::Facts;
 
 /// Points at the user's tokens, and is still known to lints as generated.
 fn at(span: Span) -> Span {
@@ -25,8 +26,11 @@ fn marker(function: &ItemFn) -> TokenStream {
     // As generated code the name raises no lint. An `allow` would clash with a user's `forbid`.
     let mut name = name.clone();
     name.set_span(at(name.span()));
+    let (allowed, inherited) = (lints::allowed(function), lints::inherited(function));
     quote! {
         #[doc = #doc]
+        #allowed
+        #(#inherited)*
         #visibility struct #name {}
     }
 }
@@ -54,11 +58,11 @@ pub(super) fn op(op: &Op) -> TokenStream {
     });
     // Through the links and not the dep's type, which may be private or on a cycle.
     let types = op.types(&quote!(__LINK.gives_items()));
-    let is_deprecated = op.function.attrs.iter().any(|attr| attr.path().is_ident("deprecated"));
-    let deprecated = is_deprecated.then(|| quote!(#[allow(deprecated)]));
+    let (allowed, deprecated) = (lints::allowed(op.function), lints::own_deprecation(op.function));
     let (link, describe) = (op.link(), op.describe());
     quote! {
         #marker
+        #allowed
         #deprecated
         const _: () = {
             use #library::__private::op::{self as __o, Fallback as _};
@@ -192,11 +196,14 @@ impl Op<'_> {
         let resources = self.marked(Role::Resource);
         let context = self.marked(Role::Context).next().map(|_| quote!(__def.context();));
         let uses = self.uses(&arguments);
+        let needs_async = lints::needs_async(self.function);
+        let facts = self.facts();
         let setters = &self.options.setters;
         let inputs = (!inputs.is_empty()).then(|| quote!(__def.inputs(&[#(#inputs),*]);));
         quote! {
             fn __describe() -> __o::OpDef {
                 #list
+                #needs_async
                 let mut __def = __o::OpDef::new::<#name>(#doc, #code, #output, #entry);
                 #inputs
                 #each
@@ -205,10 +212,21 @@ impl Op<'_> {
                 #(__def.resource::<#resources>();)*
                 #context
                 #uses
+                #facts
                 #(__def.#setters;)*
                 __def
             }
         }
+    }
+
+    #[cfg(feature = "source")]
+    fn facts(&self) -> Facts {
+        crate::source::facts(self.function, &self.returns, self.marked(Role::Params).next())
+    }
+
+    #[cfg(not(feature = "source"))]
+    fn facts(&self) -> Facts {
+        Facts::default()
     }
 
     fn uses(&self, arguments: &[TokenStream]) -> Option<TokenStream> {
@@ -313,7 +331,7 @@ impl Op<'_> {
         };
         let finished = match &self.function.sig.output {
             ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)) => {
-                quote!({ #[allow(unreachable_code)] #finished })
+                quote!(#name(#(#arguments),*) #awaited)
             }
             _ => finished,
         };

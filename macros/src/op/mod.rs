@@ -3,6 +3,7 @@
 mod closure;
 mod code;
 mod generate;
+mod lints;
 mod options;
 mod signature;
 mod values;
@@ -67,8 +68,8 @@ fn callable(mut function: ItemFn) -> TokenStream {
             input.attrs.retain(|attr| signature::role_of(attr).is_none());
         }
     }
-    // `async` chooses where an op runs, and params are always taken by reference.
-    quote!(#[allow(clippy::unused_async, clippy::trivially_copy_pass_by_ref)] #function)
+    let allowed = lints::small_references(&function);
+    quote!(#allowed #function)
 }
 
 /// Where an item proper begins, after its attributes.

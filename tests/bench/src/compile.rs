@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::harness::{Target, heading, medians, ratio, timed};
-use crate::source::{Order, ops};
+use crate::source::{Order, large_crate, ops};
 
 pub fn run() {
     let bench = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -59,6 +59,20 @@ pub fn run() {
         Target::AtMost(12.0),
     );
     ratio("`cargo check` of 1,000 ops: shuffled / bottom-up", shuffled, up_1000, "s", Target::None);
+
+    // The library stays built both ways, so only the user's crate is checked.
+    let large = |features: &str| {
+        fs::write(project.join("src/lib.rs"), large_crate(35_000, 50)).expect("the source");
+        timed(|| drop(cargo(&["check", "--quiet", "--features", features])))
+    };
+    let [plain, hashed] = medians(5, [&mut || large(""), &mut || large("opweave/journal")]);
+    ratio(
+        "what the hash of code adds to `cargo check` of 35,000 lines with 50 ops / 0.5 s",
+        hashed - plain,
+        0.5,
+        "s",
+        Target::AtMost(1.0),
+    );
 
     let tree = cargo(&["tree", "--edges", "normal,build", "--prefix", "none", "--format", "{p}"]);
     let crates: std::collections::BTreeSet<&str> =

@@ -34,3 +34,51 @@ pub fn ops(count: usize, deps: usize, order: Order) -> String {
     };
     numbers.into_iter().map(op).collect()
 }
+
+/// A crate of about so many lines. It is the worst case for the hash of code: each op reaches all of it.
+pub fn large_crate(lines: usize, ops: usize) -> String {
+    let module = |n: usize| {
+        let before = n.saturating_sub(1);
+        format!(
+            r#"pub mod part{n} {{
+    use std::collections::BTreeMap;
+
+    const LIMIT: usize = {n};
+
+    /// Counts words.
+    #[derive(Debug, Default)]
+    pub struct Counts {{
+        words: BTreeMap<String, usize>,
+    }}
+
+    impl Counts {{
+        fn add(&mut self, text: &str) {{
+            for word in text.split_whitespace().filter(|word| word.len() > LIMIT) {{
+                *self.words.entry(word.to_lowercase()).or_default() += 1;
+            }}
+        }}
+
+        fn summary(&self) -> String {{
+            match self.words.iter().max_by_key(|(_, count)| **count) {{
+                Some((word, count)) => format!("{{word}}: {{count}} of {{LIMIT}}"),
+                None => String::new(),
+            }}
+        }}
+    }}
+
+    pub fn run(text: &str) -> String {{
+        let mut counts = Counts::default();
+        counts.add(text);
+        if text.is_empty() {{
+            return counts.summary();
+        }}
+        crate::part{before}::run(&counts.summary())
+    }}
+}}
+"#
+        )
+    };
+    let last = lines / module(0).lines().count();
+    let op = |n: usize| format!("#[opweave::op]\npub fn op{n}() -> String {{ part{last}::run(\"{n}\") }}\n");
+    (0..=last).map(module).chain((0..ops).map(op)).collect()
+}
