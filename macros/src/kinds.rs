@@ -23,7 +23,7 @@ impl Kinds<'_> {
         suffixed(self.of, "Kind")
     }
 
-    /// The enum with `ALL`, `name()`, `Display`, `FromStr` and `AsRef<str>`.
+    /// The enum with `ALL`, `name()`, `Display`, `FromStr`, `AsRef<str>` and serde.
     pub(crate) fn generate(&self) -> TokenStream {
         let Self { library, vis, of, noun, .. } = self;
         let (kind, of) = (self.ident(), of.unraw());
@@ -77,6 +77,20 @@ impl Kinds<'_> {
             impl ::core::convert::AsRef<str> for #kind {
                 fn as_ref(&self) -> &str {
                     Self::name(*self)
+                }
+            }
+
+            #[automatically_derived]
+            impl #library::__private::Serialize for #kind {
+                fn serialize<__S: #library::__private::Serializer>(&self, __to: __S) -> ::core::result::Result<__S::Ok, __S::Error> {
+                    __to.serialize_str(Self::name(*self))
+                }
+            }
+
+            #[automatically_derived]
+            impl<'de> #library::__private::Deserialize<'de> for #kind {
+                fn deserialize<__D: #library::__private::Deserializer<'de>>(__from: __D) -> ::core::result::Result<Self, __D::Error> {
+                    #library::__private::deserialize_kind(__from)
                 }
             }
 

@@ -1,14 +1,15 @@
 //! What generated code uses. It may change in any release, together with the macros.
 
 pub use inventory;
+pub use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 pub use crate::encoding::msgpack::{
     key::{Key, Optional, key},
     read::MapReader,
     write::{MapWriter, encode},
 };
-pub use crate::model::kind::{Generated, parse_kind};
+pub use crate::model::kind::{Generated, deserialize_kind, parse_kind};
 pub use crate::model::states::{state_diagram, transition};
 pub use crate::op::registry::MessageKinds;
 #[cfg(all(feature = "temporal", feature = "test-util"))]

@@ -63,7 +63,8 @@
 //! | `yaml` | `Workflow::from_yaml`: pipeline files |
 //! | `cli` | the module `cli`: a command line for your binary. Includes `yaml` |
 //! | `journal` | `Workflow::journal` and the module `journal`: resume and cache, in one SQLite file |
-//! | `profiler` | the module `profiler`, `render::HtmlReport`, `#[messages]` and the module `message` |
+//! | `messages` | `#[messages]` and the module `message` |
+//! | `profiler` | the module `profiler` and `render::HtmlReport`; it turns on `messages` |
 //! | `full` | those four |
 //! | `temporal` | the module `temporal`: the same ops on many machines |
 //! | `test-util` | the module `explore`: a workflow under many seeds of faults |
@@ -119,7 +120,7 @@ pub use model::value::BoxError;
 pub use op::{Context, NoParams, Op, Span};
 #[doc = include_str!("model/states.md")]
 pub use opweave_macros::States;
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 #[doc = include_str!("encoding/msgpack/messages.md")]
 pub use opweave_macros::messages;
 #[doc = include_str!("op/op.md")]
@@ -152,8 +153,8 @@ pub mod items {
 }
 
 /// What goes with [`#[messages]`](macro@messages): its trait and errors, and sending with faults. It
-/// needs the feature `profiler`.
-#[cfg(feature = "profiler")]
+/// needs the feature `messages`.
+#[cfg(feature = "messages")]
 pub mod message {
     pub use crate::encoding::msgpack::{DecodeError, EncodeError, Message};
     pub use crate::exec::fault::messages::SendError;

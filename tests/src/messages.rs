@@ -124,6 +124,80 @@ fn a_missing_key_takes_its_default() {
 }
 
 #[test]
+fn bytes_are_bin_and_a_kind_is_its_name() {
+    #[derive(opweave::States)]
+    enum Job {
+        #[state(initial, to = [TimedOut])]
+        Queued,
+        #[state(terminal)]
+        TimedOut,
+    }
+    #[opweave::messages]
+    enum Upload {
+        Part { data: Vec<u8>, more: Option<Vec<u8>>, list: Vec<Vec<u8>>, job: JobKind },
+    }
+    let mut job = Job::Queued;
+    job.transition(Job::TimedOut).unwrap();
+    let part = Upload::from(Part {
+        data: vec![1, 200],
+        more: Some(vec![]),
+        list: vec![vec![3]],
+        job: job.kind(),
+    });
+    let wire = |data: &[u8], job| {
+        map(&[
+            ("type", &text("part")),
+            ("data", data),
+            ("more", &[0xc4, 0]),
+            ("list", &[0x91, 0xc4, 1, 3]),
+            ("job", &text(job)),
+        ])
+    };
+    assert_eq!(part.encode(), wire(&[0xc4, 2, 1, 200], "TIMED_OUT"));
+    assert_eq!(Upload::decode(&part.encode()).as_ref(), Ok(&part));
+    assert_eq!(Upload::decode(&wire(&[0x92, 1, 0xcc, 200], "TIMED_OUT")), Ok(part));
+    let unknown = Upload::decode(&wire(&[0x90], "TIMEDOUT")).unwrap_err();
+    assert!(unknown.to_string().contains("unknown state `TIMEDOUT`"), "{unknown}");
+}
+
+#[tokio::test]
+async fn a_handler_may_be_async_and_reply_with_a_message_of_the_same_name()
+-> Result<(), tokio::task::JoinError> {
+    #[opweave::messages(async, reply = Answer, prefix)]
+    enum Ask {
+        Count { step: u8 },
+        Reset,
+    }
+    #[opweave::messages(reply = bool)]
+    enum Answer {
+        Count { total: u8 },
+        Ok,
+    }
+    struct Counter(u8);
+    impl AskHandler for Counter {
+        async fn count(&mut self, message: AskCount) -> Answer {
+            tokio::task::yield_now().await;
+            Count { total: self.0 + message.step }.into()
+        }
+        async fn reset(&mut self, _: AskReset) -> Answer {
+            Ok {}.into()
+        }
+    }
+    impl AnswerHandler for Counter {
+        fn count(&mut self, message: Count) -> bool {
+            message.total == self.0
+        }
+        fn ok(&mut self, _: Ok) -> bool {
+            false
+        }
+    }
+    let asked = async { Ask::from(AskCount { step: 2 }).dispatch(&mut Counter(1)).await };
+    assert!(tokio::spawn(asked).await?.dispatch(&mut Counter(3)));
+    assert_eq!(Ask::from(AskReset).dispatch(&mut Counter(1)).await.kind(), AnswerKind::Ok);
+    Ok(())
+}
+
+#[test]
 fn renames_and_omitted_options_show_on_the_wire() {
     let stop = |reason: Option<&str>| {
         Robot::from(Stop { reason: reason.map(Into::into), r#loop: BTreeMap::new() }).encode()

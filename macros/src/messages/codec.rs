@@ -8,7 +8,7 @@ use super::{Field, Message, Protocol};
 use crate::kinds::generated;
 
 pub(super) fn all(protocol: &Protocol) -> TokenStream {
-    let Protocol { library, messages, item: ItemEnum { vis, ident: of, .. } } = protocol;
+    let Protocol { library, messages, item: ItemEnum { vis, ident: of, .. }, .. } = protocol;
     let kind = protocol.kinds().ident();
     let idents: Vec<_> = messages.iter().map(|message| generated(message.ident)).collect();
     let tags = messages.iter().map(|message| &message.tag.text);
@@ -125,7 +125,7 @@ fn read(message: (usize, &Message)) -> TokenStream {
         // Refused already, so this never runs.
         return quote!(::core::option::Option::None.unwrap());
     }
-    let name = generated(message.1.ident);
+    let name = &message.1.ty;
     let fields = keyed(message).map(|(key, Field { ident, .. })| quote!(#ident: __map.get(&#key)?));
     quote!(#name { #(#fields,)* })
 }

@@ -15,11 +15,17 @@ use crate::kinds::Kinds;
 struct Protocol<'a> {
     item: &'a ItemEnum,
     library: Path,
+    /// Whether the methods of the handler are async.
+    is_async: bool,
+    /// What they return.
+    reply: Option<Type>,
     messages: Vec<Message<'a>>,
 }
 
 struct Message<'a> {
     ident: &'a Ident,
+    /// The name of its struct.
+    ty: Ident,
     /// All but `#[message(..)]`.
     attrs: Vec<&'a Attribute>,
     tag: WireName,

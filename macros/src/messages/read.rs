@@ -6,24 +6,32 @@ use syn::meta::ParseNestedMeta;
 use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, ExprLit, ItemEnum, Lit, LitStr, Path, Result, Token, Variant};
-use syn::{parse_quote, parse_quote_spanned};
+use syn::{Ident, parse_quote, parse_quote_spanned};
 
 use super::{Field, Message, Protocol, WireName};
-use crate::kinds::{snake_case, suggest};
+use crate::kinds::{generated, snake_case, suffixed, suggest};
 
 /// As much of the protocol as can be read, and what could not.
 pub(super) fn protocol(options: TokenStream, item: &ItemEnum) -> (Protocol<'_>, Vec<Error>) {
     let mut library = parse_quote!(::opweave);
+    let (mut is_async, mut reply, mut prefix) = (false, None, None);
     let parser = syn::meta::parser(|meta| {
-        if !meta.path.is_ident("crate") {
-            return Err(meta.error("unknown option; `#[messages]` only takes `crate = ::path`"));
+        match &*meta.path.require_ident()?.to_string() {
+            "crate" => library = meta.value()?.call(Path::parse_mod_style)?,
+            "async" => is_async = true,
+            "reply" => reply = Some(meta.value()?.parse()?),
+            "prefix" => prefix = Some(&item.ident),
+            option => {
+                let hint = suggest(option, &["async", "crate", "prefix", "reply"]);
+                return Err(meta.error(format!("unknown option `{option}`; {hint}")));
+            }
         }
-        library = meta.value()?.call(Path::parse_mod_style)?;
         Ok(())
     });
     let mut errors = Vec::from_iter(parser.parse2(options).err());
-    let messages = item.variants.iter().map(|variant| message(variant, &mut errors)).collect();
-    (Protocol { item, library, messages }, errors)
+    let messages =
+        item.variants.iter().map(|variant| message(variant, prefix, &mut errors)).collect();
+    (Protocol { item, library, is_async, reply, messages }, errors)
 }
 
 /// Removes `#[message(..)]`, which the compiler does not know, from an enum that stays as it is.
@@ -40,7 +48,11 @@ fn is_ours(attr: &Attribute) -> bool {
     attr.path().is_ident("message")
 }
 
-fn message<'a>(variant: &'a Variant, errors: &mut Vec<Error>) -> Message<'a> {
+fn message<'a>(
+    variant: &'a Variant,
+    prefix: Option<&Ident>,
+    errors: &mut Vec<Error>,
+) -> Message<'a> {
     let ident = &variant.ident;
     let mut tag = WireName { text: snake_case(ident), span: ident.span() };
     let (ours, attrs): (Vec<_>, _) = variant.attrs.iter().partition(|attr| is_ours(attr));
@@ -55,7 +67,10 @@ fn message<'a>(variant: &'a Variant, errors: &mut Vec<Error>) -> Message<'a> {
         errors.extend(read.err());
     }
     let fields = variant.fields.iter().filter_map(|each| field(each, errors)).collect();
-    Message { ident, attrs, tag, shape: &variant.fields, fields }
+    let mut ty =
+        prefix.map_or_else(|| ident.clone(), |of| suffixed(of, &ident.unraw().to_string()));
+    ty.set_span(generated(ident).span());
+    Message { ident, ty, attrs, tag, shape: &variant.fields, fields }
 }
 
 fn field<'a>(source: &'a syn::Field, errors: &mut Vec<Error>) -> Option<Field<'a>> {

@@ -21,7 +21,8 @@ pub(super) fn all(protocol: &Protocol) -> TokenStream {
     let structs = protocol.messages.iter().map(|message| a_struct(protocol, message, &shared));
     let variants = protocol.messages.iter().map(|message| {
         let (docs, ident) = (docs(&message.attrs), generated(message.ident));
-        quote!(#(#docs)* #ident(#ident))
+        let ty = &message.ty;
+        quote!(#(#docs)* #ident(#ty))
     });
     let (kinds, handler) = (protocol.kinds().generate(), handler(protocol));
     quote! {
@@ -41,8 +42,10 @@ fn docs<'a>(attrs: &[&'a Attribute]) -> Vec<&'a Attribute> {
 
 fn a_struct(protocol: &Protocol, message: &Message, shared: &TokenStream) -> TokenStream {
     let ItemEnum { vis, ident: of, .. } = protocol.item;
-    let (attrs, ident) = (&message.attrs, generated(message.ident));
+    let (attrs, ident, ty) = (&message.attrs, generated(message.ident), &message.ty);
     let body = match message.shape {
+        // A unit struct is a value too, which would hide the prelude's.
+        Fields::Unit if ["Ok", "Err", "Some", "None"].iter().any(|name| ty == name) => quote!({}),
         Fields::Unit => quote!(;),
         Fields::Named(_) => {
             let fields = message
@@ -60,18 +63,18 @@ fn a_struct(protocol: &Protocol, message: &Message, shared: &TokenStream) -> Tok
     quote! {
         #shared
         #(#attrs)*
-        #vis struct #ident #body
+        #vis struct #ty #body
 
         #[automatically_derived]
-        impl ::core::convert::From<#ident> for #of {
-            fn from(__message: #ident) -> Self {
+        impl ::core::convert::From<#ty> for #of {
+            fn from(__message: #ty) -> Self {
                 Self::#ident(__message)
             }
         }
 
         /// Gives any other message back.
         #[automatically_derived]
-        impl ::core::convert::TryFrom<#of> for #ident {
+        impl ::core::convert::TryFrom<#of> for #ty {
             type Error = #of;
 
             fn try_from(__any: #of) -> ::core::result::Result<Self, #of> {
@@ -90,18 +93,28 @@ fn handler(protocol: &Protocol) -> TokenStream {
     let doc = format!("Has a method for each [`{0}`] message; see [`{0}::dispatch`].", of.unraw());
     let idents: Vec<_> = protocol.messages.iter().map(|message| generated(message.ident)).collect();
     let methods: Vec<_> = idents.iter().map(method_name).collect();
-    let docs = idents.iter().map(|ident| format!("Handles a [`{}`].", ident.unraw()));
+    let types: Vec<_> = protocol.messages.iter().map(|message| &message.ty).collect();
+    let docs = types.iter().map(|ty| format!("Handles a [`{}`].", ty.unraw()));
+    let reply = protocol.reply.as_ref().map(|reply| quote!(-> #reply));
+    let (asyncness, awaited, returns) = if protocol.is_async {
+        let output = protocol.reply.as_ref().map_or(quote!(()), |reply| quote!(#reply));
+        let future =
+            quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
+        (quote!(async), quote!(.await), future)
+    } else {
+        (quote!(), quote!(), quote!(#reply))
+    };
     quote! {
         #[doc = #doc]
         #vis trait #handler {
-            #(#[doc = #docs] fn #methods(&mut self, message: #idents);)*
+            #(#[doc = #docs] fn #methods(&mut self, message: #types) #returns;)*
         }
 
         impl #of {
             /// Calls the method of `handler` that is for this message.
-            #vis fn dispatch(self, handler: &mut (impl #handler + ?::core::marker::Sized)) {
+            #vis #asyncness fn dispatch(self, handler: &mut (impl #handler + ?::core::marker::Sized)) #reply {
                 match self {
-                    #(Self::#idents(__message) => #handler::#methods(handler, __message),)*
+                    #(Self::#idents(__message) => #handler::#methods(handler, __message) #awaited,)*
                 }
             }
         }

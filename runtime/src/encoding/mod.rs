@@ -2,7 +2,7 @@
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) mod codec;
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 pub(crate) mod msgpack;
 #[cfg(feature = "yaml")]
 pub(crate) mod tree;

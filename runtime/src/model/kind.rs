@@ -1,5 +1,9 @@
 //! Reading the name of a state or of a message kind.
 
+use std::str::FromStr;
+
+use serde::de::{Deserialize, Deserializer, Error};
+
 use crate::model::text::{Printable, suggest};
 
 /// A text that names no state, or no kind of message.
@@ -32,6 +36,13 @@ impl UnknownKind {
 
 /// Seals the traits that only the macros implement.
 pub trait Generated {}
+
+/// `Deserialize` of a generated kind enum.
+pub fn deserialize_kind<'de, K: FromStr<Err = UnknownKind>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<K, D::Error> {
+    String::deserialize(from)?.parse().map_err(Error::custom)
+}
 
 /// `FromStr` of a generated kind enum.
 pub fn parse_kind<K: Copy + AsRef<str>>(

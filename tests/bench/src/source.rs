@@ -79,6 +79,8 @@ pub fn large_crate(lines: usize, ops: usize) -> String {
         )
     };
     let last = lines / module(0).lines().count();
-    let op = |n: usize| format!("#[opweave::op]\npub fn op{n}() -> String {{ part{last}::run(\"{n}\") }}\n");
+    let op = |n: usize| {
+        format!("#[opweave::op]\npub fn op{n}() -> String {{ part{last}::run(\"{n}\") }}\n")
+    };
     (0..=last).map(module).chain((0..ops).map(op)).collect()
 }

@@ -1,7 +1,10 @@
 //! How one field of a message is written and read.
 
-use serde::Serialize;
+use std::any::Any;
+
+use rmp_serde::encode::write_named;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
+use serde::{Serialize, Serializer};
 
 /// A type that a field of a message can have.
 #[diagnostic::on_unimplemented(
@@ -18,9 +21,21 @@ pub trait FieldType: Sized {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned> FieldType for T {
+impl<T: Serialize + DeserializeOwned + Any> FieldType for T {
     fn write(&self, out: &mut Vec<u8>) -> Result<(), String> {
-        rmp_serde::encode::write_named(out, self).map_err(|error| error.to_string())
+        // Serde calls bytes a list of numbers. Inside the user's own types that is left alone,
+        // since an untagged enum or a flattened struct could not read them back.
+        let any: &dyn Any = self;
+        let written = if let Some(bytes) = any.downcast_ref::<Vec<u8>>() {
+            write_named(out, &Bin(bytes))
+        } else if let Some(bytes) = any.downcast_ref::<Option<Vec<u8>>>() {
+            write_named(out, &bytes.as_deref().map(Bin))
+        } else if let Some(list) = any.downcast_ref::<Vec<Vec<u8>>>() {
+            write_named(out, &list.iter().map(|bytes| Bin(bytes)).collect::<Vec<_>>())
+        } else {
+            write_named(out, self)
+        };
+        written.map_err(|error| error.to_string())
     }
 
     fn read(bytes: &[u8]) -> Result<Self, String> {
@@ -35,6 +50,14 @@ impl<T: Serialize + DeserializeOwned> FieldType for T {
 
     fn absent() -> Option<Self> {
         T::deserialize(Absent).ok()
+    }
+}
+
+struct Bin<'a>(&'a [u8]);
+
+impl Serialize for Bin<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
     }
 }
 

@@ -3,12 +3,12 @@
 mod executor;
 pub(crate) mod messages;
 mod plan;
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 mod sender;
 
 pub(crate) use executor::{Faulty, Injection, Injector};
 pub use plan::FaultPlan;
 #[cfg(feature = "temporal")]
 pub(crate) use plan::NodeFaults;
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 pub use sender::{FaultySender, MessageSender};

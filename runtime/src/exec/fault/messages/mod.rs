@@ -1,11 +1,11 @@
 //! Failures and delays injected into the sending of messages, whatever carries them.
 
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 mod injector;
 mod plan;
 
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 pub(crate) use injector::MessageInjector;
-#[cfg(feature = "profiler")]
+#[cfg(feature = "messages")]
 pub use injector::SendError;
 pub(crate) use plan::{MessageFaults, check_kind};
