@@ -266,5 +266,5 @@ fn source_that_is_half_typed_does_no_harm() {
 fn the_hash_stays_the_same_between_releases() {
     let files =
         "fn it(a: &A) -> Vec<u8> { a.f(N) }\nconst N: u8 = 1; struct A; impl A { fn f(&self) {} }";
-    assert_eq!(facts(files).reach, Some(0));
+    assert_eq!(facts(files).reach, Some(60_326_699_046_535_930_422_884_642_926_267_249_800));
 }
