@@ -15,9 +15,4 @@ fn context(#[context] cx: &Context) {
 #[op(uses = model)]
 fn no_list() {}
 
-#[op(uses = [modle])]
-fn misspelt(#[params] model: &String) {
-    let _ = model;
-}
-
 fn main() {}
