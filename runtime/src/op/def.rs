@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::probe::{Codec, Reader, Writer};
 use super::typing::Guard;
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
-use super::{Lossy, Shape, Used, Uses};
+use super::{Lossy, Shape, Storing, Used, Uses};
 use crate::model::policy::{Policy, Tolerance};
 use crate::model::topology::EdgeKind;
 use crate::model::value::{BoxFuture, Type, Value};
@@ -254,7 +254,7 @@ impl OpDef {
     }
 
     pub fn store(&mut self, store: bool) {
-        self.options.store = store.into();
+        self.options.store = Storing::from(store);
     }
 }
 
