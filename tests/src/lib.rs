@@ -18,6 +18,7 @@ pages! {
     examples: "docs/examples.md",
     failures: "docs/failures.md",
     journal: "docs/journal.md",
+    journal_reference: "docs/journal-reference.md",
     macros: "docs/macros.md",
     ops: "docs/ops.md",
     performance: "docs/performance.md",

@@ -57,6 +57,22 @@ fn changing_a_param_repeats_its_node_and_what_that_changes() {
 }
 
 #[test]
+fn a_resume_follows_an_edited_document_unless_told_to_reuse() {
+    let kgqa = kgqa();
+    let id = json_of(&kgqa.run(JOURNALLED, 0))["run_id"].as_str().unwrap().to_owned();
+    let resume = |more: &str| kgqa.run(&format!("{JOURNALLED} --resume {id}{more}"), 0);
+    kgqa.write("docs/b.txt", "The Grey Mill stands in Westmark.");
+    let edited = resume("");
+    edited.says("`read` redoes its stored result, because `docs` changed").says("`--reuse read`");
+    assert_eq!(edited.node("build_kg")["attempts"], 1);
+
+    kgqa.write("docs/b.txt", "The Grey Mill stands in  Westmark. ");
+    assert_eq!(ran(&resume(" --reuse read")), ["generate"]);
+    assert_eq!(ran(&resume("")), ["generate"]);
+    kgqa.run(&format!("{JOURNALLED} --reuse raed"), 2).says("did you mean `read`?");
+}
+
+#[test]
 fn a_failed_run_is_listed_resumed_and_pruned() {
     let kgqa = kgqa();
     kgqa.write("faults.yaml", "fail: { partition: 1 }");
@@ -116,11 +132,11 @@ fn a_resume_says_up_front_what_it_resumes_and_what_differs() {
     let failed = kgqa.run(&format!("{JOURNALLED} --faults faults.yaml"), 1);
     failed.says("repeat this command with `--resume ");
     kgqa.run(JOURNALLED, 0);
-    kgqa.run("build_kg --journal runs.db --resume", 0)
-        .says("; a later run has succeeded")
+    let id = json_of(&failed)["run_id"].as_str().unwrap().to_owned();
+    kgqa.run(&format!("{JOURNALLED} --resume"), 2).says(&format!("`{id}` was overtaken by run"));
+    kgqa.run(&format!("build_kg --journal runs.db --resume {id}"), 0)
         .says("left out: `generate`, `partition`, `statistics`; `read`: its params changed");
 
-    let id = json_of(&failed)["run_id"].as_str().unwrap().to_owned();
     let listed = json_of(&kgqa.call(&["runs", "--journal", "runs.db", "--json", &id]));
     assert_eq!((&listed["nodes_done"], &listed["nodes_total"]), (&json!(3), &json!(5)));
     assert_eq!(listed["status"], "partial");

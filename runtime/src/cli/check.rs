@@ -85,9 +85,7 @@ impl Listing<'_> {
         let mut text: String = sections.iter().map(|section| format!("{section}\n")).collect();
         text.extend(notes(self.workflow, self.plan).into_iter().map(|note| note + "\n"));
         #[cfg(feature = "journal")]
-        for repeat in self.workflow.repeated_on_resume().unwrap_or_default() {
-            text += &format!("note: a resume repeats {}\n", Printable(repeat));
-        }
+        text.push_str(&super::check_journal::notes(self.workflow, self.plan));
         text + &format!("ok: {}", counted(graph.len(), "node"))
     }
 

@@ -15,6 +15,8 @@ mod command;
 
 // The commands.
 mod check;
+#[cfg(feature = "journal")]
+mod check_journal;
 mod graph;
 mod list;
 #[cfg(feature = "profiler")]

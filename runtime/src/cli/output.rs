@@ -56,9 +56,8 @@ pub(super) fn fail(cause: &Error) -> Status {
 pub(super) fn status_of(error: &crate::store::journal::JournalError) -> Status {
     use crate::store::journal::JournalErrorKind::*;
     match error.kind() {
-        Missing | NoFolder | NotAJournal | NewerFormat | UnknownRun | NothingToResume => {
-            Status::BadUsage
-        }
+        Missing | NoFolder | NotAJournal | NewerFormat | UnknownRun | NothingToResume
+        | Overtaken => Status::BadUsage,
         _ => Status::Failed,
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::output::{self, Status};
 use crate::model::duration::{self, Rounded};
 use crate::model::text::{Printable, counted};
-use crate::store::journal::{Journal, JournalError, JournalErrorKind, JournalNode, JournalRun};
+use crate::store::journal::{Journal, JournalError, JournalNode, JournalRun};
 use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
@@ -43,19 +43,8 @@ pub(super) fn runs(workflow: &Workflow, args: &RunsArgs) -> Status {
         Ok((text, _)) => output::print(text),
         Err(error) => {
             output::error(&error);
-            status_of(&error)
+            output::status_of(&error)
         }
-    }
-}
-
-/// Naming the wrong file or run is bad usage; anything else is a failure.
-pub(super) fn status_of(error: &JournalError) -> Status {
-    use JournalErrorKind::*;
-    match error.kind() {
-        Missing | NoFolder | NotAJournal | NewerFormat | UnknownRun | NothingToResume => {
-            Status::BadUsage
-        }
-        _ => Status::Failed,
     }
 }
 

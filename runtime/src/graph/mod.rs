@@ -31,7 +31,8 @@ pub(crate) use resources::Resource;
 pub(crate) use rules::DEFAULT_CONCURRENCY;
 pub(crate) use settings::{Settings, Target};
 
-use self::node::{Code, NodeDef, Row};
+pub(crate) use self::node::NodeDef;
+use self::node::{Code, Row};
 use crate::model::name::{Names, NodeId, NodeIndex};
 use crate::model::problem::Problem;
 use crate::model::topology::Edges;

@@ -19,6 +19,10 @@ pub enum RerunKind {
     ParamsChanged,
     /// Its deps or one of its inputs changed, or a dep that cannot be compared ran again.
     InputsChanged,
+    /// A file or folder that it follows changed.
+    FilesChanged,
+    /// The value of an expression in its `uses` changed.
+    UsesChanged,
     /// The result could not be reused whatever had changed, such as one of an `always` op.
     NotReusable,
     /// The stored value did not come back as it was.

@@ -1,7 +1,11 @@
 //! Keeping results beyond a run.
 
+#[cfg(any(feature = "journal", feature = "temporal"))]
+pub(crate) mod files;
 #[cfg(feature = "journal")]
 pub mod journal;
+#[cfg(any(feature = "journal", feature = "temporal"))]
+pub(crate) mod values;
 
 use std::time::Duration;
 

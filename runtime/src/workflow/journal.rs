@@ -9,13 +9,15 @@ use super::Workflow;
 use crate::graph::Plan;
 use crate::host::local::Launch;
 use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::suggest;
 use crate::report::{Error, ErrorKind, Run};
-use crate::store::journal::{self, Repeat, Resume, Session};
+use crate::store::journal::{self, Opening, Repeat, Resume, Session, SessionStore};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct JournalSettings {
     path: Option<PathBuf>,
     resume: Option<Resume>,
+    reuse: Vec<String>,
 }
 
 impl Workflow {
@@ -56,15 +58,23 @@ impl Workflow {
     }
 
     /// Goes on with the run of this id in the [journal](Workflow::journal), instead of starting a
-    /// new one. A node or item is reused if its op, code, `version`, params and inputs are unchanged.
+    /// new one. A node or item is reused if the code that its op reaches, its `version`, params,
+    /// inputs and `uses`, and the files that these name, are unchanged.
     pub fn resume(self, run_id: impl Into<String>) -> Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::Id(run_id.into())))
     }
 
     /// Like [`Workflow::resume`], for the latest run that has not succeeded and has this workflow's
-    /// nodes, or failing that one of them. It is an error if there is none, or that run is running.
+    /// nodes, or failing that one of them. It is an error if there is none, if that run is running, or
+    /// if a later run has succeeded in what it has left to do.
     pub fn resume_latest(self) -> Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::LatestUnfinished))
+    }
+
+    /// Accepts the stored results of these nodes although their code or their files have changed,
+    /// and records them as current. It is for an edit that is known to change no result.
+    pub fn reuse(self, nodes: impl IntoIterator<Item: Into<String>>) -> Workflow {
+        self.with_journal(|journal| journal.reuse.extend(nodes.into_iter().map(Into::into)))
     }
 
     /// The nodes that a resume may repeat although they succeeded and nothing changed.
@@ -103,29 +113,35 @@ impl Workflow {
             let message = "there is no journal to resume from; name it with `.journal(path)` or `--journal FILE`";
             problems.push(Problem::new(ProblemKind::Setting, message));
         }
+        let reused = self.journal.iter().flat_map(|journal| &journal.reuse);
+        for (name, names) in reused.filter_map(|name| Some((name, &plan?.whole.names))) {
+            if names.find(name).is_none() {
+                let message =
+                    format!("there is no node `{name}` to reuse{}", suggest(name, names.iter()));
+                problems.push(Problem::new(ProblemKind::UnknownName, message));
+            }
+        }
         problems
     }
 
     /// Opens the journal, if there is one, and makes it the store of `launch`.
     pub(crate) async fn open_journal(&self, launch: &mut Launch) -> Result<OpenJournal, Error> {
-        let Some(JournalSettings { path: Some(path), resume }) = self.journal.as_deref().cloned()
+        let Some(JournalSettings { path: Some(path), resume, reuse }) =
+            self.journal.as_deref().cloned()
         else {
             return Ok(OpenJournal(None));
         };
         let Launch { run_id, plan, map, limits, .. } = launch.clone();
+        let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
         let settings = Arc::clone(self.settings());
-        let subscriber = tracing::dispatcher::get_default(Clone::clone);
+        let (wants_ranks, deadline) = (limits.ranks.is_some(), limits.deadline);
         let opening =
-            Handle::try_current().map_err(|_| Error::no_runtime())?.spawn_blocking(move || {
-                let _subscriber = tracing::dispatcher::set_default(&subscriber);
-                Session::open(path, resume, run_id, plan, &settings, map)
-                    .map(|session| (limits.ranks.and_then(|_| session.ranks()), Arc::new(session)))
-            });
-        let opened = opening.await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
-        let (ranks, session) = opened.map_err(|error| Error::new(ErrorKind::Setup, error))?;
+            Opening { path, resume, reuse, run_id, plan, settings, map, wants_ranks, deadline };
+        let session =
+            Session::open(opening).await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
         launch.run_id = session.run_id().to_owned();
-        launch.limits.ranks = ranks.or(launch.limits.ranks.take());
-        launch.store = Some(Arc::new(Arc::clone(&session)));
+        launch.limits.ranks = session.ranks().or(launch.limits.ranks.take());
+        launch.store = Some(Arc::new(SessionStore::new(Arc::clone(&session), runtime)));
         Ok(OpenJournal(Some(session)))
     }
 
@@ -151,8 +167,7 @@ impl OpenJournal {
     /// When this is done, the run can be resumed.
     pub(crate) async fn close(self) {
         if let Some(session) = self.0 {
-            // If the runtime is shutting down, dropping the session closes it.
-            _ = tokio::task::spawn_blocking(move || session.close()).await;
+            session.close().await;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the journal costs: a fan-out against bare inserts, and a resume against a smaller one.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use opweave::{FaultPlan, Workflow, op};
@@ -87,6 +88,38 @@ fn resuming(runtime: &Runtime, items: u32) -> Duration {
     })
 }
 
+#[op]
+fn files(#[params] folder: &PathBuf) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect()
+}
+
+#[op(deps = [files], each = files)]
+fn lengths(files: &Path) -> usize {
+    fs::read(files).unwrap().len()
+}
+
+/// What this process has read so far, where the system tells.
+fn bytes_read() -> Option<f64> {
+    fs::read_to_string("/proc/self/io").ok()?.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// The bytes that a resume reads, journal included, and those in the files that it follows.
+fn reading(runtime: &Runtime) -> Option<(f64, f64)> {
+    const FILES: usize = 10_000;
+    const BYTES: usize = 32 << 10;
+    let (home, folder) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    for file in 0..FILES {
+        fs::write(folder.path().join(file.to_string()), [b'x'; BYTES]).unwrap();
+    }
+    let workflow = Workflow::of::<lengths>().params::<files>(folder.path().to_owned());
+    let workflow = workflow.journal(home.path().join("bench.db"));
+    let id = runtime.block_on(workflow.run()).unwrap().id().to_owned();
+    let before = bytes_read()?;
+    let run = runtime.block_on(workflow.resume(id).run()).unwrap();
+    assert_eq!(run.report().node("lengths").unwrap().attempts(), 0);
+    Some((bytes_read()? - before, (FILES * BYTES) as f64))
+}
+
 pub fn run() {
     heading("The journal");
     let runtime = runtime();
@@ -106,4 +139,8 @@ pub fn run() {
     let [large, small] =
         medians(7, [&mut || resuming(&runtime, ITEMS), &mut || resuming(&runtime, ITEMS / 10)]);
     ratio("resuming 100,000 items / 10,000", large * 1e3, small * 1e3, "ms", Target::AtMost(12.0));
+    if let Some((read, held)) = reading(&runtime) {
+        let measure = "read by a resume / held by its 10,000 unchanged files";
+        ratio(measure, read / 1e6, held / 1e6, "MB", Target::AtMost(0.05));
+    }
 }

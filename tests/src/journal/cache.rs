@@ -17,18 +17,18 @@ async fn letters(#[params] text: &Text) -> Vec<char> {
     text.0.chars().collect()
 }
 
-#[op(deps = [letters], each = letters, cache)]
+#[op(deps = [letters], each = letters, cache, uses = [])]
 async fn suffixed(letters: char, #[params] suffix: &Text, #[resource] calls: &Calls) -> String {
     calls.note(letters);
     format!("{letters}{}", suffix.0)
 }
 
-#[op(deps = [suffixed], cache)]
+#[op(deps = [suffixed], cache, uses = [])]
 async fn after_suffixed(#[resource] calls: &Calls) {
     calls.note("after");
 }
 
-#[op(deps = [letters], each = letters, cache)]
+#[op(deps = [letters], each = letters, cache, uses = [])]
 async fn numbered(letters: char, #[context] cx: &Context, #[resource] calls: &Calls) -> String {
     calls.note(letters);
     format!("{letters}{}", cx.item().unwrap())
@@ -85,7 +85,7 @@ async fn index() -> HashMap<u32, HashSet<u32>> {
     (0..40).map(|key| (key, (0..key).collect())).collect()
 }
 
-#[op(deps = [index], cache)]
+#[op(deps = [index], cache, uses = [])]
 async fn measured(index: &HashMap<u32, HashSet<u32>>, #[resource] calls: &Calls) -> usize {
     calls.note("measured");
     index.len()
@@ -98,15 +98,17 @@ async fn the_order_of_a_hash_map_does_not_matter() {
     assert_eq!(desk.run(Workflow::of::<measured>()).await.1, "");
 }
 
+const USED_TWO_DAYS_AGO: &str =
+    "UPDATE results SET used = used - 172800000; UPDATE passes SET used = used - 172800000";
+
 #[tokio::test]
 async fn pruning_removes_what_was_not_used_and_shrinks_the_file() {
     const DAY: Duration = Duration::from_secs(86_400);
     let desk = Desk::new();
     let big = |text| of::<suffixed>(text).params::<suffixed>(Text("!".repeat(100_000)));
     desk.run(big("abcd")).await;
-    let two_days_ago =
-        "UPDATE runs SET updated = updated - 172800000; UPDATE cache SET used = used - 172800000";
-    desk.sql().execute_batch(two_days_ago).unwrap();
+    desk.sql().execute_batch("UPDATE runs SET updated = updated - 172800000").unwrap();
+    desk.sql().execute_batch(USED_TWO_DAYS_AGO).unwrap();
     let (recent, _) = desk.run(big("a")).await;
 
     let (journal, size) =
@@ -123,9 +125,8 @@ async fn pruning_removes_what_was_not_used_and_shrinks_the_file() {
 async fn pruning_keeps_the_cached_work_of_an_unfinished_run() {
     let desk = Desk::new();
     desk.fail_at("after_suffixed", of::<after_suffixed>("ab")).await;
-    let began_three_days_ago =
-        "UPDATE runs SET started = started - 259200000; UPDATE cache SET used = used - 172800000";
-    desk.sql().execute_batch(began_three_days_ago).unwrap();
+    desk.sql().execute_batch("UPDATE runs SET started = started - 259200000").unwrap();
+    desk.sql().execute_batch(USED_TWO_DAYS_AGO).unwrap();
     let pruned = Journal::open(desk.path()).unwrap().prune(Duration::from_secs(86_400)).unwrap();
     assert_eq!((pruned.runs, pruned.cached), (0, 0));
     assert_eq!(desk.resume(of::<after_suffixed>("ab")).await.1, "after");
@@ -146,7 +147,7 @@ async fn what_the_caller_put_into_the_map_never_comes_stale() {
     }
 }
 
-mod hopeless {
+mod refused {
     use opweave::{Workflow, op};
 
     struct Socket;

@@ -121,7 +121,7 @@ async fn an_item_that_knows_its_position_is_kept_only_there() {
     let desk = Desk::new();
     let saying = |text: &str| Workflow::of::<numbered>().set_param("spoken.text", text);
     let id = desk.run(saying("a b c")).await.0.run_id().to_owned();
-    for (text, expected, output) in [("c", "c", "c0"), ("a b c", "a", "a0 b1 c2")] {
+    for (text, expected, output) in [("c", "c", "c0"), ("a b c", "", "a0 b1 c2")] {
         let (report, calls) = desk.run(saying(text).resume(&id)).await;
         assert_eq!(calls, expected, "{text}");
         assert_eq!(report.output::<numbered>().unwrap().join(" "), output);

@@ -52,10 +52,10 @@ async fn an_empty_file_becomes_a_journal() {
 async fn a_newer_or_read_only_journal_is_left_alone() {
     let desk = Desk::new();
     desk.run(Workflow::of::<entry>()).await;
-    desk.sql().pragma_update(None, "user_version", 2).unwrap();
+    desk.sql().pragma_update(None, "user_version", 3).unwrap();
     assert_eq!(refusal_of(&desk, Workflow::of::<entry>()).await, Kind::NewerFormat);
 
-    desk.sql().pragma_update(None, "user_version", 1).unwrap();
+    desk.sql().pragma_update(None, "user_version", 2).unwrap();
     let mut permissions = desk.path().metadata().unwrap().permissions();
     permissions.set_readonly(true);
     fs::set_permissions(desk.path(), permissions).unwrap();

@@ -11,10 +11,9 @@ use std::{env, fs};
 use opweave::journal::{Journal, JournalError, RunStatus};
 use opweave::{Workflow, op};
 
-use super::{Calls, Desk};
+use super::{Calls, Desk, VICTIM, under_limits};
 
 const ITEMS: u64 = 120;
-const VICTIM: &str = "OPWEAVE_TEST_VICTIM";
 
 #[derive(PartialEq)]
 enum Role {
@@ -108,13 +107,8 @@ async fn a_disk_that_fills_up_fails_the_run_and_keeps_what_was_committed() {
     }
     // A limit on the size of files stands in for the disk. Shells count it in 512 or 1,024 bytes.
     let desk = Desk::new();
-    let victim = Command::new("sh")
-        .args(["-c", r#"trap "" XFSZ; ulimit -f 700; exec "$@""#, "sh"])
-        .arg(env::current_exe().unwrap())
-        .args(["a_disk_that_fills_up_fails_the_run_and_keeps_what_was_committed", "--nocapture"])
-        .env(VICTIM, desk.path())
-        .output()
-        .unwrap();
+    let test = "a_disk_that_fills_up_fails_the_run_and_keeps_what_was_committed";
+    let victim = under_limits(r#"trap "" XFSZ; ulimit -f 1200"#, test, &desk.path());
     let said = String::from_utf8_lossy(&victim.stdout);
     assert!(victim.status.success() && said.contains("space left on its disk"), "{victim:?}");
     let listed = Journal::open(desk.path()).unwrap().runs().unwrap();
@@ -123,4 +117,50 @@ async fn a_disk_that_fills_up_fails_the_run_and_keeps_what_was_committed() {
     let undisturbed = workflow(Role::Other).run().await.unwrap();
     let reused = resume_and_compare(&desk, undisturbed.output::<punched>().unwrap()).await;
     assert!(reused < ITEMS as usize);
+}
+
+#[test]
+fn pruning_needs_little_room() {
+    if let Some(path) = env::var_os(VICTIM) {
+        return println!("{:?}", Journal::open(path).unwrap().prune(Duration::ZERO));
+    }
+    let (desk, runtime) = (Desk::new(), tokio::runtime::Runtime::new().unwrap());
+    for _ in 0..8 {
+        runtime.block_on(desk.run(workflow(Role::Other)));
+    }
+    // While somebody has the file open, the log stays as long as it has ever been.
+    let onlooker = desk.sql();
+    onlooker.execute_batch("SELECT 1 FROM runs").unwrap();
+    let size =
+        |suffix: &str| fs::metadata(format!("{}{suffix}", desk.path().display())).unwrap().len();
+    let before = size("");
+    let victim = under_limits("true", "pruning_needs_little_room", &desk.path());
+    assert!(String::from_utf8_lossy(&victim.stdout).contains("runs: 8"), "{victim:?}");
+    assert!(size("") < before / 20 && size("-wal") < before / 10, "{} {}", size(""), size("-wal"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_thousand_runs_at_once_need_few_descriptors() {
+    const RUNS: usize = 1000;
+
+    #[op]
+    async fn meet(#[resource] everybody: &std::sync::Arc<tokio::sync::Barrier>) {
+        everybody.wait().await;
+    }
+
+    if let Some(path) = env::var_os(VICTIM) {
+        let everybody = std::sync::Arc::new(tokio::sync::Barrier::new(RUNS));
+        let workflow = Workflow::of::<meet>().resource(everybody).journal(path);
+        let runs = tokio::task::JoinSet::from_iter((0..RUNS).map(|_| {
+            let workflow = workflow.clone();
+            async move { drop(workflow.run().await.unwrap()) }
+        }));
+        return drop(runs.join_all().await);
+    }
+    let desk = Desk::new();
+    let victim =
+        under_limits("ulimit -n 64", "a_thousand_runs_at_once_need_few_descriptors", &desk.path());
+    assert!(victim.status.success(), "{victim:?}");
+    let runs = Journal::open(desk.path()).unwrap().runs().unwrap();
+    assert_eq!(runs.iter().filter(|run| run.status == RunStatus::Succeeded).count(), RUNS);
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use opweave::{Context, Workflow, op};
+use opweave::{Context, FaultPlan, Workflow, op};
 
-use super::Desk;
+use super::{Calls, Desk};
 
 /// A service that acts once per key, and whose answer for the bill `!` is lost the first time.
 #[derive(Clone, Default)]
@@ -68,4 +68,34 @@ async fn equal_elements_that_move_are_each_sent_under_a_key_of_their_own() {
     assert!(!desk.run(bills("xaa", 2)).await.0.is_ok());
     desk.resume(bills("aa", 9)).await;
     assert_eq!(bank.0.lock().unwrap().0.len(), 3);
+}
+
+#[op]
+async fn seats() -> Vec<char> {
+    vec!['a', 'b']
+}
+
+#[op(deps = [seats], each = seats)]
+async fn booked(#[context] cx: &Context) -> String {
+    cx.idempotency_key()
+}
+
+#[op(deps = [booked])]
+async fn travel(booked: &[String]) -> usize {
+    booked.len()
+}
+
+#[op(deps = [booked, travel], each = booked, always)]
+async fn unbook(booked: &str, #[resource] calls: &Calls) {
+    calls.note(booked);
+}
+
+#[tokio::test]
+async fn each_taking_of_a_lease_has_its_own_key_and_is_released_once() {
+    let (desk, workflow) = (Desk::new(), Workflow::of::<(travel, unbook)>);
+    let (_, first) = desk.run(workflow().faults(FaultPlan::new().fail("travel", 1))).await;
+    let (report, second) = desk.resume(workflow()).await;
+    let keys = BTreeSet::from_iter(first.split(' ').chain(second.split(' ')));
+    assert_eq!(keys.len(), 4, "{keys:?}");
+    assert_eq!(desk.run(workflow().resume(report.run_id())).await.1, "");
 }

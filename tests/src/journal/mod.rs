@@ -4,18 +4,24 @@ mod cache;
 mod changes;
 mod conditions;
 mod crash;
-mod doubts;
-mod format;
+mod edits;
+mod files;
+mod format1;
+mod inputs;
 mod keys;
+mod looking;
 mod random;
 mod resume;
 mod sharing;
+mod stale;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use opweave::{FaultPlan, Report, Workflow};
 use tempfile::TempDir;
+use tracing::instrument::WithSubscriber;
 
 /// What ran. Ops get it as a resource.
 #[derive(Clone, Default)]
@@ -31,6 +37,46 @@ impl Calls {
         let mut calls = std::mem::take(&mut *self.0.lock().unwrap());
         calls.sort();
         calls.join(" ")
+    }
+}
+
+impl io::Write for Calls {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.note(String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Runs one test of this binary in a process of its own, under the shell's `limits`. The test finds
+/// `path` in [`VICTIM`].
+#[cfg(unix)]
+fn under_limits(limits: &str, test: &str, path: &std::path::Path) -> std::process::Output {
+    std::process::Command::new("sh")
+        .args(["-c", &format!(r#"{limits}; exec "$@""#), "sh"])
+        .arg(std::env::current_exe().unwrap())
+        .args([test, "--nocapture"])
+        .env(VICTIM, path)
+        .output()
+        .unwrap()
+}
+
+const VICTIM: &str = "OPWEAVE_TEST_VICTIM";
+
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % limit
+    }
+
+    fn pick(&mut self, from: &[usize]) -> Option<usize> {
+        from.get(self.below(from.len().max(1))).copied()
     }
 }
 
@@ -64,6 +110,25 @@ impl Desk {
             Err(error) => error.report().unwrap_or_else(|| panic!("{error}")).clone(),
         };
         (report, self.calls.take())
+    }
+
+    /// Runs, and gives what ran and the warnings.
+    async fn listen(&self, workflow: Workflow) -> (String, String) {
+        let said = Calls::default();
+        let writer = said.clone();
+        let log = tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::WARN);
+        let (_, calls) = self
+            .run(workflow)
+            .with_subscriber(log.with_writer(move || writer.clone()).finish())
+            .await;
+        (calls, said.take())
+    }
+
+    fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, text).unwrap();
+        path
     }
 
     /// Leaves a run behind in which `node` has failed.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use opweave::{Controller, Failure, FaultPlan, NodeState, Report, Workflow, op};
 use serde::Deserialize;
 
-use super::Desk;
+use super::{Desk, Dice};
 
 #[derive(Default, Deserialize)]
 struct Salt {
@@ -64,20 +64,6 @@ async fn rnd_each(a: u64, b: u64) -> u64 {
 #[op(deps = [rnd_each as a])]
 async fn rnd_fold(a: &[u64]) -> u64 {
     a.iter().fold(0, |folded, item| (folded * 31 + item) % 1009)
-}
-
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
-    }
-
-    fn pick(&mut self, from: &[usize]) -> Option<usize> {
-        from.get(self.below(from.len().max(1))).copied()
-    }
 }
 
 const NODES: usize = 16;

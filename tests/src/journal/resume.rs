@@ -80,7 +80,7 @@ async fn an_unstored_node_runs_only_if_something_needs_it() {
 async fn a_damaged_value_brings_back_the_unstored_node_before_it() {
     let desk = Desk::new();
     desk.fail_at("show", Workflow::of::<show>()).await;
-    desk.sql().execute("UPDATE nodes SET value = x'01ff' WHERE name = 'query'", []).unwrap();
+    desk.sql().execute("UPDATE results SET value = x'01ff' WHERE value NOT NULL", []).unwrap();
     let (report, calls) = desk.resume(Workflow::of::<show>()).await;
     assert_eq!(
         (calls.as_str(), report.output::<show>().unwrap().as_str()),

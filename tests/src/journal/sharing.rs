@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use opweave::journal::{Journal, NodeStatus, RunStatus};
+use opweave::journal::{Journal, JournalError, JournalErrorKind, NodeStatus, RunStatus};
 use opweave::{EventKind, FaultPlan, NodeState, Workflow, op};
 
 use super::Desk;
@@ -73,4 +73,23 @@ async fn a_resume_with_a_target_too_many_can_be_taken_back() {
     desk.run(Workflow::of::<(weave, dye)>().faults(faults).resume_latest()).await;
     desk.resume(Workflow::of::<weave>()).await;
     assert_eq!(statuses(&desk), [RunStatus::Failed, RunStatus::Succeeded]);
+}
+
+#[tokio::test]
+async fn a_run_that_a_later_success_has_overtaken_is_resumed_only_by_its_id() {
+    let desk = Desk::new();
+    let failing = Workflow::of::<weave>().faults(FaultPlan::new().fail("weave", 1));
+    let first = desk.run(failing.clone()).await.0.run_id().to_owned();
+    desk.run(Workflow::of::<(spin, dye)>()).await;
+    let (again, _) = desk.run(failing.resume_latest()).await;
+    assert_eq!(again.run_id(), first, "that success has not done `weave`");
+
+    let second = desk.run(Workflow::of::<weave>()).await.0.run_id().to_owned();
+    let error = desk.set_up(Workflow::of::<weave>().resume_latest()).run().await.unwrap_err();
+    assert_eq!(error.downcast_ref::<JournalError>().unwrap().kind(), JournalErrorKind::Overtaken);
+    assert!(
+        error.to_string().contains(&format!("`{first}` was overtaken by run `{second}`")),
+        "{error}"
+    );
+    assert!(desk.run(Workflow::of::<weave>().resume(first)).await.0.is_ok());
 }

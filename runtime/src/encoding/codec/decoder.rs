@@ -1,25 +1,29 @@
 //! The deserializer.
 
 use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Visitor};
 
-use super::CodecError;
-use super::format::{MAX_DEPTH, Reader, Tag};
+use super::format::{CodecError, MAX_DEPTH, Reader, Tag};
 
 type Result<T> = std::result::Result<T, CodecError>;
 
-pub(super) struct Decoder<'a> {
+/// Decodes a value. Nothing is ever lent from `bytes`, so a type that holds a `&'static str`
+/// meets the bound, and fails here.
+pub(crate) fn decode<T: Deserialize<'static>>(bytes: &[u8]) -> Result<T> {
+    let mut decoder = Decoder::new(Reader::open(bytes)?);
+    let value = T::deserialize(&mut decoder)?;
+    decoder.input.finish()?;
+    Ok(value)
+}
+
+struct Decoder<'a> {
     input: Reader<'a>,
     depth: usize,
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(input: Reader<'a>) -> Self {
+    fn new(input: Reader<'a>) -> Self {
         Self { input, depth: 0 }
-    }
-
-    pub(super) fn finish(&self) -> Result<()> {
-        self.input.finish()
     }
 
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -91,7 +95,9 @@ impl<'de> Deserializer<'de> for &mut Decoder<'_> {
         match self.input.tag()? {
             Tag::Some => self.nested(|inner| visitor.visit_some(inner)),
             Tag::Seq | Tag::Set => self.container(|inner| visitor.visit_seq(inner)),
-            Tag::Map | Tag::OrderedMap => self.container(|inner| visitor.visit_map(inner)),
+            Tag::Map | Tag::OrderedMap | Tag::ListedMap => {
+                self.container(|inner| visitor.visit_map(inner))
+            }
             Tag::Variant => {
                 let name = Some(self.input.text()?);
                 self.nested(|decoder| visitor.visit_map(VariantEntry { decoder, name }))
@@ -173,7 +179,7 @@ impl<'de> de::VariantAccess<'de> for &mut Decoder<'_> {
     type Error = CodecError;
 
     fn unit_variant(self) -> Result<()> {
-        de::Deserialize::deserialize(self)
+        Deserialize::deserialize(self)
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {

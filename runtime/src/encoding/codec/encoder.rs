@@ -4,25 +4,58 @@ use std::any::type_name;
 
 use serde::ser::{self, Serialize};
 
-use super::CodecError;
-use super::format::{MAX_DEPTH, Tag, VERSION, write_bytes, write_number, zigzag};
+use super::format::{CodecError, MAX_DEPTH, Tag, VERSION, write_bytes, write_number, zigzag};
+use super::survey::Survey;
+use super::type_names::{is_hashed, map_tag};
 
 type Done = Result<(), CodecError>;
 
-pub(super) struct Encoder {
+/// How much of a list that is only hashed may gather before it is let go.
+const SPILL_BYTES: usize = 64 << 10;
+
+/// Encodes a value. Maps keep the order in which they give their entries.
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, CodecError> {
+    let mut out = Vec::with_capacity(64);
+    out.push(VERSION);
+    let mut encoder =
+        Encoder { out, depth: 0, current: "", survey: Survey::borrow_active(), has_spilled: false };
+    let done = encoder.visit(value);
+    Survey::give_back(encoder.survey);
+    done.map(|()| encoder.out)
+}
+
+struct Encoder {
     out: Vec<u8>,
     depth: usize,
+    /// The name of the type whose `serialize` was called last.
+    current: &'static str,
+    survey: Option<Survey>,
+    /// The beginning of the outermost sequence has gone to the survey, and is not in `out`.
+    has_spilled: bool,
 }
 
 impl Encoder {
-    pub(super) fn new() -> Self {
-        let mut out = Vec::with_capacity(64);
-        out.push(VERSION);
-        Self { out, depth: 0 }
+    fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        self.current = type_name::<T>();
+        if let Some(survey) = &mut self.survey {
+            survey.note_type(self.current);
+        }
+        value.serialize(self)
     }
 
-    pub(super) fn into_bytes(self) -> Vec<u8> {
-        self.out
+    /// Between two elements of the outermost sequence, hands a survey that only hashes those that
+    /// have gathered. A sequence that may yet be packed into bytes stays.
+    fn spill(&mut self) -> Done {
+        let Some(hasher) = self.survey.as_mut().and_then(Survey::hasher) else { return Ok(()) };
+        if let [VERSION, tag, elements @ ..] = &self.out[..]
+            && *tag == Tag::Seq as u8
+            && (self.has_spilled || elements.first() != Some(&(Tag::U8 as u8)))
+        {
+            hasher.add_elements(elements)?;
+            self.out.truncate(2);
+            self.has_spilled = true;
+        }
+        Ok(())
     }
 
     fn fixed(&mut self, tag: Tag, bytes: &[u8]) -> Done {
@@ -50,7 +83,7 @@ impl Encoder {
 
     fn nested<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
         self.descend()?;
-        value.serialize(&mut *self)?;
+        self.visit(value)?;
         self.depth -= 1;
         Ok(())
     }
@@ -68,14 +101,6 @@ impl Encoder {
         self.descend()?;
         Ok(Container { outer_depth, ..self.open(tag)? })
     }
-}
-
-/// Whether `T` is a reference to a type of that name. Serde does not say if a collection's order
-/// matters, and its name is the only hint. Decoding does not depend on the answer.
-fn is_named<T>(name: &str) -> bool {
-    let full = type_name::<T>();
-    let path = full.split_once('<').map_or(full, |(path, _)| path);
-    path.ends_with(name)
 }
 
 macro_rules! numbers {
@@ -122,6 +147,9 @@ impl<'a> ser::Serializer for &'a mut Encoder {
     }
 
     fn serialize_str(self, value: &str) -> Done {
+        if let Some(survey) = &mut self.survey {
+            survey.note_text(self.current, value);
+        }
         self.sized(Tag::Str, value.as_bytes())
     }
 
@@ -163,7 +191,7 @@ impl<'a> ser::Serializer for &'a mut Encoder {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Container<'a>, CodecError> {
-        self.open(Tag::Seq)
+        self.open(if is_hashed(self.current) { Tag::Set } else { Tag::Seq })
     }
 
     fn serialize_tuple(self, _: usize) -> Result<Container<'a>, CodecError> {
@@ -184,8 +212,10 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         self.open_variant(variant, Tag::Seq)
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Container<'a>, CodecError> {
-        self.open(Tag::Map)
+    /// A struct with a flattened field comes here without a length. What is flattened into it has
+    /// no name, and is most often a `HashMap`.
+    fn serialize_map(self, length: Option<usize>) -> Result<Container<'a>, CodecError> {
+        self.open(if length.is_some() { map_tag(self.current) } else { Tag::Map })
     }
 
     fn serialize_struct(self, _: &str, _: usize) -> Result<Container<'a>, CodecError> {
@@ -203,7 +233,7 @@ impl<'a> ser::Serializer for &'a mut Encoder {
     }
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Done {
-        let mut seq = self.open(if is_named::<I>("::HashSet") { Tag::Set } else { Tag::Seq })?;
+        let mut seq = self.open(if is_hashed(type_name::<I>()) { Tag::Set } else { Tag::Seq })?;
         items.into_iter().try_for_each(|item| seq.push(&item))?;
         seq.close()
     }
@@ -214,8 +244,7 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         V: Serialize,
         I: IntoIterator<Item = (K, V)>,
     {
-        let ordered = is_named::<I>("::IndexMap");
-        let mut map = self.open(if ordered { Tag::OrderedMap } else { Tag::Map })?;
+        let mut map = self.open(map_tag(type_name::<I>()))?;
         for (key, value) in entries {
             map.push(&key)?;
             map.push(&value)?;
@@ -225,7 +254,7 @@ impl<'a> ser::Serializer for &'a mut Encoder {
 }
 
 /// A sequence or map that is being written.
-pub(super) struct Container<'a> {
+struct Container<'a> {
     encoder: &'a mut Encoder,
     start: usize,
     outer_depth: usize,
@@ -233,7 +262,13 @@ pub(super) struct Container<'a> {
 
 impl Container<'_> {
     fn push<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        value.serialize(&mut *self.encoder)
+        self.encoder.visit(value)?;
+        let is_outermost = self.start == 1;
+        if is_outermost && self.encoder.out.len() > SPILL_BYTES {
+            self.encoder.spill()
+        } else {
+            Ok(())
+        }
     }
 
     fn close(self) -> Done {
@@ -241,6 +276,7 @@ impl Container<'_> {
         encoder.depth = outer_depth;
         // Serde hands over a `Vec<u8>` byte by byte, which would double its size.
         if encoder.out[start] == Tag::Seq as u8
+            && !(start == 1 && encoder.has_spilled)
             && let (pairs @ [_, ..], []) = encoder.out[start + 1..].as_chunks::<2>()
             && pairs.iter().all(|&[tag, _]| tag == Tag::U8 as u8)
         {
@@ -259,7 +295,7 @@ macro_rules! containers {
             type Error = CodecError;
 
             $(fn $method<T: Serialize + ?Sized>(&mut self, $($key: &str,)? value: &T) -> Done {
-                $(self.push($key)?;)?
+                $(self.encoder.sized(Tag::Str, $key.as_bytes())?;)?
                 self.push(value)
             })*
 

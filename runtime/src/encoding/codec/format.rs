@@ -3,12 +3,40 @@
 //! Integers and lengths are LEB128, signed ones zigzagged first. Containers carry no count but
 //! run to [`Tag::End`], so nothing is ever allocated on the word of the input.
 
-use super::CodecError;
+use std::fmt::Display;
 
 pub(super) const VERSION: u8 = 1;
 
 /// Holds on both sides, so that what encodes also decodes, within a 2 MiB stack.
 pub(super) const MAX_DEPTH: usize = 256;
+
+/// Why a value could not be encoded or decoded.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum CodecError {
+    #[error("the value is nested more than {MAX_DEPTH} levels deep; flatten it")]
+    TooDeep,
+    #[error("the value has encoding version {0}, but this program reads version {VERSION}")]
+    Version(u8),
+    #[error("the encoded value is damaged")]
+    Damaged,
+    #[error("the encoded value has more elements than its type")]
+    Surplus,
+    /// The type's own `Serialize` or `Deserialize` refused.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl serde::ser::Error for CodecError {
+    fn custom<T: Display>(message: T) -> Self {
+        Self::Refused(message.to_string())
+    }
+}
+
+impl serde::de::Error for CodecError {
+    fn custom<T: Display>(message: T) -> Self {
+        Self::Refused(message.to_string())
+    }
+}
 
 macro_rules! tags {
     ($($(#[$doc:meta])* $name:ident = $byte:literal,)*) => {
@@ -64,6 +92,8 @@ tags! {
     UnitVariant = 26,
     /// A name and a value.
     Variant = 27,
+    /// Like `OrderedMap`, but journals of format 1 took it for a `Map`, and hashed it as one.
+    ListedMap = 28,
 }
 
 pub(super) fn write_number(out: &mut Vec<u8>, mut number: u128) {

@@ -2,21 +2,27 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::CString;
 use std::fmt::Debug;
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU8;
 
+use indexmap::{IndexMap, IndexSet};
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::format::{MAX_DEPTH, VERSION};
 use super::*;
 
 #[track_caller]
 fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T) {
     let bytes = encode(&value).unwrap();
     assert_eq!(decode::<T>(&bytes).unwrap(), value);
-    content_hash(&bytes).unwrap();
+    Content::of(&bytes).unwrap();
 }
 
-fn hash(value: &impl Serialize) -> [u8; 32] {
-    content_hash(&encode(value).unwrap()).unwrap()
+fn hash(value: &impl Serialize) -> Content {
+    Content::of(&encode(value).unwrap()).unwrap()
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -137,22 +143,80 @@ fn the_hash_ignores_the_order_of_hash_maps_and_sets() {
 
 #[test]
 fn an_ordered_map_keeps_its_order_and_hashes_by_it() {
-    struct IndexMap([(char, u32); 2]);
-    impl IntoIterator for &IndexMap {
-        type Item = (char, u32);
-        type IntoIter = std::array::IntoIter<(char, u32), 2>;
-        fn into_iter(self) -> Self::IntoIter {
-            self.0.into_iter()
-        }
-    }
-    impl Serialize for IndexMap {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.collect_map(self)
-        }
-    }
-    let backward = IndexMap([('b', 2), ('a', 1)]);
+    let (forward, backward) =
+        (IndexMap::from([('a', 1u32), ('b', 2)]), IndexMap::from([('b', 2u32), ('a', 1)]));
     assert_eq!(encode(&backward).unwrap(), [1, 25, 16, b'b', 6, 2, 16, b'a', 6, 1, 0]);
-    assert_ne!(hash(&backward), hash(&IndexMap([('a', 1), ('b', 2)])));
+    assert_ne!(hash(&backward), hash(&forward));
+    assert_ne!(hash(&IndexSet::from([1, 2])), hash(&IndexSet::from([2, 1])));
+    let back: IndexMap<char, u32> = decode(&encode(&backward).unwrap()).unwrap();
+    assert!(back.keys().eq(backward.keys()));
+}
+
+/// Writes its entries one by one, as `serde_json`'s map does.
+struct Entries(IndexMap<u32, u32>);
+
+impl Serialize for Entries {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.0.len()))?;
+        self.0.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        map.end()
+    }
+}
+
+#[test]
+fn the_order_of_an_unknown_map_counts_but_not_for_its_key() {
+    let forward = hash(&Entries([(1, 2), (3, 4)].into()));
+    let backward = hash(&Entries([(3, 4), (1, 2)].into()));
+    assert_ne!(forward, backward);
+    let unordered = hash(&HashMap::from([(1u32, 2u32), (3, 4)]));
+    assert_eq!([forward.hash, backward.hash], [unordered.hash; 2]);
+}
+
+#[test]
+fn a_long_list_is_hashed_in_pieces_to_the_same_content() {
+    #[track_caller]
+    fn check(list: &impl Serialize, most_held: usize) {
+        let mut held = 0;
+        let content = Survey::new(Paths::Ignored)
+            .hash(|| encode(list).inspect(|rest| held = rest.len()))
+            .unwrap();
+        assert_eq!(content, hash(list));
+        assert!(held <= most_held, "{held}");
+    }
+    check(&Vec::from_iter((0..50_000).map(|n| format!("number {n}"))), 70_000);
+    let map_at = |n| (n == 90_000).then(|| Entries([(2, n), (1, n)].into()));
+    check(&Vec::from_iter((0..200_000).map(map_at)), 70_000);
+    check(&("x".repeat(70_000), 1u8, 2u8), 10);
+    check(&vec![7u8; 100_000], 100_010);
+    check(&shapes(), 100);
+}
+
+#[test]
+fn a_survey_finds_paths_and_what_can_change_at_any_depth() {
+    #[derive(Serialize)]
+    #[serde(transparent)]
+    struct Wrapped(PathBuf);
+    let value = (
+        BTreeMap::from([(Path::new("key"), Some(Box::<Path>::from(Path::new("boxed"))))]),
+        "text",
+        vec![Wrapped("wrapped".into())],
+    );
+    let found = |paths| {
+        let mut survey = Survey::new(paths);
+        survey.watch(|| encode(&value)).unwrap();
+        assert_eq!(survey.mutable, None);
+        survey.paths
+    };
+    assert_eq!(found(Paths::Named), ["key", "boxed"].map(Path::new));
+    assert_eq!(found(Paths::AlsoWrapped), ["key", "boxed", "wrapped"].map(Path::new));
+
+    fn mutable(value: &impl Serialize) -> Option<&'static str> {
+        let mut survey = Survey::new(Paths::Ignored);
+        survey.watch(|| encode(value)).unwrap();
+        survey.mutable
+    }
+    assert_eq!(mutable(&IndexMap::from([(1, Box::new(Mutex::new(1)))])), Some("Mutex"));
+    assert!(mutable(&[Some(AtomicU8::new(0))]).unwrap().starts_with("Atomic"));
 }
 
 #[test]
@@ -167,7 +231,7 @@ fn depth_is_bounded_alike_on_both_sides() {
     let mut bottomless = vec![format::Tag::Seq as u8; 100_000];
     bottomless[0] = VERSION;
     assert_eq!(decode::<Tree>(&bottomless), Err(CodecError::TooDeep));
-    assert_eq!(content_hash(&bottomless), Err(CodecError::TooDeep));
+    assert_eq!(Content::of(&bottomless), Err(CodecError::TooDeep));
 }
 
 #[test]
@@ -175,7 +239,7 @@ fn damaged_input_is_an_error() {
     let bytes = encode(&(shapes(), u128::MAX, 1.5, "text")).unwrap();
     for length in 0..bytes.len() {
         assert!(decode::<IgnoredAny>(&bytes[..length]).is_err());
-        assert!(content_hash(&bytes[..length]).is_err());
+        assert!(Content::of(&bytes[..length]).is_err());
     }
     assert_eq!(decode::<()>(&[VERSION, 1, 1]), Err(CodecError::Damaged));
     assert_eq!(decode::<()>(&[9, 1]), Err(CodecError::Version(9)));

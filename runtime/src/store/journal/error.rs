@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
 
-use super::file::FORMAT_VERSION;
 use crate::model::text::Printable;
+
+pub(super) const FORMAT_VERSION: i64 = 2;
 
 /// A journal could not be opened, read or written. What it held before is unharmed.
 #[derive(Debug, Clone)]
@@ -40,6 +41,8 @@ pub enum JournalErrorKind {
     UnknownRun,
     /// The journal has no unfinished run of this workflow.
     NothingToResume,
+    /// A later run has succeeded in what the latest unfinished one has left to do.
+    Overtaken,
     /// A live process is working on the run.
     Claimed,
     /// Any other failure of the file system or of SQLite.
@@ -62,9 +65,10 @@ impl JournalError {
             Cause::ReadOnly => JournalErrorKind::ReadOnly,
             Cause::DiskFull => JournalErrorKind::DiskFull,
             Cause::Damaged => JournalErrorKind::Damaged,
-            Cause::Locked => JournalErrorKind::Locked,
+            Cause::Locked | Cause::GaveUp => JournalErrorKind::Locked,
             Cause::UnknownRun { .. } => JournalErrorKind::UnknownRun,
             Cause::NothingToResume => JournalErrorKind::NothingToResume,
+            Cause::Overtaken { .. } => JournalErrorKind::Overtaken,
             Cause::Claimed(_) => JournalErrorKind::Claimed,
             Cause::Io(_) => JournalErrorKind::Io,
         }
@@ -100,12 +104,21 @@ pub(super) enum Cause {
     Damaged,
     #[error("another program keeps it locked; end that program, then try again")]
     Locked,
+    #[error("the run was stopped while another program kept it locked")]
+    GaveUp,
     #[error("it has no run `{}`{hint}", Printable(id))]
     UnknownRun { id: String, hint: String },
     #[error(
         "it has no unfinished run of this workflow; start a new run, or name the run to resume"
     )]
     NothingToResume,
+    #[error(
+        "its latest unfinished run `{}` was overtaken by run `{}`, which has succeeded; start a new \
+         run, or name the run to resume, which may overwrite the later one's work",
+        Printable(run),
+        Printable(by)
+    )]
+    Overtaken { run: String, by: String },
     #[error("run `{}` is already running; wait for it to end, or stop its process", Printable(.0))]
     Claimed(String),
     #[error("{0}; check the file, and the space left on its disk")]

@@ -1,40 +1,62 @@
 //! Decides, before a resumed run starts, which nodes are certain to be reused.
 //!
 //! This cannot wait until a node is ready: one whose output was not stored may be passed over only
-//! if nothing after it is going to run. Every node is first given the benefit of the doubt. Then
-//! doubt spreads: forward to all that depends on a doubtful node, and backward to each dep whose
-//! output it needs and cannot have. A doubtful node may still be reused when its turn comes.
+//! if nothing after it is going to run. So each node is first taken to end as it did before, if its
+//! recipe still holds. Then [`Forecast::spread`] passes "may run" on: down to all that depends on such a
+//! node, and up to each dep whose output it needs and cannot have. A node that may run can still be
+//! reused when its turn comes.
+
+use std::sync::Arc;
 
 use super::error::Result;
-use super::recipe::{Extent, Hash, Kept, Role};
-use super::session::Session;
-use crate::encoding::codec;
+use super::recipe::{Kept, Role};
+use super::session::{Found, Session};
+use super::sql::wait::Wait;
+use crate::encoding::codec::{self, Content};
+use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
+use crate::model::sync::lock;
 use crate::model::topology::{Edge, EdgeKind};
 use crate::model::value::Value;
+use crate::op::Input;
 
 struct Forecast<'a> {
     session: &'a Session,
-    /// Per node: `Succeeded` by being reused or provided, `Skipped`, or `None` if in doubt.
+    wait: &'a Wait,
+    /// Per node: `Succeeded` by being reused or provided, `Skipped`, or `None` if it may run.
     endings: Vec<Option<NodeState>>,
+    found: Vec<Option<Found>>,
     outputs: Vec<Option<Value>>,
-    /// Doubtful nodes whose doubt has not spread yet.
-    doubts: Vec<NodeIndex>,
+    /// Nodes that may run, and have not passed that on yet.
+    unspread: Vec<NodeIndex>,
 }
 
 impl Session {
-    pub(super) fn forecast(&self) -> Result<()> {
+    /// Does nothing in a new run, or the second time.
+    pub(super) fn forecast(&self, wait: &Wait) -> Result<()> {
+        let mut lacks_forecast = lock(&self.lacks_forecast);
+        if !*lacks_forecast {
+            return Ok(());
+        }
         let topology = &self.plan.topology;
         let mut forecast = Forecast {
             session: self,
+            wait,
             endings: vec![None; topology.len()],
-            outputs: vec![None; topology.len()],
-            doubts: Vec::new(),
+            found: vec![None; topology.len()],
+            outputs: self
+                .plan
+                .graph
+                .ids()
+                .map(|node| self.plan.provided.get(&node).cloned())
+                .collect(),
+            unspread: Vec::new(),
         };
         for node in topology.dependants.sorted() {
-            forecast.endings[node.index()] = forecast.hope(node);
-            forecast.doubts.extend(forecast.endings[node.index()].is_none().then_some(node));
+            let ending = forecast.as_before(node)?;
+            forecast.endings[node.index()] = ending;
+            forecast.unspread.extend(ending.is_none().then_some(node));
         }
         forecast.spread()?;
         for node in self.plan.graph.ids() {
@@ -44,90 +66,145 @@ impl Session {
                 forecast.spread()?;
             }
         }
-        for (node, output) in self.plan.graph.ids().zip(forecast.outputs) {
-            if forecast.endings[node.index()] == Some(NodeState::Succeeded) {
-                self.node(node).slot().promised = Some(output);
-            }
+        for ((node, found), output) in
+            self.plan.graph.ids().zip(forecast.found).zip(forecast.outputs)
+        {
+            self.node(node).progress().promised = found.map(|found| (Arc::new(found), output));
         }
+        *lacks_forecast = false;
         Ok(())
     }
 }
 
-impl Forecast<'_> {
+impl<'a> Forecast<'a> {
     fn ending(&self, node: NodeIndex) -> Option<NodeState> {
         self.endings[node.index()]
     }
 
-    fn deps(&self, node: NodeIndex) -> impl Iterator<Item = &Edge> {
+    fn deps(&self, node: NodeIndex) -> impl Iterator<Item = &'a Edge> + use<'a> {
         self.session.plan.graph.deps.of(node).iter()
     }
 
-    fn content(&self, node: NodeIndex) -> Option<Hash> {
-        self.session.node(node).slot().made.as_ref()?.content
-    }
-
-    /// How the node ends if all its deps end as hoped.
-    fn hope(&self, id: NodeIndex) -> Option<NodeState> {
-        let node = self.session.node(id);
-        if self.session.plan.provided.contains_key(&id) {
-            return Some(NodeState::Succeeded);
+    /// How the node ends if none of its deps runs.
+    fn as_before(&mut self, id: NodeIndex) -> Result<Option<NodeState>> {
+        let (session, node) = (self.session, self.session.node(id));
+        if session.plan.provided.contains_key(&id) {
+            return Ok(Some(NodeState::Succeeded));
         }
         if self.is_guarded_off(id) {
-            return Some(NodeState::Skipped);
+            return Ok(Some(NodeState::Skipped));
         }
-        // A guard without a content hash may yet say no.
-        let is_unknown = |edge: &Edge| match self.ending(edge.node) {
-            Some(NodeState::Succeeded) if Role::of(edge.kind).is_none() => {
-                self.content(edge.node).is_none()
-            }
-            ending => ending.is_none(),
-        };
-        if node.nature.storage.is_err_and(|bar| bar.is_absolute()) || self.deps(id).any(is_unknown)
-        {
-            return None;
-        }
+        let is_cleanup = session.plan.topology.rules(id).policy.always;
         let passes_skip = |edge: &Edge| {
             self.ending(edge.node) == Some(NodeState::Skipped)
                 && !matches!(edge.kind, EdgeKind::Optional | EdgeKind::Outcome)
         };
-        if self.deps(id).any(passes_skip) {
-            return Some(NodeState::Skipped);
+        if node.plan.always_runs() {
+            return Ok(None);
+        } else if !is_cleanup && self.deps(id).any(passes_skip) {
+            return Ok(Some(NodeState::Skipped));
         }
-        let recipe = self.session.recipe(id, |dep| self.ending(dep));
-        let slot = node.slot();
-        let stands = !matches!(slot.made.as_ref()?.kept, Kept::Flawed(_))
-            && recipe.change_from(slot.recipe.as_ref()?, Extent::Node).is_none();
-        stands.then_some(NodeState::Succeeded)
+        let found =
+            self.find(id)?.filter(|found| !matches!(found.row.outcome.kept, Kept::Flawed(_)));
+        let Some(found) = found else { return Ok(None) };
+        node.progress().outcome = Some(found.row.outcome.clone());
+        self.found[id.index()] = Some(found);
+        Ok(Some(NodeState::Succeeded))
+    }
+
+    fn find(&mut self, id: NodeIndex) -> Result<Option<Found>> {
+        let (session, plan) = (self.session, &self.session.node(id).plan);
+        if session.node(id).progress().latest.recipe.is_none() {
+            return Ok(None);
+        }
+        let recipe = session.recipe(id, session.taking(id), |dep| self.ending(dep));
+        let candidates = session.candidates(id, &recipe, self.wait)?;
+        let mut uses = None;
+        // Format 1 recorded no `uses`.
+        if plan.uses.is_some() && candidates.iter().any(|row| !row.basis.is_format1()) {
+            let needs_inputs = candidates.iter().any(|row| row.basis.uses_inputs);
+            let inputs = if needs_inputs { self.inputs(id)? } else { Some(Vec::new()) };
+            let Some(inputs) = inputs.filter(|_| !plan.has_uses_per_item()) else {
+                return Ok(None);
+            };
+            uses = session.shared_uses(id, &inputs).uses;
+        }
+        let mut found = session.choose(id, &recipe, &candidates, uses, self.wait)?.ok();
+        if let Some(found) = found.as_mut().filter(|found| found.row.basis.is_format1())
+            && session.read_edges(id).next().is_none()
+        {
+            session.adopt(id, found, &session.sight(id, &[]));
+        }
+        Ok(found)
+    }
+
+    /// The whole inputs of a node, if they can be had without running anything.
+    fn inputs(&mut self, id: NodeIndex) -> Result<Option<Vec<Input>>> {
+        let session = self.session;
+        let input = |edge: &Edge| match self.ending(edge.node) {
+            Some(NodeState::Succeeded) if edge.kind != EdgeKind::Each => {
+                Ok(self.output(edge.node)?.map(Ok))
+            }
+            _ => Ok(Some(Err(Failure::skipped()))),
+        };
+        session.read_edges(id).map(input).collect()
+    }
+
+    fn output(&mut self, id: NodeIndex) -> Result<Option<Value>> {
+        if let (None, Some(found)) = (&self.outputs[id.index()], &mut self.found[id.index()]) {
+            self.outputs[id.index()] = self.session.load(id, found, self.wait)?.ok();
+        }
+        Ok(self.outputs[id.index()].clone())
     }
 
     fn is_guarded_off(&self, node: NodeIndex) -> bool {
         self.deps(node).filter(|edge| Role::of(edge.kind).is_none()).any(|guard| {
-            let no = codec::encode(&(guard.kind == EdgeKind::Unless));
-            let no = no.and_then(|no| codec::content_hash(&no)).ok();
-            self.ending(guard.node) == Some(NodeState::Succeeded) && self.content(guard.node) == no
+            let no =
+                codec::encode(&(guard.kind == EdgeKind::Unless)).and_then(|no| Content::of(&no));
+            let said = self
+                .session
+                .node(guard.node)
+                .progress()
+                .outcome
+                .as_ref()
+                .and_then(|outcome| outcome.content);
+            self.ending(guard.node) == Some(NodeState::Succeeded)
+                && said == no.ok().map(|no| no.hash)
         })
     }
 
-    fn doubt(&mut self, node: NodeIndex) {
-        self.outputs[node.index()] = None;
-        self.doubts.extend(self.endings[node.index()].take().map(|_| node));
+    fn may_run(&mut self, node: NodeIndex) {
+        (self.found[node.index()], self.outputs[node.index()]) = (None, None);
+        if !self.session.plan.provided.contains_key(&node) {
+            self.session.node(node).progress().outcome = None;
+        }
+        self.unspread.extend(self.endings[node.index()].take().map(|_| node));
     }
 
     fn spread(&mut self) -> Result<()> {
-        let topology = &self.session.plan.topology;
-        while let Some(node) = self.doubts.pop() {
+        let session = self.session;
+        let topology = &session.plan.topology;
+        while let Some(node) = self.unspread.pop() {
             for edge in topology.dependants.of(node) {
-                if self.ending(edge.node).is_some() && !self.is_guarded_off(edge.node) {
-                    self.doubt(edge.node);
+                let only_waits =
+                    edge.kind == EdgeKind::Order && session.node(edge.node).plan.is_releasing;
+                if self.ending(edge.node).is_some()
+                    && !only_waits
+                    && !self.is_guarded_off(edge.node)
+                {
+                    self.may_run(edge.node);
                 }
             }
-            // A cleanup runs however its deps ended, so it needs none that it does not read.
             let is_cleanup = topology.rules(node).policy.always;
             for edge in topology.deps.of(node) {
-                if !is_cleanup && self.session.leases[edge.node.index()] {
-                    // Its cleanup may have released it, or may do so before a restart.
-                    self.doubt(edge.node);
+                // A lease may have been released, or may be before a restart. Only a cleanup that has
+                // not got through with it may have it as it is.
+                if session.node(edge.node).is_lease
+                    && (!is_cleanup || self.has_released(node, edge.node))
+                {
+                    self.may_run(edge.node);
                 } else if edge.kind != EdgeKind::Order || !is_cleanup {
+                    // A cleanup runs however its deps ended, so it needs none that it does not read.
                     self.demand(edge.node, edge.kind != EdgeKind::Order)?;
                 }
             }
@@ -135,26 +212,22 @@ impl Forecast<'_> {
         Ok(())
     }
 
+    /// Whether a cleanup has succeeded with the latest taking of a lease.
+    fn has_released(&self, cleanup: NodeIndex, lease: NodeIndex) -> bool {
+        let taking = self.session.taking(lease);
+        let latest = &self.session.node(cleanup).progress().latest;
+        let released = latest.recipe.iter().flat_map(|recipe| &recipe.releases);
+        let mut pairs = self.session.plan.topology.leases_of(cleanup).zip(released);
+        latest.result.is_some() && pairs.any(|pair| pair == (lease, &taking))
+    }
+
     /// Something that may run needs this node: its output, or only that it has run.
     fn demand(&mut self, id: NodeIndex, needs_output: bool) -> Result<()> {
-        if self.ending(id) != Some(NodeState::Succeeded)
-            || self.outputs[id.index()].is_some()
-            || self.session.plan.provided.contains_key(&id)
-        {
-            return Ok(());
-        }
-        let node = self.session.node(id);
-        let stored = {
-            let slot = node.slot();
-            slot.recipe.clone().zip(slot.made.clone())
-        };
-        match stored.filter(|(_, made)| made.kept != Kept::Nothing && node.nature.storage.is_ok()) {
-            Some(_) if !needs_output => {}
-            Some((recipe, made)) => match self.session.load(id, &recipe, &made)? {
-                Ok(output) => self.outputs[id.index()] = Some(output),
-                Err(_) => self.doubt(id),
-            },
-            None => self.doubt(id),
+        let Some(found) = &self.found[id.index()] else { return Ok(()) };
+        let is_stored =
+            found.row.outcome.kept.has_value() && self.session.node(id).plan.storage.is_ok();
+        if !is_stored || needs_output && self.output(id)?.is_none() {
+            self.may_run(id);
         }
         Ok(())
     }

@@ -1,152 +1,113 @@
 //! Getting stored outputs back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::error::Result;
-use super::recipe::{Extent, Hash, Kept, Recipe, Stamp, StoredResult, item_key};
-use super::rows::{self, ItemRow, MAX_ITEMS};
-use super::session::Session;
-use super::values::{self, BadValue};
-use super::writes::Write;
+use super::recipe::{Hash, Kept, Order, Stamp};
+use super::session::{Found, Session};
+use super::sql::wait::Wait;
+use super::sql::{format1, items, results};
 use crate::model::name::NodeIndex;
 use crate::model::value::Value;
+use crate::store::values::BadValue;
 
 /// A value that cannot be had is no error of the journal's: its node runs again.
 pub(super) type Loaded<T = Value> = std::result::Result<T, BadValue>;
 
+/// So many items of format 1's cache are read at once.
+const PAGE: usize = 256;
+
 impl Session {
-    /// The output that `made` stands for.
-    pub(super) fn load(
-        &self,
-        id: NodeIndex,
-        recipe: &Recipe,
-        made: &StoredResult,
-    ) -> Result<Loaded> {
-        let row = self.node(id).row;
-        Ok(match made.kept {
-            Kept::Value => self.decode(id, &self.writer.read(|sql| rows::value(sql, row))?),
-            Kept::Items(total) => {
-                let mut items = self.writer.read(|sql| rows::items(sql, row))?;
-                items.retain(|item| item.position < total);
-                match items.len() == total {
-                    true => self.gather(id, items.iter().map(|item| Some(&item.value[..]))),
-                    false => Err(BadValue::Gone),
-                }
+    /// The output that a result stands for.
+    pub(super) fn load(&self, id: NodeIndex, found: &mut Found, wait: &Wait) -> Result<Loaded> {
+        let row = &mut found.row;
+        let value = || self.writer.read(wait, |sql| results::value(sql, row.id));
+        let loaded = match (&row.outcome.kept, row.pass) {
+            (Kept::Value, _) => {
+                value()?.ok_or(BadValue::Gone).and_then(|bytes| self.decode(id, &bytes))
             }
-            // Another run may have put its own result under the same key.
-            Kept::Cache => self.load_cached(id, recipe)?.and_then(|(stamp, output)| {
-                let is_same = || {
-                    made.content
-                        .is_none_or(|was| self.content(id, &output).is_none_or(|is| is == was))
-                };
-                if stamp == made.stamp && is_same() { Ok(output) } else { Err(BadValue::Gone) }
-            }),
-            Kept::Nothing | Kept::Flawed(_) => Err(BadValue::Gone),
-        })
+            (&Kept::Items(total), pass) => {
+                self.load_items(id, pass.unwrap_or_default(), total, wait)?
+            }
+            (Kept::Cache, _) => {
+                self.load_format1(id, &value()?.unwrap_or_default(), row.outcome.stamp, wait)?
+            }
+            _ => Err(BadValue::Gone),
+        };
+        if let (Ok(output), Order::Unknown) = (&loaded, row.outcome.order) {
+            row.outcome.order =
+                Order::Known(self.inspect(id, output).content.and_then(|content| content.order));
+            found.is_updated = true;
+        }
+        Ok(loaded)
     }
 
-    /// The output that the cache has for a recipe. A fan-out's entry lists its elements.
-    pub(super) fn load_cached(
+    fn load_items(&self, id: NodeIndex, pass: i64, total: usize, wait: &Wait) -> Result<Loaded> {
+        let mut values = Vec::new();
+        while values.len() < total {
+            wait.check()?;
+            let page = self.writer.read(wait, |sql| items::page(sql, pass, values.len() as u32))?;
+            if page.is_empty() {
+                return Ok(Err(BadValue::Gone));
+            }
+            for (number, item) in page.into_iter().take(total - values.len()) {
+                match self.decode(id, &item.value) {
+                    Ok(_) if number as usize != values.len() => return Ok(Err(BadValue::Gone)),
+                    Ok(value) => values.push(Some(value)),
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
+        }
+        Ok(self.gather(id, values))
+    }
+
+    /// The output of that stamp in format 1's cache. A fan-out's entry lists its elements.
+    pub(super) fn load_format1(
         &self,
         id: NodeIndex,
-        recipe: &Recipe,
-    ) -> Result<Loaded<(Stamp, Value)>> {
-        let key = recipe.key(Extent::Node);
-        let Some((stamp, bytes)) = self.writer.read(|sql| rows::cached(sql, &key))? else {
+        keys: &[u8],
+        stamp: Stamp,
+        wait: &Wait,
+    ) -> Result<Loaded> {
+        let &[key, items_key]: &[Hash] = keys.as_chunks().0 else { return Ok(Err(BadValue::Gone)) };
+        let entry = self.writer.read(wait, |sql| format1::entry(sql, key))?;
+        // Another run may have put its own result under the same key.
+        let Some(entry) = entry.filter(|entry| entry.stamp == stamp) else {
             return Ok(Err(BadValue::Gone));
         };
-        let output = if self.plan.graph.node(id).fan().is_some() {
-            let items = self.cached_items(id, &recipe.key(Extent::Items), bytes.as_chunks().0)?;
-            self.writer.queue(Write::CachedItems { node: self.node(id).row, count: items.len() });
-            self.gather(id, items.iter().map(Option::as_deref))
-        } else {
-            self.decode(id, &bytes)
-        };
-        self.writer.queue(Write::CacheUsed(key));
-        Ok(output.map(|output| (stamp, output)))
-    }
-
-    /// For each element, the encoded item that this run has for it, whose row moves to its position.
-    ///
-    /// The items of elements that the list has lost stay beyond its end. A resume that was given the
-    /// wrong input by mistake thus throws no finished work away.
-    pub(super) fn stored_items(
-        &self,
-        id: NodeIndex,
-        elements: &[Hash],
-    ) -> Result<Vec<Option<Vec<u8>>>> {
-        let (node, has_context) = (self.node(id).row, self.node(id).nature.has_context);
-        let rows = self.writer.read(|sql| rows::items(sql, node))?;
-        let end = rows.last().map_or(0, |last| last.position + 1).max(elements.len());
-        let (mut items, mut strays) = (vec![None; elements.len()], Vec::new());
-        for row in rows {
-            match elements.get(row.position) {
-                Some(element) if *element == *row.element => items[row.position] = Some(row.value),
-                _ => strays.push(row),
-            }
+        self.writer.queue(move |sql| format1::note_use(sql, &[key]));
+        if self.plan.graph.node(id).fan().is_none() {
+            return Ok(self.decode(id, &entry.value));
         }
-        // Through its context, an item may know its position, so it cannot move.
-        let mut wanted = HashMap::<&[u8], Vec<usize>>::new();
-        if !has_context && !strays.is_empty() {
-            for position in (0..items.len()).rev().filter(|&position| items[position].is_none()) {
-                wanted.entry(&elements[position]).or_default().push(position);
-            }
-        }
-        let (mut beyond, mut moved) = (end..=MAX_ITEMS, Vec::new());
-        for ItemRow { position: old, element, value } in strays {
-            let position = match wanted.get_mut(&element[..]).and_then(Vec::pop) {
-                Some(position) => {
-                    items[position] = Some(value.clone());
-                    Some(position)
+        let mut values = Vec::new();
+        for elements in entry.value.as_chunks().0.chunks(PAGE) {
+            let entries = self.writer.read(wait, |sql| {
+                let item =
+                    |(position, element)| format1::item(sql, &items_key, element, Some(position));
+                (values.len()..).zip(elements).map(item).collect::<Result<Option<Vec<_>>>>()
+            })?;
+            let Some(entries) = entries else { return Ok(Err(BadValue::Gone)) };
+            for (entry, _) in &entries {
+                match self.decode(id, &entry.value) {
+                    Ok(value) => values.push(Some(value)),
+                    Err(error) => return Ok(Err(error)),
                 }
-                None if old >= elements.len() => continue,
-                None if has_context => None,
-                None => beyond.next(),
-            };
-            self.writer.queue(Write::DropItem { node, position: old });
-            if let (Some(position), Ok(element)) = (position, element.try_into()) {
-                moved.push(Write::Item { node, position, element, value });
             }
+            let keys = Vec::from_iter(entries.iter().map(|(entry, _)| entry.key));
+            self.writer.queue(move |sql| format1::note_use(sql, &keys));
         }
-        // Only now, since a row may move to where another one was.
-        moved.into_iter().for_each(|write| self.writer.queue(write));
-        Ok(items)
-    }
-
-    /// For each element, the encoded item that the cache has.
-    pub(super) fn cached_items(
-        &self,
-        id: NodeIndex,
-        recipe: &Hash,
-        elements: &[Hash],
-    ) -> Result<Vec<Option<Vec<u8>>>> {
-        let may_know_position = self.node(id).nature.has_context;
-        self.writer.read(|sql| {
-            let find = |(position, element)| {
-                let positions =
-                    [None].into_iter().chain(may_know_position.then_some(Some(position)));
-                for key in positions.map(|position| item_key(recipe, element, position)) {
-                    if let Some((_, bytes)) = rows::cached(sql, &key)? {
-                        self.writer.queue(Write::CacheUsed(key));
-                        return Ok(Some(bytes));
-                    }
-                }
-                Ok(None)
-            };
-            elements.iter().enumerate().map(find).collect()
-        })
+        Ok(self.gather(id, values))
     }
 
     /// Decodes an output or, for a fan-out, an item.
     pub(super) fn decode(&self, id: NodeIndex, bytes: &[u8]) -> Loaded {
-        values::decode(self.node(id).nature.storage.map_err(|_| BadValue::Gone)?, bytes)
+        self.node(id).plan.storage.map_err(|_| BadValue::Gone)?.decode(bytes)
     }
 
-    fn gather<'a>(&self, id: NodeIndex, items: impl Iterator<Item = Option<&'a [u8]>>) -> Loaded {
+    fn gather(&self, id: NodeIndex, items: Vec<Option<Value>>) -> Loaded {
         let def = self.plan.graph.node(id);
-        let fan = def.fan().ok_or(BadValue::Gone)?;
-        let items = items.map(|bytes| self.decode(id, bytes.ok_or(BadValue::Gone)?).map(Some));
-        let as_items = def.gives_items();
-        (fan.gather)(items.collect::<Loaded<_>>()?, BTreeMap::new(), as_items).ok_or(BadValue::Gone)
+        def.fan()
+            .and_then(|fan| (fan.gather)(items, BTreeMap::new(), def.gives_items()))
+            .ok_or(BadValue::Gone)
     }
 }

@@ -3,32 +3,41 @@
 //! [`Workflow::journal`](crate::Workflow::journal) records runs in one SQLite file, for
 //! [`Workflow::resume`](crate::Workflow::resume) and for `cache`. [`Journal`] lists and prunes them.
 
-// From the bottom: `file`, `claim`, `rows`, `writes` and `writer` keep the file; `recipe` and `nature` say
-// when a result may be reused; `session` is the store of one run, which `forecast`, `load` and
-// `recall` add to; `runs` and `advice` are the view from outside.
+// From the bottom: `recipe`, `basis` and `node_plan` say what a result depends on; `sql` keeps the
+// file; `session` is the store of one run, which the modules from `sight` to `commit` add to, and
+// `api` offers; `runs` and `advice` are the view from outside.
 mod advice;
-mod claim;
+mod api;
+mod basis;
+mod commit;
 mod error;
-mod file;
+mod find;
 mod forecast;
+mod item;
 mod load;
-mod nature;
+mod look_up;
+mod node_plan;
 mod notice;
+mod params;
+mod pass;
+mod reason;
 mod recall;
 mod recipe;
-mod rows;
 mod runs;
+mod save;
 mod session;
+mod sight;
+mod sql;
 mod status;
 mod store;
-mod values;
-mod writer;
-mod writes;
+#[cfg(test)]
+mod tests;
 
 pub use advice::Repeat;
-pub(crate) use advice::{cache_problems, repeats};
+pub(crate) use advice::{cache_problems, path_notes, repeats};
 pub use error::{JournalError, JournalErrorKind};
-pub(crate) use rows::Resume;
 pub use runs::{Journal, JournalNode, JournalRun, Pruned};
-pub(crate) use session::Session;
+pub(crate) use session::{Opening, Session};
+pub(crate) use sql::runs::Resume;
 pub use status::{NodeStatus, RunStatus};
+pub(crate) use store::SessionStore;

@@ -1,239 +1,330 @@
-//! Decides about a node that is ready, and that the forecast left in doubt.
+//! Decides about a node that is ready: it is reused, or it starts.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
+use super::basis::{Judging, Sight};
 use super::error::Result;
-use super::nature::NotReusable;
-use super::recipe::{
-    Change, Extent, Flaw, Hash, Kept, Recipe, Role, StoredResult, bytes_of, hash_of,
-};
-use super::rows;
-use super::session::{Fan, Session};
-use super::values::{self, BadValue};
-use super::writes::Write;
+use super::item::{Recall, Supply};
+use super::notice;
+use super::pass::{Pass, Sources, Watch};
+use super::reason::Reason;
+use super::recipe::{Change, Extent, Kept, Order, Outcome, Recipe, Role, bytes_of};
+use super::session::{Found, Running, Session};
+use super::sql::format1;
+use super::sql::results::{self, ResultRow};
+use super::sql::row::CACHE;
+use super::sql::runs::{self, NodeRow};
+use super::sql::wait::Wait;
 use crate::model::name::NodeIndex;
-use crate::model::rerun::{RerunKind, RerunReason};
+use crate::model::sync::lock;
+use crate::model::text::counted;
 use crate::model::topology::EdgeKind;
 use crate::model::value::Value;
 use crate::op::Input;
-use crate::store::Recalled;
+use crate::store::values::BadValue;
 
-/// Why a node runs although it has run before.
-#[derive(Debug, thiserror::Error)]
-enum Reason {
-    #[error(transparent)]
-    NotReusable(NotReusable),
-    #[error(transparent)]
-    Change(Change),
-    #[error(transparent)]
-    Flaw(Flaw),
-    #[error("its stored value is unusable: {0}")]
-    Unusable(BadValue),
-    #[error("a cleanup has released its output")]
-    Released,
-}
-
-impl From<Reason> for RerunReason {
-    fn from(reason: Reason) -> RerunReason {
-        let kind = match &reason {
-            Reason::NotReusable(_) | Reason::Flaw(_) => RerunKind::NotReusable,
-            Reason::Change(Change::Params) => RerunKind::ParamsChanged,
-            Reason::Change(Change::Op | Change::Output(_) | Change::Code | Change::Version) => {
-                RerunKind::CodeChanged
-            }
-            Reason::Change(Change::Deps | Change::Input(_) | Change::DepRan(_)) => {
-                RerunKind::InputsChanged
-            }
-            Reason::Unusable(_) => RerunKind::Unreadable,
-            Reason::Released => RerunKind::Released,
-        };
-        RerunReason { kind, words: reason.to_string() }
-    }
-}
-
-type Items = Vec<(usize, Value)>;
-
-struct List {
-    /// The content hash of each element that has one.
-    contents: Vec<Option<Hash>>,
-    /// The number of positions that have failed already.
-    carried: usize,
-}
-
-/// What tells each item from the others wherever it stands in a list: its element's content, and
-/// how many equal ones come before it. Idempotency keys are made of these, so they must never change.
-fn identities(contents: &[Option<Hash>]) -> Vec<Option<u128>> {
-    let mut seen = HashMap::<&Hash, u128>::new();
-    let identities = contents.iter().map(|content| {
-        let content = content.as_ref()?;
-        let earlier = *seen.entry(content).and_modify(|count| *count += 1).or_default();
-        Some(u128::from_be_bytes(*content.first_chunk()?).wrapping_add(earlier))
-    });
-    identities.collect()
+/// What is left of a search for a whole result that has given no output.
+#[derive(Default)]
+struct Miss {
+    reason: Option<Reason>,
+    /// A result of this very recipe, which the new one replaces.
+    void: Option<i64>,
+    /// See [`Running::earlier`].
+    earlier: Option<Outcome>,
 }
 
 impl Session {
-    pub(super) fn recall(&self, id: NodeIndex, inputs: &[Input]) -> Result<Recalled> {
-        let node = self.node(id);
-        let recipe = self.recipe(id, |dep| self.node(dep).slot().ended);
-        let (old_recipe, old_made) = {
-            let slot = node.slot();
-            (slot.recipe.clone(), slot.made.clone())
-        };
-
-        let mut reason =
-            old_recipe.as_ref().and_then(|old| self.judge(id, &recipe, old, old_made.as_ref()));
-        if old_made.as_ref().is_some_and(|made| made.is_released) {
-            reason.get_or_insert(Reason::Released);
-        }
-        if let (None, Some(made)) = (&reason, &old_made) {
-            match self.load(id, &recipe, made)? {
-                Ok(output) => return Ok(Recalled::Reused(Some(output))),
-                Err(error) => reason = Some(Reason::Unusable(error)),
-            }
-        }
-        if node.nature.cache {
-            match self.load_cached(id, &recipe)? {
-                Ok((stamp, output)) => {
-                    let made = StoredResult::new(stamp, self.content(id, &output), Kept::Cache);
-                    // Should the op lose its `cache`, these would pass for items of the new recipe.
-                    self.writer.queue(Write::DropItems { node: node.row });
-                    self.record(node, recipe, made, None, None)?;
-                    return Ok(Recalled::Reused(Some(output)));
-                }
-                Err(BadValue::Gone) if old_recipe.is_none() => {
-                    reason = self.explain_miss(id, &recipe)?;
-                }
-                Err(BadValue::Gone) => {}
-                Err(error) => reason = Some(Reason::Unusable(error)),
-            }
-        }
-
-        let keeps_items = !node.nature.cache
-            && old_recipe
-                .as_ref()
-                .is_some_and(|old| recipe.change_from(old, Extent::Items).is_none());
-        // A recipe that does not decode may have items too.
-        if !keeps_items && (old_recipe.is_some() || self.plan.graph.node(id).fan().is_some()) {
-            self.writer.queue(Write::DropItems { node: node.row });
-        }
-        self.writer.queue(Write::Started { node: node.row, recipe: bytes_of(&recipe) });
-        let items = self.open_fan(id, &recipe, inputs, keeps_items, &mut reason)?;
-        {
-            let mut slot = node.slot();
-            (slot.recipe, slot.made) = (Some(recipe), None);
-        }
-        let releases = self.release_leases(id);
-        // Once the op has begun, earlier effects are in doubt even if this process dies.
-        if old_made.is_some() || releases { self.writer.flush() } else { self.writer.check() }?;
-        Ok(Recalled::Run { items, why: reason.map(RerunReason::from) })
+    /// Reuses a node if the forecast has decided so. Does not block.
+    pub(super) fn keep_promise(&self, id: NodeIndex) -> Option<Recall> {
+        let (found, output) = self.node(id).progress().promised.clone()?;
+        self.reuse(id, found);
+        Some(Recall::Reused(output))
     }
 
-    /// Marks what a cleanup is about to release, and says whether there is any.
-    fn release_leases(&self, cleanup: NodeIndex) -> bool {
-        let mut any = false;
-        for lease in self.plan.topology.leases_of(cleanup).map(|lease| self.node(lease)) {
-            if let Some(made) = &mut lease.slot().made {
-                (made.is_released, any) = (true, true);
-                self.writer.queue(Write::Released { node: lease.row, made: bytes_of(made) });
-            }
-        }
-        any
-    }
-
-    /// What speaks against the work that was done after `old`, which gave `made` if it ended.
-    fn judge(
+    pub(super) fn decide(
         &self,
         id: NodeIndex,
-        new: &Recipe,
-        old: &Recipe,
-        made: Option<&StoredResult>,
-    ) -> Option<Reason> {
-        if made.is_none() && self.plan.graph.node(id).fan().is_none() {
-            return None;
+        inputs: &[Input],
+        supply: Supply,
+        wait: &Wait,
+    ) -> Result<Recall> {
+        self.forecast(wait)?;
+        if let Some(reused) = self.keep_promise(id) {
+            return Ok(reused);
         }
-        match (self.node(id).nature.storage, new.change_from(old, Extent::Node), made) {
-            (Err(bar), ..) => Some(Reason::NotReusable(bar)),
-            (_, Some(change), _) => Some(Reason::Change(change)),
-            (_, _, Some(StoredResult { kept: Kept::Flawed(flaw), .. })) => {
-                Some(Reason::Flaw(flaw.clone()))
+        let node = self.node(id);
+        let latest = node.progress().latest.clone();
+        let recipe = self.recipe(id, latest.releases, |dep| self.ending(dep));
+        let sight = if node.plan.always_runs() { Sight::default() } else { self.sight(id, inputs) };
+        let mut miss = Miss::default();
+        if node.plan.storage.is_ok()
+            && let Some((found, output)) = self.search(id, &recipe, &sight, &mut miss, wait)?
+        {
+            self.reuse(id, found.into());
+            return Ok(Recall::Reused(Some(output)));
+        }
+
+        let before = match latest.recipe {
+            None if node.is_cached() => {
+                let name = self.plan.graph.name(id);
+                self.writer
+                    .read(wait, |sql| runs::precedent(sql, self.run, name))?
+                    .unwrap_or_default()
             }
-            _ => None,
+            _ => latest,
+        };
+        let mut reason = self.explain(id, &recipe, &before).or(miss.reason.take());
+        self.end_pass(id);
+        self.start(id, &recipe, miss.void);
+        let releases = self.release_leases(id);
+        if self.plan.graph.node(id).fan().is_some() {
+            self.begin_pass(id, &recipe, &sight, (inputs, supply), (&before, &mut reason), wait)?;
+        } else if let Some(reason) = &reason {
+            notice::redoing(self.plan.graph.name(id), "its stored result", reason);
         }
+        node.progress().running = Some(Running { sight, earlier: miss.earlier });
+        // Once the op has begun, earlier effects are uncertain even if this process dies.
+        if before.result.is_some() || releases {
+            self.writer.flush(wait)
+        } else {
+            self.writer.check()
+        }?;
+        Ok(Recall::Run(reason.map(Into::into)))
     }
 
-    /// Why the cache has nothing for a node that an earlier run had too.
-    fn explain_miss(&self, id: NodeIndex, recipe: &Recipe) -> Result<Option<Reason>> {
-        let name = self.plan.graph.name(id);
-        let earlier = self.writer.read(|sql| rows::precedent(sql, self.run, name))?;
-        Ok(earlier.and_then(|row| self.judge(id, recipe, &row.recipe?, row.made.as_ref())))
+    /// Whether each item has `uses` or paths that a whole result does not answer for.
+    fn needs_its_items(&self, id: NodeIndex, is_format1: bool) -> bool {
+        let list = self.read_edges(id).find(|edge| edge.kind == EdgeKind::Each);
+        let has_paths = list
+            .and_then(|list| self.plan.graph.node(list.node).op())
+            .is_some_and(|op| !op.output.paths.is_empty());
+        self.node(id).plan.has_uses_per_item() || is_format1 && has_paths
     }
 
-    /// Readies a fan-out for saving its items, and gives those that are done already.
-    fn open_fan(
+    fn search(
         &self,
         id: NodeIndex,
         recipe: &Recipe,
-        inputs: &[Input],
-        keeps_items: bool,
-        reason: &mut Option<Reason>,
-    ) -> Result<Items> {
-        let node = self.node(id);
-        let is_stored = node.nature.storage.is_ok();
-        let list = (is_stored || node.nature.has_context).then(|| self.list(id, inputs));
-        let Some(List { contents, carried }) = list.flatten() else { return Ok(Items::new()) };
-        let identities = if node.nature.has_context { identities(&contents) } else { Vec::new() };
-        node.slot().identities.clone_from(&identities);
-        let list = recipe.inputs.iter().find(|input| input.role == Role::List);
-        let Some(list) = list.filter(|_| is_stored) else { return Ok(Items::new()) };
-        let known = |(position, content): (usize, Option<Hash>)| match identities.get(position) {
-            // Of equal elements, only the one whose idempotency key it had may get an item back.
-            Some(Some(identity)) if !node.nature.cache => hash_of(&(content, identity)),
-            // An element that has no encoding is known by its place in this very list.
-            _ => content.unwrap_or_else(|| hash_of(&(list.print, position))),
-        };
-        let elements: Vec<Hash> = contents.into_iter().enumerate().map(known).collect();
-        let key = recipe.key(Extent::Items);
-        let stored = if node.nature.cache {
-            self.cached_items(id, &key, &elements)?
-        } else if keeps_items {
-            self.stored_items(id, &elements)?
-        } else {
-            Vec::new()
-        };
-        let mut items = Items::new();
-        for (position, bytes) in stored.into_iter().enumerate() {
-            match bytes.map(|bytes| self.decode(id, &bytes)) {
-                Some(Ok(value)) => items.push((position, value)),
-                Some(Err(error)) => _ = reason.get_or_insert(Reason::Unusable(error)),
-                None => {}
+        sight: &Sight,
+        miss: &mut Miss,
+        wait: &Wait,
+    ) -> Result<Option<(Found, Value)>> {
+        let candidates = self.candidates(id, recipe, wait)?;
+        let mut found = match self.choose(id, recipe, &candidates, sight.uses, wait)? {
+            Ok(found) => found,
+            Err(None) => return self.search_format1(id, recipe, sight, miss, wait),
+            Err(change) => {
+                miss.reason = change.map(Reason::Change);
+                return Ok(None);
             }
+        };
+        let is_format1 = found.row.basis.is_format1();
+        // What `reuse` has just accepted still stands for the code that made it.
+        miss.void = Some(found.row.id).filter(|_| !found.is_updated);
+        match &found.row.outcome.kept {
+            Kept::Flawed(flaw) => miss.reason = Some(Reason::Flaw(flaw.clone())),
+            Kept::Mutable(name) => miss.reason = Some(Reason::Mutable(name.clone())),
+            kept if *kept == Kept::Nothing || self.needs_its_items(id, is_format1) => {
+                miss.earlier = Some(found.row.outcome);
+            }
+            _ => match self.load(id, &mut found, wait)? {
+                Ok(output) => {
+                    if is_format1 {
+                        self.adopt(id, &mut found, sight);
+                    }
+                    return Ok(Some((found, output)));
+                }
+                Err(error) => {
+                    (miss.reason, miss.earlier) =
+                        (Some(Reason::Unusable(error)), Some(found.row.outcome));
+                }
+            },
         }
-        if items.len() + carried == elements.len() {
-            // Nothing is going to run, so there is nothing to explain.
-            *reason = None;
-        }
-        if node.nature.cache {
-            self.writer.queue(Write::CachedItems { node: node.row, count: items.len() });
-        }
-        let reused = items.len();
-        node.slot().fan = Some(Fan { key, elements, reused, saved: 0, has_unencodable: false });
-        Ok(items)
+        Ok(None)
     }
 
-    /// The list that a node fans out over, if it does.
-    fn list(&self, id: NodeIndex, inputs: &[Input]) -> Option<List> {
-        let fan = self.plan.graph.node(id).fan()?;
-        let mut read = self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads());
-        let list = inputs.get(read.position(|edge| edge.kind == EdgeKind::Each)?)?.as_ref().ok()?;
-        let content = |position| {
-            values::content(fan.element_type.codec, (fan.element)(list, position)?.ok()?)
+    /// An entry of format 1's cache becomes a result, which knows today's code, `uses` and files.
+    fn search_format1(
+        &self,
+        id: NodeIndex,
+        recipe: &Recipe,
+        sight: &Sight,
+        miss: &mut Miss,
+        wait: &Wait,
+    ) -> Result<Option<(Found, Value)>> {
+        if !(self.node(id).takes_format1 && self.node(id).is_cached()) {
+            return Ok(None);
+        }
+        let entry =
+            self.writer.read(wait, |sql| format1::entry(sql, recipe.format1_key(Extent::Node)))?;
+        let Some(entry) = entry.filter(|entry| entry.taken.is_none()) else { return Ok(None) };
+        if self.needs_its_items(id, true) {
+            let (stamp, order) = (entry.stamp, Order::Unknown);
+            miss.earlier = Some(Outcome { stamp, content: None, order, kept: Kept::Cache });
+            return Ok(None);
+        }
+        let keys = format1::cache_keys(recipe);
+        let output = match self.load_format1(id, &keys, entry.stamp, wait)? {
+            Ok(output) => output,
+            Err(error) => {
+                miss.reason = (!matches!(error, BadValue::Gone)).then_some(Reason::Unusable(error));
+                return Ok(None);
+            }
         };
-        let positions = 0..(fan.length)(list);
-        let has_failed = |&position: &usize| matches!((fan.element)(list, position), Some(Err(_)));
-        Some(List {
-            contents: positions.clone().map(content).collect(),
-            carried: positions.filter(has_failed).count(),
-        })
+        let outcome =
+            Outcome::new(entry.stamp, self.inspect(id, &output).comparable(), Kept::Cache);
+        let (key, basis) = (recipe.key(Extent::Node), self.basis(id, sight));
+        let mut row = ResultRow { id: 0, key, basis, outcome, pass: None };
+        row.id = self.writer.transact(wait, |sql| {
+            format1::take(sql, &entry.key, 0)?;
+            results::add(sql, CACHE, &row, Some(&keys))
+        })?;
+        Ok(Some((Found { recipe: recipe.clone(), row, is_updated: false }, output)))
+    }
+
+    /// Does not block.
+    fn reuse(&self, id: NodeIndex, found: Arc<Found>) {
+        let node = self.node(id);
+        {
+            let mut progress = node.progress();
+            progress.outcome = Some(found.row.outcome.clone());
+            progress.paths = None;
+            progress.latest.recipe = Some(found.recipe.clone());
+            (progress.latest.result, progress.latest.pass) = (Some(found.row.id), found.row.pass);
+        }
+        let node = node.row;
+        self.writer.queue(move |sql| {
+            let Found { recipe, row, is_updated } = &*found;
+            if *is_updated {
+                results::update(sql, row)?;
+            }
+            results::note_use(sql, row)?;
+            let items = if let Kept::Items(total) = row.outcome.kept { Some(total) } else { None };
+            runs::finish_node(sql, node, &bytes_of(recipe), row.id, items, None)
+        });
+    }
+
+    /// What speaks against the work that the node did last, short of its files and `uses`.
+    fn explain(&self, id: NodeIndex, recipe: &Recipe, before: &NodeRow) -> Option<Reason> {
+        let has_work = before.result.is_some() || self.plan.graph.node(id).fan().is_some();
+        let old = before.recipe.as_ref().filter(|_| has_work)?;
+        match self.node(id).plan.storage {
+            Err(bar) => Some(Reason::NotReusable(bar)),
+            Ok(_) => recipe.change_from(old, Extent::Node).map(Reason::Change),
+        }
+    }
+
+    fn start(&self, id: NodeIndex, recipe: &Recipe, void: Option<i64>) {
+        let node = self.node(id);
+        {
+            let mut progress = node.progress();
+            (progress.outcome, progress.paths, progress.unstored_item) = (None, None, None);
+            (progress.latest.recipe, progress.latest.result) = (Some(recipe.clone()), None);
+        }
+        let (row, recipe, is_stored) = (node.row, bytes_of(recipe), node.plan.storage.is_ok());
+        self.writer.queue(move |sql| {
+            // A result that is not stored stands for something outside, which the op is about to replace.
+            if !is_stored {
+                results::remove_all_of(sql, row)?;
+            }
+            void.map_or(Ok(()), |void| results::remove(sql, void))?;
+            runs::start_node(sql, row, &recipe)
+        });
+    }
+
+    /// Marks what a cleanup is about to release, and says whether there is any. Does not block.
+    pub(super) fn release_leases(&self, cleanup: NodeIndex) -> bool {
+        for lease in self.plan.topology.leases_of(cleanup) {
+            let (row, releases) = (self.node(lease).row, self.taking(lease) + 1);
+            self.node(lease).progress().latest.releases = releases;
+            self.writer.queue(move |sql| runs::set_releases(sql, row, releases));
+        }
+        self.node(cleanup).plan.is_releasing
+    }
+
+    fn begin_pass(
+        &self,
+        id: NodeIndex,
+        recipe: &Recipe,
+        sight: &Sight,
+        (inputs, supply): (&[Input], Supply),
+        (before, reason): (&NodeRow, &mut Option<Reason>),
+        wait: &Wait,
+    ) -> Result<()> {
+        let node = self.node(id);
+        let Some(list) = recipe.inputs.iter().find(|input| input.role == Role::List) else {
+            return Ok(());
+        };
+        let (sources, change) = match node.plan.storage {
+            Ok(_) => self.sources(id, recipe, sight.uses, wait)?,
+            Err(_) => Default::default(),
+        };
+        let has_told = self.tell_of_items(id, recipe, &sources, change, (before, reason), wait)?;
+        let (key, basis) = (recipe.key(Extent::Items), self.basis(id, sight));
+        let pass = self
+            .writer
+            .transact(wait, |sql| results::add_pass(sql, node.row, node.owner(), key, &basis))?;
+        node.progress().latest.pass = Some(pass);
+        let whole = self.list(id, inputs).filter(|_| supply == Supply::Whole);
+        *lock(&node.pass) = Some(Box::new(Pass {
+            id: pass,
+            supply,
+            list: list.clone(),
+            length: whole.zip(self.plan.graph.node(id).fan()).map(|(list, fan)| (fan.length)(list)),
+            retaking: recipe.retaking(),
+            watch: Watch::new(&basis.seen),
+            basis,
+            sources,
+            equals: Default::default(),
+            unplaced: 0,
+            looked_up: 0,
+            reused: 0,
+            saved: 0,
+            has_told,
+        }));
+        Ok(())
+    }
+
+    /// The list among the inputs of a fan-out.
+    pub(super) fn list<'a>(&self, id: NodeIndex, inputs: &'a [Input]) -> Option<&'a Value> {
+        self.read_edges(id)
+            .zip(inputs)
+            .find(|(edge, _)| edge.kind == EdgeKind::Each)?
+            .1
+            .as_ref()
+            .ok()
+    }
+
+    /// Says how many of the items that the node had last are going to be redone, if any are known
+    /// to be. `change` speaks against a pass of the same recipe.
+    fn tell_of_items(
+        &self,
+        id: NodeIndex,
+        recipe: &Recipe,
+        sources: &Sources,
+        change: Option<Change>,
+        (before, reason): (&NodeRow, &mut Option<Reason>),
+        wait: &Wait,
+    ) -> Result<bool> {
+        let node = self.node(id);
+        let newest = sources.passes.values().next_back();
+        let (count, change) = match (newest, before.pass) {
+            _ if node.plan.storage.is_err() => return Ok(false),
+            (None, _) => {
+                let of_recipe =
+                    before.recipe.as_ref().and_then(|old| recipe.change_from(old, Extent::Items));
+                (before.items, of_recipe.or(change))
+            }
+            (Some(basis), Some(pass))
+                if basis.has_item_files && node.judging == Judging::Strictly =>
+            {
+                self.stale_items(pass, &basis.written, node.judging, usize::MAX, wait)?
+            }
+            _ => return Ok(false),
+        };
+        let Some(why) = change.filter(|_| count > 0).map(Reason::Change) else { return Ok(false) };
+        notice::redoing(self.plan.graph.name(id), counted(count, "stored item"), &why);
+        *reason = Some(why);
+        Ok(true)
     }
 }

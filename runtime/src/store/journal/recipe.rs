@@ -1,11 +1,12 @@
 //! What a result was made from. It is reused only where the recipe is the same.
 //!
-//! These types are stored, so a change to them is a change of the file's format. Cache keys hash
-//! them too: a new field must be left out where it is absent, or every stored result is lost.
+//! These types are stored, so a change to them is a change of the file's format.
+
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::encoding::codec;
+use crate::encoding::codec::{self, Content};
 use crate::model::random;
 use crate::model::topology::EdgeKind;
 
@@ -21,15 +22,28 @@ impl Stamp {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// Fields with a default are missing in what format 1 wrote.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Recipe {
     pub(super) method: Method,
     /// One for each edge but guards, which cannot change a result.
     pub(super) inputs: Vec<Ingredient>,
+    /// All the code that the op reaches. It is no part of the key, so that `reuse` can overlook it.
+    #[serde(default)]
+    pub(super) reach: Option<u128>,
+    /// The [`Content::order`] of the params.
+    #[serde(default)]
+    pub(super) params_order: Option<Hash>,
+    /// For a lease, how often it had been released in this run before it was taken.
+    #[serde(default)]
+    pub(super) taking: u32,
+    /// For a cleanup, the `taking` of each lease that it releases.
+    #[serde(default)]
+    pub(super) releases: Vec<u32>,
 }
 
 /// The part of a recipe that is known before the run. Names are without their modules, so that
-/// moving code repeats nothing.
+/// moving code repeats nothing. The keys of format 1's cache hash it, so it cannot gain a field.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Method {
     pub(super) op: String,
@@ -37,6 +51,7 @@ pub(super) struct Method {
     pub(super) module: Option<String>,
     /// Only for an op that can ask its context for it.
     pub(super) node: Option<String>,
+    /// The function alone.
     pub(super) code: u128,
     pub(super) version: Option<String>,
     pub(super) params: Option<Hash>,
@@ -49,6 +64,9 @@ pub(super) struct Ingredient {
     pub(super) dep: String,
     pub(super) role: Role,
     pub(super) print: Fingerprint,
+    /// The [`Content::order`] of the input.
+    #[serde(default)]
+    pub(super) order: Option<Hash>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,23 +98,34 @@ pub(super) enum Fingerprint {
 
 /// A node's result, apart from its value.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct StoredResult {
+pub(super) struct Outcome {
     pub(super) stamp: Stamp,
+    /// The [`Content::hash`] of an output that is read and can be compared.
     pub(super) content: Option<Hash>,
+    pub(super) order: Order,
     pub(super) kept: Kept,
-    /// A cleanup that takes the output has started.
-    pub(super) is_released: bool,
 }
 
-impl StoredResult {
-    pub(super) fn new(stamp: Stamp, content: Option<Hash>, kept: Kept) -> StoredResult {
-        StoredResult { stamp, content, kept, is_released: false }
+/// The [`Content::order`] of an output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Order {
+    Known(Option<Hash>),
+    /// Format 1 did not record it. It is found when the output is loaded.
+    Unknown,
+}
+
+impl Outcome {
+    pub(super) fn new(stamp: Stamp, content: Option<Content>, kept: Kept) -> Outcome {
+        let order = Order::Known(content.and_then(|content| content.order));
+        Outcome { stamp, content: content.map(|content| content.hash), order, kept }
     }
 
-    pub(super) fn print(&self, role: Role) -> Fingerprint {
-        match self.content {
-            Some(content) if role != Role::Order => Fingerprint::Content(content),
-            _ => Fingerprint::Execution(self.stamp),
+    /// What a dependant that reads the output gets, and its order.
+    pub(super) fn print(&self) -> (Fingerprint, Option<Hash>) {
+        match (self.content, self.order) {
+            (Some(content), Order::Known(order)) => (Fingerprint::Content(content), order),
+            (Some(content), Order::Unknown) => (Fingerprint::Content(content), None),
+            (None, _) => (Fingerprint::Execution(self.stamp), None),
         }
     }
 }
@@ -104,15 +133,24 @@ impl StoredResult {
 /// Where a result's value is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Kept {
-    /// In the node's row.
+    /// In the result's row.
     Value,
-    /// In so many rows of items.
+    /// In so many items of the result's pass.
     Items(usize),
+    /// In format 1's cache. The result's row has the keys.
     Cache,
     /// Nowhere. The result stands for as long as nothing needs the value.
     Nothing,
+    /// Nowhere, because the value holds a type of this name, which can change.
+    Mutable(String),
     /// The result cannot stand.
     Flawed(Flaw),
+}
+
+impl Kept {
+    pub(super) fn has_value(&self) -> bool {
+        matches!(self, Kept::Value | Kept::Items(_) | Kept::Cache)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -133,7 +171,7 @@ pub(super) enum Flaw {
     Unencodable(String),
 }
 
-/// How a recipe differs from an earlier one.
+/// What differs from when a result was made.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Change {
     #[error("it was another op before")]
@@ -152,6 +190,12 @@ pub(super) enum Change {
     Input(String),
     #[error("its dep `{0}` ran again")]
     DepRan(String),
+    #[error("a cleanup has released its output")]
+    Released,
+    #[error("what it `uses` changed")]
+    Uses,
+    #[error("`{}` changed", .0.display())]
+    File(PathBuf),
 }
 
 /// Whose recipe is meant: that of a fan-out's items leaves the list out, since each has its element.
@@ -162,60 +206,82 @@ pub(super) enum Extent {
 }
 
 impl Ingredient {
-    fn essence(&self, extent: Extent) -> (Role, Option<Fingerprint>) {
-        (self.role, (extent == Extent::Node || self.role != Role::List).then_some(self.print))
-    }
-}
-
-impl Method {
-    pub(super) fn change_from(&self, old: &Method) -> Option<Change> {
-        if (&self.op, &self.module, &self.node) != (&old.op, &old.module, &old.node) {
-            Some(Change::Op)
-        } else if self.output != old.output {
-            Some(Change::Output(old.output.clone()))
-        } else if self.code != old.code {
-            Some(Change::Code)
-        } else if self.version != old.version {
-            Some(Change::Version)
-        } else {
-            (self.params != old.params).then_some(Change::Params)
-        }
+    fn essence(&self, extent: Extent) -> (Role, Option<(Fingerprint, Option<Hash>)>) {
+        let counts = extent == Extent::Node || self.role != Role::List;
+        (self.role, counts.then_some((self.print, self.order)))
     }
 }
 
 impl Recipe {
-    pub(super) fn change_from(&self, old: &Recipe, extent: Extent) -> Option<Change> {
-        if let Some(change) = self.method.change_from(&old.method) {
-            return Some(change);
+    /// How the part that is known before the run differs.
+    pub(super) fn method_change_from(&self, old: &Recipe) -> Option<Change> {
+        let (now, then) = (&self.method, &old.method);
+        let has_all = old.reach.is_some();
+        if (&now.op, &now.module, &now.node) != (&then.op, &then.module, &then.node) {
+            Some(Change::Op)
+        } else if now.output != then.output {
+            Some(Change::Output(then.output.clone()))
+        } else if now.version != then.version {
+            Some(Change::Version)
+        } else if now.params != then.params || has_all && self.params_order != old.params_order {
+            Some(Change::Params)
+        } else {
+            (if has_all { self.reach != old.reach } else { now.code != then.code })
+                .then_some(Change::Code)
         }
-        if self.inputs.len() != old.inputs.len() {
-            return Some(Change::Deps);
-        }
-        let mut pairs = self.inputs.iter().zip(&old.inputs);
-        Some(match pairs.find(|(now, then)| now.essence(extent) != then.essence(extent))? {
-            (now, then) if now.role != then.role || now.dep != then.dep => Change::Deps,
-            (Ingredient { dep, print: Fingerprint::Execution(_), .. }, _) => {
-                Change::DepRan(dep.clone())
-            }
-            (now, _) => Change::Input(now.dep.clone()),
-        })
     }
 
-    /// The same for all recipes between which there is no change.
+    /// It is only for messages: whether a result is found is up to [`Recipe::key`].
+    pub(super) fn change_from(&self, old: &Recipe, extent: Extent) -> Option<Change> {
+        let now = if old.reach.is_some() { self } else { &self.without_order() };
+        let pairs = now.inputs.iter().zip(&old.inputs);
+        let mut changed = pairs.filter(|(now, then)| now.essence(extent) != then.essence(extent));
+        let of_inputs = match changed.next() {
+            _ if now.inputs.len() != old.inputs.len() => Some(Change::Deps),
+            Some((now, then)) if now.role != then.role || now.dep != then.dep => Some(Change::Deps),
+            Some((Ingredient { dep, print: Fingerprint::Execution(_), .. }, _)) => {
+                Some(Change::DepRan(dep.clone()))
+            }
+            Some((now, _)) => Some(Change::Input(now.dep.clone())),
+            None => None,
+        };
+        let released = (self.taking != old.taking).then_some(Change::Released);
+        self.method_change_from(old).or(of_inputs).or(released)
+    }
+
+    /// What results are found by. It is the same for recipes that differ in nothing but code.
     pub(super) fn key(&self, extent: Extent) -> Hash {
+        let Method { op, module, node, code: _, version, params, output } = &self.method;
         let inputs: Vec<_> = self.inputs.iter().map(|input| input.essence(extent)).collect();
-        hash_of(&(extent, &self.method, inputs))
+        let method = (op, module, node, version, params, self.params_order, output);
+        hash_of(&(extent, method, inputs, self.taking, &self.releases))
+    }
+
+    /// What sets the idempotency keys of a lease that is taken again, and of its cleanup, apart from
+    /// the earlier ones.
+    pub(super) fn retaking(&self) -> Option<u128> {
+        let is_retaken = self.taking > 0 || self.releases.iter().any(|&taking| taking > 0);
+        is_retaken.then(|| short(&hash_of(&(self.taking, &self.releases))))
+    }
+
+    /// As format 1 would have recorded it.
+    pub(super) fn without_order(&self) -> Recipe {
+        let mut recipe = Recipe { params_order: None, ..self.clone() };
+        recipe.inputs.iter_mut().for_each(|input| input.order = None);
+        recipe
+    }
+
+    /// The key of format 1's cache.
+    pub(super) fn format1_key(&self, extent: Extent) -> Hash {
+        let essences = self.inputs.iter().map(|input| input.essence(extent));
+        let inputs = essences.map(|(role, counted)| (role, counted.map(|(print, _)| print)));
+        hash_of(&(extent, &self.method, Vec::from_iter(inputs)))
     }
 }
 
-/// The cache key of an item. `position` is given only for an op that asked for it.
-pub(super) fn item_key(recipe: &Hash, element: &Hash, position: Option<usize>) -> Hash {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(recipe).update(element);
-    if let Some(position) = position {
-        hasher.update(&(position as u64).to_le_bytes());
-    }
-    hasher.finalize().into()
+/// The first half of a hash.
+pub(super) fn short(hash: &Hash) -> u128 {
+    u128::from_be_bytes(std::array::from_fn(|at| hash[at]))
 }
 
 pub(super) fn bytes_of(record: &impl Serialize) -> Vec<u8> {

@@ -1,301 +1,337 @@
-//! The journal of one run: what it knows of each node, and how results go in.
+//! The journal of one run: claiming it, and what is known of each of its nodes.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::thread;
 use std::time::Duration;
 
+use rusqlite::Connection;
 use tokio::sync::Semaphore;
+use tracing::Dispatch;
 
-use super::error::{JournalError, Result};
-use super::file::{Access, Database};
-use super::nature::Nature;
-use super::notice::ResumeNotice;
-use super::recipe::{
-    Extent, Fingerprint, Flaw, Hash, Ingredient, Kept, Recipe, Role, Stamp, StoredResult, bytes_of,
-    item_key,
-};
-use super::rows::{self, MAX_ITEMS, NodeRow, Resume};
-use super::values;
-use super::writer::Writer;
-use super::writes::Write;
-use crate::encoding::codec;
+use super::basis::{Judging, Sight};
+use super::error::{Cause, Result};
+use super::node_plan::NodePlan;
+use super::notice;
+use super::pass::Pass;
+use super::recipe::{Fingerprint, Flaw, Ingredient, Kept, Outcome, Recipe, Role, Stamp};
+use super::sql::file::Access;
+use super::sql::format1;
+use super::sql::results::ResultRow;
+use super::sql::row::CACHE;
+use super::sql::runs::{self, Claims, Differences, NodeRow, Resume, Resumed};
+use super::sql::wait::Wait;
+use super::sql::writer::{self, Writer};
 use crate::graph::{Plan, Settings};
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
 use crate::model::sync::lock;
 use crate::model::value::Value;
 use crate::op::{SharedMap, Use};
+use crate::store::files::Files;
+use crate::store::values::{self, Inspected};
 
-/// How many recalls and commits may take a thread at once.
-const THREADS: usize = 16;
+/// A run whose future was just dropped takes a moment to give up its claim.
+const CLAIM_TRIES: u32 = 50;
+const CLAIM_PAUSE: Duration = Duration::from_millis(5);
 
-/// Its methods block, unless they say otherwise.
+/// What a session is opened with.
+pub(crate) struct Opening {
+    pub(crate) path: PathBuf,
+    pub(crate) resume: Option<Resume>,
+    /// The nodes whose results are accepted in spite of changed code or files.
+    pub(crate) reuse: Vec<String>,
+    /// For a new run.
+    pub(crate) run_id: String,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) map: Arc<SharedMap>,
+    pub(crate) wants_ranks: bool,
+    /// How long a locked file may be waited for.
+    pub(crate) deadline: Option<Duration>,
+}
+
+/// The store of one run. What it offers is in `api`; its other methods block.
 pub(crate) struct Session {
     pub(super) path: PathBuf,
-    run_id: String,
+    pub(super) run_id: String,
     pub(super) run: i64,
     pub(super) plan: Arc<Plan>,
     pub(super) map: Arc<SharedMap>,
     pub(super) writer: Writer,
-    pub(super) threads: Semaphore,
-    /// Per node, whether a cleanup takes its output.
-    pub(super) leases: Vec<bool>,
+    pub(super) gate: Arc<Semaphore>,
+    /// The caller's, which other threads would not see.
+    pub(super) subscriber: Dispatch,
+    pub(super) files: Files,
+    pub(super) ranks: Option<Arc<[u64]>>,
+    /// For `uses`. They are made after the journal is opened, and before any node is recalled.
+    pub(super) resources: OnceLock<Arc<[Value]>>,
+    pub(super) lacks_forecast: Mutex<bool>,
     pub(super) has_leases: bool,
-    nodes: Vec<Node>,
+    nodes: Vec<SessionNode>,
 }
 
-pub(super) struct Node {
+pub(super) struct SessionNode {
     pub(super) row: i64,
-    pub(super) nature: Nature,
+    pub(super) plan: NodePlan,
+    pub(super) judging: Judging,
+    pub(super) is_lease: bool,
+    /// Whether what format 1 stored for its function stands for today's code.
+    pub(super) takes_format1: bool,
     /// Taken under the run's lock, so never held for long.
-    slot: Mutex<Slot>,
+    progress: Mutex<Progress>,
+    pub(super) pass: Mutex<Option<Box<Pass>>>,
 }
 
 #[derive(Default)]
-pub(super) struct Slot {
-    /// As in the file: from an earlier sitting, until the node starts in this one.
-    pub(super) recipe: Option<Recipe>,
-    pub(super) made: Option<StoredResult>,
+pub(super) struct Progress {
+    /// As in the file: from an earlier sitting, until the node starts or is reused in this one.
+    pub(super) latest: NodeRow,
+    /// The result that its dependants get, and the paths in its output once they are known.
+    pub(super) outcome: Option<Outcome>,
+    pub(super) paths: Option<Arc<[PathBuf]>>,
     /// The forecast has decided that the node is reused, with this value if one is needed.
-    pub(super) promised: Option<Option<Value>>,
+    pub(super) promised: Option<(Arc<Found>, Option<Value>)>,
+    pub(super) running: Option<Running>,
+    /// Why an item of the running node could not be stored.
+    pub(super) unstored_item: Option<Kept>,
     pub(super) ended: Option<NodeState>,
-    /// For a fan-out with a context, what the keys of its items are made from.
-    pub(super) identities: Vec<Option<u128>>,
-    pub(super) fan: Option<Fan>,
 }
 
-/// A fan-out under way whose items are stored.
-pub(super) struct Fan {
-    /// The key of its items' recipe.
-    pub(super) key: Hash,
-    pub(super) elements: Vec<Hash>,
-    pub(super) reused: usize,
-    pub(super) saved: usize,
-    pub(super) has_unencodable: bool,
+/// A stored result that stands.
+#[derive(Clone)]
+pub(super) struct Found {
+    pub(super) recipe: Recipe,
+    pub(super) row: ResultRow,
+    /// It differs from the row in the file.
+    pub(super) is_updated: bool,
 }
 
-impl Node {
-    pub(super) fn slot(&self) -> MutexGuard<'_, Slot> {
-        lock(&self.slot)
+pub(super) struct Running {
+    pub(super) sight: Sight,
+    /// The result of a fan-out that goes on standing if no item runs, and the content is the same.
+    pub(super) earlier: Option<Outcome>,
+}
+
+impl SessionNode {
+    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
+        lock(&self.progress)
+    }
+
+    /// Whose its new results are. Runs cannot share a lease, since each would release it.
+    pub(super) fn owner(&self) -> i64 {
+        if self.is_cached() { CACHE } else { self.row }
+    }
+
+    pub(super) fn is_cached(&self) -> bool {
+        self.plan.cache && !self.is_lease
+    }
+}
+
+/// What claiming a run has found.
+struct Entered {
+    row: i64,
+    resumed: Option<Resumed>,
+    rows: Vec<(NodeRow, bool)>,
+    differences: Differences,
+}
+
+impl Opening {
+    /// A cleanup that has released its lease is not run again for an edit.
+    fn judging(&self, node: NodeIndex, plan: &NodePlan) -> Judging {
+        let is_named = self.reuse.iter().any(|name| name == self.plan.graph.name(node));
+        if is_named || plan.is_releasing { Judging::Leniently } else { Judging::Strictly }
+    }
+
+    fn enter(&self, sql: &Connection, claims: &Claims<'_>, plans: &[NodePlan]) -> Result<Entered> {
+        let graph = &self.plan.graph;
+        let resumed = self
+            .resume
+            .as_ref()
+            .map(|which| runs::resume(sql, claims, which, &graph.names))
+            .transpose()?;
+        let row = match &resumed {
+            Some(run) => run.row,
+            None => runs::begin(sql, claims, &self.run_id)?,
+        };
+        let (rows, differences) = runs::nodes(sql, row, &graph.names)?;
+        let is_migrated = format1::is_migrated(sql)?;
+        let ended_unrecorded = resumed.as_ref().is_some_and(|run| run.ended_unrecorded);
+        let leases = self.plan.topology.leases();
+        let rows = graph.ids().zip(plans).zip(rows).map(|((node, plan), mut row)| {
+            if let (true, Some(recipe)) = (ended_unrecorded && leases[node.index()], &row.recipe) {
+                row.releases = recipe.taking + 1;
+                runs::set_releases(sql, row.id, row.releases)?;
+            }
+            let takes_format1 = is_migrated
+                && !plan.always_runs()
+                && format1::take_on(
+                    sql,
+                    &plan.recipe.method,
+                    plan.reach(),
+                    self.judging(node, plan),
+                )?;
+            Ok((row, takes_format1))
+        });
+        Ok(Entered { row, rows: rows.collect::<Result<_>>()?, resumed, differences })
+    }
+
+    pub(super) fn open(&self, wait: &Wait) -> Result<Session> {
+        let (plan, wait) = (&self.plan, wait.at_most(self.deadline));
+        let plans =
+            Vec::from_iter(plan.graph.ids().map(|node| NodePlan::of(plan, &self.settings, node)));
+        let access = if self.resume.is_some() { Access::Write } else { Access::Create };
+        let mut tries = 1..CLAIM_TRIES;
+        let (writer, entered) = loop {
+            let enter = |sql: &Connection, claims: &Claims<'_>| {
+                self.enter(sql, claims, &plans).map(|entered| (entered.row, entered))
+            };
+            match Writer::enter(&self.path, access, &wait, enter) {
+                Err(Cause::Claimed(_)) if tries.next().is_some() => thread::sleep(CLAIM_PAUSE),
+                entered => break entered?,
+            }
+        };
+        if let Some(resumed) = &entered.resumed {
+            let changes = plans.iter().zip(&entered.rows).zip(plan.graph.names.iter());
+            let changes = changes.filter_map(|((plan, (row, _)), name)| {
+                Some((name, plan.recipe.method_change_from(row.recipe.as_ref()?)?))
+            });
+            let unaccepted =
+                changes.filter(|(name, _)| !self.reuse.iter().any(|reused| reused == name));
+            notice::resuming(resumed, &entered.differences, unaccepted);
+        }
+        let leases = plan.topology.leases();
+        let nodes = plan.graph.ids().zip(plans).zip(entered.rows);
+        let nodes = nodes.map(|((node, plan), (latest, takes_format1))| SessionNode {
+            row: latest.id,
+            judging: self.judging(node, &plan),
+            is_lease: leases[node.index()],
+            takes_format1,
+            progress: Mutex::new(Progress { latest, ..Progress::default() }),
+            pass: Mutex::default(),
+            plan,
+        });
+        let mut session = Session {
+            path: self.path.clone(),
+            run_id: entered.resumed.map_or_else(|| self.run_id.clone(), |run| run.id),
+            run: entered.row,
+            plan: Arc::clone(plan),
+            map: Arc::clone(&self.map),
+            writer,
+            gate: writer::gate(&self.path),
+            subscriber: tracing::dispatcher::get_default(Clone::clone),
+            files: Files::default(),
+            ranks: None,
+            resources: OnceLock::new(),
+            lacks_forecast: Mutex::new(self.resume.is_some()),
+            has_leases: leases.contains(&true),
+            nodes: nodes.collect(),
+        };
+        plan.provided.iter().for_each(|(&node, value)| session.note_provided(node, value));
+        session.ranks = self.wants_ranks.then(|| session.recorded_ranks(&wait)).flatten();
+        Ok(session)
     }
 }
 
 impl Session {
-    /// Claims a run: the one to `resume`, else a new one of the id `new_id`.
-    pub(crate) fn open(
-        path: PathBuf,
-        resume: Option<Resume>,
-        new_id: String,
-        plan: Arc<Plan>,
-        settings: &Settings,
-        map: Arc<SharedMap>,
-    ) -> std::result::Result<Session, JournalError> {
-        let open = || -> Result<Session> {
-            let resumes = resume.is_some();
-            let access = if resumes { Access::Write } else { Access::Create };
-            let database = Database::open(&path, access)?;
-            let run = match resume {
-                Some(which) => rows::resume_run(&database, which, &plan.graph.names)?,
-                None => rows::begin_run(&database, new_id)?,
-            };
-            let notice = resumes
-                .then(|| ResumeNotice::read(&database.sql, run.row, &plan.graph))
-                .transpose()?;
-            let rows = rows::nodes(&database, run.row, plan.graph.names.iter())?;
-            let nodes = plan.graph.ids().zip(rows).map(|(node, NodeRow { row, recipe, made })| {
-                let nature = Nature::of(&plan, settings, node);
-                let made = plan.provided.get(&node).map(|value| provided(&nature, value)).or(made);
-                Node { row, nature, slot: Mutex::new(Slot { recipe, made, ..Slot::default() }) }
-            });
-            let leases = plan.topology.leases();
-            let session = Session {
-                path: path.clone(),
-                run_id: run.id,
-                run: run.row,
-                nodes: nodes.collect(),
-                writer: Writer::start(database, run.row, run.claim)?,
-                threads: Semaphore::new(THREADS),
-                has_leases: leases.contains(&true),
-                leases,
-                plan,
-                map,
-            };
-            if let Some(notice) = notice {
-                notice.tell(&session);
-            }
-            session.forecast()?;
-            Ok(session)
-        };
-        open().map_err(|cause| cause.at(&path))
+    pub(super) fn node(&self, node: NodeIndex) -> &SessionNode {
+        &self.nodes[node.index()]
     }
 
-    /// Does not block.
-    pub(crate) fn run_id(&self) -> &str {
-        &self.run_id
+    /// A provided node never runs, so it counts as the same execution wherever it has the same value.
+    fn note_provided(&self, id: NodeIndex, value: &Value) {
+        let content = self.inspect(id, value).comparable();
+        let from_content =
+            content.and_then(|content| Some(i64::from_le_bytes(*content.hash.first_chunk()?)));
+        let outcome =
+            Outcome::new(from_content.map_or_else(Stamp::fresh, Stamp), content, Kept::Nothing);
+        self.node(id).progress().outcome = Some(outcome);
     }
 
-    /// Ranks for longest-path-first ordering, from recorded durations. A node that has none counts
-    /// as average.
-    pub(crate) fn ranks(&self) -> Option<Arc<[u64]>> {
-        let recorded = self.writer.read(rows::durations).ok()?;
+    /// A node that has no recorded duration counts as average, and one that has a result as done.
+    fn recorded_ranks(&self, wait: &Wait) -> Option<Arc<[u64]>> {
+        let recorded = self.writer.read(wait, runs::durations).ok()?;
         let graph = &self.plan.graph;
         let known = graph.names.iter().filter_map(|name| recorded.get(name));
         let total = known.clone().fold(Duration::ZERO, |sum, took| sum.saturating_add(*took));
         let average = total.checked_div(known.count().try_into().ok()?)?;
-        Some(self.plan.topology.ranks(|node| match self.node(node).slot().promised {
-            Some(_) => Duration::ZERO,
-            None => recorded.get(graph.name(node)).copied().unwrap_or(average),
+        Some(self.plan.topology.ranks(|id| {
+            let node = self.node(id);
+            let is_done = node.progress().latest.result.is_some() && node.plan.storage.is_ok();
+            if is_done {
+                Duration::ZERO
+            } else {
+                recorded.get(graph.name(id)).copied().unwrap_or(average)
+            }
         }))
-    }
-
-    /// Does not block.
-    pub(crate) fn note_restart(&self) {
-        self.writer.queue(Write::Restarted);
-    }
-
-    /// Closes the file and gives up the claim.
-    pub(crate) fn close(&self) {
-        self.writer.close();
-    }
-
-    pub(super) fn node(&self, node: NodeIndex) -> &Node {
-        &self.nodes[node.index()]
     }
 
     /// The node's recipe, given how each of its deps has ended or will end.
     pub(super) fn recipe(
         &self,
-        node: NodeIndex,
+        id: NodeIndex,
+        taking: u32,
         ending: impl Fn(NodeIndex) -> Option<NodeState>,
     ) -> Recipe {
-        let graph = &self.plan.graph;
-        let inputs = graph.deps.of(node).iter().filter_map(|edge| {
-            let role = Role::of(edge.kind)?;
-            let print = match ending(edge.node) {
-                Some(NodeState::Succeeded) => {
-                    self.node(edge.node).slot().made.as_ref().map(|made| made.print(role))
+        let (graph, plan) = (&self.plan.graph, &self.node(id).plan);
+        let inputs = graph.deps.of(id).iter().filter_map(|edge| {
+            // What a cleanup merely waits for gives it no reason to release a lease twice.
+            let role =
+                Role::of(edge.kind).filter(|&role| role != Role::Order || !plan.is_releasing)?;
+            let print = match (ending(edge.node), &self.node(edge.node).progress().outcome) {
+                (Some(NodeState::Succeeded), Some(outcome)) if role != Role::Order => {
+                    outcome.print()
                 }
-                Some(NodeState::Skipped) => Some(Fingerprint::Skipped),
-                _ => None,
+                (Some(NodeState::Succeeded), Some(outcome)) => {
+                    (Fingerprint::Execution(outcome.stamp), None)
+                }
+                (Some(NodeState::Skipped), _) => (Fingerprint::Skipped, None),
+                _ => (Fingerprint::Execution(Stamp::fresh()), None),
             };
-            let print = print.unwrap_or_else(|| Fingerprint::Execution(Stamp::fresh()));
-            Some(Ingredient { dep: graph.name(edge.node).to_owned(), role, print })
+            Some(Ingredient {
+                dep: graph.name(edge.node).to_owned(),
+                role,
+                print: print.0,
+                order: print.1,
+            })
         });
-        Recipe { method: self.node(node).nature.method.clone(), inputs: inputs.collect() }
+        let releases = self.plan.topology.leases_of(id).map(|lease| self.taking(lease)).collect();
+        Recipe { inputs: inputs.collect(), taking, releases, ..plan.recipe.clone() }
+    }
+
+    /// The `taking` of the node's latest recipe.
+    pub(super) fn taking(&self, id: NodeIndex) -> u32 {
+        self.node(id).progress().latest.recipe.as_ref().map_or(0, |recipe| recipe.taking)
+    }
+
+    pub(super) fn ending(&self, id: NodeIndex) -> Option<NodeState> {
+        self.node(id).progress().ended
     }
 
     /// What the node has done with its context that its recipe does not show.
     pub(super) fn hidden_use(&self, id: NodeIndex) -> Option<Flaw> {
-        let nature = &self.node(id).nature;
-        let did = |what| nature.has_context && self.map.was_used(id, what);
+        let node = self.node(id);
+        let did = |what| node.plan.has_context && self.map.was_used(id, what);
         if did(Use::Write) {
             Some(Flaw::WroteToMap)
         } else if did(Use::Read) {
             Some(Flaw::ReadFromMap)
-        } else if nature.cache && did(Use::ReadGiven) {
+        } else if node.is_cached() && did(Use::ReadGiven) {
             Some(Flaw::ReadGiven)
         } else {
-            (nature.cache && did(Use::RunId)).then_some(Flaw::ReadRunId)
+            (node.is_cached() && did(Use::RunId)).then_some(Flaw::ReadRunId)
         }
     }
 
-    /// The content hash of a node's output, if something may compare it.
-    pub(super) fn content(&self, node: NodeIndex, output: &Value) -> Option<Hash> {
-        let is_read = self
-            .plan
-            .topology
-            .dependants
-            .of(node)
-            .iter()
-            .any(|edge| Role::of(edge.kind) != Some(Role::Order));
-        values::content(self.node(node).nature.output.filter(|_| is_read), &**output)
+    /// Hashes a node's output, and remembers the paths in it for the dependants that read it whole.
+    pub(super) fn inspect(&self, id: NodeIndex, output: &Value) -> Inspected {
+        let def = self.plan.graph.node(id);
+        let Some(op) = def.op() else { return Inspected::default() };
+        let mut dependants = self.plan.topology.dependants.of(id).iter();
+        let is_read_whole = dependants.any(|edge| Role::of(edge.kind) == Some(Role::Value));
+        let mut inspected =
+            values::inspect(op.output, def.options().store, &**output, is_read_whole);
+        self.node(id).progress().paths = Some(std::mem::take(&mut inspected.paths).into());
+        inspected
     }
-
-    /// Does not block.
-    pub(super) fn save_item(&self, id: NodeIndex, position: usize, value: Vec<u8>) {
-        let node = self.node(id);
-        let mut slot = node.slot();
-        let Some(fan) = slot.fan.as_mut().filter(|_| position <= MAX_ITEMS) else { return };
-        let Some(&element) = fan.elements.get(position) else { return };
-        fan.saved += 1;
-        self.writer.queue(if node.nature.cache {
-            self.writer.queue(Write::CachedItems { node: node.row, count: fan.reused + fan.saved });
-            let position = self.map.was_used(id, Use::Position).then_some(position);
-            let key = item_key(&fan.key, &element, position);
-            Write::Cache { key, op: node.nature.op, stamp: Stamp(0), value }
-        } else {
-            Write::Item { node: node.row, position, element, value }
-        });
-    }
-
-    pub(super) fn commit(&self, id: NodeIndex, output: &Value, took: Duration) -> Result<()> {
-        let node = self.node(id);
-        let (recipe, fan) = {
-            let mut slot = node.slot();
-            (slot.recipe.clone(), slot.fan.take())
-        };
-        let Some(recipe) = recipe else { return Ok(()) };
-        let is_whole_duration = fan.as_ref().is_none_or(|fan| fan.reused == 0);
-
-        let (mut kept, mut value) = match (node.nature.storage, &fan) {
-            _ if let Some(flaw) = self.hidden_use(id) => (Kept::Flawed(flaw), None),
-            (Err(_), _) => (Kept::Nothing, None),
-            (Ok(_), Some(fan)) if fan.reused + fan.saved < fan.elements.len() => {
-                let flaw =
-                    if fan.has_unencodable { Flaw::ItemsUnencodable } else { Flaw::ItemsFailed };
-                (Kept::Flawed(flaw), None)
-            }
-            (Ok(_), Some(fan)) => {
-                (Kept::Items(fan.elements.len()), node.nature.cache.then(|| fan.elements.concat()))
-            }
-            (Ok(codec), None) => match values::encode(codec, &**output) {
-                Ok(bytes) => (Kept::Value, Some(bytes)),
-                Err(error) => {
-                    tracing::warn!(node = self.plan.graph.name(id), %error, "the output is not stored");
-                    (Kept::Flawed(Flaw::Unencodable(error.to_string())), None)
-                }
-            },
-        };
-        let content = match (&kept, &value) {
-            (Kept::Value, Some(bytes)) => codec::content_hash(bytes).ok(),
-            _ => self.content(id, output),
-        };
-        let stamp = Stamp::fresh();
-        if let Some(value) = value.take_if(|_| node.nature.cache) {
-            let key = recipe.key(Extent::Node);
-            self.writer.queue(Write::Cache { key, op: node.nature.op, stamp, value });
-            kept = Kept::Cache;
-        }
-        let micros = is_whole_duration.then(|| took.as_micros().try_into().unwrap_or(i64::MAX));
-        self.record(node, recipe, StoredResult::new(stamp, content, kept), value, micros)
-    }
-
-    pub(super) fn record(
-        &self,
-        node: &Node,
-        recipe: Recipe,
-        made: StoredResult,
-        value: Option<Vec<u8>>,
-        micros: Option<i64>,
-    ) -> Result<()> {
-        let (node_row, recipe_bytes) = (node.row, bytes_of(&recipe));
-        self.writer.queue(Write::Succeeded {
-            node: node_row,
-            recipe: recipe_bytes,
-            made: bytes_of(&made),
-            value,
-            micros,
-        });
-        self.writer.flush()?;
-        let mut slot = node.slot();
-        (slot.recipe, slot.made) = (Some(recipe), Some(made));
-        Ok(())
-    }
-}
-
-/// A provided node never runs, so it counts as the same execution wherever it has the same value.
-fn provided(nature: &Nature, value: &Value) -> StoredResult {
-    let content = values::content(nature.output, &**value);
-    let from_content = content.and_then(|hash| Some(i64::from_le_bytes(*hash.first_chunk()?)));
-    StoredResult::new(from_content.map_or_else(Stamp::fresh, Stamp), content, Kept::Nothing)
 }

@@ -1,94 +1,150 @@
-//! A session as the driver's [`Store`]. Its blocking work goes to tokio's blocking pool.
+//! A session as the driver's [`Store`].
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::error::Result;
+use tokio::runtime::Handle;
+
+use super::error::JournalError;
+use super::item::{ItemEnd, ItemKey, Page, PageItem, Recall, Supply};
 use super::session::Session;
-use super::status::RunStatus;
-use super::values;
-use super::writes::Write;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::model::record::{NodeState, Stop};
+use crate::model::record::NodeState;
+use crate::model::rerun::RerunReason;
+use crate::model::sync::lock;
 use crate::model::value::{BoxFuture, Value};
 use crate::op::Input;
 use crate::report::Report;
 use crate::store::{Recalled, Store};
 
-type Answer<T> = std::result::Result<T, Failure>;
+type Answer<T> = Result<T, Failure>;
 
-impl Session {
-    async fn off_thread<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Session) -> Result<T> + Send + 'static,
-    ) -> Answer<T> {
-        let _permit = self.threads.acquire().await;
-        let session = Arc::clone(self);
-        let done =
-            tokio::task::spawn_blocking(move || work(&session)).await.map_err(Failure::new)?;
-        done.map_err(|cause| Failure::new(cause.at(&self.path)))
+const PAGE: usize = 1024;
+
+pub(crate) struct SessionStore {
+    session: Arc<Session>,
+    runtime: Handle,
+    fans: Vec<Arc<Fan>>,
+}
+
+#[derive(Default)]
+struct Fan {
+    /// By position.
+    keys: Mutex<Vec<ItemKey>>,
+    unsaved: Mutex<Vec<(ItemKey, ItemEnd)>>,
+    saving: tokio::sync::Mutex<()>,
+}
+
+impl Fan {
+    /// When this is done, all items that had ended before it are saved.
+    async fn save(&self, session: &Arc<Session>, node: NodeIndex) -> Result<(), JournalError> {
+        let _saving = self.saving.lock().await;
+        let page = std::mem::take(&mut *lock(&self.unsaved));
+        if page.is_empty() { Ok(()) } else { session.save(node, page).await }
     }
 }
 
-impl Store for Arc<Session> {
+impl SessionStore {
+    pub(crate) fn new(session: Arc<Session>, runtime: Handle) -> SessionStore {
+        let fans = session.plan.graph.ids().map(|_| Arc::default()).collect();
+        SessionStore { session, runtime, fans }
+    }
+
+    async fn look_up_all(
+        &self,
+        node: NodeIndex,
+        inputs: &[Input],
+        mut why: Option<RerunReason>,
+    ) -> Result<Recalled, JournalError> {
+        let fan = self.session.plan.graph.node(node).fan();
+        let Some((fan, list)) = fan.zip(self.session.list(node, inputs)) else {
+            return Ok(Recalled::Run { items: Vec::new(), why });
+        };
+        let mut keys = vec![ItemKey::default(); (fan.length)(list)];
+        let positions = Vec::from_iter(
+            (0..keys.len()).filter(|&at| matches!((fan.element)(list, at), Some(Ok(_)))),
+        );
+        let mut items = Vec::new();
+        for positions in positions.chunks(PAGE) {
+            let item = |&at: &usize| PageItem {
+                position: Some(at),
+                lineage: at as u128,
+                reads: Vec::new(),
+            };
+            let page =
+                Page { inputs: inputs.to_vec(), items: positions.iter().map(item).collect() };
+            let looked_up = self.session.look_up(node, page).await?;
+            why = why.or(looked_up.why);
+            for (&at, (key, value)) in positions.iter().zip(looked_up.items) {
+                keys[at] = key;
+                items.extend(value.map(|value| (at, value)));
+            }
+        }
+        *lock(&self.fans[node.index()].keys) = keys;
+        Ok(Recalled::Run { why: why.filter(|_| items.len() < positions.len()), items })
+    }
+}
+
+impl Store for SessionStore {
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> BoxFuture<'_, Answer<Recalled>> {
-        let promised = self.node(node).slot().promised.clone();
         Box::pin(async move {
-            match promised {
-                Some(output) => Ok(Recalled::Reused(output)),
-                None => self.off_thread(move |session| session.recall(node, &inputs)).await,
+            match self
+                .session
+                .recall(node, inputs.clone(), Supply::Whole)
+                .await
+                .map_err(Failure::new)?
+            {
+                Recall::Reused(output) => Ok(Recalled::Reused(output)),
+                Recall::Run(why) => {
+                    self.look_up_all(node, &inputs, why).await.map_err(Failure::new)
+                }
             }
         })
     }
 
     fn identify(&self, node: NodeIndex, item: usize) -> Option<u128> {
-        *self.node(node).slot().identities.get(item)?
+        lock(&self.fans[node.index()].keys).get(item)?.identity()
     }
 
     fn encode_item(&self, node: NodeIndex, value: &Value) -> Answer<Option<Vec<u8>>> {
-        self.writer.check().map_err(|cause| Failure::new(cause.at(&self.path)))?;
-        let codec = self.node(node).nature.storage.ok().filter(|_| self.hidden_use(node).is_none());
-        let Some(codec) = codec else { return Ok(None) };
-        let encoded = values::encode(codec, &**value).inspect_err(|error| {
-            self.node(node).slot().fan.iter_mut().for_each(|fan| fan.has_unencodable = true);
-            tracing::warn!(node = self.plan.graph.name(node), %error, "an item is not stored");
-        });
-        Ok(encoded.ok())
+        // The driver passes on only what is `Some`, and no encoding is empty.
+        self.session
+            .encode_item(node, value)
+            .map(|bytes| Some(bytes.unwrap_or_default()))
+            .map_err(Failure::new)
     }
 
     fn save_item(&self, node: NodeIndex, item: usize, encoded: Vec<u8>) {
-        Session::save_item(self, node, item, encoded);
+        let fan = &self.fans[node.index()];
+        let Some(key) = lock(&fan.keys).get(item).cloned() else { return };
+        let mut unsaved = lock(&fan.unsaved);
+        unsaved.push((key, ItemEnd::Succeeded(Some(encoded).filter(|bytes| !bytes.is_empty()))));
+        if unsaved.len() == 1 {
+            let (fan, session) = (Arc::clone(fan), Arc::clone(&self.session));
+            // A failure is kept, and reaches the run with its next item or commit.
+            self.runtime.spawn(async move { _ = fan.save(&session, node).await });
+        }
     }
 
     fn commit(&self, node: NodeIndex, output: Value, took: Duration) -> BoxFuture<'_, Answer<()>> {
-        Box::pin(self.off_thread(move |session| session.commit(node, &output, took)))
+        Box::pin(async move {
+            self.fans[node.index()].save(&self.session, node).await.map_err(Failure::new)?;
+            self.session.commit(node, Some(output), took).await.map_err(Failure::new)
+        })
     }
 
-    fn settled(&self, id: NodeIndex, state: NodeState, _: Vec<Option<Value>>) {
-        let node = self.node(id);
-        let mut slot = node.slot();
-        (slot.ended, slot.identities) = (Some(state), Vec::new());
-        // A restart that revokes a lease may ask again, and a promised node lacks the inputs to run.
-        if state == NodeState::Succeeded && !self.has_leases {
-            // The run holds the promised value now, so its destructor does not run here.
-            slot.promised = None;
-        }
-        self.writer.queue(Write::State { node: node.row, state: state.as_str() });
+    fn settled(&self, node: NodeIndex, state: NodeState, _: Vec<Option<Value>>) {
+        *lock(&self.fans[node.index()].keys) = Vec::new();
+        self.session.settled(node, state);
     }
 
     fn finish<'a>(&'a self, report: &'a Report) -> BoxFuture<'a, ()> {
-        let status = match report.facts().stopped_by {
-            _ if report.is_ok() => RunStatus::Succeeded,
-            Some(Stop::Cancel | Stop::Dropped) => RunStatus::Cancelled,
-            _ => RunStatus::Failed,
-        };
-        self.writer.queue(Write::Ended(status));
         Box::pin(async move {
-            // Every result was confirmed when it was made, so nothing is lost by this.
-            if let Err(error) = self.off_thread(|session| session.writer.flush()).await {
-                tracing::warn!(%error, "the end of the run is not recorded");
+            for (node, fan) in self.session.plan.graph.ids().zip(&self.fans) {
+                _ = fan.save(&self.session, node).await;
             }
+            self.session.finish(report).await;
         })
     }
 }

@@ -186,7 +186,7 @@ async fn after_scaled(scaled: &[u8]) -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn the_items_of_a_recipe_that_cannot_be_read_are_dropped() {
+async fn the_items_of_a_recipe_that_cannot_be_read_pass_for_no_other() {
     let (desk, by) =
         (Desk::new(), |factor| Workflow::of::<after_scaled>().params::<scaled>(factor));
     desk.fail_at("after_scaled", by(1)).await;

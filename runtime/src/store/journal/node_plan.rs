@@ -1,0 +1,125 @@
+//! What can be told of a node before any run: whether its result can be stored and reused.
+
+use std::path::PathBuf;
+
+use super::params::Params;
+use super::recipe::{Method, Recipe};
+use crate::graph::{Plan, Settings};
+use crate::model::name::NodeIndex;
+use crate::model::value::Type;
+use crate::op::{Storing, Uses, registry};
+use crate::store::files::Folders;
+use crate::store::values::{Encoding, NoEncoding};
+
+/// Why a node's result is not reused, whatever has or has not changed.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub(super) enum NotReusable {
+    #[error("it is a closure, whose code cannot be compared")]
+    Closure,
+    #[error("it is `always`")]
+    Always,
+    #[error("its params cannot be compared, as their type `{}` {}", .0.ty(), .0)]
+    Params(NoEncoding),
+    #[error("its params have a default path, which cannot be followed as `{0}` lacks `Serialize`")]
+    UnseenPath(Type),
+    #[error("it has `store = false`")]
+    NotStored,
+    #[error("its output type `{}` {}", .0.ty(), .0)]
+    NoEncoding(NoEncoding),
+}
+
+impl NotReusable {
+    /// Whether the node runs even if nothing needs its output.
+    pub(super) fn is_absolute(self) -> bool {
+        !matches!(self, NotReusable::NotStored | NotReusable::NoEncoding(_))
+    }
+}
+
+pub(super) struct NodePlan {
+    /// Without its inputs.
+    pub(super) recipe: Recipe,
+    /// How its output, or each of its items, is stored; or why it is not.
+    pub(super) storage: Result<Encoding, NotReusable>,
+    pub(super) cache: bool,
+    pub(super) has_context: bool,
+    /// It is a cleanup that releases a lease, and so is done once it has succeeded.
+    pub(super) is_releasing: bool,
+    pub(super) uses: Option<Uses>,
+    /// The paths in its params, and what a folder among them stands for.
+    pub(super) paths: Vec<PathBuf>,
+    pub(super) folders: Folders,
+    /// The keys of the paths in its params that cannot be followed.
+    pub(super) unseen_paths: Vec<&'static str>,
+}
+
+impl NodePlan {
+    pub(super) fn of(plan: &Plan, settings: &Settings, node: NodeIndex) -> NodePlan {
+        let def = plan.graph.node(node);
+        let reads_a_dep = plan.graph.deps.of(node).iter().any(|edge| edge.kind.reads());
+        let closure = NodePlan {
+            recipe: Recipe::default(),
+            storage: Err(NotReusable::Closure),
+            cache: false,
+            has_context: def.takes_context(),
+            is_releasing: plan.topology.leases_of(node).next().is_some(),
+            uses: None,
+            paths: Vec::new(),
+            folders: if reads_a_dep { Folders::Named } else { Folders::Listed },
+            unseen_paths: Vec::new(),
+        };
+        let Some(op) = def.op() else { return closure };
+        let options = def.options();
+        let params = op.params.map(|ty| Params::of(plan, settings, node, op, ty.value));
+        let (content, paths, unseen_paths) = params
+            .map(|params| (Some(params.content), params.paths, params.unseen))
+            .unwrap_or_default();
+        let storage = match (content, op.params) {
+            _ if options.policy.always && !closure.is_releasing => Err(NotReusable::Always),
+            (Some(Err(lack)), _) => Err(NotReusable::Params(lack)),
+            // A fan-out would lose all its items for what is most often a path that is not used.
+            (_, Some(ty)) if !unseen_paths.is_empty() && op.fan.is_none() => {
+                Err(NotReusable::UnseenPath(ty.value.ty))
+            }
+            _ if options.store == Storing::Never => Err(NotReusable::NotStored),
+            _ => Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), options.store)
+                .map_err(NotReusable::NoEncoding),
+        };
+        let content = content.and_then(Result::ok);
+        let method = Method {
+            op: op.link.name.to_owned(),
+            module: (options.cache && registry::has_namesake(op.link))
+                .then(|| op.link.module.to_owned()),
+            node: op.context.then(|| plan.graph.name(node).to_owned()),
+            code: op.code,
+            version: match (&op.options.version, &options.version) {
+                // A pipeline file's must not hide a change of the attribute's.
+                (Some(own), Some(staged)) if own != staged => Some(format!("{own:?} {staged:?}")),
+                (_, version) => version.clone(),
+            },
+            params: content.map(|content| content.hash),
+            output: op.output.ty.to_string(),
+        };
+        let params_order = content.and_then(|content| content.order);
+        NodePlan {
+            recipe: Recipe { method, reach: Some(op.reach), params_order, ..Recipe::default() },
+            storage,
+            cache: options.cache && storage.is_ok(),
+            uses: op.uses,
+            paths,
+            unseen_paths,
+            ..closure
+        }
+    }
+
+    pub(super) fn always_runs(&self) -> bool {
+        self.storage.is_err_and(NotReusable::is_absolute)
+    }
+
+    pub(super) fn reach(&self) -> u128 {
+        self.recipe.reach.unwrap_or_default()
+    }
+
+    pub(super) fn has_uses_per_item(&self) -> bool {
+        self.uses.is_some_and(|uses| uses.per_item)
+    }
+}
