@@ -1,5 +1,6 @@
 //! The `check` command: validates, and prints each setting in effect with where it came from.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::encoding::tree::{Place, Tree};
 use crate::graph::Plan;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Policy;
-use crate::model::text::{Printable, counted};
+use crate::model::text::{Name, OneLine, counted, quoted_list};
 use crate::model::topology::EdgeKind;
 use crate::op::OpDef;
 use crate::workflow::Workflow;
@@ -44,12 +45,12 @@ struct Section {
 
 impl Section {
     fn new(name: &str, remark: impl Display) -> Section {
-        let heading = format!("{}{}", style(Printable(name)).bold(), Printable(remark));
+        let heading = format!("{}{}", style(Name(name)).bold(), OneLine(remark));
         Section { heading, rows: Vec::new() }
     }
 
     fn row(&mut self, key: impl Display, value: impl Display, origin: impl Display) {
-        self.rows.push([&key as &dyn Display, &value, &origin].map(|x| Printable(x).to_string()));
+        self.rows.push([&key as &dyn Display, &value, &origin].map(|x| OneLine(x).to_string()));
     }
 }
 
@@ -94,7 +95,7 @@ impl Listing<'_> {
         let mut section = Section::new("workflow", "");
         let workers = settings.max_workers.map_or("no limit".to_owned(), |limit| limit.to_string());
         let given = file.and_then(|file| file.max_workers.as_ref());
-        section.row("max_workers", workers, origin(settings.max_workers, given));
+        section.row("max_workers", shown(workers, given), origin(settings.max_workers, given));
         for (name, limits) in &settings.pools {
             let given = file.and_then(|file| file.pools.get(name));
             let origin = |is_the_files: bool| match given {
@@ -103,22 +104,22 @@ impl Listing<'_> {
             };
             if let Some(size) = limits.size {
                 let origin = origin(given.is_some_and(|given| given.value.size == limits.size));
-                section.row(format_args!("pools.{name}"), size, origin);
+                section.row(format_args!("pools.{name}"), shown(size, given), origin);
             }
             if let Some(rate) = limits.rate {
                 let origin = origin(given.is_some_and(|given| given.value.rate == limits.rate));
                 let value = format!("{} per {}", rate.starts, exact(rate.per));
-                section.row(format_args!("pools.{name}.rate"), value, origin);
+                section.row(format_args!("pools.{name}.rate"), shown(value, given), origin);
             }
         }
         let given = file.and_then(|file| file.deadline.as_ref());
         let deadline = settings.deadline.map_or("none".to_owned(), exact);
-        section.row("deadline", deadline, origin(settings.deadline, given));
+        section.row("deadline", shown(deadline, given), origin(settings.deadline, given));
         let given = file.and_then(|file| file.grace.as_ref());
-        section.row("grace", exact(settings.grace()), origin(settings.grace, given));
+        section.row("grace", shown(exact(settings.grace()), given), origin(settings.grace, given));
         let given = file.and_then(|file| file.fail_fast.as_ref());
         let fail_fast = (settings.fail_fast || given.is_some()).then_some(settings.fail_fast);
-        section.row("fail_fast", settings.fail_fast, origin(fail_fast, given));
+        section.row("fail_fast", shown(settings.fail_fast, given), origin(fail_fast, given));
         if let Some(client) = file.and_then(|file| file.client.as_ref()) {
             leaves(&mut section, "client", client, Some(client), DEFAULT);
         }
@@ -130,6 +131,7 @@ impl Listing<'_> {
         let def = graph.node(node);
         let position = self.plan.whole.names.find(name);
         let stage = self.file.zip(position).map(|(file, node)| &file.stages[node.index()]);
+        let stage = stage.filter(|stage| stage.is_listed());
         let mut section = match def.op().map(|op| op.link.name).filter(|op| *op != name) {
             Some(op) => Section::new(name, format_args!(" (op {op}), at {}", def.place())),
             None => Section::new(name, format_args!(", at {}", def.place())),
@@ -194,7 +196,7 @@ impl Listing<'_> {
         let mut row = |key: &str, value: &dyn Display, is_set: bool, matters: bool| match stage
             .and_then(|stage| stage.options.iter().find(|(given, _)| *given == key))
         {
-            Some((_, given)) => section.row(key, value, &given.place),
+            Some((_, given)) => section.row(key, shown(value, Some(given)), &given.place),
             None if is_set => section.row(key, value, def.op().map_or(CODE, |_| ATTRIBUTE)),
             None if matters => section.row(key, value, DEFAULT),
             None => {}
@@ -236,7 +238,7 @@ impl Listing<'_> {
         match ty.write.and_then(|write| (write.tree)(value).ok()) {
             Some(all) => leaves(section, "params", &all, Some(&given), &rest),
             // Without `Serialize`, only what was written can be shown.
-            None if given.entries().is_some_and(<[_]>::is_empty) => {
+            None if given.pairs().is_some_and(<[_]>::is_empty) => {
                 section.row("params", format_args!("({})", ty.value.ty), rest);
             }
             None => leaves(section, "params", &given, Some(&given), &rest),
@@ -244,26 +246,47 @@ impl Listing<'_> {
     }
 }
 
-/// A row for each value in `all`. Its origin is its place in `given`, else `rest`.
+/// A row for each value in `all`. Its origin is its place in `given`, else `rest`. What `given` has
+/// from environment variables is shown unexpanded.
 fn leaves(section: &mut Section, path: &str, all: &Tree, given: Option<&Tree>, rest: &str) {
-    let Some(entries) = all.entries().filter(|entries| !entries.is_empty()) else {
+    let variables = Vec::from_iter(given.into_iter().flat_map(Tree::variables));
+    let written = given.and_then(Tree::pairs);
+    let pairs = all.pairs().filter(|pairs| !pairs.is_empty());
+    let Some(pairs) = pairs.filter(|_| written.is_some() || variables.is_empty()) else {
+        let value = match given.and_then(Tree::unexpanded) {
+            Some(text) => text.to_owned(),
+            None if variables.is_empty() => all.to_string(),
+            None => format!("(holds {})", quoted_list(variables)),
+        };
         match given.map(Tree::place) {
-            None | Some(Place::Code) => section.row(path, all, rest),
+            None | Some(Place::Code) => section.row(path, value, rest),
             // The flag's value is in the row already.
-            Some(Place::Flag(_)) => section.row(path, all, "--set"),
-            Some(place) => section.row(path, all, place),
+            Some(Place::Flag(_)) => section.row(path, value, "--set"),
+            Some(place) => section.row(path, value, place),
         }
         return;
     };
-    for entry in entries {
-        let given = match given.map(Tree::entries) {
-            Some(Some(written)) => {
-                written.iter().find(|other| other.name() == entry.name()).map(|other| &other.value)
-            }
-            _ => given,
-        };
-        leaves(section, &format!("{path}.{}", entry.name()), &entry.value, given, rest);
+    let mut unmatched: HashMap<&str, &Tree> =
+        written.into_iter().flatten().map(|pair| (pair.name(), &pair.value)).collect();
+    let matches = Vec::from_iter(pairs.iter().map(|pair| unmatched.remove(pair.name())));
+    // Under an alias, a variable may have gone into any of the keys that were not written.
+    let aliased = Vec::from_iter(unmatched.values().flat_map(|value| value.variables()));
+    for (pair, matched) in pairs.iter().zip(matches) {
+        let given = if written.is_some() { matched } else { given };
+        if given.is_some() || aliased.is_empty() {
+            leaves(section, &format!("{path}.{}", Name(pair.name())), &pair.value, given, rest);
+        }
     }
+    for pair in written.into_iter().flatten().filter(|pair| unmatched.contains_key(pair.name())) {
+        if let Some(text) = pair.value.variables().next() {
+            section.row(format_args!("{path}.{}", Name(pair.name())), text, pair.value.place());
+        }
+    }
+}
+
+/// A setting's value, unless the file has it from environment variables.
+fn shown<T>(value: impl Display, in_file: Option<&At<T>>) -> String {
+    in_file.and_then(|given| given.unexpanded.clone()).unwrap_or_else(|| value.to_string())
 }
 
 /// Where a workflow's setting came from, given what the file says about it.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use console::style;
 
 use super::output::{self, Status};
-use crate::model::text::Printable;
+use crate::model::text::{OneLine, Printable};
 use crate::model::topology::EdgeKind;
 use crate::op::OpDef;
 use crate::op::registry;
@@ -17,29 +17,29 @@ pub(super) fn list() -> Status {
         return Status::Success;
     }
     ops.sort_by_key(|op| op.link.name);
-    let entries = ops.chunk_by(|a, b| a.link.name == b.link.name).flat_map(|namesakes| {
-        namesakes.iter().map(|op| Entry { op, needs_module: namesakes.len() > 1 }.to_string())
+    let descriptions = ops.chunk_by(|a, b| a.link.name == b.link.name).flat_map(|namesakes| {
+        namesakes.iter().map(|op| Description { op, needs_module: namesakes.len() > 1 }.to_string())
     });
-    output::print(entries.collect::<Vec<_>>().join("\n\n"))
+    output::print(descriptions.collect::<Vec<_>>().join("\n\n"))
 }
 
-struct Entry<'a> {
+struct Description<'a> {
     op: &'a OpDef,
     /// Another op has the same name.
     needs_module: bool,
 }
 
-impl Display for Entry<'_> {
+impl Display for Description<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Entry { op, needs_module } = *self;
+        let Description { op, needs_module } = *self;
         let name = if needs_module { format!("{:?}", op.link) } else { op.link.name.to_owned() };
-        write!(f, "{} -> {}", style(Printable(name)).bold(), op.output.ty)?;
+        write!(f, "{} -> {}", style(OneLine(name)).bold(), op.output.ty)?;
         for line in op.doc.trim_matches('\n').lines() {
             let line = line.strip_prefix(' ').unwrap_or(line);
             write!(f, "\n{}", format!("    {}", Printable(line)).trim_end())?;
         }
         let mut row = |key: &str, value: String| {
-            write!(f, "\n    {} {}", style(format!("{key:9}")).dim(), Printable(value))
+            write!(f, "\n    {} {}", style(format!("{key:9}")).dim(), OneLine(value))
         };
         for input in &op.inputs {
             let key = if input.kind == EdgeKind::Each { "each" } else { "input" };

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use crate::config::pipeline::{At, PipelineFile};
 use crate::graph::Plan;
-use crate::model::text::{Printable, nearest, quoted_list};
+use crate::model::text::{Name, OneLine, SUGGESTIONS, nearest, quoted_list};
 use crate::op::registry;
 use crate::workflow::Workflow;
 
@@ -22,24 +22,26 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
         idle.map(|node| format!("`--set` changes `{node}`, which is not part of this run")),
     );
     notes.extend(idle_faults(workflow, plan));
-    notes.into_iter().map(|note| format!("note: {}", Printable(note))).collect()
+    notes.into_iter().map(|note| format!("note: {}", OneLine(note))).collect()
 }
 
 /// A misspelt pool would silently limit nothing. One that another op of the program names is not that.
 fn unused_pools(workflow: &Workflow, plan: &Plan) -> Vec<String> {
     let named = plan.whole.ids().flat_map(|node| &plan.whole.node(node).options().policy.pools);
     let named: BTreeSet<&str> = named.map(String::as_str).collect();
-    let is_declared = |pool: &String| {
-        registry::ops().iter().any(|link| (link.describe)().options.policy.pools.contains(pool))
-    };
     let pools = workflow.settings().pools.keys();
-    let unused = pools.filter(|pool| !named.contains(pool.as_str()) && !is_declared(pool));
-    let note = |pool: &String| {
-        let hint =
-            nearest(pool, named.iter().copied()).map(|other| format!("; did you mean `{other}`?"));
-        format!("no op uses the pool `{pool}`, so it limits nothing{}", hint.unwrap_or_default())
+    let mut unused = Vec::from_iter(pools.filter(|pool| !named.contains(pool.as_str())));
+    if !unused.is_empty() {
+        let ops = registry::ops().into_iter().map(|link| (link.describe)());
+        let declared: BTreeSet<String> = ops.flat_map(|op| op.options.policy.pools).collect();
+        unused.retain(|&pool| !declared.contains(pool));
+    }
+    let note = |(count, pool): (usize, &String)| {
+        let close = (count < SUGGESTIONS).then(|| nearest(pool, named.iter().copied())).flatten();
+        let hint = close.map(|other| format!("; did you mean `{other}`?")).unwrap_or_default();
+        format!("no op uses the pool `{}`, so it limits nothing{hint}", Name(pool))
     };
-    unused.map(note).collect()
+    unused.into_iter().enumerate().map(note).collect()
 }
 
 /// The faults that cannot strike, because their node does not run.
@@ -62,7 +64,7 @@ pub(super) fn idle_caches(plan: &Plan) -> Option<String> {
     };
     let note =
         || format!("without a journal, `cache` does nothing for {}; {fix}", quoted_list(&ids));
-    (!ids.is_empty()).then(|| format!("note: {}", Printable(note())))
+    (!ids.is_empty()).then(|| format!("note: {}", OneLine(note())))
 }
 
 /// The settings of the file that the program's code wins over.

@@ -1,12 +1,12 @@
 //! Params that come as trees: from a pipeline file, with `--set` merged on top.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Graph, Settings};
-use crate::encoding::tree::{Tree, TreeError};
+use crate::encoding::tree::{Base, Place, Refusal, Serde, Tree, TreeError, read_merged};
 use crate::model::name::NodeIndex;
 use crate::model::problem::{Problem, ProblemKind};
-use crate::model::text::suggest;
+use crate::model::text::{Name, quoted_list, suggest};
 use crate::model::value::Value;
 use crate::op::OpDef;
 
@@ -35,7 +35,8 @@ fn parse<'a>(graph: &Graph, setting: &'a str) -> Result<(&'a str, Tree), Problem
     let mut splits = path.rmatch_indices('.').map(|(at, _)| (&path[..at], &path[at + 1..]));
     let Some((node, key)) = splits.find(|(node, _)| graph.names.find(node).is_some()) else {
         let node = path.split('.').next().unwrap_or(path);
-        let message = format!("there is no node `{node}`{}", suggest(node, graph.names.iter()));
+        let message =
+            format!("there is no node `{}`{}", Name(node), suggest(node, graph.names.iter()));
         return Err(Problem::new(ProblemKind::UnknownName, message).at(flag));
     };
     let tree = Tree::from_setting(key, value, &flag);
@@ -51,16 +52,16 @@ pub(super) fn read(
     overrides: &[Tree],
 ) -> Option<Result<Value, Vec<Problem>>> {
     let says_something =
-        |tree: &&Tree| !tree.is_null() && tree.entries().is_none_or(|all| !all.is_empty());
+        |tree: &&Tree| !tree.is_null() && tree.pairs().is_none_or(|all| !all.is_empty());
     let from_file = graph.node(node).options().params.as_ref().filter(says_something);
     if overrides.is_empty() && (from_code.is_some() || from_file.is_none()) {
         return None;
     }
     let complain = |complaint: &str| vec![graph.problem(node, ProblemKind::Params, complaint)];
     let misread = |error: TreeError| {
-        let message = format!("in the params of `{}`: {}", graph.name(node), error.message);
+        let message = format!("in the params of `{}`: {}", Name(graph.name(node)), error.message);
         match error.place {
-            crate::encoding::tree::Place::Code => Problem::new(ProblemKind::Params, message),
+            Place::Code => Problem::new(ProblemKind::Params, message),
             place => Problem::new(ProblemKind::Params, message).at(place),
         }
     };
@@ -75,21 +76,55 @@ pub(super) fn read(
             |what| complain(&format!("has params of type `{}`, which needs `{what}`", ty.value.ty));
         let read =
             ty.read.ok_or_else(|| lacks("Deserialize` to be set from a file or by `--set"))?;
-        let written = |value: &Value| ty.write.map(|write| (write.tree)(value));
-        let mut tree = match (from_code, from_file) {
-            (Some(value), _) => written(value)
-                .ok_or_else(|| lacks("Serialize` for params from code to be changed by `--set"))?
-                .map_err(|error| vec![misread(error)])?,
-            (None, Some(tree)) => tree.clone(),
-            (None, None) => ty
-                .default
-                .and_then(|default| written(&default())?.ok())
-                .unwrap_or_else(Tree::empty_map),
+        let misread = |errors: Vec<TreeError>| errors.into_iter().map(misread).collect();
+        let changes = &mut overrides.to_vec();
+        let base = |value, is_default| {
+            let serde = Serde { read: read.tree, write: ty.write?.tree, debug: None };
+            let lossy = ty.value.lossy.iter().map(|lossy| lossy.path).collect();
+            Some((serde.write)(value).map(|written| Base {
+                serde,
+                value,
+                written,
+                is_default,
+                lossy,
+            }))
         };
-        for over in overrides {
-            tree.merge(over.clone());
-        }
-        (read.tree)(&tree).map_err(|errors| errors.into_iter().map(misread).collect())
+        let default;
+        let base = match (from_code, from_file) {
+            (Some(value), _) => Some(
+                base(value, false)
+                    .ok_or_else(|| {
+                        lacks("Serialize` for params from code to be changed by `--set")
+                    })?
+                    .map_err(|error| misread(vec![error]))?,
+            ),
+            (None, Some(tree)) => return read_merged(tree, changes, read.tree).map_err(misread),
+            (None, None) => {
+                default = ty.default.map(|default| default());
+                default.as_ref().and_then(|default| base(default, true)?.ok())
+            }
+        };
+        let Some(base) = base else {
+            return read_merged(&Tree::empty_map(), changes, read.tree).map_err(misread);
+        };
+        base.change(changes).map_err(|refusal| match refusal {
+            Refusal::Misread(errors) => misread(errors),
+            Refusal::Lost(fields) => complain(&losing(&fields, base.is_default)),
+        })
     };
     Some(merged())
+}
+
+/// The complaint about params whose `fields` would not come through `--set` as they are.
+fn losing(fields: &BTreeSet<String>, is_default: bool) -> String {
+    let named = Vec::from_iter(fields.iter().filter(|field| !field.is_empty()));
+    let what = if named.is_empty() { "their value".to_owned() } else { quoted_list(named) };
+    let fix = match is_default {
+        true => "give the params in a pipeline file",
+        false => "make the change in code",
+    };
+    format!(
+        "has params that `--set` cannot change without losing {what}, which serde does not give \
+         back as it was; {fix}, or set a masked field too"
+    )
 }

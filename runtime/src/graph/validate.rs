@@ -4,7 +4,7 @@ use super::{Graph, Settings};
 use crate::model::name::NodeIndex;
 use crate::model::policy::Tolerance;
 use crate::model::problem::{Problem, ProblemKind};
-use crate::model::text::nearest;
+use crate::model::text::{Name, SUGGESTIONS, nearest};
 use crate::model::topology::EdgeKind;
 use crate::model::value::Type;
 use crate::op::OpDef;
@@ -15,7 +15,8 @@ const MAX_NODES: usize = 100_000_000;
 impl Graph {
     /// A problem of one node. `complaint` continues a sentence that begins with its name.
     pub(crate) fn problem(&self, node: NodeIndex, kind: ProblemKind, complaint: &str) -> Problem {
-        Problem::new(kind, format!("`{}` {complaint}", self.name(node))).at(self.node(node).place())
+        Problem::new(kind, format!("`{}` {complaint}", Name(self.name(node))))
+            .at(self.node(node).place())
     }
 
     /// What is wrong whatever the settings are: names, cycles and types.
@@ -46,7 +47,7 @@ impl Graph {
             problems.push(problem.at(self.node(node).place()));
         }
         for &(first, second) in named {
-            let name = self.name(first);
+            let name = Name(self.name(first));
             let (first, second) = (self.node(first).place(), self.node(second).place());
             let message = format!(
                 "two nodes are named `{name}`, at {first} and at {second}; give one another `name`"
@@ -78,8 +79,8 @@ impl Graph {
                     .map(|edge| edge.node)
                     .find(|dep| tangled[dep.index()]);
             }
-            let Some(entry) = path.iter().position(|&node| Some(node) == next) else { continue };
-            let cycle = &mut path[entry..];
+            let Some(start) = path.iter().position(|&node| Some(node) == next) else { continue };
+            let cycle = &mut path[start..];
             let first = (0..cycle.len()).min_by_key(|&at| cycle[at]).unwrap_or(0);
             cycle.rotate_left(first);
             let names: Vec<&str> =
@@ -132,13 +133,18 @@ impl Graph {
     ) {
         let def = self.node(node);
         let policy = &def.options().policy;
+        let suggestions = SUGGESTIONS.saturating_sub(problems.len());
         let mut complain =
             |complaint: &str| problems.push(self.problem(node, ProblemKind::Setting, complaint));
-        for pool in policy.pools.iter().filter(|&pool| !settings.pools.contains_key(pool)) {
-            let hint = match nearest(pool, settings.pools.keys().map(String::as_str)) {
+        let unknown = policy.pools.iter().filter(|&pool| !settings.pools.contains_key(pool));
+        for (count, pool) in unknown.enumerate() {
+            let known = settings.pools.keys().map(String::as_str);
+            let close = (count < suggestions).then(|| nearest(pool, known)).flatten();
+            let pool = Name(pool);
+            let hint = match close {
                 Some(other) => format!("did you mean `{other}`?"),
                 None => format!(
-                    "call `.pool({pool:?}, size)` or `.rate_limit({pool:?}, ..)` on the workflow"
+                    "call `.pool(\"{pool}\", size)` or `.rate_limit(\"{pool}\", ..)` on the workflow"
                 ),
             };
             complain(&format!(
@@ -188,6 +194,7 @@ impl Settings {
             complain("`max_workers` is zero, so nothing could run; use at least 1".to_owned());
         }
         for (name, limits) in &self.pools {
+            let name = Name(name);
             if limits.size == Some(0) {
                 complain(format!(
                     "the pool `{name}` has a size of zero, so nothing could run; use at least 1"

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::text::Printable;
+use super::text::OneLine;
 
 /// One reason why a workflow cannot run.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +48,8 @@ impl Problem {
         self.place.as_deref()
     }
 
-    /// The cause and the fix, without the place. Unlike `Display`, it leaves control characters in.
+    /// The cause and the fix, without the place. Unlike `Display`, which gives one line of bounded
+    /// length, it may hold control characters.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -62,9 +63,9 @@ impl Problem {
 impl Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(place) = &self.place {
-            write!(f, "{}: ", Printable(place))?;
+            write!(f, "{}: ", OneLine(place))?;
         }
-        Printable(&self.message).fmt(f)
+        OneLine(&self.message).fmt(f)
     }
 }
 

@@ -2,11 +2,18 @@
 
 use std::fmt::{self, Display, Write};
 
+/// Looking for the nearest name takes a pass over all names, so only so many messages get one.
+pub(crate) const SUGGESTIONS: usize = 50;
+
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 pub(crate) fn nearest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
+    // Comparing takes the square of the length, and nobody misspells a name this long.
+    if word.len() > 256 {
+        return None;
+    }
     let allowed = (word.chars().count().max(3) / 3 + 1).min(4);
     let word = word.to_lowercase();
     // `retry` for `retries`.
@@ -39,7 +46,8 @@ pub(crate) fn suggest<'a>(
 pub(crate) fn quoted_list(names: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 20;
     let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    let shown: Vec<String> =
+        names.by_ref().take(SHOWN).map(|name| format!("`{}`", Name(name))).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -66,4 +74,50 @@ impl<T: Display> Display for Printable<T> {
         }
         Ok(())
     }
+}
+
+/// Shows text as one line of bounded length, so that it can neither forge a line nor flood a log.
+pub(crate) struct OneLine<T>(pub(crate) T);
+
+impl<T: Display> Display for OneLine<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_short(f, &self.0.to_string(), 2000, breaks_a_line)
+    }
+}
+
+/// Shows a key, name or value inside a message: briefly, and with the characters escaped that make
+/// a wrong name look right, such as a no-break space.
+#[derive(Debug)]
+pub(crate) struct Name<T>(pub(crate) T);
+
+impl<T: Display> Display for Name<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_unseen = |c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
+        write_short(f, &self.0.to_string(), 120, |c| breaks_a_line(c) || (c != ' ' && is_unseen(c)))
+    }
+}
+
+/// Control characters, Unicode's line breaks, and the marks that reorder what follows.
+fn breaks_a_line(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes at most `limit` bytes of `text`. The middle goes, since the end of a message is its fix.
+fn write_short(
+    f: &mut fmt::Formatter<'_>,
+    text: &str,
+    limit: usize,
+    is_escaped: impl Fn(char) -> bool,
+) -> fmt::Result {
+    let parts = match text.len() > limit {
+        true => {
+            let end = text.ceil_char_boundary(text.len() - limit / 2);
+            [&text[..text.floor_char_boundary(limit / 2)], "…", &text[end..]]
+        }
+        false => [text, "", ""],
+    };
+    parts.into_iter().flat_map(str::chars).try_for_each(|c| match is_escaped(c) {
+        true => write!(f, "{}", c.escape_default()),
+        false => f.write_char(c),
+    })
 }

@@ -17,7 +17,7 @@ impl Workflow {
     /// pools: {llm: 8, api: {size: 4, rate: 100, per: 1m}}
     /// pipeline:                 # only the listed stages run
     ///   - name: read
-    ///     params: {input_file: docs/}
+    ///     params: {input_file: "${env:DOCS:-docs/}"}
     ///   - name: short_chunks    # the node's id
     ///     op: chunk             # by default the op of that name
     ///     deps: [read]          # by default those declared in code
@@ -53,7 +53,8 @@ impl Workflow {
         Workflow::new(Draft::default().finish(0)).with_yaml(text)
     }
 
-    /// Like [`Workflow::from_yaml`], for a YAML or JSON file in UTF-8 or UTF-16.
+    /// Like [`Workflow::from_yaml`], for a YAML or JSON file in UTF-8, or in UTF-16 with a
+    /// byte-order mark.
     ///
     /// # Errors
     ///

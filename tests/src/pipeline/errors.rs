@@ -102,3 +102,24 @@ fn a_file_that_cannot_be_read_is_named() {
     assert_eq!((error.kind(), error.problems()[0].kind()), (ErrorKind::Invalid, ProblemKind::File));
     assert!(error.to_string().contains("absent.yaml: cannot read the file"), "{error}");
 }
+
+#[test]
+fn a_key_or_name_forges_no_line_and_floods_no_log() {
+    let huge = "k".repeat(1 << 20);
+    for key in ["a\\nok: 3 nodes", "a\\u2028b", &huge] {
+        for yaml in [
+            format!("? \"{key}\"\n: 1\npipeline: [{{name: pf_no}}]"),
+            format!("pipeline: [{{name: pf_no, ? \"{key}\": 1}}]"),
+            format!("pipeline: [{{name: pf_read, params: {{? \"{key}\": 1, ? \"{key}\": 2}}}}]"),
+            format!("pipeline: [{{name: \"{key}\"}}]"),
+        ] {
+            for problem in problems(&yaml) {
+                assert!(problem.len() < 500 && !problem.contains(['\n', '\u{2028}']), "{problem}");
+            }
+        }
+    }
+    let mut graph = Workflow::builder();
+    graph.node_blocking("a\nok: 1 node", (), |()| Ok(())).pool(huge);
+    let error = graph.build().check().unwrap_err().to_string();
+    assert!(error.len() < 1000 && error.contains("`a\\nok: 1 node` needs the pool"), "{error}");
+}

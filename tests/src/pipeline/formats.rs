@@ -50,7 +50,7 @@ async fn every_spelling_gives_the_same_result() {
         |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
     let json = "{\n\t\"pipeline\":[{\"name\":\"pf_read\",\"params\":{\"text\":\"\\u00e9 10:30 no\"}},\n\
                 \t{\"name\":\"pf_split\",\"params\":null},{\"name\":\"pf_count\"}]\n}";
-    let files: [Vec<u8>; 9] = [
+    let files: [Vec<u8>; 8] = [
         CLEAN.into(),
         RICH.into(),
         json.into(),
@@ -58,7 +58,6 @@ async fn every_spelling_gives_the_same_result() {
         format!("---\n{CLEAN}---\n").into(),
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
         windows.into(),
     ];
     for (index, file) in files.iter().enumerate() {
@@ -80,6 +79,12 @@ async fn text_stays_text() {
 fn another_encoding_is_refused_at_its_first_letter() {
     let error = load(b"pipeline:\n- name: caf\xe9\n").unwrap_err().to_string();
     assert!(error.ends_with(":2:12: this is not UTF-8 text; save the file as UTF-8"), "{error}");
+    let unmarked_utf16 = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf32 =
+        format!("\u{feff}{CLEAN}").chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
+    for bytes in [unmarked_utf16, utf32] as [Vec<u8>; 2] {
+        assert!(load(&bytes).unwrap_err().to_string().ends_with("save the file as UTF-8"));
+    }
 }
 
 #[test]

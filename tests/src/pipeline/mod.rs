@@ -6,7 +6,9 @@ mod faults;
 mod formats;
 #[cfg(feature = "external")]
 mod graphgen;
+mod set;
 mod settings;
+mod variables;
 mod wiring;
 
 use std::time::Duration;

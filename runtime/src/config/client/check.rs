@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use temporalio_client::Url;
+
 use super::places::{Location, check_name};
-use super::{ClientConfig, MAX_INLINE, MAX_RETRIES_VARIABLE};
+use super::settings::{ClientConfig, MAX_INLINE, MAX_RETRIES_VARIABLE};
 use crate::model::problem::{Problem, ProblemKind};
 use crate::report::Error;
+
+const DEFAULT_PORT: u16 = 7233;
 
 /// `Ok` if there are no problems.
 pub(crate) fn refuse(problems: Vec<String>) -> Result<(), Error> {
@@ -29,6 +33,28 @@ impl ClientConfig {
         self.check_workers(&mut problems);
         self.check_amounts(&mut problems);
         refuse(problems)
+    }
+
+    /// The URL of an address. Its scheme says whether TLS is used.
+    pub(crate) fn url(&self, address: &str) -> Result<Url, String> {
+        if address.contains('@') {
+            // It may hold a password, so it is not repeated.
+            return Err("a Temporal address cannot hold a user or password; use an API key".into());
+        }
+        let secure = self.tls.is_some() || self.api_key.is_some();
+        let implied = if secure { "https" } else { "http" };
+        let (scheme, place) = address.split_once("://").unwrap_or((implied, address));
+        let place = place.trim_end_matches('/');
+        let has_port = place.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+        let port = if has_port { String::new() } else { format!(":{DEFAULT_PORT}") };
+        let url = Url::parse(&format!("{scheme}://{place}{port}")).ok();
+        match url.filter(|url| url.path() == "/" && url.query().is_none()) {
+            Some(_) if scheme == "http" && self.tls.is_some() => {
+                Err(format!("{address:?} says `http://`, but TLS is set; leave the scheme out"))
+            }
+            Some(url) if matches!(scheme, "http" | "https") => Ok(url),
+            _ => Err(format!("{address:?} is not an address; write one like `127.0.0.1:7233`")),
+        }
     }
 
     fn check_connection(&self, problems: &mut Vec<String>) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{ClientConfig, ShowRoute, Tls};
+use super::settings::{ClientConfig, ShowRoute, Tls};
 use crate::encoding::tree::{Tree, from_tree};
 use crate::model::problem::{Problem, ProblemKind};
 

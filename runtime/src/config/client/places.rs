@@ -5,37 +5,8 @@ use std::fmt::{self, Display};
 use std::path::{self, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use temporalio_client::Url;
-
-use super::ClientConfig;
-
-const DEFAULT_PORT: u16 = 7233;
 
 const MAX_NAME: usize = 64;
-
-impl ClientConfig {
-    /// The URL of an address. Its scheme says whether TLS is used.
-    pub(crate) fn url(&self, address: &str) -> Result<Url, String> {
-        if address.contains('@') {
-            // It may hold a password, so it is not repeated.
-            return Err("a Temporal address cannot hold a user or password; use an API key".into());
-        }
-        let secure = self.tls.is_some() || self.api_key.is_some();
-        let implied = if secure { "https" } else { "http" };
-        let (scheme, place) = address.split_once("://").unwrap_or((implied, address));
-        let place = place.trim_end_matches('/');
-        let has_port = place.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
-        let port = if has_port { String::new() } else { format!(":{DEFAULT_PORT}") };
-        let url = Url::parse(&format!("{scheme}://{place}{port}")).ok();
-        match url.filter(|url| url.path() == "/" && url.query().is_none()) {
-            Some(_) if scheme == "http" && self.tls.is_some() => {
-                Err(format!("{address:?} says `http://`, but TLS is set; leave the scheme out"))
-            }
-            Some(url) if matches!(scheme, "http" | "https") => Ok(url),
-            _ => Err(format!("{address:?} is not an address; write one like `127.0.0.1:7233`")),
-        }
-    }
-}
 
 /// Where a store is.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

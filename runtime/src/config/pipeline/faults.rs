@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::reader::{At, Reader, Source, is_free};
-use crate::encoding::tree::{Entry, Tree};
+use crate::encoding::tree::{Pair, Tree};
 use crate::exec::fault::FaultPlan;
 use crate::exec::fault::messages::check_kind;
 use crate::graph::Graph;
@@ -67,7 +67,7 @@ fn load(source: Source<'_>, graph: Option<&Graph>) -> Result<FaultPlan, Error> {
 
 fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
     let mut plan = FaultPlan::new();
-    let Some(entries) = root.entries() else {
+    let Some(pairs) = root.pairs() else {
         let cause = match root.is_null() {
             true => "the file is empty".to_owned(),
             false => format!("expected a map, found {}", root.describe()),
@@ -77,28 +77,28 @@ fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
         return plan;
     };
     let (mut kinds, mut sends) = (Vec::new(), 0);
-    for entry in entries.iter().filter(|entry| !is_free(entry)) {
-        match entry.name() {
-            key if KEYS.contains(&key) && entry.value.is_null() => {}
-            "fail" => plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.fail(id, n)),
+    for pair in pairs.iter().filter(|pair| !is_free(pair)) {
+        match pair.name() {
+            key if KEYS.contains(&key) && pair.value.is_null() => {}
+            "fail" => plan = per_node(pair, graph, reader).fold(plan, |p, (id, n)| p.fail(id, n)),
             "panic" => {
-                plan = per_node(entry, graph, reader).fold(plan, |p, (id, n)| p.panic(id, n));
+                plan = per_node(pair, graph, reader).fold(plan, |p, (id, n)| p.panic(id, n));
             }
             "delay" => {
-                plan = per_node(entry, graph, reader).fold(plan, |p, (id, t)| p.delay(id, t));
+                plan = per_node(pair, graph, reader).fold(plan, |p, (id, t)| p.delay(id, t));
             }
             "fail_messages" => {
-                per_kind(entry, reader).for_each(|(kind, sends)| plan.messages.fail(&kind, sends));
+                per_kind(pair, reader).for_each(|(kind, sends)| plan.messages.fail(&kind, sends));
             }
             "delay_messages" | "messages_to_delay" => {
-                per_kind(entry, reader).for_each(|(kind, delay)| plan.messages.delay(&kind, delay));
+                per_kind(pair, reader).for_each(|(kind, delay)| plan.messages.delay(&kind, delay));
             }
             "messages_to_fail" => {
-                kinds = reader.names(entry).unwrap_or_default();
+                kinds = reader.names(pair).unwrap_or_default();
                 kinds.iter().for_each(|kind| check(kind, reader));
             }
-            "num_fail_sends" => sends = reader.value(entry).map_or(0, |sends| sends.value),
-            _ => reader.unknown_key(entry, &KEYS),
+            "num_fail_sends" => sends = reader.value(pair).map_or(0, |sends| sends.value),
+            _ => reader.unknown_key(pair, &KEYS),
         }
     }
     kinds.iter().for_each(|kind| plan.messages.fail(&kind.value, sends));
@@ -106,11 +106,11 @@ fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
 }
 
 fn per_node<T: serde::Deserialize<'static>>(
-    entry: &Entry,
+    pair: &Pair,
     graph: Option<&Graph>,
     reader: &mut Reader,
 ) -> impl Iterator<Item = (String, T)> {
-    table(entry, "{node: 2}", reader, |id, reader| {
+    table(pair, "{node: 2}", reader, |id, reader| {
         if let Some(graph) = graph.filter(|graph| graph.names.find(&id.value).is_none()) {
             reader.unknown_name(
                 id,
@@ -122,10 +122,10 @@ fn per_node<T: serde::Deserialize<'static>>(
 }
 
 fn per_kind<T: serde::Deserialize<'static>>(
-    entry: &Entry,
+    pair: &Pair,
     reader: &mut Reader,
 ) -> impl Iterator<Item = (String, T)> {
-    table(entry, "{dispatch: 2}", reader, check)
+    table(pair, "{dispatch: 2}", reader, check)
 }
 
 fn check(kind: &At<String>, reader: &mut Reader) {
@@ -136,13 +136,13 @@ fn check(kind: &At<String>, reader: &mut Reader) {
 
 /// A map from names, each of which `check` sees, to values.
 fn table<T: serde::Deserialize<'static>>(
-    entry: &Entry,
+    pair: &Pair,
     example: &str,
     reader: &mut Reader,
     check: impl Fn(&At<String>, &mut Reader),
 ) -> std::vec::IntoIter<(String, T)> {
     let mut rows = Vec::new();
-    for row in reader.map(entry, example) {
+    for row in reader.map(pair, example) {
         let name = reader.key(row).inspect(|name| check(name, reader));
         rows.extend(name.zip(reader.value(row)).map(|(name, value)| (name.value, value.value)));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::reader::{At, Reader, is_free, lacks};
 use super::stage::Stage;
-use crate::encoding::tree::{Entry, Tree};
+use crate::encoding::tree::{Pair, Tree};
 use crate::graph::Settings;
 use crate::model::policy::{PoolLimits, Rate};
 
@@ -31,7 +31,7 @@ pub(crate) struct PipelineFile {
 impl PipelineFile {
     pub(super) fn read(root: &Tree, reader: &mut Reader) -> PipelineFile {
         let mut file = PipelineFile::default();
-        let Some(entries) = root.entries() else {
+        let Some(pairs) = root.pairs() else {
             let cause = match root.items() {
                 _ if root.is_null() => "the file is empty".to_owned(),
                 Some(_) => "the list has no `pipeline:` line above it".to_owned(),
@@ -40,23 +40,23 @@ impl PipelineFile {
             reader.problem(root.place(), format_args!("{cause}; write stages like `{EXAMPLE}`"));
             return file;
         };
-        for entry in entries.iter().filter(|entry| !is_free(entry)) {
-            match entry.name() {
-                "pipeline" => file.stages = read_stages(entry, reader),
-                key if KEYS.contains(&key) && entry.value.is_null() => {}
-                "max_workers" => file.max_workers = count(entry, reader),
-                "deadline" => file.deadline = reader.value(entry),
-                "grace" => file.grace = reader.value(entry),
-                "fail_fast" => file.fail_fast = reader.value(entry),
-                "client" => file.client = Some(entry.value.clone()),
+        for pair in pairs.iter().filter(|pair| !is_free(pair)) {
+            match pair.name() {
+                "pipeline" => file.stages = read_stages(pair, reader),
+                key if KEYS.contains(&key) && pair.value.is_null() => {}
+                "max_workers" => file.max_workers = count(pair, reader),
+                "deadline" => file.deadline = reader.value(pair),
+                "grace" => file.grace = reader.value(pair),
+                "fail_fast" => file.fail_fast = reader.value(pair),
+                "client" => file.client = Some(pair.value.clone()),
                 "pools" => {
-                    let pools = reader.map(entry, "{llm: 8}").iter();
+                    let pools = reader.map(pair, "{llm: 8}").iter();
                     file.pools = pools.filter_map(|pool| read_pool(pool, reader)).collect();
                 }
-                _ => reader.unknown_key(entry, &KEYS),
+                _ => reader.unknown_key(pair, &KEYS),
             }
         }
-        if lacks(entries, "pipeline") {
+        if lacks(pairs, "pipeline") {
             let message = format_args!("there is no `pipeline`; write stages like `{EXAMPLE}`");
             reader.problem(root.place(), message);
         }
@@ -83,38 +83,40 @@ fn value<T: Copy>(setting: &Option<At<T>>) -> Option<T> {
     setting.as_ref().map(|setting| setting.value)
 }
 
-fn count(entry: &Entry, reader: &mut Reader) -> Option<At<usize>> {
-    let At { value, place } = reader.value::<NonZeroUsize>(entry)?;
-    Some(At { value: value.get(), place })
+fn count(pair: &Pair, reader: &mut Reader) -> Option<At<usize>> {
+    let At { value, place, unexpanded } = reader.value::<NonZeroUsize>(pair)?;
+    Some(At { value: value.get(), place, unexpanded })
 }
 
-fn read_stages(entry: &Entry, reader: &mut Reader) -> Vec<Stage> {
-    let stages = entry.value.items();
-    if entry.value.is_null() || stages.is_some_and(<[Tree]>::is_empty) {
+fn read_stages(pair: &Pair, reader: &mut Reader) -> Vec<Stage> {
+    let stages = pair.value.items();
+    if pair.value.is_null() || stages.is_some_and(<[Tree]>::is_empty) {
         let message = format_args!("the pipeline is empty; write stages like `{EXAMPLE}`");
-        reader.problem(entry.key.place(), message);
+        reader.problem(pair.key.place(), message);
     } else if stages.is_none() {
-        reader.mismatch(entry, "a list of stages, each starting with `- name:`");
+        reader.mismatch(pair, "a list of stages, each starting with `- name:`");
     }
     stages.unwrap_or_default().iter().filter_map(|stage| Stage::read(stage, reader)).collect()
 }
 
 /// `llm: 8`, or `llm: {size: 8, rate: 100, per: 1m}`.
-fn read_pool(pool: &Entry, reader: &mut Reader) -> Option<(String, At<PoolLimits>)> {
+fn read_pool(pool: &Pair, reader: &mut Reader) -> Option<(String, At<PoolLimits>)> {
     let name = reader.key(pool)?;
     let mut limits = PoolLimits::default();
-    let Some(entries) = pool.value.entries() else {
+    let variables = Vec::from_iter(pool.value.variables());
+    let unexpanded = (!variables.is_empty()).then(|| variables.join(", "));
+    let Some(pairs) = pool.value.pairs() else {
         limits.size = Some(count(pool, reader)?.value);
-        return Some((name.value, At { value: limits, place: name.place }));
+        return Some((name.value, At { value: limits, place: name.place, unexpanded }));
     };
     let problems_before = reader.problems.len();
     let (mut starts, mut per) = (None, None);
-    for entry in entries {
-        match entry.name() {
-            "size" => limits.size = value(&count(entry, reader)),
-            "rate" => starts = value(&count(entry, reader)),
-            "per" => per = value(&reader.value::<Duration>(entry)),
-            _ => reader.unknown_key(entry, &["size", "rate", "per"]),
+    for pair in pairs {
+        match pair.name() {
+            "size" => limits.size = value(&count(pair, reader)),
+            "rate" => starts = value(&count(pair, reader)),
+            "per" => per = value(&reader.value::<Duration>(pair)),
+            _ => reader.unknown_key(pair, &["size", "rate", "per"]),
         }
     }
     limits.rate = starts.zip(per).map(|(starts, per)| Rate { starts, per });
@@ -129,5 +131,5 @@ fn read_pool(pool: &Entry, reader: &mut Reader) -> Option<(String, At<PoolLimits
     if let Some(lack) = lack.filter(|_| reader.problems.len() == problems_before) {
         reader.problem(&name.place, format_args!("the pool `{}` needs {lack}", name.value));
     }
-    Some((name.value, At { value: limits, place: name.place }))
+    Some((name.value, At { value: limits, place: name.place, unexpanded }))
 }

@@ -5,15 +5,13 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::encoding::tree::{Entry, Place, Tree, TreeError, from_tree};
+use crate::encoding::tree::{Pair, Place, Tree, TreeError, from_tree};
 use crate::model::problem::{Problem, ProblemKind};
-use crate::model::text::{nearest, suggest};
+use crate::model::text::{Name, SUGGESTIONS, nearest, suggest};
 use crate::report::Error;
 
 /// The longest name of a stage, op, pool or parameter, in bytes.
 const MAX_NAME: usize = 256;
-/// Looking for the nearest name takes a pass over all names, so only so many problems get one.
-const SUGGESTIONS: usize = 50;
 /// Reading stops after so many problems, which aliases could otherwise multiply into millions.
 const MAX_PROBLEMS: usize = 200;
 
@@ -30,6 +28,19 @@ pub(crate) enum Source<'a> {
 pub(crate) struct At<T> {
     pub(crate) value: T,
     pub(crate) place: Place,
+    /// The text in the file, if it holds environment variables. It is shown in place of the value.
+    pub(crate) unexpanded: Option<String>,
+}
+
+impl<T> At<T> {
+    pub(super) fn new(value: T, place: Place) -> At<T> {
+        At { value, place, unexpanded: None }
+    }
+
+    /// `value`, which was read from `tree`.
+    pub(super) fn of(value: T, tree: &Tree) -> At<T> {
+        At { value, place: tree.place().clone(), unexpanded: tree.unexpanded().map(str::to_owned) }
+    }
 }
 
 /// Each method gives `None`, or less than was written, only after noting a problem.
@@ -105,76 +116,76 @@ impl Reader {
         self.report(ProblemKind::UnknownName, &name.place, message);
     }
 
-    pub(super) fn mismatch(&mut self, entry: &Entry, expected: &str) {
-        let (key, found) = (entry.name(), entry.value.describe());
+    pub(super) fn mismatch(&mut self, pair: &Pair, expected: &str) {
+        let (key, found) = (Name(pair.name()), pair.value.describe());
         self.problem(
-            entry.value.place(),
+            pair.value.place(),
             format_args!("`{key}`: expected {expected}, found {found}"),
         );
     }
 
-    pub(super) fn unknown_key(&mut self, entry: &Entry, valid: &[&str]) {
+    pub(super) fn unknown_key(&mut self, pair: &Pair, valid: &[&str]) {
         if self.has_given_up() {
             return;
         }
-        let (key, fix) = (entry.name(), suggest(entry.name(), valid.iter().copied()));
-        // Escaping shows a no-break space, which makes a key look right that is not.
-        let key = key.escape_debug();
-        self.problem(entry.key.place(), format_args!("unknown key `{key}`{fix}"));
+        let (key, fix) = (Name(pair.name()), suggest(pair.name(), valid.iter().copied()));
+        self.problem(pair.key.place(), format_args!("unknown key `{key}`{fix}"));
     }
 
-    /// The entry's value, as a `T`.
-    pub(super) fn value<T: Deserialize<'static>>(&mut self, entry: &Entry) -> Option<At<T>> {
-        match from_tree(&entry.value) {
-            Ok(value) => Some(At { value, place: entry.value.place().clone() }),
+    /// The pair's value, as a `T`.
+    pub(super) fn value<T: Deserialize<'static>>(&mut self, pair: &Pair) -> Option<At<T>> {
+        match from_tree(&pair.value) {
+            Ok(value) => Some(At::of(value, &pair.value)),
             Err(errors) => {
-                for TreeError { place, message } in errors {
-                    self.problem(&place, format_args!("`{}`: {message}", entry.name()));
+                for TreeError { place, message, .. } in errors {
+                    self.problem(&place, format_args!("`{}`: {message}", Name(pair.name())));
                 }
                 None
             }
         }
     }
 
-    /// The entries of a map; no value at all is an empty one. `example` shows what belongs there.
-    pub(super) fn map<'a>(&mut self, entry: &'a Entry, example: &str) -> &'a [Entry] {
-        if entry.value.entries().is_none() && !entry.value.is_null() {
-            self.mismatch(entry, &format!("a map like `{example}`"));
+    /// The pairs of a map; no value at all is an empty one. `example` shows what belongs there.
+    pub(super) fn map<'a>(&mut self, pair: &'a Pair, example: &str) -> &'a [Pair] {
+        if pair.value.pairs().is_none() && !pair.value.is_null() {
+            self.mismatch(pair, &format!("a map like `{example}`"));
         }
-        entry.value.entries().unwrap_or_default()
+        pair.value.pairs().unwrap_or_default()
     }
 
-    pub(super) fn name(&mut self, entry: &Entry) -> Option<At<String>> {
-        let text = entry.value.text().filter(|_| !entry.value.is_null()).unwrap_or_default().trim();
-        if text.is_empty() {
-            self.mismatch(entry, "a name");
+    pub(super) fn name(&mut self, pair: &Pair) -> Option<At<String>> {
+        let text = pair.value.text().filter(|_| !pair.value.is_null()).unwrap_or_default().trim();
+        if pair.value.unexpanded().is_some() {
+            self.mismatch(pair, "a name without a variable, since names are printed and recorded");
+        } else if text.is_empty() {
+            self.mismatch(pair, "a name");
         } else if text.len() > MAX_NAME || text.contains(char::is_control) {
-            self.mismatch(entry, &format!("a name of one line and at most {MAX_NAME} bytes"));
+            self.mismatch(pair, &format!("a name of one line and at most {MAX_NAME} bytes"));
         } else {
-            return Some(At { value: text.to_owned(), place: entry.value.place().clone() });
+            return Some(At::of(text.to_owned(), &pair.value));
         }
         None
     }
 
-    /// The entry's key, as a name.
-    pub(super) fn key(&mut self, entry: &Entry) -> Option<At<String>> {
-        self.name(&Entry { key: entry.key.clone(), value: entry.key.clone() })
+    /// The pair's key, as a name.
+    pub(super) fn key(&mut self, pair: &Pair) -> Option<At<String>> {
+        self.name(&Pair { key: pair.key.clone(), value: pair.key.clone() })
     }
 
     /// A list of names, or one name without brackets.
-    pub(super) fn names(&mut self, entry: &Entry) -> Option<Vec<At<String>>> {
-        let items = entry.value.items().unwrap_or(std::slice::from_ref(&entry.value));
-        let name = |item: &Tree| self.name(&Entry { key: entry.key.clone(), value: item.clone() });
+    pub(super) fn names(&mut self, pair: &Pair) -> Option<Vec<At<String>>> {
+        let items = pair.value.items().unwrap_or(std::slice::from_ref(&pair.value));
+        let name = |item: &Tree| self.name(&Pair { key: pair.key.clone(), value: item.clone() });
         items.iter().map(name).collect::<Vec<_>>().into_iter().collect()
     }
 }
 
 /// Whether a top-level key is there only to hold YAML anchors.
-pub(super) fn is_free(entry: &Entry) -> bool {
-    entry.name().starts_with("x-")
+pub(super) fn is_free(pair: &Pair) -> bool {
+    pair.name().starts_with("x-")
 }
 
 /// Whether `key` is missing, and not just misspelt, which is a problem of its own.
-pub(super) fn lacks(entries: &[Entry], key: &str) -> bool {
-    entries.iter().all(|entry| is_free(entry) || nearest(entry.name(), [key]).is_none())
+pub(super) fn lacks(pairs: &[Pair], key: &str) -> bool {
+    pairs.iter().all(|pair| is_free(pair) || nearest(pair.name(), [key]).is_none())
 }

@@ -1,12 +1,11 @@
-//! One entry of a file's `pipeline` list.
+//! One stage of a file's `pipeline` list.
 
 use std::time::Duration;
 
 use super::reader::{At, Reader, lacks};
-use super::wiring::Wire;
-use crate::encoding::tree::{Entry, Tree, from_tree};
+use crate::encoding::tree::{Pair, Place, Tree, from_tree};
 use crate::model::policy::{Policy, Tolerance};
-use crate::model::text::nearest;
+use crate::model::text::{Name, nearest};
 use crate::model::topology::EdgeKind;
 use crate::op::Options;
 
@@ -46,9 +45,22 @@ pub(crate) struct Stage {
     /// The run-time options, by key.
     pub(crate) options: Vec<(&'static str, At<Setting>)>,
     /// Its wiring could not be read in full, so what follows from that is not worth reporting.
-    pub(super) is_damaged: bool,
+    pub(super) is_incomplete: bool,
     /// How each parameter found its stage. Filled in when the graph is built.
     pub(crate) wires: Vec<Wire>,
+}
+
+/// Why a parameter reads the stage that it does. The first of these that applies counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wire {
+    /// The stage's `inputs` say so.
+    Named,
+    /// It is the declared dep, and among the stage's deps.
+    Declared,
+    /// It is the one dep of the right type that nothing else reads or could read.
+    SameType,
+    /// It is the declared dep, and runs before the stage's deps.
+    Ancestor,
 }
 
 /// A run-time option of `#[op]`, with its value.
@@ -68,50 +80,60 @@ pub(crate) enum Setting {
 }
 
 impl Stage {
-    pub(super) fn read(tree: &Tree, reader: &mut Reader) -> Option<Stage> {
-        if reader.has_given_up() {
-            return None;
-        }
-        let Some(entries) = tree.entries() else {
-            let (found, name) = (tree.describe(), tree.text().filter(|text| !text.is_empty()));
-            let name = name.filter(|name| name.len() < 60).unwrap_or("my_op");
-            let message = format_args!("expected a stage like `- name: {name}`, found {found}");
-            reader.problem(tree.place(), message);
-            return None;
-        };
-        if lacks(entries, "name") {
-            reader.problem(tree.place(), "this stage has no `name`; give it the name of an op");
-        }
-        let name = entries.iter().find(|entry| entry.name() == "name");
-        let name = name.and_then(|entry| reader.name(entry));
-        let mut stage = Stage {
-            name: name.unwrap_or(At { value: String::new(), place: tree.place().clone() }),
+    /// A stage that says nothing but its name.
+    pub(super) fn named(name: At<String>) -> Stage {
+        Stage {
+            name,
             op: None,
             deps: None,
             inputs: Vec::new(),
             guards: Vec::new(),
             params: None,
             options: Vec::new(),
-            is_damaged: false,
+            is_incomplete: false,
             wires: Vec::new(),
+        }
+    }
+
+    /// Whether the file has it. Otherwise it is a cleanup that was taken in.
+    pub(crate) fn is_listed(&self) -> bool {
+        self.name.place != Place::Code
+    }
+
+    pub(super) fn read(tree: &Tree, reader: &mut Reader) -> Option<Stage> {
+        if reader.has_given_up() {
+            return None;
+        }
+        let Some(pairs) = tree.pairs() else {
+            let (found, name) = (tree.describe(), tree.unexpanded().or(tree.text()));
+            let name = name.filter(|name| (1..60).contains(&name.len())).unwrap_or("my_op");
+            let message = format_args!("expected a stage like `- name: {name}`, found {found}");
+            reader.problem(tree.place(), message);
+            return None;
         };
-        for entry in entries {
+        if lacks(pairs, "name") {
+            reader.problem(tree.place(), "this stage has no `name`; give it the name of an op");
+        }
+        let name = pairs.iter().find(|pair| pair.name() == "name");
+        let name = name.and_then(|pair| reader.name(pair));
+        let mut stage = Stage::named(name.unwrap_or(At::new(String::new(), tree.place().clone())));
+        for pair in pairs {
             if reader.has_given_up() {
                 return None;
             }
             let problems_before = reader.problems.len();
-            stage.read_entry(entry, reader);
+            stage.read_pair(pair, reader);
             let may_be_wiring =
-                ["op", "deps", "inputs"].iter().any(|key| !lacks(std::slice::from_ref(entry), key));
-            stage.is_damaged |= reader.problems.len() > problems_before && may_be_wiring;
+                ["op", "deps", "inputs"].iter().any(|key| !lacks(std::slice::from_ref(pair), key));
+            stage.is_incomplete |= reader.problems.len() > problems_before && may_be_wiring;
         }
         Some(stage)
     }
 
-    fn read_entry(&mut self, entry: &Entry, reader: &mut Reader) {
-        let place = entry.key.place();
-        let Some(&key) = KEYS.iter().find(|&&key| key == entry.name()) else {
-            match entry.name() {
+    fn read_pair(&mut self, pair: &Pair, reader: &mut Reader) {
+        let place = pair.key.place();
+        let Some(&key) = KEYS.iter().find(|&&key| key == pair.name()) else {
+            match pair.name() {
                 key @ ("each" | "retry_if") => reader.problem(
                     place,
                     format_args!("`{key}` is part of an op's code; set it in `#[op(..)]`"),
@@ -125,31 +147,32 @@ impl Stage {
                     format_args!(
                         "unknown key `{}`; a param of the op goes under `params:`, and a stage's own \
                          keys are `{}`",
-                        key.escape_debug(),
+                        Name(key),
                         KEYS.join("`, `"),
                     ),
                 ),
-                _ => reader.unknown_key(entry, &KEYS),
+                _ => reader.unknown_key(pair, &KEYS),
             }
             return;
         };
         match key {
-            _ if entry.value.is_null() => {}
+            _ if pair.value.is_null() => {}
             "name" => {}
-            "op" => self.op = reader.name(entry),
+            "op" => self.op = reader.name(pair),
             "deps" => {
-                self.deps = reader.names(entry).map(|value| At { value, place: place.clone() });
+                self.deps = reader.names(pair).map(|names| At::new(names, place.clone()));
             }
-            "params" => self.params = Some(entry.value.clone()),
-            "when" => self.guards.extend(reader.name(entry).map(|name| (EdgeKind::When, name))),
-            "unless" => self.guards.extend(reader.name(entry).map(|name| (EdgeKind::Unless, name))),
+            "params" => self.params = Some(pair.value.clone()),
+            "when" => self.guards.extend(reader.name(pair).map(|name| (EdgeKind::When, name))),
+            "unless" => self.guards.extend(reader.name(pair).map(|name| (EdgeKind::Unless, name))),
             "inputs" => {
-                for input in reader.map(entry, "{parameter: stage}") {
+                for input in reader.map(pair, "{parameter: stage}") {
                     self.inputs.extend(reader.key(input).zip(reader.name(input)));
                 }
             }
             _ => self.options.extend(
-                Setting::read(entry, reader).map(|value| (key, At { value, place: place.clone() })),
+                Setting::read(pair, reader)
+                    .map(|value| (key, At { place: place.clone(), ..At::of(value, &pair.value) })),
             ),
         }
     }
@@ -162,7 +185,7 @@ impl Stage {
     /// The op's options with this stage's on top.
     pub(super) fn options_over(&self, declared: &Options) -> Options {
         let mut options = declared.clone();
-        options.place = Some(self.name.place.to_string());
+        options.place = self.is_listed().then(|| self.name.place.to_string());
         options.params = self.params.clone();
         let policy = &mut options.policy;
         for (_, setting) in &self.options {
@@ -187,36 +210,43 @@ impl Stage {
 
 impl Setting {
     /// Only the form is checked here. Whether a value can work is the validator's call.
-    fn read(entry: &Entry, reader: &mut Reader) -> Option<Setting> {
-        Some(match entry.name() {
-            "retries" => Setting::Retries(reader.value(entry)?.value),
-            "min_backoff" => Setting::MinBackoff(reader.value(entry)?.value),
-            "max_backoff" => Setting::MaxBackoff(reader.value(entry)?.value),
-            "jitter" => Setting::Jitter(match from_tree::<bool>(&entry.value) {
+    fn read(pair: &Pair, reader: &mut Reader) -> Option<Setting> {
+        Some(match pair.name() {
+            "retries" => Setting::Retries(reader.value(pair)?.value),
+            "min_backoff" => Setting::MinBackoff(reader.value(pair)?.value),
+            "max_backoff" => Setting::MaxBackoff(reader.value(pair)?.value),
+            "jitter" => Setting::Jitter(match from_tree::<bool>(&pair.value) {
                 Ok(true) => Policy::JITTER,
                 Ok(false) => 0.0,
-                Err(_) => reader.value(entry)?.value,
+                Err(_) => reader.value(pair)?.value,
             }),
-            "timeout" if entry.value.text() == Some("none") => Setting::Timeout(None),
-            "timeout" => Setting::Timeout(Some(reader.value(entry)?.value)),
-            "pool" => Setting::Pools(reader.names(entry)?.into_iter().map(|at| at.value).collect()),
-            "concurrency" => Setting::Concurrency(reader.value(entry)?.value),
+            "timeout" if pair.value.text() == Some("none") => Setting::Timeout(None),
+            "timeout" => Setting::Timeout(Some(reader.value(pair)?.value)),
+            "pool" => Setting::Pools(reader.names(pair)?.into_iter().map(|at| at.value).collect()),
+            "concurrency" => Setting::Concurrency(reader.value(pair)?.value),
             "max_failed_items" => {
-                Setting::MaxFailedItems(tolerance(&entry.value).or_else(|| {
-                    reader.mismatch(entry, "a number of items like `3`, or a share like `5%`");
+                Setting::MaxFailedItems(tolerance(&pair.value).or_else(|| {
+                    reader.mismatch(pair, "a number of items like `3`, or a share like `5%`");
                     None
                 })?)
             }
-            "always" => Setting::Always(reader.value(entry)?.value),
-            "cache" => Setting::Cache(reader.value(entry)?.value),
-            "version" => Setting::Version(reader.value(entry)?.value),
-            "store" => Setting::Store(reader.value(entry)?.value),
+            "always" => Setting::Always(reader.value(pair)?.value),
+            "cache" => Setting::Cache(reader.value(pair)?.value),
+            "version" => Setting::Version(version(reader.value(pair)?)),
+            "store" => Setting::Store(reader.value(pair)?.value),
             _ => {
-                reader.unknown_key(entry, &KEYS);
+                reader.unknown_key(pair, &KEYS);
                 return None;
             }
         })
     }
+}
+
+/// A version is recorded, so the values of its variables are there only as a hash (FNV-1a).
+fn version(given: At<String>) -> String {
+    let Some(unexpanded) = given.unexpanded else { return given.value };
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    format!("{unexpanded} ({:016x})", given.value.bytes().fold(0xcbf2_9ce4_8422_2325, step))
 }
 
 fn tolerance(tree: &Tree) -> Option<Tolerance> {

@@ -1,37 +1,18 @@
 //! Turns stages into a graph: what each runs after, and which stage each parameter reads.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::lookup::{Lookup, Resolved};
 use super::reader::{At, Reader};
-use super::stage::Stage;
+use super::stage::{Stage, Wire};
 use crate::graph::{Draft, Graph};
 use crate::model::name::NodeIndex;
 use crate::model::problem::ProblemKind;
 use crate::model::text::quoted_list;
 use crate::model::topology::EdgeKind;
 use crate::op::{Link, OpDef};
-
-/// Why a parameter reads the stage that it does. The first of these that applies counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wire {
-    /// The stage's `inputs` say so.
-    Named,
-    /// It is the declared dep, and among the stage's deps.
-    Declared,
-    /// It is the one dep of the right type that nothing else reads or could read.
-    SameType,
-    /// It is the declared dep, and runs before the stage's deps.
-    Ancestor,
-}
-
-/// A stage whose op is known. Its position among those is its node's id.
-struct Node<'a> {
-    stage: &'a Stage,
-    op: Arc<OpDef>,
-}
 
 /// The edges of one node.
 #[derive(Default)]
@@ -41,91 +22,40 @@ struct Edges {
     /// Per input of the op.
     sources: Vec<Option<(usize, Wire)>>,
     /// Something is missing that has been reported, so no more can be inferred.
-    is_damaged: bool,
+    is_incomplete: bool,
 }
 
 struct Wiring<'a> {
     reader: &'a mut Reader,
-    catalog: Catalog,
-    stages: &'a [Stage],
-    /// A stage has no name, and may be any dep that seems to be missing.
-    has_nameless: bool,
-    nodes: Vec<Node<'a>>,
-    /// `None` for a stage whose op is unknown.
-    by_name: HashMap<&'a str, Option<usize>>,
-    by_op: HashMap<&'static Link, Vec<usize>>,
+    catalog: &'a Catalog,
+    lookup: &'a Lookup,
 }
 
-/// The graph of `stages`, as far as they make sense: the validator may find more in the rest.
-/// `current` is the graph that it is to replace.
-pub(super) fn build(stages: &mut [Stage], current: &Graph, reader: &mut Reader) -> Graph {
-    let mut wiring = Wiring::new(stages, current, reader);
-    let mut edges: Vec<Edges> = (0..wiring.nodes.len()).map(|node| wiring.direct(node)).collect();
+/// The graph of the stages, as far as they make sense: the validator may find more in the rest.
+pub(super) fn build(lookup: &mut Lookup, catalog: &Catalog, reader: &mut Reader) -> Graph {
+    let mut wiring = Wiring { reader, catalog, lookup };
+    let mut edges: Vec<Edges> = (0..lookup.nodes.len()).map(|node| wiring.direct(node)).collect();
     wiring.through_ancestors(&mut edges);
     let graph = wiring.graph(&edges);
-    for (stage, edges) in stages.iter_mut().zip(edges) {
-        stage.wires = edges.sources.into_iter().flatten().map(|(_, wire)| wire).collect();
+    for (node, edges) in lookup.nodes.iter_mut().zip(edges) {
+        node.stage.wires = edges.sources.into_iter().flatten().map(|(_, wire)| wire).collect();
     }
     graph
 }
 
-impl<'a> Wiring<'a> {
-    fn new(stages: &'a [Stage], current: &Graph, reader: &'a mut Reader) -> Wiring<'a> {
-        let mut catalog = Catalog::new(current);
-        let mut nodes = Vec::with_capacity(stages.len());
-        let mut by_name = HashMap::with_capacity(stages.len());
-        let mut by_op = HashMap::<_, Vec<_>>::new();
-        let mut places = HashMap::with_capacity(stages.len());
-        for stage in stages.iter().filter(|stage| !stage.name.value.is_empty()) {
-            let At { value: name, place } = &stage.name;
-            match places.entry(name) {
-                Entry::Vacant(first) => drop(first.insert(place)),
-                Entry::Occupied(first) => {
-                    let (first, op) = (first.get(), &stage.op_name().value);
-                    let message = format_args!(
-                        "duplicate stage `{name}`, first listed at {first}; to use an op twice, \
-                         give this stage another `name` and `op: {op}`"
-                    );
-                    reader.report(ProblemKind::DuplicateName, place, message);
-                    continue;
-                }
-            }
-            let op = catalog.find(stage.op_name(), reader);
-            by_name.insert(name.as_str(), op.is_some().then_some(nodes.len()));
-            if let Some(op) = op {
-                by_op.entry(op.link).or_default().push(nodes.len());
-                nodes.push(Node { stage, op });
-            }
-        }
-        let has_nameless = stages.iter().any(|stage| stage.name.value.is_empty());
-        Wiring { reader, catalog, stages, has_nameless, nodes, by_name, by_op }
-    }
-
-    /// The node that stands for a declared dep: the stage of its name, else its op's only stage.
-    fn declared(&self, link: &'static Link) -> Option<usize> {
-        // A stage may put another op in the dep's place. A namesake from another module does not.
-        let stands_in = |&node: &usize| {
-            let other = self.nodes[node].op.link;
-            other == link || other.name != link.name
-        };
-        let named = self.by_name.get(link.name).copied().flatten().filter(stands_in);
-        named.or_else(|| self.by_op.get(link).filter(|all| all.len() == 1).map(|all| all[0]))
-    }
-
-    /// Like [`Wiring::declared`], for a dep or guard that has to be there.
+impl Wiring<'_> {
+    /// Like [`Lookup::declared`], for a dep or guard that has to be there.
     fn required(&mut self, stage: &Stage, link: &'static Link, key: &str) -> Option<usize> {
-        let found = self.declared(link);
+        let found = self.lookup.declared(link);
         let is_reported =
-            self.catalog.was_misspelt(link) || self.by_name.get(link.name) == Some(&None);
-        if found.is_none() && !is_reported && !stage.is_damaged && !self.has_nameless {
+            self.catalog.was_misspelt(link) || self.lookup.named(link.name) == Some(None);
+        if found.is_none() && !is_reported && !stage.is_incomplete && !self.lookup.has_nameless {
             let (own, dep) = (&stage.name.value, link.name);
-            let (cause, fix) = match self.by_op.get(link) {
-                Some(all) => {
-                    let names = all.iter().take(16).map(|&node| &self.nodes[node].stage.name.value);
+            let (cause, fix) = match self.lookup.of_op(link) {
+                [] => ("is not listed".to_owned(), format!("add `- name: {dep}`, or name another")),
+                all => {
+                    let names = all.iter().take(16).map(|&node| self.lookup.name(node));
                     (format!("runs as {}", quoted_list(names)), "choose".to_owned())
-                }
-                None => {
-                    ("is not listed".to_owned(), format!("add `- name: {dep}`, or name another"))
                 }
             };
             let message = format_args!(
@@ -138,10 +68,10 @@ impl<'a> Wiring<'a> {
 
     /// The node of a stage that the file names.
     fn named(&mut self, stage: &Stage, name: &At<String>) -> Option<usize> {
-        if let Some(&node) = self.by_name.get(name.value.as_str()) {
+        if let Some(node) = self.lookup.named(&name.value) {
             return node;
         }
-        if self.has_nameless || self.reader.has_given_up() {
+        if self.lookup.has_nameless || self.reader.has_given_up() {
             return None;
         }
         let (own, dep) = (&stage.name.value, &name.value);
@@ -151,7 +81,7 @@ impl<'a> Wiring<'a> {
             );
             self.reader.report(ProblemKind::UnknownName, &name.place, message);
         } else {
-            let others = self.stages.iter().map(|other| other.name.value.as_str());
+            let others = self.lookup.names();
             let message = format_args!("`{own}` has the unknown dep `{dep}`");
             self.reader.unknown_name(name, others.filter(|other| other != own), message);
         }
@@ -160,10 +90,10 @@ impl<'a> Wiring<'a> {
 
     /// All of a node's edges that can be told without looking beyond its deps.
     fn direct(&mut self, node: usize) -> Edges {
-        let (stage, op) = (self.nodes[node].stage, Arc::clone(&self.nodes[node].op));
-        let mut edges = Edges { is_damaged: stage.is_damaged, ..Edges::default() };
-        self.add_named_inputs(stage, &op, &mut edges);
-        self.add_deps(stage, &op, &mut edges);
+        let Resolved { stage, op } = &self.lookup.nodes[node];
+        let mut edges = Edges { is_incomplete: stage.is_incomplete, ..Edges::default() };
+        self.add_named_inputs(stage, op, &mut edges);
+        self.add_deps(stage, op, &mut edges);
         let kept =
             op.guards.iter().filter(|(_, kind)| stage.guards.iter().all(|own| own.0 != *kind));
         for &(guard, kind) in kept {
@@ -175,13 +105,13 @@ impl<'a> Wiring<'a> {
         }
 
         for (input, source) in op.inputs.iter().zip(&mut edges.sources) {
-            let declared = self.declared(input.dep).filter(|dep| edges.deps.contains(dep));
+            let declared = self.lookup.declared(input.dep).filter(|dep| edges.deps.contains(dep));
             *source = source.or(declared.map(|dep| (dep, Wire::Declared)));
         }
         for slot in 0..op.inputs.len() {
-            let contest = self.contest(&op, &edges, slot);
-            if contest.deps.len() == 1 && contest.slots == [slot] {
-                edges.sources[slot] = Some((contest.deps[0], Wire::SameType));
+            let open = self.unmatched(op, &edges, slot);
+            if open.deps.len() == 1 && open.slots == [slot] {
+                edges.sources[slot] = Some((open.deps[0], Wire::SameType));
             }
         }
         edges
@@ -203,7 +133,7 @@ impl<'a> Wiring<'a> {
             }
             match slot.zip(self.named(stage, source)) {
                 Some((slot, source)) => edges.sources[slot] = Some((source, Wire::Named)),
-                None => edges.is_damaged = true,
+                None => edges.is_incomplete = true,
             }
         }
     }
@@ -214,28 +144,28 @@ impl<'a> Wiring<'a> {
             Some(listed) => deps.extend(listed.value.iter().map(|dep| self.named(stage, dep))),
             None => {
                 for (input, source) in op.inputs.iter().zip(&edges.sources) {
-                    if source.is_none() && !edges.is_damaged {
+                    if source.is_none() && !edges.is_incomplete {
                         deps.push(self.required(stage, input.dep, "deps"));
                     } else {
                         // What `inputs` has replaced need not be listed.
-                        deps.extend(self.declared(input.dep).map(Some));
+                        deps.extend(self.lookup.declared(input.dep).map(Some));
                     }
                 }
                 deps.extend(op.order_only().map(|dep| self.required(stage, dep, "deps")));
             }
         }
-        edges.is_damaged |= deps.contains(&None);
+        edges.is_incomplete |= deps.contains(&None);
         let mut seen = HashSet::new();
         edges.deps = deps.into_iter().flatten().filter(|&dep| seen.insert(dep)).collect();
     }
 
     /// The deps that nothing reads yet and the parameters without a source, of the type of `slot`.
-    fn contest(&self, op: &OpDef, edges: &Edges, slot: usize) -> Contest {
+    fn unmatched(&self, op: &OpDef, edges: &Edges, slot: usize) -> Unmatched {
         let ty = op.inputs[slot].ty();
         let is_free = |dep: &usize| edges.sources.iter().flatten().all(|(read, _)| read != dep);
-        let fits = |dep: &usize| self.nodes[*dep].op.output.ty == ty;
+        let fits = |dep: &usize| self.lookup.nodes[*dep].op.output.ty == ty;
         let is_open = |slot: &usize| edges.sources[*slot].is_none() && op.inputs[*slot].ty() == ty;
-        Contest {
+        Unmatched {
             deps: edges.deps.iter().copied().filter(fits).filter(is_free).collect(),
             slots: (0..op.inputs.len()).filter(is_open).collect(),
         }
@@ -251,22 +181,25 @@ impl<'a> Wiring<'a> {
                 dependants[dep].push(node);
             }
         }
-        // Behind a reported gap, an ancestor may be out of sight.
-        let damaged = (0..edges.len()).filter(|&node| edges[node].is_damaged).collect();
-        let behind_gap = descendants(&dependants, damaged);
+        // Behind a node that lacks an edge, an ancestor may be out of sight.
+        let incomplete = (0..edges.len()).filter(|&node| edges[node].is_incomplete).collect();
+        let follows_incomplete = descendants(&dependants, incomplete);
         // One search per declared dep, of which there are no more than the program has ops.
         let mut searched = HashMap::new();
         for (node, edges) in edges.iter_mut().enumerate() {
-            let op = Arc::clone(&self.nodes[node].op);
+            let op = &self.lookup.nodes[node].op;
             for (slot, input) in op.inputs.iter().enumerate() {
                 if edges.sources[slot].is_none() {
-                    let ancestor = self.declared(input.dep).filter(|&dep| {
+                    let ancestor = self.lookup.declared(input.dep).filter(|&dep| {
                         searched.entry(dep).or_insert_with(|| descendants(&dependants, vec![dep]))
                             [node]
                     });
                     edges.sources[slot] = ancestor.map(|dep| (dep, Wire::Ancestor));
                 }
-                if edges.sources[slot].is_none() && !edges.is_damaged && !behind_gap[node] {
+                if edges.sources[slot].is_none()
+                    && !edges.is_incomplete
+                    && !follows_incomplete[node]
+                {
                     self.report_unwired(node, edges, slot);
                 }
             }
@@ -274,28 +207,29 @@ impl<'a> Wiring<'a> {
     }
 
     fn report_unwired(&mut self, node: usize, edges: &Edges, slot: usize) {
-        let Node { stage, op } = &self.nodes[node];
+        let Resolved { stage, op } = &self.lookup.nodes[node];
         let (own, parameter, ty) = (&stage.name.value, op.inputs[slot].name, op.inputs[slot].ty());
-        let name = |node: &usize| self.nodes[*node].stage.name.value.as_str();
-        let contest = self.contest(op, edges, slot);
+        let name = |node: &usize| self.lookup.name(*node);
+        let open = self.unmatched(op, edges, slot);
         let fix = |source: &str| format!("`inputs: {{{parameter}: {source}}}`");
-        let rest = match &contest.deps[..] {
+        let rest = match &open.deps[..] {
             [] => {
-                let gives =
-                    |dep| format!("`{}` gives `{}`", name(dep), self.nodes[*dep].op.output.ty);
+                let gives = |dep| {
+                    format!("`{}` gives `{}`", name(dep), self.lookup.nodes[*dep].op.output.ty)
+                };
                 let given: Vec<String> = edges.deps.iter().take(8).map(gives).collect();
                 let cause = match given.join(", ") {
                     given if given.is_empty() => "it has no deps".to_owned(),
                     given => format!("no dep is left that gives one ({given})"),
                 };
-                let source = self.declared(op.inputs[slot].dep);
+                let source = self.lookup.declared(op.inputs[slot].dep);
                 let source = source.as_ref().map_or("STAGE", name);
                 format!("{cause}; add such a stage to its `deps`, or write {}", fix(source))
             }
             [only] => {
-                let rivals = quoted_list(contest.slots.iter().map(|&slot| op.inputs[slot].name));
+                let parameters = quoted_list(open.slots.iter().map(|&slot| op.inputs[slot].name));
                 let only = name(only);
-                format!("{rivals} could all read `{only}`; say which with {}", fix(only))
+                format!("{parameters} could all read `{only}`; say which with {}", fix(only))
             }
             all @ [first, ..] => {
                 let all = quoted_list(all.iter().map(name));
@@ -310,7 +244,7 @@ impl<'a> Wiring<'a> {
 
     fn graph(&self, edges: &[Edges]) -> Graph {
         let mut draft = Draft::default();
-        for (Node { stage, op }, edges) in self.nodes.iter().zip(edges) {
+        for (Resolved { stage, op }, edges) in self.lookup.nodes.iter().zip(edges) {
             draft.add_op(&stage.name.value, Arc::clone(op), Some(stage.options_over(&op.options)));
             // Inputs are matched to edges by position, so those after a gap can only order.
             let mut is_aligned = true;
@@ -337,7 +271,7 @@ impl<'a> Wiring<'a> {
 }
 
 /// Deps and parameters of one type that are still unmatched.
-struct Contest {
+struct Unmatched {
     deps: Vec<usize>,
     slots: Vec<usize>,
 }

@@ -8,12 +8,12 @@ use serde::de::{
     self, DeserializeSeed, Deserializer, Error, IntoDeserializer, Unexpected, Visitor,
 };
 
-use super::de_error::{self, Fault, NodeKey};
+use super::de_error::{self, Address, ReadError};
+use super::error::Place;
 use super::scalar::{self, Guess, Integer};
-use super::{Entry, Place, Style, Tree, Value};
-use crate::model::duration;
+use super::value::{Content, Pair, Style, Tree};
 
-/// How to present a node, where a diagnosis overrides the usual way.
+/// How to present a value, where a diagnosis overrides the usual way.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Reading {
     /// Leave it out: its problem is known, and others may hide behind it.
@@ -29,15 +29,15 @@ pub(super) enum Reading {
 /// What a pass is told, and what it notes.
 #[derive(Default)]
 pub(super) struct Pass {
-    pub(super) readings: HashMap<NodeKey, Reading>,
-    /// Keys to add to one map, each with a probe as its value.
-    pub(super) extra_keys: Option<(NodeKey, Vec<String>)>,
+    pub(super) readings: HashMap<Address, Reading>,
+    /// A map that gets one more key, which no struct has, with a probe as its value.
+    pub(super) with_strange_key: Option<Address>,
     /// Keys that their struct does not have, with those that it has.
-    pub(super) unknown: RefCell<HashMap<NodeKey, &'static [&'static str]>>,
+    pub(super) unknown: RefCell<HashMap<Address, &'static [&'static str]>>,
     /// Maps that were read as structs, whose keys are known to be valid or not.
-    pub(super) structs: RefCell<HashSet<NodeKey>>,
-    /// Nodes that were asked for without a type.
-    pub(super) untyped: RefCell<HashSet<NodeKey>>,
+    pub(super) structs: RefCell<HashSet<Address>>,
+    /// Values that were asked for without a type.
+    pub(super) untyped: RefCell<HashSet<Address>>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,22 +46,22 @@ pub(super) struct Reader<'a> {
     pub(super) pass: &'a Pass,
 }
 
-type Read<T> = Result<T, Fault>;
+type Read<T> = Result<T, ReadError>;
 
 impl<'a> Reader<'a> {
     fn reading(self) -> Option<Reading> {
-        self.pass.readings.get(&NodeKey::of(self.tree)).copied()
+        self.pass.readings.get(&Address::of(self.tree)).copied()
     }
 
     /// What a reader that takes any type is given.
     pub(super) fn untyped(self) -> Unexpected<'a> {
-        let guess = match (self.reading(), &self.tree.value) {
-            (Some(Reading::EmptyList), _) | (_, Value::List(_)) => return Unexpected::Seq,
-            (Some(Reading::EmptyMap | Reading::Duration), _)
-            | (_, Value::Map(_) | Value::Scalar(_, Style::Duration)) => return Unexpected::Map,
+        let guess = match (self.reading(), &self.tree.content) {
             (Some(Reading::As(guess)), _) => guess,
-            (_, Value::Scalar(text, Style::Plain)) => scalar::guess(text),
-            (_, Value::Scalar(_, Style::Text)) => Guess::Text,
+            (Some(Reading::EmptyList), _) | (_, Content::List(_)) => return Unexpected::Seq,
+            (Some(Reading::EmptyMap | Reading::Duration), _)
+            | (_, Content::Map(_) | Content::Scalar(_, Style::Duration)) => return Unexpected::Map,
+            (_, Content::Scalar(text, Style::Plain)) => scalar::guess(text),
+            (_, Content::Scalar(_, Style::Text)) => Guess::Text,
         };
         match guess {
             Guess::Null => Unexpected::Unit,
@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
             Guess::Unsigned(value) => Unexpected::Unsigned(value),
             Guess::Signed(value) => Unexpected::Signed(value),
             Guess::Float(value) => Unexpected::Float(value),
-            Guess::Text => Unexpected::Str(self.tree.text().unwrap_or_default()),
+            Guess::Text => Unexpected::Str(self.tree.as_text().unwrap_or_default()),
         }
     }
 
@@ -82,11 +82,11 @@ impl<'a> Reader<'a> {
             Some(Reading::Probe) => seed.deserialize(Probe),
             _ => seed.deserialize(self),
         }
-        .map_err(|fault| fault.within(self.tree))
+        .map_err(|error| error.within(self.tree))
     }
 
     fn parsed<T>(self, parse: fn(&str) -> Option<T>, visitor: &dyn de::Expected) -> Read<T> {
-        self.tree.text().and_then(parse).ok_or_else(|| Fault::expected(visitor))
+        self.tree.text().and_then(parse).ok_or_else(|| ReadError::expected(visitor))
     }
 
     fn visit_list<'de, V: Visitor<'de>>(self, items: &'a [Tree], visitor: V) -> Read<V::Value> {
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
         let value = visitor.visit_seq(&mut rest)?;
         match items.len() - rest.items.len() {
             read if read == items.len() => Ok(value),
-            read => Err(Fault::invalid_length(items.len(), &format!("{read} items").as_str())),
+            read => Err(ReadError::invalid_length(items.len(), &format!("{read} items").as_str())),
         }
     }
 
@@ -103,33 +103,29 @@ impl<'a> Reader<'a> {
         fields: Option<&'static [&'static str]>,
         visitor: V,
     ) -> Read<V::Value> {
-        let extra = match &self.pass.extra_keys {
-            Some((map, keys)) if *map == NodeKey::of(self.tree) => &keys[..],
-            _ => &[],
-        };
-        let entries = self.tree.entries().unwrap_or_default();
-        self.pass.structs.borrow_mut().extend(fields.map(|_| NodeKey::of(self.tree)));
+        let has_strange_key = self.pass.with_strange_key == Some(Address::of(self.tree));
+        let pairs = self.tree.pairs().unwrap_or_default();
+        self.pass.structs.borrow_mut().extend(fields.map(|_| Address::of(self.tree)));
         // Keys are noted before any value is read, because a bad value ends the pass.
-        let is_known = |entry: &&Entry| match fields {
-            Some(fields) if !fields.contains(&entry.name()) => {
-                self.pass.unknown.borrow_mut().insert(NodeKey::of(&entry.key), fields);
+        let is_known = |pair: &&Pair| match fields {
+            Some(fields) if !fields.contains(&pair.name()) => {
+                self.pass.unknown.borrow_mut().insert(Address::of(&pair.key), fields);
                 false
             }
-            _ => self.on(&entry.value).reading() != Some(Reading::Skip),
+            _ => self.on(&pair.value).reading() != Some(Reading::Skip),
         };
-        let entries = entries.iter().filter(is_known).collect::<Vec<_>>().into_iter();
-        visitor.visit_map(Entries { reader: self, entries, extra: extra.iter(), value: None })
+        let pairs = pairs.iter().filter(is_known).collect::<Vec<_>>().into_iter();
+        visitor.visit_map(Pairs { reader: self, pairs, has_strange_key, value: None })
     }
 
     fn visit_duration<'de, V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        let parse = |text: &str| duration::parse(text).ok();
-        let duration = self.parsed(parse, &de_error::DURATION)?;
+        let duration = self.parsed(scalar::duration, &de_error::DURATION)?;
         let fields = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
         visitor.visit_map(MapDeserializer::new(fields.into_iter()))
     }
 
     fn is_map(self) -> bool {
-        self.tree.entries().is_some() || self.tree.is_null()
+        self.tree.pairs().is_some() || self.tree.is_null()
     }
 }
 
@@ -142,7 +138,7 @@ macro_rules! forward {
 }
 
 impl<'de> Deserializer<'de> for Reader<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
     forward!(deserialize_i128: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
     forward!(deserialize_i128: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
@@ -151,7 +147,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     forward!(deserialize_bytes: deserialize_byte_buf);
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        self.pass.untyped.borrow_mut().insert(NodeKey::of(self.tree));
+        self.pass.untyped.borrow_mut().insert(Address::of(self.tree));
         match self.untyped() {
             Unexpected::Seq => self.visit_list(self.tree.items().unwrap_or_default(), visitor),
             Unexpected::Map if self.is_map() => self.visit_map(None, visitor),
@@ -166,7 +162,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        self.pass.untyped.borrow_mut().insert(NodeKey::of(self.tree));
+        self.pass.untyped.borrow_mut().insert(Address::of(self.tree));
         visitor.visit_unit()
     }
 
@@ -191,7 +187,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
         let value = self.parsed(scalar::float, &visitor)?;
         if value.is_finite() && (value as f32).is_infinite() {
-            return Err(Fault::expected("a number below 3.4e38"));
+            return Err(ReadError::expected("a number below 3.4e38"));
         }
         visitor.visit_f64(value)
     }
@@ -202,15 +198,14 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        match (self.tree.text(), &self.tree.place) {
-            (Some(""), Place::Flag(_)) => visitor.visit_str(""),
-            (Some(text), _) if !self.tree.is_null() => visitor.visit_str(text),
-            _ => Err(Fault::expected(&visitor as &dyn de::Expected)),
+        match self.tree.as_text() {
+            Some(text) => visitor.visit_str(text),
+            None => Err(ReadError::expected(&visitor as &dyn de::Expected)),
         }
     }
 
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        let text = self.tree.text().ok_or_else(|| Fault::expected("a name"))?;
+        let text = self.tree.text().ok_or_else(|| ReadError::expected("a name"))?;
         visitor.visit_str(text)
     }
 
@@ -227,7 +222,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
         if !self.is_map() {
-            return Err(Fault::expected("no value"));
+            return Err(ReadError::expected("no value"));
         }
         self.visit_map(Some(&[]), de::IgnoredAny)?;
         visitor.visit_unit()
@@ -245,7 +240,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         match self.tree.items() {
             Some(items) => self.visit_list(items, visitor),
             None if self.tree.is_null() => self.visit_list(&[], visitor),
-            None => Err(Fault::expected(de_error::LIST)),
+            None => Err(ReadError::expected(de_error::LIST)),
         }
     }
 
@@ -266,7 +261,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         if self.is_map() {
             self.visit_map(None, visitor)
         } else {
-            Err(Fault::expected(de_error::MAP))
+            Err(ReadError::expected(de_error::MAP))
         }
     }
 
@@ -276,12 +271,12 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Read<V::Value> {
-        if name == "Duration" && fields == ["secs", "nanos"] && self.tree.entries().is_none() {
+        if name == "Duration" && fields == ["secs", "nanos"] && self.tree.pairs().is_none() {
             self.visit_duration(visitor)
         } else if self.is_map() {
             self.visit_map(Some(fields), visitor)
         } else {
-            Err(Fault::expected(de_error::MAP))
+            Err(ReadError::expected(de_error::MAP))
         }
     }
 
@@ -291,8 +286,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Read<V::Value> {
-        let nothing = Tree::scalar(self.tree.place.clone(), "", Style::Plain);
-        let (name, content) = match self.tree.entries() {
+        let nothing = self.tree.with_text("");
+        let (name, content) = match self.tree.pairs() {
             None if self.tree.text().is_some_and(|text| !text.is_empty()) => (self.tree, None),
             Some([only]) => (&only.key, Some(&only.value)),
             // `--set` has merged another variant over the one that was there.
@@ -304,14 +299,14 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             }
             _ => {
                 let variants = crate::model::text::quoted_list(variants);
-                return Err(Fault::expected(format_args!("one of {variants}")));
+                return Err(ReadError::expected(format_args!("one of {variants}")));
             }
         };
         let variant =
             Variant { name: self.on(name), content: self.on(content.unwrap_or(&nothing)) };
-        visitor.visit_enum(variant).map_err(|fault| match content {
-            Some(content) => fault.within(content),
-            None => Fault { at: None, ..fault },
+        visitor.visit_enum(variant).map_err(|error| match content {
+            Some(content) => error.within(content),
+            None => ReadError { at: None, ..error },
         })
     }
 }
@@ -322,7 +317,7 @@ struct Items<'a> {
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<Option<S::Value>> {
         let mut items = self.items.by_ref().map(|item| self.reader.on(item));
@@ -331,23 +326,24 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
     }
 }
 
-struct Entries<'a> {
+struct Pairs<'a> {
     reader: Reader<'a>,
-    entries: std::vec::IntoIter<&'a Entry>,
-    extra: std::slice::Iter<'a, String>,
-    /// `None` after an extra key.
+    pairs: std::vec::IntoIter<&'a Pair>,
+    has_strange_key: bool,
+    /// `None` after the strange key.
     value: Option<&'a Tree>,
 }
 
-impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Fault;
+impl<'de> de::MapAccess<'de> for Pairs<'_> {
+    type Error = ReadError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<Option<S::Value>> {
-        let entry = self.entries.next();
-        self.value = entry.map(|entry| &entry.value);
-        match entry {
-            Some(entry) => Some(self.reader.on(&entry.key).seed(seed)),
-            None => self.extra.next().map(|key| seed.deserialize(key.as_str().into_deserializer())),
+        let pair = self.pairs.next();
+        self.value = pair.map(|pair| &pair.value);
+        match pair {
+            Some(pair) => Some(self.reader.on(&pair.key).seed(seed)),
+            None => std::mem::take(&mut self.has_strange_key)
+                .then(|| seed.deserialize("\0".into_deserializer())),
         }
         .transpose()
     }
@@ -366,7 +362,7 @@ struct Variant<'a> {
 }
 
 impl<'de, 'a> de::EnumAccess<'de> for Variant<'a> {
-    type Error = Fault;
+    type Error = ReadError;
     type Variant = Reader<'a>;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Read<(S::Value, Reader<'a>)> {
@@ -375,7 +371,7 @@ impl<'de, 'a> de::EnumAccess<'de> for Variant<'a> {
 }
 
 impl<'de> de::VariantAccess<'de> for Reader<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
     fn unit_variant(self) -> Read<()> {
         de::Deserialize::deserialize(self)
@@ -402,7 +398,7 @@ impl<'de> de::VariantAccess<'de> for Reader<'_> {
 struct Probe;
 
 impl<'de> Deserializer<'de> for Probe {
-    type Error = Fault;
+    type Error = ReadError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
         visitor.visit_newtype_struct(BytesDeserializer::new(&[0xFF, 0]))

@@ -5,23 +5,24 @@ use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
-use super::Tree;
+use super::value::Tree;
+use crate::model::text::Name;
 
-/// A node's address, which identifies it while its tree is borrowed and shares no part with itself.
+/// A value's address, which identifies it while its tree is borrowed and shares no part with itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct NodeKey(usize);
+pub(super) struct Address(usize);
 
-impl NodeKey {
+impl Address {
     pub(super) fn of(tree: &Tree) -> Self {
         Self(std::ptr::from_ref(tree).addr())
     }
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Fault {
+pub(super) struct ReadError {
     pub(super) cause: Cause,
-    /// The innermost node that was being read.
-    pub(super) at: Option<NodeKey>,
+    /// The innermost value that was being read.
+    pub(super) at: Option<Address>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -37,13 +38,19 @@ pub(super) enum Cause {
     },
     UnknownKey {
         key: String,
-        valid: &'static [&'static str],
+        valid: Vec<&'static str>,
     },
     UnknownVariant {
         name: String,
         valid: &'static [&'static str],
     },
     MissingKey(&'static str),
+    /// The field of this name was given twice. Serde does not say by which keys.
+    DuplicateField(&'static str),
+    SameKey {
+        first: String,
+        second: String,
+    },
     Other(String),
 }
 
@@ -61,18 +68,18 @@ pub(super) fn reads_probe(read: impl FnOnce()) -> bool {
     PROBE_READ.take()
 }
 
-impl Fault {
+impl ReadError {
     pub(super) fn expected(expected: impl Display) -> Self {
         Cause::Mismatch { expected: in_plain_words(&expected.to_string()), found: None }.into()
     }
 
     pub(super) fn within(mut self, tree: &Tree) -> Self {
-        self.at.get_or_insert(NodeKey::of(tree));
+        self.at.get_or_insert(Address::of(tree));
         self
     }
 }
 
-impl From<Cause> for Fault {
+impl From<Cause> for ReadError {
     fn from(cause: Cause) -> Self {
         Self { cause, at: None }
     }
@@ -112,7 +119,7 @@ fn in_plain_words(expected: &str) -> String {
     words.to_owned()
 }
 
-impl de::Error for Fault {
+impl de::Error for ReadError {
     fn custom<T: Display>(message: T) -> Self {
         let message = message.to_string();
         // How a struct with both `flatten` and `deny_unknown_fields` reports a key.
@@ -144,27 +151,41 @@ impl de::Error for Fault {
     }
 
     fn unknown_field(key: &str, valid: &'static [&'static str]) -> Self {
-        Cause::UnknownKey { key: key.to_owned(), valid }.into()
+        Cause::UnknownKey { key: key.to_owned(), valid: valid.to_vec() }.into()
     }
 
     fn missing_field(key: &'static str) -> Self {
         Cause::MissingKey(key).into()
     }
+
+    fn duplicate_field(key: &'static str) -> Self {
+        Cause::DuplicateField(key).into()
+    }
 }
 
 /// Users' own `Deserialize` code may wrap this text in an error of its own.
-impl Display for Fault {
+impl Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.cause {
+        self.cause.fmt(f)
+    }
+}
+
+impl Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
             Cause::Mismatch { expected, .. } | Cause::Probed { expected } => {
                 write!(f, "expected {expected}")
             }
-            Cause::UnknownKey { key, .. } => write!(f, "unknown key `{key}`"),
-            Cause::UnknownVariant { name, .. } => write!(f, "unknown value `{name}`"),
+            Cause::UnknownKey { key, .. } => write!(f, "unknown key `{}`", Name(key)),
+            Cause::UnknownVariant { name, .. } => write!(f, "unknown value `{}`", Name(name)),
             Cause::MissingKey(key) => write!(f, "the key `{key}` is missing; add it"),
+            Cause::DuplicateField(key) => write!(f, "`{key}` is given under two names; keep one"),
+            Cause::SameKey { first, second } => {
+                write!(f, "`{first}` and `{second}` are two names of one key; keep one")
+            }
             Cause::Other(message) => f.write_str(message),
         }
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for ReadError {}

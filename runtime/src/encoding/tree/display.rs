@@ -3,26 +3,29 @@
 use std::fmt::{self, Display, Write};
 
 use super::scalar::{self, Guess};
-use super::{Style, Tree, Value};
+use super::value::{Content, Style, Tree};
+use crate::model::text::Name;
 
+/// It holds the values of environment variables, so that it changes with them. What is shown to
+/// people has to look for [`Tree::variables`] first.
 impl Display for Tree {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let comma = |index: usize| if index == 0 { "" } else { ", " };
-        match &self.value {
-            Value::Scalar(..) if self.is_null() => f.write_str("null"),
-            Value::Scalar(text, style) if needs_quotes(text, *style) => quote(text, f),
-            Value::Scalar(text, _) => f.write_str(text),
-            Value::List(items) => {
+        match &self.content {
+            Content::Scalar(..) if self.is_null() => f.write_str("null"),
+            Content::Scalar(text, style) if needs_quotes(text, *style) => quote(text, f),
+            Content::Scalar(text, _) => f.write_str(text),
+            Content::List(items) => {
                 f.write_char('[')?;
                 for (index, item) in items.iter().enumerate() {
                     write!(f, "{}{item}", comma(index))?;
                 }
                 f.write_char(']')
             }
-            Value::Map(entries) => {
+            Content::Map(pairs) => {
                 f.write_char('{')?;
-                for (index, entry) in entries.iter().enumerate() {
-                    write!(f, "{}{}: {}", comma(index), entry.key, entry.value)?;
+                for (index, pair) in pairs.iter().enumerate() {
+                    write!(f, "{}{}: {}", comma(index), pair.key, pair.value)?;
                 }
                 f.write_char('}')
             }
@@ -33,15 +36,15 @@ impl Display for Tree {
 impl Tree {
     /// A few words on what this is, for "found ..." in a message.
     pub(crate) fn describe(&self) -> String {
-        match &self.value {
-            Value::Scalar(..) if self.is_null() => "no value".to_owned(),
-            Value::Scalar(text, _) if text.is_empty() => "empty text".to_owned(),
-            Value::Scalar(text, _) => match text.char_indices().nth(60) {
-                Some((end, _)) => format!("`{}..`", text[..end].replace('\n', "\\n")),
-                None => format!("`{}`", text.replace('\n', "\\n")),
-            },
-            Value::List(_) => "a list".to_owned(),
-            Value::Map(_) => "a map".to_owned(),
+        if let Some(written) = self.unexpanded() {
+            return format!("`{}`", Name(written));
+        }
+        match &self.content {
+            Content::Scalar(..) if self.is_null() => "no value".to_owned(),
+            Content::Scalar(text, _) if text.is_empty() => "empty text".to_owned(),
+            Content::Scalar(text, _) => format!("`{}`", Name(text)),
+            Content::List(_) => "a list".to_owned(),
+            Content::Map(_) => "a map".to_owned(),
         }
     }
 }

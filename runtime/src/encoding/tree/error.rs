@@ -3,7 +3,8 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use crate::model::text::Printable;
+use super::path::KeyPath;
+use crate::model::text::OneLine;
 
 /// Where a value was given. Places in one file sort by position.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,11 +43,30 @@ pub(crate) struct TreeError {
     pub(crate) place: Place,
     /// The key path, the cause and the fix.
     pub(crate) message: String,
+    /// Of the value, or of the map that has or lacks the key.
+    pub(super) path: KeyPath,
+    pub(super) detail: Detail,
+}
+
+/// The cause of an error, where code acts on it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Detail {
+    UnknownKey {
+        valid: Vec<&'static str>,
+    },
+    MissingKey(&'static str),
+    /// Two keys of a map are aliases of one field.
+    SameKey {
+        first: Box<str>,
+        second: Box<str>,
+    },
+    Other,
 }
 
 impl TreeError {
     pub(crate) fn new(place: &Place, message: impl Display) -> Self {
-        Self { place: place.clone(), message: Printable(message).to_string() }
+        let message = OneLine(message).to_string();
+        Self { place: place.clone(), message, path: KeyPath::default(), detail: Detail::Other }
     }
 }
 
@@ -54,7 +74,7 @@ impl Display for TreeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
             Place::Code => f.write_str(&self.message),
-            place => write!(f, "{}: {}", Printable(place), self.message),
+            place => write!(f, "{}: {}", OneLine(place), self.message),
         }
     }
 }

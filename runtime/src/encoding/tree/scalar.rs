@@ -1,5 +1,9 @@
 //! What the text of a scalar means, once its type is known and when it is not.
 
+use std::time::Duration;
+
+use crate::model::duration;
+
 pub(super) fn is_null(text: &str) -> bool {
     matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }
@@ -20,12 +24,21 @@ pub(super) enum Integer {
     Negative(i128),
 }
 
+/// The digits after the zeros of a number like `0644`, which is 644 in YAML 1.2 and 420 in YAML 1.1.
+/// No number is read from it. `007` and `09` have only one reading.
+pub(super) fn octal_digits(text: &str) -> Option<&str> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let digits = unsigned.strip_prefix('0')?.trim_start_matches(['0', '_']);
+    let is_octal = digits.chars().all(|c| c.is_digit(8) || c == '_');
+    (is_octal && digits.matches(|c| c != '_').count() > 1).then_some(digits)
+}
+
 /// Reads `12`, `007`, `1_000`, `0x1f`, `0o17`, `0b11`, and exact whole numbers like `1e6` or `2.0`.
 pub(super) fn integer(text: &str) -> Option<Integer> {
     /// Up to here every whole number has a float of its own.
     const EXACT: f64 = (1_u64 << 53) as f64;
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-    if !unsigned.starts_with(|c: char| c.is_ascii_digit()) {
+    if !unsigned.starts_with(|c: char| c.is_ascii_digit()) || octal_digits(text).is_some() {
         return None;
     }
     let digits = unsigned.replace('_', "");
@@ -52,10 +65,14 @@ pub(super) fn float(text: &str) -> Option<f64> {
         ".inf" | "+.inf" => Some(f64::INFINITY),
         "-.inf" => Some(f64::NEG_INFINITY),
         ".nan" => Some(f64::NAN),
-        other if other.starts_with('_') => None,
+        other if other.starts_with('_') || octal_digits(other).is_some() => None,
         // Rust also reads `inf` and `nan`, and `1e999` as infinite.
         other => other.replace('_', "").parse().ok().filter(|number: &f64| number.is_finite()),
     }
+}
+
+pub(super) fn duration(text: &str) -> Option<Duration> {
+    duration::parse(text).ok().filter(|_| octal_digits(text).is_none())
 }
 
 /// A plain scalar, for a reader that takes any type.

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::ser::{self, Serialize};
 
-use super::{Entry, Place, Style, Tree, TreeError};
+use super::error::{Place, TreeError};
+use super::value::{Pair, Source, Style, Tree};
 
-/// The tree that [`from_tree`](super::from_tree) reads back as `value`. Its places are all `Code`.
+/// The tree of what `value` writes. Its places are all `Code`.
 pub(crate) fn to_tree<T: Serialize + ?Sized>(value: &T) -> Result<Tree, TreeError> {
     value.serialize(Serializer)
 }
@@ -40,7 +41,7 @@ fn float(number: f64, digits: impl Display) -> Built {
 
 fn tagged(variant: Option<&str>, value: Tree) -> Tree {
     match variant {
-        Some(variant) => Tree::map(Place::Code, [Entry { key: text(variant), value }]),
+        Some(variant) => Tree::map(Place::Code, [Pair { key: text(variant), value }]),
         None => value,
     }
 }
@@ -109,7 +110,7 @@ impl ser::Serializer for Serializer {
     }
 
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Built {
-        Ok(text(variant))
+        Ok(Tree { source: Source::Variant, ..text(variant) })
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Built {
@@ -153,7 +154,7 @@ impl ser::Serializer for Serializer {
     }
 
     fn serialize_struct(self, name: &'static str, _: usize) -> Built<Map> {
-        Ok(Map { type_name: name, ..Map::default() })
+        Ok(Map { type_name: name, left_out: Some(Vec::new()), ..Map::default() })
     }
 
     fn serialize_struct_variant(
@@ -163,7 +164,7 @@ impl ser::Serializer for Serializer {
         variant: &'static str,
         _: usize,
     ) -> Built<Map> {
-        Ok(Map { variant: Some(variant), ..Map::default() })
+        Ok(Map { variant: Some(variant), left_out: Some(Vec::new()), ..Map::default() })
     }
 }
 
@@ -199,8 +200,10 @@ lists! {
 struct Map {
     type_name: &'static str,
     variant: Option<&'static str>,
+    /// For a struct, the fields that `skip_serializing_if` has left out.
+    left_out: Option<Vec<&'static str>>,
     key: Option<Tree>,
-    entries: Vec<Entry>,
+    pairs: Vec<Pair>,
 }
 
 impl Map {
@@ -211,14 +214,18 @@ impl Map {
                 let text = humantime::format_duration(duration).to_string();
                 Tree::scalar(Place::Code, &text, Style::Duration)
             }
-            None => tagged(self.variant, Tree::map(Place::Code, self.entries)),
+            None => {
+                let source =
+                    self.left_out.map_or(Source::Other, |keys| Source::Struct(keys.into()));
+                tagged(self.variant, Tree { source, ..Tree::map(Place::Code, self.pairs) })
+            }
         }
     }
 
     fn duration(&self) -> Option<Duration> {
-        let ("Duration", [secs, nanos]) = (self.type_name, &self.entries[..]) else { return None };
-        let field = |entry: &Entry, name| {
-            entry.value.text().filter(|_| entry.name() == name)?.parse::<u64>().ok()
+        let ("Duration", [secs, nanos]) = (self.type_name, &self.pairs[..]) else { return None };
+        let field = |pair: &Pair, name| {
+            pair.value.text().filter(|_| pair.name() == name)?.parse::<u64>().ok()
         };
         Duration::from_secs(field(secs, "secs")?)
             .checked_add(Duration::from_nanos(field(nanos, "nanos")?))
@@ -241,7 +248,7 @@ impl ser::SerializeMap for Map {
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Built<()> {
         let key = self.key.take().ok_or_else(|| ser::Error::custom("a map value has no key"))?;
-        to_tree(value).map(|value| self.entries.push(Entry { key, value }))
+        to_tree(value).map(|value| self.pairs.push(Pair { key, value }))
     }
 
     fn end(self) -> Built {
@@ -261,6 +268,11 @@ macro_rules! structs {
                 value: &T,
             ) -> Built<()> {
                 ser::SerializeMap::serialize_entry(self, name, value)
+            }
+
+            fn skip_field(&mut self, name: &'static str) -> Built<()> {
+                self.left_out.get_or_insert_default().push(name);
+                Ok(())
             }
 
             fn end(self) -> Built {

@@ -97,6 +97,28 @@ fn the_type_decides_what_a_scalar_is() {
 }
 
 #[test]
+fn a_tag_decides_a_scalars_type_whatever_its_quotes() {
+    assert_eq!(read("[!!null \"null\", !!str null]"), Ok([None, Some("null".to_owned())]));
+    let tagged = parse("[!!int '0x10', !!float 1, !!bool 'yes', !!str 1]").unwrap();
+    assert_eq!(tagged.to_string(), "[16, 1.0, true, \"1\"]");
+}
+
+#[test]
+fn a_number_that_may_be_octal_is_refused() {
+    let fix = "found `0644`; a leading zero may mean octal, so write `644` or `0o644`";
+    for errors in [
+        read::<u32>("0644").err(),
+        read::<f64>("0644").err(),
+        read::<Duration>("0644").err(),
+        read::<Internal>("{kind: sized, limit: 0644}").err(),
+    ] {
+        assert!(errors.as_ref().is_some_and(|errors| errors[0].ends_with(fix)), "{errors:?}");
+    }
+    assert_eq!(read("[0o644, 644, 007, 09, 0]"), Ok([420, 644, 7, 9, 0]));
+    assert_eq!(read("0644"), Ok("0644".to_owned()));
+}
+
+#[test]
 fn buffered_scalars_are_read_like_typed_ones() {
     assert_eq!(
         read(&format!("{{name: 1, {LOOSE}}}")),
@@ -129,13 +151,13 @@ fn independent_problems_come_together() {
 }
 
 #[test]
-fn problems_in_buffered_maps_have_places_and_suggestions() {
+fn problems_in_buffered_maps_have_places() {
     refuses::<Flat>(
         "name: a\nsize: 1\ncount: many\nstrcit: true\nzzz: 1",
         &[
             "f:3:8: `count`: expected a whole number from 0 to 255, found `many`",
-            "f:4:1: unknown key `strcit`; did you mean `strict`?",
-            "f:5:1: unknown key `zzz`; nothing reads it, so remove it",
+            "f:4:1: unknown key `strcit`; nothing reads it, so respell or remove it",
+            "f:5:1: unknown key `zzz`; nothing reads it, so respell or remove it",
         ],
     );
     refuses::<Internal>(
@@ -144,15 +166,15 @@ fn problems_in_buffered_maps_have_places_and_suggestions() {
     );
     refuses::<Internal>(
         "kind: off\na: 1",
-        &["f:2:1: unknown key `a`; nothing reads it, so remove it"],
+        &["f:2:1: unknown key `a`; nothing reads it, so respell or remove it"],
     );
     refuses::<Adjacent>(
         "with: {siz: 1}\nkind: full",
-        &["f:1:8: `with`: unknown key `siz`; did you mean `size`?"],
+        &["f:1:8: `with`: unknown key `siz`; nothing reads it, so respell or remove it"],
     );
     refuses::<Untagged>(
         "version: a\nb: 1",
-        &["f:2:1: unknown key `b`; nothing reads it, so remove it"],
+        &["f:2:1: unknown key `b`; nothing reads it, so respell or remove it"],
     );
 }
 
@@ -193,7 +215,7 @@ fn a_large_open_map_does_not_use_up_the_search_for_unknown_keys() {
     let open: String = (0..3000).map(|n| format!("k{n}: 1\n")).collect();
     refuses::<Mixed>(
         &format!("{open}last: {{name: a, siz: 1}}"),
-        &["f:3001:17: `last`: unknown key `siz`; did you mean `size`?"],
+        &["f:3001:17: `last`: unknown key `siz`; nothing reads it, so respell or remove it"],
     );
 }
 
@@ -237,6 +259,10 @@ fn doubtful_yaml_is_refused() {
     for (text, expected) in [
         ("a: 1\na: 2", "f:2:1: duplicate key `a`, first given at f:1:1"),
         ("a: !include b", "the tag `!include` is not supported"),
+        ("a: !!int many", "f:1:10: the tag `!!int` does not fit this value"),
+        ("a: !!null x", "does not fit"),
+        ("a: !!str [b]", "does not fit"),
+        ("- &a {x: 1}\n- <<: *a\n  <<: *a", "f:3:3: `<<` is also given at f:2:3"),
         ("a: 1\n---\nb: 2", "f:3:1: a second document"),
         ("a: *.txt", "f:1:4: no anchor `&.txt`"),
         ("a:\n\tb: 1", "indent with spaces"),
