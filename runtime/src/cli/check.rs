@@ -238,7 +238,7 @@ impl Listing<'_> {
         match ty.write.and_then(|write| (write.tree)(value).ok()) {
             Some(all) => leaves(section, "params", &all, Some(&given), &rest),
             // Without `Serialize`, only what was written can be shown.
-            None if given.pairs().is_some_and(<[_]>::is_empty) => {
+            None if given.entries().is_some_and(<[_]>::is_empty) => {
                 section.row("params", format_args!("({})", ty.value.ty), rest);
             }
             None => leaves(section, "params", &given, Some(&given), &rest),
@@ -250,8 +250,8 @@ impl Listing<'_> {
 /// from environment variables is shown unexpanded.
 fn leaves(section: &mut Section, path: &str, all: &Tree, given: Option<&Tree>, rest: &str) {
     let variables = Vec::from_iter(given.into_iter().flat_map(Tree::variables));
-    let written = given.and_then(Tree::pairs);
-    let pairs = all.pairs().filter(|pairs| !pairs.is_empty());
+    let written = given.and_then(Tree::entries);
+    let pairs = all.entries().filter(|pairs| !pairs.is_empty());
     let Some(pairs) = pairs.filter(|_| written.is_some() || variables.is_empty()) else {
         let value = match given.and_then(Tree::unexpanded) {
             Some(text) => text.to_owned(),

@@ -16,7 +16,7 @@ impl Graph {
         for (node, op) in self.ops() {
             self.check_options(node, &with_all_pools, &mut problems);
             let params = self.node(node).options().params.as_ref();
-            if params.is_some_and(|params| params.pairs().is_none_or(|all| !all.is_empty())) {
+            if params.is_some_and(|params| params.entries().is_none_or(|all| !all.is_empty())) {
                 problems.extend(sources.params(self, node, op).err().into_iter().flatten());
             }
         }

@@ -52,7 +52,7 @@ pub(super) fn read(
     overrides: &[Tree],
 ) -> Option<Result<Value, Vec<Problem>>> {
     let says_something =
-        |tree: &&Tree| !tree.is_null() && tree.pairs().is_none_or(|all| !all.is_empty());
+        |tree: &&Tree| !tree.is_null() && tree.entries().is_none_or(|all| !all.is_empty());
     let from_file = graph.node(node).options().params.as_ref().filter(says_something);
     if overrides.is_empty() && (from_code.is_some() || from_file.is_none()) {
         return None;

@@ -67,7 +67,7 @@ fn load(source: Source<'_>, graph: Option<&Graph>) -> Result<FaultPlan, Error> {
 
 fn read(root: &Tree, graph: Option<&Graph>, reader: &mut Reader) -> FaultPlan {
     let mut plan = FaultPlan::new();
-    let Some(pairs) = root.pairs() else {
+    let Some(pairs) = root.entries() else {
         let cause = match root.is_null() {
             true => "the file is empty".to_owned(),
             false => format!("expected a map, found {}", root.describe()),

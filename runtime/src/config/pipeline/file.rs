@@ -31,7 +31,7 @@ pub(crate) struct PipelineFile {
 impl PipelineFile {
     pub(super) fn read(root: &Tree, reader: &mut Reader) -> PipelineFile {
         let mut file = PipelineFile::default();
-        let Some(pairs) = root.pairs() else {
+        let Some(pairs) = root.entries() else {
             let cause = match root.items() {
                 _ if root.is_null() => "the file is empty".to_owned(),
                 Some(_) => "the list has no `pipeline:` line above it".to_owned(),
@@ -105,7 +105,7 @@ fn read_pool(pool: &Pair, reader: &mut Reader) -> Option<(String, At<PoolLimits>
     let mut limits = PoolLimits::default();
     let variables = Vec::from_iter(pool.value.variables());
     let unexpanded = (!variables.is_empty()).then(|| variables.join(", "));
-    let Some(pairs) = pool.value.pairs() else {
+    let Some(pairs) = pool.value.entries() else {
         limits.size = Some(count(pool, reader)?.value);
         return Some((name.value, At { value: limits, place: name.place, unexpanded }));
     };

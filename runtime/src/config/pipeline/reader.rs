@@ -147,10 +147,10 @@ impl Reader {
 
     /// The pairs of a map; no value at all is an empty one. `example` shows what belongs there.
     pub(super) fn map<'a>(&mut self, pair: &'a Pair, example: &str) -> &'a [Pair] {
-        if pair.value.pairs().is_none() && !pair.value.is_null() {
+        if pair.value.entries().is_none() && !pair.value.is_null() {
             self.mismatch(pair, &format!("a map like `{example}`"));
         }
-        pair.value.pairs().unwrap_or_default()
+        pair.value.entries().unwrap_or_default()
     }
 
     pub(super) fn name(&mut self, pair: &Pair) -> Option<At<String>> {

@@ -104,7 +104,7 @@ impl Stage {
         if reader.has_given_up() {
             return None;
         }
-        let Some(pairs) = tree.pairs() else {
+        let Some(pairs) = tree.entries() else {
             let (found, name) = (tree.describe(), tree.unexpanded().or(tree.text()));
             let name = name.filter(|name| (1..60).contains(&name.len())).unwrap_or("my_op");
             let message = format_args!("expected a stage like `- name: {name}`, found {found}");

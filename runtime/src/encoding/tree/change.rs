@@ -90,7 +90,7 @@ impl Base<'_> {
     /// that `changes` have. The others are best left out, whatever serde would make of them.
     fn keys_over_default(&self, changes: &[Tree]) -> Option<HashSet<String>> {
         let filled = self.is_default.then(|| self.serde.round_trip(&Tree::empty_map()))?.ok()?;
-        let keys = changes.iter().flat_map(|change| change.pairs().unwrap_or_default());
+        let keys = changes.iter().flat_map(|change| change.entries().unwrap_or_default());
         (unordered(&filled) == unordered(&self.written))
             .then(|| keys.map(|pair| pair.name().to_owned()).collect())
     }

@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         visitor: V,
     ) -> Read<V::Value> {
         let has_strange_key = self.pass.with_strange_key == Some(Address::of(self.tree));
-        let pairs = self.tree.pairs().unwrap_or_default();
+        let pairs = self.tree.entries().unwrap_or_default();
         self.pass.structs.borrow_mut().extend(fields.map(|_| Address::of(self.tree)));
         // Keys are noted before any value is read, because a bad value ends the pass.
         let is_known = |pair: &&Pair| match fields {
@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
     }
 
     fn is_map(self) -> bool {
-        self.tree.pairs().is_some() || self.tree.is_null()
+        self.tree.entries().is_some() || self.tree.is_null()
     }
 }
 
@@ -271,7 +271,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Read<V::Value> {
-        if name == "Duration" && fields == ["secs", "nanos"] && self.tree.pairs().is_none() {
+        if name == "Duration" && fields == ["secs", "nanos"] && self.tree.entries().is_none() {
             self.visit_duration(visitor)
         } else if self.is_map() {
             self.visit_map(Some(fields), visitor)
@@ -287,7 +287,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         visitor: V,
     ) -> Read<V::Value> {
         let nothing = self.tree.with_text("");
-        let (name, content) = match self.tree.pairs() {
+        let (name, content) = match self.tree.entries() {
             None if self.tree.text().is_some_and(|text| !text.is_empty()) => (self.tree, None),
             Some([only]) => (&only.key, Some(&only.value)),
             // `--set` has merged another variant over the one that was there.

@@ -121,7 +121,7 @@ impl<'a> Diagnosis<'a> {
             let value = self.links.value_of(tree);
             // A value that is left out takes its parent down, which is no news.
             let follows_from_skip = match error.cause {
-                Cause::MissingKey(key) => (tree.pairs().unwrap_or_default().iter())
+                Cause::MissingKey(key) => (tree.entries().unwrap_or_default().iter())
                     .any(|pair| pair.name() == key && self.is_skipped(&pair.value)),
                 Cause::Other(_) => tree.descendants().any(|tree| self.is_skipped(tree)),
                 _ => false,
@@ -151,7 +151,7 @@ impl<'a> Diagnosis<'a> {
                 })
         };
         // Leaving keys out from the end, inner ones first, comes to the second of the two.
-        let maps = Vec::from_iter(outer.descendants().filter_map(Tree::pairs));
+        let maps = Vec::from_iter(outer.descendants().filter_map(Tree::entries));
         let readings = self.pass.readings.clone();
         let mut pairs =
             maps.iter().rev().flat_map(|map| (1..map.len()).rev().map(|at| (&map[..at], &map[at])));
@@ -194,7 +194,7 @@ impl<'a> Diagnosis<'a> {
             }
             Cause::UnknownKey { key, .. } => outer
                 .descendants()
-                .flat_map(|tree| tree.pairs().unwrap_or_default())
+                .flat_map(|tree| tree.entries().unwrap_or_default())
                 .find(|pair| pair.name() == key && !self.is_skipped(&pair.value))
                 .map(|pair| &pair.key),
             _ => None,
@@ -254,7 +254,7 @@ impl<'a> Diagnosis<'a> {
             .collect();
         for (map, key) in missing {
             let untyped = self.pass.untyped.borrow();
-            let pairs = map.descendants().flat_map(|tree| tree.pairs().unwrap_or_default());
+            let pairs = map.descendants().flat_map(|tree| tree.entries().unwrap_or_default());
             let mut buffered = pairs.filter(|pair| untyped.contains(&Address::of(&pair.value)));
             let is_typo = |pair: &&Pair| strsim::osa_distance(pair.name(), key) == 1;
             self.found.extend(buffered.find(is_typo).map(|pair| unknown(&pair.key, &[key])));
@@ -264,7 +264,7 @@ impl<'a> Diagnosis<'a> {
         while let Some(tree) = queue.pop_front() {
             queue.extend(tree.items().unwrap_or_default().iter().filter(|i| !self.is_skipped(i)));
             let mut may_drop = None;
-            for pair in tree.pairs().unwrap_or_default() {
+            for pair in tree.entries().unwrap_or_default() {
                 if self.work >= MAX_WORK || self.found.len() >= limit {
                     return;
                 }

@@ -40,7 +40,7 @@ pub(super) fn hidden_fields(serde: Serde, tree: &Tree) -> Vec<Hidden> {
     let mut found = Vec::new();
     let mut queue = VecDeque::from([(KeyPath::default(), KeyPath::default(), tree)]);
     while let Some((path, kind, value)) = queue.pop_front() {
-        let pairs = value.pairs().unwrap_or_default();
+        let pairs = value.entries().unwrap_or_default();
         let is_struct = matches!(value.source, Source::Struct(_));
         let has_fields = is_struct || (1..=MAX_FIELDS).contains(&pairs.len());
         let keys = Vec::from_iter(pairs.iter().filter(|_| is_struct).map(|pair| pair.name()));
@@ -102,7 +102,7 @@ impl Search<'_> {
         }
         // What is read, never written, and no alias of another key is `skip_serializing`.
         let written: HashSet<&str> =
-            value.pairs().into_iter().flatten().map(|pair| pair.name()).collect();
+            value.entries().into_iter().flatten().map(|pair| pair.name()).collect();
         let errors = self.trial(&field("\0"), value.with_text("")).err().unwrap_or_default();
         let read = errors.into_iter().flat_map(|error| match error.detail {
             Detail::UnknownKey { valid } => valid,

@@ -26,7 +26,7 @@ impl<'a> Links<'a> {
             for (index, item) in parent.items().unwrap_or_default().iter().enumerate() {
                 links.insert(Address::of(item), Link::Item(parent, index));
             }
-            for pair in parent.pairs().unwrap_or_default() {
+            for pair in parent.entries().unwrap_or_default() {
                 links.insert(Address::of(&pair.key), Link::Key(parent, pair));
                 links.insert(Address::of(&pair.value), Link::Value(parent, pair));
             }

@@ -91,7 +91,7 @@ impl Changed<'_> {
 
 /// Whether `change` replaces the field that `Debug` calls by these names.
 fn sets(change: &Tree, names: &[String]) -> bool {
-    let Some(pairs) = change.pairs() else { return true };
+    let Some(pairs) = change.entries() else { return true };
     let Some((name, rest)) = names.split_first() else { return false };
     let is_named = |pair: &&Pair| debug_fields::is_same_name(name, pair.name());
     pairs.iter().filter(is_named).any(|pair| sets(&pair.value, rest))
@@ -111,7 +111,7 @@ fn is_from_code(tree: &Tree, keys: &[&str]) -> bool {
     let Some((key, rest)) = keys.split_first() else { return true };
     match tree.get(&[Step::key(key)]) {
         Some(value) => is_from_code(value, rest),
-        None if rest.is_empty() && tree.pairs().is_some_and(|pairs| !pairs.is_empty()) => true,
+        None if rest.is_empty() && tree.entries().is_some_and(|pairs| !pairs.is_empty()) => true,
         None => tree.children().any(|(_, child)| is_from_code(child, keys)),
     }
 }

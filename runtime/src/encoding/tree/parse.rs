@@ -263,7 +263,7 @@ impl Builder<'_> {
                         self.problem(key, format_args!("`<<` is also given at {first}; {fix}"));
                     }
                     for source in value.items().unwrap_or(std::slice::from_ref(value)) {
-                        match source.pairs() {
+                        match source.entries() {
                             Some(pairs) => merged.push(pairs),
                             None => self.problem(source, "`<<` merges maps; write `<<: *anchor`"),
                         }

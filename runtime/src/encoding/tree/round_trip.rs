@@ -77,7 +77,7 @@ pub(super) fn restore(
         }
         for (path, wrong) in &wrong {
             let is_new = !edits.contains_key(path);
-            let stand_in = changes.get(path).filter(|value| value.pairs().is_none());
+            let stand_in = changes.get(path).filter(|value| value.entries().is_none());
             let edit = match (wrong, stand_in) {
                 _ if !matches!(path.last(), Some(Step::Key(_))) => return Err(path.clone()),
                 (Wrong::Unreadable | Wrong::Missing, Some(value)) if is_new => {

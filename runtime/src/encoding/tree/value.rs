@@ -118,7 +118,7 @@ impl Tree {
         }
     }
 
-    pub(crate) fn pairs(&self) -> Option<&[Pair]> {
+    pub(crate) fn entries(&self) -> Option<&[Pair]> {
         match &self.content {
             Content::Map(pairs) => Some(pairs),
             _ => None,
@@ -133,7 +133,7 @@ impl Tree {
     /// The items of a list or the values of a map, each with the step that leads to it.
     pub(super) fn children(&self) -> impl DoubleEndedIterator<Item = (Step, &Tree)> {
         let items = self.items().unwrap_or_default().iter().enumerate();
-        let pairs = self.pairs().unwrap_or_default().iter();
+        let pairs = self.entries().unwrap_or_default().iter();
         (items.map(|(index, item)| (Step::Index(index), item)))
             .chain(pairs.map(|pair| (Step::key(pair.name()), &pair.value)))
     }
@@ -144,7 +144,7 @@ impl Tree {
         std::iter::from_fn(move || {
             let tree = stack.pop()?;
             stack.extend(tree.items().unwrap_or_default().iter().rev());
-            stack.extend(tree.pairs().unwrap_or_default().iter().rev().map(|pair| &pair.value));
+            stack.extend(tree.entries().unwrap_or_default().iter().rev().map(|pair| &pair.value));
             Some(tree)
         })
     }
@@ -153,7 +153,7 @@ impl Tree {
         path.iter().try_fold(self, |tree, step| match step {
             Step::Index(index) => tree.items()?.get(*index),
             Step::Key(key) => {
-                tree.pairs()?.iter().find(|pair| pair.name() == key).map(|pair| &pair.value)
+                tree.entries()?.iter().find(|pair| pair.name() == key).map(|pair| &pair.value)
             }
         })
     }
