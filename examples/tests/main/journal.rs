@@ -153,3 +153,34 @@ fn a_cache_and_a_fault_that_do_nothing_are_noted() {
         .says("note: the fault plan names `partition`, which does not run")
         .says("note: without a journal, `cache` does nothing for `build_kg`");
 }
+
+/// A limit on the size of files stands in for a full disk.
+#[cfg(unix)]
+#[test]
+fn after_a_failed_write_the_run_says_what_a_resume_will_find() {
+    let folder = tempfile::TempDir::new().unwrap();
+    std::fs::create_dir(folder.path().join("docs")).unwrap();
+    for number in 0..1000 {
+        let text = format!("Port Avel{number} lies on the River Senn{number}.");
+        std::fs::write(folder.path().join(format!("docs/{number}.txt")), text).unwrap();
+    }
+    let run = |limits: &str, flags: &str| {
+        let script = format!(r#"{limits}; exec "$0" run {JOURNALLED} {flags}"#);
+        let mut shell = std::process::Command::new("sh");
+        shell
+            .args(["-c", &script, env!("CARGO_BIN_EXE_kgqa")])
+            .current_dir(&folder)
+            .output()
+            .unwrap()
+    };
+    let said = String::from_utf8(run(r#"trap "" XFSZ; ulimit -f 900"#, "").stderr).unwrap();
+    let resumed: Value = serde_json::from_slice(&run("true", "--resume --json").stdout).unwrap();
+    let nodes = resumed["nodes"].as_array().unwrap();
+    let whole = nodes.iter().filter(|node| node["reused"] == true).count();
+    assert!(
+        said.contains(&format!("could not take all of its work: it has {whole} of 6 nodes")),
+        "{said}"
+    );
+    let items = &nodes.iter().find(|node| node["id"] == "build_kg").unwrap()["items"]["reused"];
+    assert_eq!(said.contains(&format!("and {items} item")), items != 0, "{said}");
+}
