@@ -17,11 +17,13 @@ mod stale;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use opweave::{FaultPlan, Report, Workflow};
 use tempfile::TempDir;
+use tracing::Dispatch;
 use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 /// What ran. Ops get it as a resource.
 #[derive(Clone, Default)]
@@ -114,6 +116,11 @@ impl Desk {
 
     /// Runs, and gives what ran and the warnings.
     async fn listen(&self, workflow: Workflow) -> (String, String) {
+        // While there is just one subscriber, tracing asks only the thread that first reaches a log
+        // line whether anybody wants it, and that may be another test's.
+        static SECOND: OnceLock<Dispatch> = OnceLock::new();
+        SECOND.get_or_init(|| Dispatch::new(NoSubscriber::new()));
+
         let said = Calls::default();
         let writer = said.clone();
         let log = tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::WARN);
