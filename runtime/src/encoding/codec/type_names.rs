@@ -56,6 +56,10 @@ pub(super) fn mutable(name: &str) -> Option<&str> {
         "arc_swap::",
         "crossbeam_utils::atomic::",
     ];
+    // Every value comes by here, and most are numbers or strings.
+    if name.len() < "dashmap::".len() || name == "alloc::string::String" {
+        return None;
+    }
     let name = pointee(name);
     HOMES.iter().any(|home| name.starts_with(home)).then(|| bare(name))
 }

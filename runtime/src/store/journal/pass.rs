@@ -22,7 +22,7 @@ pub(super) struct Pass {
     pub(super) basis: Basis,
     pub(super) sources: Sources,
     /// For a whole list, how many equal elements have come so far.
-    pub(super) equals: HashMap<u128, u32>,
+    pub(super) equals: HashMap<u128, u32, foldhash::fast::RandomState>,
     pub(super) unplaced: u32,
     pub(super) looked_up: usize,
     pub(super) reused: usize,

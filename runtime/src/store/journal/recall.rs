@@ -1,5 +1,6 @@
 //! Decides about a node that is ready: it is reused, or it starts.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::basis::{Judging, Sight};
@@ -266,16 +267,18 @@ impl Session {
             .transact(wait, |sql| results::add_pass(sql, node.row, node.owner(), key, &basis))?;
         node.progress().latest.pass = Some(pass);
         let whole = self.list(id, inputs).filter(|_| supply == Supply::Whole);
+        let length =
+            whole.zip(self.plan.graph.node(id).fan()).map(|(list, fan)| (fan.length)(list));
         *lock(&node.pass) = Some(Box::new(Pass {
             id: pass,
             supply,
             list: list.clone(),
-            length: whole.zip(self.plan.graph.node(id).fan()).map(|(list, fan)| (fan.length)(list)),
+            length,
             retaking: recipe.retaking(),
             watch: Watch::new(&basis.seen),
             basis,
             sources,
-            equals: Default::default(),
+            equals: HashMap::with_capacity_and_hasher(length.unwrap_or(0), Default::default()),
             unplaced: 0,
             looked_up: 0,
             reused: 0,

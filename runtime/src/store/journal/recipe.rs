@@ -281,7 +281,7 @@ impl Recipe {
 
 /// The first half of a hash.
 pub(super) fn short(hash: &Hash) -> u128 {
-    u128::from_be_bytes(std::array::from_fn(|at| hash[at]))
+    u128::from_be_bytes(hash.as_chunks().0[0])
 }
 
 pub(super) fn bytes_of(record: &impl Serialize) -> Vec<u8> {
