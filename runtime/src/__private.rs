@@ -19,7 +19,7 @@ pub use crate::temporal::replay::{histories, replay};
 pub mod op {
     pub use inventory;
 
-    pub use crate::model::topology::EdgeKind;
+    pub use crate::model::edges::EdgeKind;
     pub use crate::op::cycle::{closes_cycle, describe_cycle};
     pub use crate::op::probe::{Fallback, Probe};
     pub use crate::op::registry::Registered;

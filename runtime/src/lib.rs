@@ -107,17 +107,19 @@ pub use store::journal;
 #[doc(no_inline)]
 pub use controller::Controller;
 pub use exec::fault::FaultPlan;
+pub use host::local::drain;
 pub use model::event::{Attempt, Event, EventKind, Wait};
 pub use model::failure::{Failure, FailureKind};
 pub use model::items::Items;
 pub use model::kind::UnknownKind;
 pub use model::name::NodeId;
+pub use model::pool::Amount;
 pub use model::problem::{Problem, ProblemKind};
-pub use model::record::{ItemCounts, NodeState, Origin};
+pub use model::record::{FailedItem, ItemCounts, NodeState, Origin};
 pub use model::rerun::{RerunKind, RerunReason};
 pub use model::states::{IllegalTransition, StateKind};
 pub use model::value::BoxError;
-pub use op::{Context, NoParams, Op, Span};
+pub use op::{Context, NoParams, Op, Reader, Span};
 #[doc = include_str!("model/states.md")]
 pub use opweave_macros::States;
 #[cfg(feature = "messages")]
@@ -145,6 +147,11 @@ pub mod builder {
 #[cfg(feature = "test-util")]
 pub mod explore {
     pub use crate::workflow::{Counterexample, Exploration, ExploreError};
+}
+
+/// What a [`Reader`] can be turned into.
+pub mod reader {
+    pub use crate::op::{ReaderIter, ReaderStream};
 }
 
 /// The iterators of [`Items`].

@@ -109,7 +109,6 @@ fn settings_without_effect_are_pointed_out() {
         "no op uses the pool `lm`, so it limits nothing; did you mean `llm`?",
         "p.yaml:1:8: `grace` has no effect, because the program sets it in code",
         "p.yaml:2:9: `pools.llm.size` has no effect, because the program sets it in code",
-        "the cleanup `cleanup` is not listed, so it will not run",
         "`--set` changes `other`, which is not part of this run",
     ];
     assert_eq!(

@@ -102,3 +102,19 @@ fn an_edit_repeats_the_extraction_of_its_own_chunk_alone() {
     assert_eq!(kgqa.run(args, 0).node("build_kg")["attempts"], 1);
     assert!(kgqa.take("qa.jsonl").unwrap().contains("the spare valve"));
 }
+
+#[test]
+fn a_resume_follows_an_edited_input_and_a_deleted_output() {
+    let kgqa = kgqa();
+    kgqa.write("docs/a.txt", RHINE);
+    let args = "--journal runs.db --set read.input_file=docs";
+    let first: Value = serde_json::from_str(&kgqa.run(args, 0).stdout).unwrap();
+    let resume = || kgqa.run(&format!("{args} --resume {}", first["run_id"].as_str().unwrap()), 0);
+    assert_eq!(resume().node("generate")["attempts"], 0);
+    kgqa.write("docs/b.txt", SEA);
+    resume();
+    let pairs = kgqa.take("qa.jsonl").unwrap();
+    assert!(pairs.contains(SEA), "{pairs}");
+    assert_eq!(resume().node("build_kg")["attempts"], 0);
+    assert_eq!(kgqa.take("qa.jsonl").unwrap(), pairs);
+}

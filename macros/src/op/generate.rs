@@ -191,7 +191,7 @@ impl Op<'_> {
             });
         let params = self.marked(Role::Params).map(|ty| {
             let probe = quote!(__o::Probe::<#ty>);
-            quote!(__def.params::<#name>(#probe::DEFAULT, #probe::READ, #probe::WRITE, #probe::CODEC);)
+            quote!(__def.params::<#name>(#probe::DEFAULT, #probe::READ, #probe::WRITE, #probe::DEBUG, #probe::CODEC);)
         });
         let resources = self.marked(Role::Resource);
         let context = self.marked(Role::Context).next().map(|_| quote!(__def.context();));

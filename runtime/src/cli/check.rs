@@ -12,10 +12,10 @@ use super::output::{self, Status};
 use crate::config::pipeline::{At, PipelineFile, Stage, Wire};
 use crate::encoding::tree::{Place, Tree};
 use crate::graph::Plan;
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Policy;
 use crate::model::text::{Name, OneLine, counted, quoted_list};
-use crate::model::topology::EdgeKind;
 use crate::op::OpDef;
 use crate::workflow::Workflow;
 
@@ -210,8 +210,13 @@ impl Listing<'_> {
         let timeout = policy.timeout.map_or("none".to_owned(), exact);
         row("timeout", &timeout, policy.timeout.is_some(), false);
         row("pool", &format!("[{}]", policy.pools.join(", ")), !policy.pools.is_empty(), false);
-        if let Some(in_flight) = self.plan.topology.rules(node).fan_out {
-            row("concurrency", &in_flight, policy.concurrency.is_some(), true);
+        if self.plan.graph.node(node).fan().is_some() {
+            row(
+                "concurrency",
+                &self.plan.topology.rules(node).concurrency,
+                policy.concurrency.is_some(),
+                true,
+            );
         }
         if let Some(tolerance) = policy.max_failed_items {
             row("max_failed_items", &tolerance, true, true);

@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use console::style;
 
 use super::output::{self, Status};
+use crate::model::edges::EdgeKind;
 use crate::model::text::{OneLine, Printable};
-use crate::model::topology::EdgeKind;
 use crate::op::OpDef;
 use crate::op::registry;
 

@@ -1,12 +1,13 @@
 //! What is valid, but probably not what the user meant. `check` and `run` both say it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Display;
 
 use crate::config::pipeline::{At, PipelineFile};
 use crate::graph::Plan;
+use crate::model::edges::EdgeKind;
 use crate::model::text::{Name, OneLine, SUGGESTIONS, nearest, quoted_list};
-use crate::op::registry;
+use crate::op::{Link, registry};
 use crate::workflow::Workflow;
 
 /// Whole lines, safe on a terminal.
@@ -14,7 +15,7 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
     let mut notes = unused_pools(workflow, plan);
     if let Some(file) = workflow.pipeline.as_deref() {
         notes.extend(overridden(workflow, file));
-        notes.extend(unlisted_cleanups(plan));
+        notes.extend(idle_cleanups(plan, file));
     }
     let overrides = plan.whole.overrides(workflow.settings());
     let idle = overrides.keys().filter(|node| plan.graph.names.find(node).is_none());
@@ -89,7 +90,8 @@ fn overridden(workflow: &Workflow, file: &PipelineFile) -> Vec<String> {
         lost("fail_fast", file.fail_fast.as_ref(), Some(settings.fail_fast)),
     ];
     let pools = file.pools.iter().flat_map(|(name, given)| {
-        let (own, effective) = (given.value, settings.pools.get(name).copied().unwrap_or_default());
+        let (own, effective) =
+            (&given.value, settings.pools.get(name).cloned().unwrap_or_default());
         let parts = [
             ("size", own.size.is_some() && own.size != effective.size),
             ("rate", own.rate.is_some() && own.rate != effective.rate),
@@ -100,12 +102,21 @@ fn overridden(workflow: &Workflow, file: &PipelineFile) -> Vec<String> {
     plain.into_iter().flatten().chain(pools).collect()
 }
 
-/// The cleanups that `Workflow::of` would have taken in, which a file has to list.
-fn unlisted_cleanups(plan: &Plan) -> impl Iterator<Item = String> {
-    let is_listed = |link| plan.whole.nodes_of(link).next().is_some();
+/// The cleanups of listed stages that the file could not take in, and does not say to leave out.
+fn idle_cleanups(plan: &Plan, file: &PipelineFile) -> Vec<String> {
+    let ops: HashSet<&Link> = plan.whole.ops().map(|(_, op)| op.link).collect();
+    let is_here = |link: &Link| ops.contains(link) || plan.whole.names.find(link.name).is_some();
+    let note = |link: &Link| {
+        let op = (link.describe)();
+        op.inputs.iter().find(|input| ops.contains(input.dep))?;
+        let (absent, _) =
+            op.edges().find(|&(dep, kind)| kind != EdgeKind::Order && !is_here(dep))?;
+        let (own, absent) = (link.name, absent.name);
+        Some(format!(
+            "the cleanup `{own}` will not run, since it reads `{absent}`, which is not listed"
+        ))
+    };
     let mut cleanups = registry::cleanups();
-    cleanups.retain(|link| !is_listed(link) && link.deps.iter().any(|dep| is_listed(dep)));
-    cleanups
-        .into_iter()
-        .map(|link| format!("the cleanup `{}` is not listed, so it will not run", link.name))
+    cleanups.retain(|link| !is_here(link) && !file.skipped_cleanups.contains(link));
+    cleanups.into_iter().filter_map(note).collect()
 }

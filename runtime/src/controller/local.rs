@@ -1,6 +1,5 @@
 //! The worker group of one process: so many slots that run a workflow.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::future::pending;
 use std::sync::{Arc, Mutex};
@@ -9,14 +8,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::group::{ControllerError, WorkerGroup};
-use super::memory::Memory;
 use super::state::{RunAttempt, ScalingDecision};
-use crate::engine::Task;
+use crate::engine::{Saved, Try};
 use crate::exec::Executor;
+use crate::exec::fault::TryCounts;
 use crate::host::local::{Launch, Remote};
-use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
-use crate::model::value::BoxFuture;
+use crate::model::value::{BoxFuture, Value};
 use crate::op::{Call, Work};
 use crate::report::{Error, ErrorKind, Run};
 #[cfg(feature = "journal")]
@@ -38,12 +36,11 @@ struct Progress {
     /// Each attempt is a copy of this, so all have the same id and share one map.
     launch: Launch,
     began: Instant,
-    may_restart: bool,
     /// False while the journal is not open, which a restart would not change.
     has_begun: bool,
     #[cfg(feature = "journal")]
     journal: OpenJournal,
-    memory: Option<Arc<Memory>>,
+    saved: Option<Saved<Value>>,
     first_failure: Option<String>,
     last_failure: Option<Error>,
 }
@@ -59,7 +56,7 @@ impl LocalGroup {
             self.workflow = self.workflow.clone().max_workers(workers);
         }
         let mut launch = self.workflow.launch()?;
-        launch.remote = Some(self.remote.clone());
+        launch.limits.may_restart = attempt.may_restart();
         if self.workflow.faults.is_some() {
             launch.executor =
                 Arc::new(CountingOn { inner: launch.executor, counts: Mutex::default() });
@@ -67,11 +64,10 @@ impl LocalGroup {
         Ok(Progress {
             launch,
             began: Instant::now(),
-            may_restart: attempt.may_restart(),
             has_begun: false,
             #[cfg(feature = "journal")]
             journal: OpenJournal::default(),
-            memory: None,
+            saved: None,
             first_failure: None,
             last_failure: None,
         })
@@ -90,33 +86,30 @@ impl Progress {
         Some(self.launch.limits.deadline?.saturating_sub(self.began.elapsed()))
     }
 
-    async fn attempt(&mut self, workflow: &Workflow) -> Result<Run, Error> {
+    async fn attempt(&mut self, workflow: &Workflow, remote: &Remote) -> Result<Run, Error> {
         #[cfg(feature = "journal")]
         if self.has_begun {
             self.journal.note_restart();
         } else {
-            self.journal = workflow.open_journal(&mut self.launch).await?;
+            // The time left counts from `began`, however long this takes.
+            let deadline = self.launch.limits.deadline;
+            self.journal = workflow.open_journal(&mut self.launch, Some(remote)).await?;
+            self.launch.limits.deadline = deadline;
         }
         #[cfg(not(feature = "journal"))]
         let _ = workflow;
         self.has_begun = true;
-        if self.may_restart && self.memory.is_none() {
-            let memory = Arc::new(Memory::new(&self.launch.plan, self.launch.store.take()));
-            self.launch.store = Some(Arc::clone(&memory) as _);
-            self.memory = Some(memory);
-        }
         let time_left = self.time_left();
-        if let Some(failure) = self.last_failure.take() {
-            if time_left.is_some_and(|left| left.is_zero()) {
-                return Err(failure.too_late_to_restart());
-            }
-            if let Some((memory, report)) = self.memory.as_ref().zip(failure.report()) {
-                memory.prepare_restart(report);
-            }
+        if let Some(failure) =
+            self.last_failure.take().filter(|_| time_left.is_some_and(|left| left.is_zero()))
+        {
+            return Err(failure.too_late_to_restart());
         }
         let mut launch = self.launch.clone();
         launch.limits.deadline = time_left;
-        launch.run().await?.into_result()
+        let finished = launch.run(Some(remote), &mut self.saved).await?;
+        (self.saved, self.launch.limits.budgets) = (Some(finished.saved), finished.budgets);
+        finished.report.into_result()
     }
 
     /// Remembers a failure, and adds the first one to it if that was another.
@@ -147,9 +140,9 @@ impl WorkerGroup for LocalGroup {
         if self.running.is_none() {
             let mut progress =
                 self.progress.take().map_or_else(|| self.begin(attempt, size), Ok)?;
-            let workflow = self.workflow.clone();
+            let (workflow, remote) = (self.workflow.clone(), self.remote.clone());
             self.running = Some(Box::pin(async move {
-                let result = progress.attempt(&workflow).await;
+                let result = progress.attempt(&workflow, &remote).await;
                 let result = result.map_err(|error| progress.failed(error));
                 (progress, result)
             }));
@@ -207,19 +200,15 @@ impl From<ControllerError> for Error {
     }
 }
 
-/// Numbers attempts on across restarts, so that a fault plan's "first two attempts" happen once.
+/// Counts attempts for a fault plan, across restarts.
 struct CountingOn {
     inner: Arc<dyn Executor>,
-    counts: Mutex<BTreeMap<(NodeIndex, Option<usize>), u32>>,
+    counts: Mutex<TryCounts>,
 }
 
 impl Executor for CountingOn {
-    fn execute(&self, &task: &Task, call: &mut Call) -> Work {
-        let mut counts = lock(&self.counts);
-        let count = counts.entry((task.node, task.item)).or_default();
-        *count = count.saturating_add(1);
-        let task = Task { number: *count, ..task };
-        drop(counts);
-        self.inner.execute(&task, call)
+    fn execute(&self, attempt: Try, call: &mut Call) -> Work {
+        let attempt = lock(&self.counts).count(attempt);
+        self.inner.execute(attempt, call)
     }
 }

@@ -6,7 +6,6 @@
 mod group;
 mod handle;
 mod local;
-mod memory;
 mod policy;
 mod state;
 mod supervisor;

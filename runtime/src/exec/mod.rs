@@ -1,6 +1,16 @@
-//! Running one attempt, for either host.
+//! Running one attempt, and the other code of a node, for either host.
 
+mod attempt;
 mod executor;
 pub(crate) mod fault;
+mod lists;
+mod outcome;
+mod signal;
 
+pub(crate) use attempt::{Underway, begin, poll, run_blocking, spawn_thread};
 pub(crate) use executor::{Direct, Executor};
+pub(crate) use lists::{assemble, made_of, open, results_of};
+#[cfg(feature = "temporal")]
+pub(crate) use lists::{facts_of, gather};
+pub(crate) use outcome::{estimate, is_true, retry_of};
+pub(crate) use signal::Signal;

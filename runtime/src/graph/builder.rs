@@ -9,12 +9,13 @@ use std::time::Duration;
 use super::closure::{Batches, returned, started, values, with_element};
 use super::inputs::Wiring;
 use super::{Draft, Graph, Inputs, Node, Row};
+use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::items::Items;
 use crate::model::name::NodeIndex;
 use crate::model::policy::{Policy, Tolerance};
 use crate::model::random;
-use crate::model::topology::{Class, EdgeKind};
+use crate::model::topology::Class;
 use crate::model::value::BoxError;
 use crate::op::{Call, FanType, List, Op, Work, wired};
 

@@ -91,9 +91,9 @@ pub(super) fn with_element<L: List, I: Inputs, R>(
     call: &mut Call,
     run: impl FnOnce(&L::Element, I::Values) -> R,
 ) -> R {
-    let (item, mut feed) = (call.item, Feed::new(call));
-    let list = wired(feed.next::<L>().ok());
-    run(wired(item.and_then(|item| list.element(item)?.ok())), inputs.take(&mut feed))
+    let (element, mut feed) = (wired(call.elements.pop()).1, Feed::new(call));
+    let list = feed.next_input();
+    run(wired(element.of::<L>(&list)), inputs.take(&mut feed))
 }
 
 fn erase<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Attempted {

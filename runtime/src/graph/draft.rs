@@ -8,10 +8,11 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 
 use super::{Code, Graph, Row};
+use crate::model::edges::{Edge, EdgeKind, Edges};
 use crate::model::name::{Names, NodeIndex};
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::suggest;
-use crate::model::topology::{Class, Edge, EdgeKind, Edges};
+use crate::model::topology::Class;
 use crate::op::registry;
 use crate::op::{Entry, Link, OpDef, Options};
 
@@ -54,6 +55,7 @@ impl Draft {
         self.add_op_row(op);
         if let Some(options) = options {
             *self.last_options() = options;
+            self.note_port();
         }
         self.add_name(name)
     }
@@ -68,6 +70,14 @@ impl Draft {
         let extras = context || def.params.is_some() || !def.resources.is_empty();
         let body = self.code.add_body(Box::new(op));
         self.add_row(Row { body, slot: 0, options: None, class, extras, context, bare: false });
+        self.note_port();
+    }
+
+    /// Call it when the last node may have become a source or a reader.
+    pub(super) fn note_port(&mut self) {
+        if let Some(row) = self.nodes.last_mut() {
+            row.extras |= self.code.node(row).has_port();
+        }
     }
 
     /// Half of adding a node. Edges may be added from here on.
@@ -87,7 +97,7 @@ impl Draft {
     #[inline]
     pub(crate) fn depend(&mut self, dep: NodeIndex, kind: EdgeKind) {
         self.leads_forward |= dep.index() + 1 >= self.deps.len();
-        self.deps.push(Edge { node: dep, kind });
+        self.deps.push(Edge::new(dep, kind));
     }
 
     /// Makes the last node run after the one with this name.
@@ -210,7 +220,7 @@ impl Draft {
             while let Some((_, name)) = by_name.next_if(|(owner, _)| *owner == node) {
                 if let Some(dep) = self.names.find(&name) {
                     self.leads_forward |= dep >= node;
-                    self.deps.push(Edge { node: dep, kind: EdgeKind::Order });
+                    self.deps.push(Edge::new(dep, EdgeKind::Order));
                     continue;
                 }
                 let hint =

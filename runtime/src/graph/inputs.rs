@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::vec::Drain;
 
 use super::Draft;
+use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::problem::ProblemKind;
-use crate::model::topology::EdgeKind;
 use crate::op::{Call, Context, Extras, Input, wired};
 
 /// A handle to a node of a [`Builder`](crate::builder::Builder) whose output is a `T`.
@@ -147,9 +147,14 @@ impl Feed<'_> {
         Feed { inputs: call.inputs.drain(..), extras: call.extras.as_deref() }
     }
 
-    #[inline(always)]
+    #[inline]
+    pub(super) fn next_input(&mut self) -> Input {
+        wired(self.inputs.next())
+    }
+
+    #[inline]
     pub(super) fn next<T: Send + Sync + 'static>(&mut self) -> Result<Arc<T>, Failure> {
-        wired(self.inputs.next()).map(|value| wired(value.downcast().ok()))
+        self.next_input().map(|value| wired(value.downcast().ok()))
     }
 }
 
@@ -160,7 +165,7 @@ impl<T: Send + Sync + 'static> Inputs for Node<T> {
         wiring.depend(*self, EdgeKind::Value);
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&self, feed: &mut Feed<'_>) -> Arc<T> {
         wired(feed.next().ok())
     }

@@ -7,6 +7,8 @@ mod builder;
 mod closure;
 mod draft;
 mod inputs;
+mod joins;
+mod leases;
 mod node;
 #[cfg(feature = "yaml")]
 mod on_load;
@@ -33,9 +35,9 @@ pub(crate) use settings::{Settings, Target};
 
 pub(crate) use self::node::NodeDef;
 use self::node::{Code, Row};
+use crate::model::edges::Edges;
 use crate::model::name::{Names, NodeId, NodeIndex};
 use crate::model::problem::Problem;
-use crate::model::topology::Edges;
 use crate::op::{Link, OpDef};
 
 /// Nodes and the edges between them. It may be invalid, which [`Plan::new`] finds out.

@@ -2,8 +2,11 @@
 
 use std::num::NonZeroU32;
 
+use crate::model::edges::EdgeKind;
 use crate::model::topology::Class;
-use crate::op::{Body, Call, FanType, OpDef, Options, Place, Work};
+use crate::op::{
+    Body, Call, Estimating, FanType, GatherType, ListType, OpDef, Options, Place, Work,
+};
 
 /// The bodies and options of a graph's nodes.
 #[derive(Default)]
@@ -22,7 +25,7 @@ pub(super) struct Row {
     /// One more than the position of its options, unless it has those of its body.
     pub(super) options: Option<NonZeroU32>,
     pub(super) class: Class,
-    /// Its calls need params, resources or a context.
+    /// Its calls need params, resources, a context or a port.
     pub(super) extras: bool,
     pub(super) context: bool,
     /// It is a closure that neither fans out nor has options, so there is nothing to check.
@@ -80,7 +83,7 @@ impl<'a> NodeDef<'a> {
         self.row.class
     }
 
-    /// Whether its calls need params, resources or a context.
+    /// Whether its calls need params, resources, a context or a port.
     pub(crate) fn needs_extras(self) -> bool {
         self.row.extras
     }
@@ -106,10 +109,40 @@ impl<'a> NodeDef<'a> {
         self.body().fan()
     }
 
-    /// Whether it fans out, and its output is an `Items`.
+    /// Whether it has items, and its output is an `Items`.
     pub(crate) fn gives_items(self) -> bool {
         let is_tolerant = self.options().policy.max_failed_items.is_some();
-        self.fan().is_some_and(|fan| fan.over_items || is_tolerant)
+        self.gather().is_some() && (is_tolerant || self.fan().is_some_and(|fan| fan.over_items))
+    }
+
+    /// The lists that its items take elements from, in the order of its inputs.
+    pub(crate) fn lists(self) -> impl Iterator<Item = ListType> + use<'a> {
+        let further = self.op().into_iter().flat_map(|op| op.further_lists.iter().copied());
+        self.fan().map(|fan| fan.list).into_iter().chain(further)
+    }
+
+    /// How its output is made of single elements, if it fans out or is a source.
+    pub(crate) fn gather(self) -> Option<GatherType> {
+        let source = || self.op()?.source.filter(|_| self.options().policy.stream);
+        self.fan().map(|fan| fan.output).or_else(source)
+    }
+
+    /// Whether it is a source or a reader.
+    pub(crate) fn has_port(self) -> bool {
+        let reads = |op: &OpDef| op.inputs.iter().any(|input| input.kind == EdgeKind::Reader);
+        self.options().policy.stream || self.op().is_some_and(reads)
+    }
+
+    /// Whether it has a `cost` or a `key`.
+    pub(crate) fn is_estimated(self) -> bool {
+        self.op().is_some_and(|op| op.estimate.is_some())
+    }
+
+    /// Works out its `cost` and `key`. This runs the user's code, which may panic.
+    pub(crate) fn estimate(self, call: &Call, into: &mut Estimating) {
+        if let Some(estimate) = self.op().and_then(|op| op.estimate) {
+            estimate(call, into);
+        }
     }
 
     /// The descriptor, if it is an op.

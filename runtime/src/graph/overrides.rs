@@ -79,7 +79,7 @@ pub(super) fn read(
         let misread = |errors: Vec<TreeError>| errors.into_iter().map(misread).collect();
         let changes = &mut overrides.to_vec();
         let base = |value, is_default| {
-            let serde = Serde { read: read.tree, write: ty.write?.tree, debug: None };
+            let serde = Serde { read: read.tree, write: ty.write?.tree, debug: ty.debug };
             let lossy = ty.value.lossy.iter().map(|lossy| lossy.path).collect();
             Some((serde.write)(value).map(|written| Base {
                 serde,

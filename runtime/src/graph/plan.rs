@@ -9,7 +9,7 @@ use super::select::Selection;
 use super::{Graph, Resource, Settings};
 use crate::model::name::NodeIndex;
 use crate::model::problem::{Problem, ProblemKind};
-use crate::model::topology::{Class, Lane, Topology};
+use crate::model::topology::{Class, Topology};
 use crate::model::value::{Type, Value};
 
 /// Made once per workflow, and shared by its runs. Its node ids are those of `graph`.
@@ -61,15 +61,16 @@ impl Plan {
                 }
             }
         }
+        let joins = selection.joins(whole, &mut problems);
         if !problems.is_empty() {
             return Err(problems);
         }
 
-        let topology = selection.topology(settings);
-        let is_scarce = |lane: &Lane| lane.class == Class::Blocking || !lane.pools.is_empty();
-        let may_wait = settings.max_workers.is_some() || topology.lanes.iter().any(is_scarce);
+        let topology = selection.topology(graph.deps_with_waits(whole), joins, settings);
+        let blocks = graph.ids().any(|node| topology.rules(node).class == Class::Blocking);
+        let has_pools = topology.rules.iter().any(|rules| !rules.pools.is_empty());
+        let may_wait = settings.max_workers.is_some() || blocks || has_pools;
         // Counting the cores reads files, which takes longer than running a small async graph.
-        let blocks = topology.lanes.iter().any(|lane| lane.class == Class::Blocking);
         let cores = blocks.then(std::thread::available_parallelism).and_then(Result::ok);
         Ok(Plan {
             default_threads: cores.map_or(0, usize::from).max(4),

@@ -1,61 +1,76 @@
-//! Turns the options of the selected nodes into what the scheduler goes by.
+//! Turns the options of the selected nodes into what the engine goes by.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Settings;
+use super::joins::Joins;
 use super::select::Selection;
+use crate::model::edges::{Edge, Edges};
 use crate::model::policy::Policy;
-use crate::model::topology::{Class, Lane, Rules, Topology};
+use crate::model::topology::{Class, Rules, Topology};
 
 /// Items in flight for a fan-out that has no `concurrency` and no pool with a size.
 pub(crate) const DEFAULT_CONCURRENCY: usize = 64;
 
 impl Selection {
-    pub(super) fn topology(&self, settings: &Settings) -> Topology {
+    /// `between` has the nodes that take items from several lists.
+    pub(super) fn topology(
+        &self,
+        deps: Edges,
+        mut between: Joins,
+        settings: &Settings,
+    ) -> Topology {
         let graph = &self.graph;
         let positions: BTreeMap<&str, usize> =
             settings.pools.keys().map(String::as_str).zip(0..).collect();
         let mut lanes = BTreeMap::new();
-        let mut rules = Vec::new();
-        let mut add_rules = |class: Class, policy: &Policy, fans_out: bool, provided: bool| {
-            let mut pools: Vec<usize> =
-                policy.pools.iter().map(|pool| positions[pool.as_str()]).collect();
+        let mut rules = Vec::from(Class::BOTH.map(Rules::plain));
+        let rules_of = graph.ids().map(|node| {
+            let def = graph.node(node);
+            let is_provided = !def.is_bare() && self.provided.contains_key(&node);
+            let is_plain = || {
+                def.fan().is_none()
+                    && !def.is_estimated()
+                    && def.options().policy == Policy::DEFAULT
+            };
+            if def.is_bare() || (!is_provided && is_plain()) {
+                return def.class() as u32;
+            } else if is_provided {
+                rules.push(Rules { provided: true, ..Rules::plain(Class::Async) });
+                return rules.len() as u32 - 1;
+            }
+            let policy = &def.options().policy;
+            let mut pools =
+                Vec::from_iter(policy.pools.iter().map(|pool| positions[pool.as_str()]));
             pools.sort_unstable();
             pools.dedup();
             let smallest = policy.pools.iter().filter_map(|pool| settings.pools[pool].size).min();
-            let fan_out =
-                fans_out.then(|| policy.concurrency.or(smallest).unwrap_or(DEFAULT_CONCURRENCY));
-            let fresh = lanes.len();
-            let lane = *lanes.entry(Lane { class, pools }).or_insert(fresh);
-            rules.push(Rules { policy: policy.clone(), lane, fan_out, provided });
+            let fresh = lanes.len() as u32;
+            rules.push(Rules {
+                policy: policy.clone(),
+                lane: *lanes.entry((def.class(), pools.clone())).or_insert(fresh),
+                pools,
+                concurrency: def
+                    .fan()
+                    .map_or(1, |_| policy.concurrency.or(smallest).unwrap_or(DEFAULT_CONCURRENCY)),
+                estimated: def.is_estimated(),
+                positional: def.takes_context(),
+                between: between.remove(&node).unwrap_or_default(),
+                ..Rules::plain(def.class())
+            });
             rules.len() as u32 - 1
-        };
-        let mut plain = [None; 2];
-        let rules_of = graph.ids().map(|node| {
-            let def = graph.node(node);
-            if !def.is_bare() {
-                let (policy, fans_out) = (&def.options().policy, def.fan().is_some());
-                if self.provided.contains_key(&node) {
-                    return add_rules(Class::Async, &Policy::DEFAULT, false, true);
-                } else if fans_out || *policy != Policy::DEFAULT {
-                    return add_rules(def.class(), policy, fans_out, false);
-                }
-            }
-            *plain[def.class() as usize]
-                .get_or_insert_with(|| add_rules(def.class(), &Policy::DEFAULT, false, false))
         });
         let rules_of = rules_of.collect();
-        let mut lanes: Vec<(Lane, usize)> = lanes.into_iter().collect();
-        lanes.sort_by_key(|&(_, position)| position);
-
-        let dependants = graph.deps.reversed();
-        let is_result = |node| settings.targets.is_empty() && dependants.of(node).is_empty();
-        let mut kept: Vec<bool> = graph.ids().map(is_result).collect();
-        for node in self.targets.iter().chain(&self.kept) {
-            kept[node.index()] = true;
-        }
-        let lanes = lanes.into_iter().map(|(lane, _)| lane).collect();
-        Topology { deps: Arc::clone(&graph.deps), dependants, rules_of, rules, lanes, kept }
+        let kept = BTreeSet::from_iter(self.targets.iter().chain(&self.kept).copied());
+        // An edge that only makes a cleanup wait does not take an output away from the caller.
+        let is_result = |node, dependants: &[Edge]| {
+            let is_declared =
+                |edge: &Edge| graph.deps.of(edge.node).iter().any(|dep| dep.node == node);
+            let is_wait = |edge: &Edge| graph.is_cleanup(edge.node) && !is_declared(edge);
+            settings.targets.is_empty() && dependants.iter().all(is_wait)
+        };
+        Topology::new(deps, rules_of, rules, |node, dependants| {
+            kept.contains(&node) || is_result(node, dependants)
+        })
     }
 }

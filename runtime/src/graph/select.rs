@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Graph, Settings, Target};
+use crate::model::edges::{Edge, EdgeKind, Edges};
 use crate::model::name::{Names, NodeIndex};
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::suggest;
-use crate::model::topology::{Edge, EdgeKind, Edges};
 use crate::model::value::Value;
 
 /// The part of a graph that a run needs.
@@ -93,8 +93,9 @@ impl Graph {
         }
     }
 
-    fn is_cleanup(&self, node: NodeIndex) -> bool {
-        self.node(node).options().policy.always
+    #[inline]
+    pub(super) fn is_cleanup(&self, node: NodeIndex) -> bool {
+        !self.node(node).is_bare() && self.node(node).options().policy.always
     }
 
     /// What a workflow without targets is for: the nodes that only cleanups follow.
@@ -143,7 +144,7 @@ impl Graph {
             deps.push_node();
             for edge in self.deps.of(node).iter().filter(|_| !provided[node.index()]) {
                 if let Some(node) = moved[edge.node.index()] {
-                    deps.push(Edge { node, kind: edge.kind });
+                    deps.push(Edge::new(node, edge.kind));
                 }
             }
         }

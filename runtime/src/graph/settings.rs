@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Resource;
 use crate::model::name::NodeIndex;
-use crate::model::policy::PoolLimits;
+use crate::model::pool::PoolLimits;
 use crate::model::value::Value;
 use crate::op::Link;
 

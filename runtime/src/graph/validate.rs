@@ -1,11 +1,11 @@
 //! Finds what is wrong with a graph and its settings.
 
 use super::{Graph, Settings};
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Tolerance;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::{Name, SUGGESTIONS, nearest};
-use crate::model::topology::EdgeKind;
 use crate::model::value::Type;
 use crate::op::OpDef;
 

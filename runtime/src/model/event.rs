@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::failure::Failure;
 use super::name::NodeId;
 use super::record::{ItemCounts, NodeState, Origin};
@@ -32,6 +34,15 @@ pub enum EventKind {
         /// The node.
         node: NodeId,
         /// The length of the list, and the items that need not run.
+        items: ItemCounts,
+    },
+    /// A node's items are not what its attempts suggest: some were reused, its stream has grown, or
+    /// it works in batches.
+    #[non_exhaustive]
+    ItemsCounted {
+        /// The node.
+        node: NodeId,
+        /// The counts so far.
         items: ItemCounts,
     },
     /// An attempt took its slots and started.
@@ -94,10 +105,9 @@ pub struct Attempt {
 }
 
 /// What a ready attempt waited for. If that was both a pool and its rate, the one that let it go last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
+#[serde(rename_all = "snake_case")]
 pub enum Wait {
     /// A worker slot, or simply its turn.
     Worker,

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::duration::Rounded;
 use super::text::counted;
 use super::value::BoxError;
@@ -21,10 +23,9 @@ use super::value::BoxError;
 pub struct Failure(Arc<(FailureKind, Detail)>);
 
 /// The ways in which a node can end without an output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
+#[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     /// The op returned an error.
     Error,
@@ -44,7 +45,7 @@ pub enum FailureKind {
 
 type DynError = dyn Error + Send + Sync;
 
-enum Detail {
+pub(super) enum Detail {
     Text(String),
     Error(Box<dyn AsRef<DynError> + Send + Sync>),
     /// `root` is never itself `Upstream`, so a long chain of blocked nodes nests nothing.
@@ -54,8 +55,14 @@ enum Detail {
     },
     Items {
         total: usize,
+        /// How many failed. On a stream, `failed` has only the first of them.
+        count: usize,
         failed: Vec<(usize, Failure)>,
     },
+    /// The last failure before a cancel. It is worded when shown, since that runs the user's code.
+    CancelledAfter(Failure),
+    /// The failure of an attempt whose code outlived this grace period.
+    Abandoned(Failure, Duration),
 }
 
 impl FailureKind {
@@ -116,9 +123,13 @@ impl Failure {
     }
 
     /// What the user's `code` gives, or its panic as a failure.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn catch<T>(code: impl FnOnce() -> T) -> Result<T, Failure> {
-        catch_unwind(AssertUnwindSafe(code)).map_err(|payload| Failure::panic(&*payload))
+        catch_unwind(AssertUnwindSafe(code)).map_err(|payload| {
+            let failure = Failure::panic(&*payload);
+            drop_quietly(payload);
+            failure
+        })
     }
 
     /// Like [`Failure::catch`], for a future.
@@ -148,16 +159,12 @@ impl Failure {
         if self.kind() == FailureKind::Cancelled {
             return self.clone();
         }
-        let message = format!("cancelled before its retry; it had failed: {self:#}");
-        Failure::with_kind(FailureKind::Cancelled, message)
+        Failure(Arc::new((FailureKind::Cancelled, Detail::CancelledAfter(self.clone()))))
     }
 
     /// The failure of an attempt that ended as `self`, and whose code never let go.
     pub(crate) fn then_abandoned(&self, grace: Duration) -> Failure {
-        Failure::with_kind(
-            self.kind(),
-            format!("{self}, and was abandoned after {} more", Rounded(grace)),
-        )
+        Failure(Arc::new((self.kind(), Detail::Abandoned(self.clone(), grace))))
     }
 
     /// The failure of a node that `dep`, which ended as `self`, kept from running.
@@ -170,9 +177,13 @@ impl Failure {
     }
 
     /// The failure of a fan-out. It has the kind of its first failed item.
-    pub(crate) fn of_items(total: usize, failed: Vec<(usize, Failure)>) -> Failure {
+    pub(crate) fn of_items(total: usize, count: usize, failed: Vec<(usize, Failure)>) -> Failure {
         let kind = failed.first().map_or(FailureKind::Error, |(_, first)| first.kind());
-        Failure(Arc::new((kind, Detail::Items { total, failed })))
+        Failure(Arc::new((kind, Detail::Items { total, count, failed })))
+    }
+
+    pub(super) fn detail(&self) -> &Detail {
+        &self.0.1
     }
 
     /// How the node ended. A fan-out has the kind of its first failed item.
@@ -180,7 +191,7 @@ impl Failure {
         self.0.0
     }
 
-    /// The failed items of a fan-out, by index. Empty for other nodes.
+    /// The failed items of a fan-out, by index; of a stream, the first 100. Empty for other nodes.
     pub fn items(&self) -> impl ExactSizeIterator<Item = (usize, &Failure)> {
         let failed = match &self.0.1 {
             Detail::Items { failed, .. } => &failed[..],
@@ -193,13 +204,22 @@ impl Failure {
     /// `anyhow::Error` and boxed errors, into the items of a fan-out, and upstream.
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
         match &self.0.1 {
-            Detail::Text(_) => None,
+            Detail::Text(_) | Detail::CancelledAfter(_) | Detail::Abandoned(..) => None,
             Detail::Error(error) => {
                 causes((**error).as_ref()).find_map(|cause| cause.downcast_ref())
             }
             Detail::Upstream { root, .. } => root.downcast_ref(),
             Detail::Items { failed, .. } => failed.iter().find_map(|(_, item)| item.downcast_ref()),
         }
+    }
+}
+
+/// Drops something of the user's. A destructor that panics has been reported by the panic hook, and
+/// must not take the run with it. Nor must the destructor of that panic's payload, so it is leaked.
+#[inline]
+pub(crate) fn drop_quietly<T>(value: T) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(value))) {
+        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
     }
 }
 
@@ -225,7 +245,11 @@ impl Display for Guarded<'_> {
 }
 
 /// Writes failed items a line per distinct message, so that ten thousand still fit a screen.
-fn write_items(f: &mut fmt::Formatter<'_>, failed: &[(usize, Failure)]) -> fmt::Result {
+fn write_items(
+    f: &mut fmt::Formatter<'_>,
+    count: usize,
+    failed: &[(usize, Failure)],
+) -> fmt::Result {
     const MESSAGES: usize = 5;
     const INDICES: usize = 8;
     let mut groups: Vec<(String, Vec<usize>)> = Vec::new();
@@ -251,6 +275,9 @@ fn write_items(f: &mut fmt::Formatter<'_>, failed: &[(usize, Failure)]) -> fmt::
     if others > 0 {
         write!(f, "\n  and {} with other errors", counted(others, "item"))?;
     }
+    if count > failed.len() {
+        write!(f, "\n  and {} later", counted(count - failed.len(), "item"))?;
+    }
     Ok(())
 }
 
@@ -260,9 +287,15 @@ impl Display for Failure {
             Detail::Text(message) => f.write_str(message)?,
             Detail::Error(error) => write!(f, "{}", Guarded((**error).as_ref()))?,
             Detail::Upstream { node, .. } => write!(f, "`{node}` failed")?,
-            Detail::Items { total, failed } => {
-                write!(f, "{} of {} failed", failed.len(), counted(*total, "item"))?;
-                write_items(f, failed)?;
+            Detail::Items { total, count, failed } => {
+                write!(f, "{count} of {} failed", counted(*total, "item"))?;
+                write_items(f, *count, failed)?;
+            }
+            Detail::CancelledAfter(last) => {
+                write!(f, "cancelled before its retry; it had failed: {last:#}")?;
+            }
+            Detail::Abandoned(last, grace) => {
+                write!(f, "{last}, and was abandoned after {} more", Rounded(*grace))?;
             }
         }
         if f.alternate() {
@@ -283,7 +316,7 @@ impl Error for Failure {
         match &self.0.1 {
             Detail::Error(error) => (**error).as_ref().source(),
             Detail::Upstream { root, .. } => Some(root),
-            Detail::Text(_) | Detail::Items { .. } => None,
+            _ => None,
         }
     }
 }

@@ -7,11 +7,14 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
 use foldhash::fast::FixedState;
 
 /// A node's position in its graph. It means nothing outside that graph, and is never stored.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct NodeIndex(pub(crate) u32);
 
 impl NodeIndex {
@@ -114,7 +117,7 @@ impl Names {
     }
 
     /// The slot that has this name, or else the one where it belongs.
-    #[inline(always)]
+    #[inline]
     fn slot_of(&self, name: &[u8], slots: &[NodeIndex]) -> usize {
         let mut hasher = FixedState::default().build_hasher();
         hasher.write(name);

@@ -1,11 +1,12 @@
-//! The run-time options of a node, and the limits of a pool.
+//! The run-time options of a node.
 
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// How a node is tried.
-#[derive(Debug, Clone, PartialEq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Policy {
     pub(crate) retries: u32,
     pub(crate) min_backoff: Duration,
@@ -18,6 +19,16 @@ pub(crate) struct Policy {
     pub(crate) concurrency: Option<usize>,
     pub(crate) max_failed_items: Option<Tolerance>,
     pub(crate) always: bool,
+    /// It is a source.
+    pub(crate) stream: bool,
+    pub(crate) window: Option<usize>,
+    /// Each item gives any number of elements.
+    pub(crate) flatten: bool,
+    pub(crate) batch: Option<usize>,
+    /// See [`Policy::batch_wait`] for the default.
+    pub(crate) batch_wait: Option<Duration>,
+    /// Its `Reader` gets items as they finish.
+    pub(crate) unordered: bool,
 }
 
 impl Policy {
@@ -31,6 +42,12 @@ impl Policy {
         concurrency: None,
         max_failed_items: None,
         always: false,
+        stream: false,
+        window: None,
+        flatten: false,
+        batch: None,
+        batch_wait: None,
+        unordered: false,
     };
 
     /// What a bare `jitter` means.
@@ -39,6 +56,16 @@ impl Policy {
     /// A minute, unless `max_backoff` is set or `min_backoff` alone asks for more.
     pub(crate) fn backoff_cap(&self) -> Duration {
         self.max_backoff.unwrap_or(self.min_backoff.max(Duration::from_secs(60)))
+    }
+
+    /// How long a short batch waits for more items.
+    pub(crate) fn batch_wait(&self) -> Duration {
+        self.batch_wait.unwrap_or(Duration::from_secs(1))
+    }
+
+    /// The items of one attempt.
+    pub(crate) fn batch_size(&self) -> usize {
+        self.batch.unwrap_or(1)
     }
 
     /// The wait after attempt number `attempt` failed. `chance` lies in `0.0..1.0`.
@@ -56,8 +83,7 @@ pub(crate) fn doubled(base: Duration, times: u32) -> Duration {
 }
 
 /// How many items of a fan-out may fail.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Tolerance {
     Count(usize),
     Percent(f64),
@@ -75,6 +101,12 @@ impl Tolerance {
             }
         }
     }
+
+    /// The same for a stream that has not ended. A percentage counts at least 1,000 items, or the
+    /// first failure would end the node.
+    pub(crate) fn so_far(self, seen: usize) -> usize {
+        self.of(seen.max(1_000))
+    }
 }
 
 impl Display for Tolerance {
@@ -84,20 +116,4 @@ impl Display for Tolerance {
             Tolerance::Percent(percent) => write!(f, "{percent}%"),
         }
     }
-}
-
-/// What a pool allows. A pool has a size, a rate, or both.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct PoolLimits {
-    pub(crate) size: Option<usize>,
-    pub(crate) rate: Option<Rate>,
-}
-
-/// At most `starts` attempts start in any window of length `per`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Rate {
-    pub(crate) starts: usize,
-    pub(crate) per: Duration,
 }

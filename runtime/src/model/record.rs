@@ -2,13 +2,15 @@
 
 use std::fmt::{self, Display};
 
+use serde::{Deserialize, Serialize};
+
+use super::failure::Failure;
 use super::time::Time;
 
 /// How a node ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
+#[serde(rename_all = "snake_case")]
 pub enum NodeState {
     /// It has an output.
     Succeeded,
@@ -20,16 +22,24 @@ pub enum NodeState {
     UpstreamFailed,
     /// The run was stopped before it could finish.
     Cancelled,
+    /// It is part of a stream whose rest nothing needed. That does not fail the run.
+    Stopped,
 }
 
 impl NodeState {
-    pub(crate) const ALL: [NodeState; 5] = [
+    pub(crate) const ALL: [NodeState; 6] = [
         NodeState::Succeeded,
         NodeState::Failed,
         NodeState::Skipped,
         NodeState::UpstreamFailed,
         NodeState::Cancelled,
+        NodeState::Stopped,
     ];
+
+    /// Whether a run can succeed with a node in this state.
+    pub(crate) fn is_ok(self) -> bool {
+        matches!(self, NodeState::Succeeded | NodeState::Skipped | NodeState::Stopped)
+    }
 
     /// The name in snake case, as `--json` prints it.
     pub fn as_str(self) -> &'static str {
@@ -39,6 +49,7 @@ impl NodeState {
             NodeState::Skipped => "skipped",
             NodeState::UpstreamFailed => "upstream_failed",
             NodeState::Cancelled => "cancelled",
+            NodeState::Stopped => "stopped",
         }
     }
 }
@@ -49,9 +60,8 @@ impl Display for NodeState {
     }
 }
 
-/// What the scheduler knows of a settled node. A moment that never came is [`Time::NEVER`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+/// What the engine knows of a settled node. A moment that never came is [`Time::NEVER`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) state: NodeState,
     pub(crate) attempts: u32,
@@ -72,11 +82,11 @@ impl Record {
 }
 
 /// What became of the items of a fan-out. Items beyond these were never finished.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize), serde(default))]
+#[serde(default)]
 pub struct ItemCounts {
-    /// The length of the list.
+    /// The length of the list; on a stream, so far.
     pub total: usize,
     /// Items that have an output, the reused ones included.
     pub succeeded: usize,
@@ -90,21 +100,21 @@ pub struct ItemCounts {
 }
 
 /// Why a run stopped early. A later variant is the stronger reason.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Stop {
+    /// The attempts that are running may finish.
+    BudgetSpent,
     FailFast,
+    /// A result could not be stored.
+    Store,
     Deadline,
     Cancel,
-    /// Nobody waits for the run any more, so not even cleanup starts.
-    Dropped,
 }
 
 /// Where a succeeded node's output came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "temporal", serde(rename_all = "snake_case"))]
+#[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// The node ran.
     Computed,
@@ -134,4 +144,16 @@ impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
     }
+}
+
+/// An item that failed for good, from [`NodeReport::failed_items`](crate::NodeReport::failed_items).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct FailedItem {
+    /// Its index in the list that the node runs over, or gives if it is a source.
+    pub position: usize,
+    /// How often it was tried.
+    pub attempts: u32,
+    /// How the last try ended.
+    pub failure: Failure,
 }

@@ -1,10 +1,11 @@
-//! The scheduler's notion of time.
+//! The engine's notion of time.
 
 use std::time::Duration;
 
-/// A moment, in nanoseconds since an epoch that the driver chooses. All arithmetic saturates.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+use serde::{Deserialize, Serialize};
+
+/// A moment, in nanoseconds since an epoch that the host chooses. All arithmetic saturates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Time(u64);
 
 impl Time {

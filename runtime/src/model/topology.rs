@@ -1,155 +1,19 @@
-//! A valid graph as the scheduler sees it: flat arrays, with no names, types or code.
+//! A valid graph as the engine sees it: flat arrays, with no names, types or code.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::duration::micros;
+use super::edges::{Edge, Edges};
+use super::flow::{Flows, NodeFacts};
+use super::lineage::Between;
 use super::name::NodeIndex;
 use super::policy::Policy;
 
-/// What a node wants of one of its deps.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub enum EdgeKind {
-    /// Only to run after it.
-    Order,
-    /// Its output.
-    Value,
-    /// Its output, or nothing if it was skipped.
-    Optional,
-    /// Its output or its failure.
-    Outcome,
-    /// Its output, element by element.
-    Each,
-    /// That it gave `true`.
-    When,
-    /// That it gave `false`.
-    Unless,
-}
-
-impl EdgeKind {
-    /// Whether the dep is handed to the node. A node's inputs are these edges, in order.
-    pub(crate) fn reads(self) -> bool {
-        matches!(self, EdgeKind::Value | EdgeKind::Optional | EdgeKind::Outcome | EdgeKind::Each)
-    }
-
-    /// Whether the dep is a guard, and says no by giving `truth`.
-    #[inline]
-    pub(crate) fn says_no(self, truth: bool) -> bool {
-        matches!((self, truth), (EdgeKind::When, false) | (EdgeKind::Unless, true))
-    }
-}
-
-/// One end of an edge, seen from the other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Edge {
-    pub(crate) node: NodeIndex,
-    pub(crate) kind: EdgeKind,
-}
-
-/// A list of edges per node. Two nodes may be joined more than once, by a guard and a value, say.
-#[derive(Debug, Clone)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Edges {
-    /// Where each list starts, and then where the last one ends.
-    bounds: Vec<usize>,
-    edges: Vec<Edge>,
-}
-
-impl Default for Edges {
-    fn default() -> Edges {
-        Edges { bounds: vec![0], edges: Vec::new() }
-    }
-}
-
-impl Edges {
-    /// Starts the list of the next node.
-    #[inline]
-    pub(crate) fn push_node(&mut self) {
-        self.bounds.push(self.edges.len());
-    }
-
-    /// Adds to the list of the last node.
-    #[inline]
-    pub(crate) fn push(&mut self, edge: Edge) {
-        if let [_, .., end] = &mut self.bounds[..] {
-            *end += 1;
-            self.edges.push(edge);
-        }
-    }
-
-    /// The number of nodes.
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.bounds.len() - 1
-    }
-
-    #[inline]
-    pub(crate) fn of(&self, node: NodeIndex) -> &[Edge] {
-        let end = self.bounds[node.index() + 1];
-        &self.edges[self.bounds[node.index()]..end]
-    }
-
-    /// The length of each node's list.
-    pub(crate) fn counts(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.bounds.array_windows().map(|[start, end]| end - start)
-    }
-
-    /// The edges of all nodes.
-    pub(crate) fn all(&self) -> &[Edge] {
-        &self.edges
-    }
-
-    /// The same edges, seen from their other ends.
-    pub(crate) fn reversed(&self) -> Edges {
-        let mut bounds = vec![0; self.bounds.len()];
-        let ends = &mut bounds[1..];
-        for edge in &self.edges {
-            ends[edge.node.index()] += 1;
-        }
-        // Each entry becomes the start of its list, and reaches the end as the list is filled.
-        let mut start = 0;
-        for end in &mut *ends {
-            start += std::mem::replace(end, start);
-        }
-        let mut edges = self.edges.clone();
-        for (node, &[start, end]) in (0..).map(NodeIndex).zip(self.bounds.array_windows()) {
-            for edge in &self.edges[start..end] {
-                let next = &mut ends[edge.node.index()];
-                edges[*next] = Edge { node, kind: edge.kind };
-                *next += 1;
-            }
-        }
-        Edges { bounds, edges }
-    }
-
-    /// The nodes in an order in which each comes before all that its edges lead to. Nodes on a
-    /// cycle, and those that it leads to, are left out.
-    pub(crate) fn sorted(&self) -> Vec<NodeIndex> {
-        let mut incoming = vec![0usize; self.len()];
-        for edge in &self.edges {
-            incoming[edge.node.index()] += 1;
-        }
-        let mut order: Vec<NodeIndex> =
-            NodeIndex::all(self.len()).filter(|node| incoming[node.index()] == 0).collect();
-        let mut next = 0;
-        while let Some(&node) = order.get(next) {
-            next += 1;
-            for edge in self.of(node) {
-                incoming[edge.node.index()] -= 1;
-                if incoming[edge.node.index()] == 0 {
-                    order.push(edge.node);
-                }
-            }
-        }
-        order
-    }
-}
-
 /// Where an attempt runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Class {
     /// On the async runtime. It can be dropped at any await.
     Async,
@@ -161,52 +25,125 @@ impl Class {
     pub(crate) const BOTH: [Class; 2] = [Class::Async, Class::Blocking];
 }
 
-/// The slots that an attempt needs. Nodes that need the same slots wait in the same lane.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Lane {
+/// A policy with its names and defaults resolved. Nodes without options share one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    pub(crate) policy: Policy,
     pub(crate) class: Class,
     /// Positions among the workflow's pools, ascending and distinct.
     pub(crate) pools: Vec<usize>,
-}
-
-/// A policy with its names and defaults resolved. Nodes without options share one.
-#[derive(Debug, Clone)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Rules {
-    pub(crate) policy: Policy,
-    pub(crate) lane: usize,
-    /// How many items may be in flight, if the node fans out.
-    pub(crate) fan_out: Option<usize>,
+    /// The same for all nodes that need the same class and pools.
+    pub(crate) lane: u32,
+    /// How many of its attempts may run at once.
+    pub(crate) concurrency: usize,
     /// The output is known beforehand.
     pub(crate) provided: bool,
+    /// It has a `cost` or a `key`, which the host works out before each attempt.
+    pub(crate) estimated: bool,
+    /// It can ask for an item's position, so an item waits until that is known.
+    pub(crate) positional: bool,
+    /// For each of its lists, how that lies to its items. Empty if it has at most one.
+    pub(crate) between: Vec<Between>,
+    /// A cleanup releases its output. [`Topology::new`] sets this and `stage`.
+    pub(crate) lease: bool,
+    /// Its position in [`Flows::stages`], if it has items or reads a stream.
+    pub(crate) stage: Option<u32>,
 }
 
-/// Everything that the scheduler needs to know about a graph.
-#[derive(Debug, Clone)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+impl Rules {
+    /// Those of a node that has no pools and no items.
+    pub(crate) fn plain(class: Class) -> Rules {
+        Rules {
+            policy: Policy::DEFAULT,
+            class,
+            pools: Vec::new(),
+            lane: 0,
+            concurrency: 1,
+            provided: false,
+            estimated: false,
+            positional: false,
+            between: Vec::new(),
+            lease: false,
+            stage: None,
+        }
+    }
+}
+
+/// Everything that the engine needs to know about a graph.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Topology {
-    pub(crate) deps: Arc<Edges>,
+    /// The graph's, then those by which cleanups wait for the users of their leases.
+    pub(crate) deps: Edges,
     pub(crate) dependants: Edges,
     /// Per node, a position in `rules`.
-    pub(crate) rules_of: Vec<u32>,
+    rules_of: Vec<u32>,
     pub(crate) rules: Vec<Rules>,
-    pub(crate) lanes: Vec<Lane>,
     /// Per node, whether its output outlives its readers.
     pub(crate) kept: Vec<bool>,
+    pub(crate) flows: Flows,
 }
 
 impl Topology {
+    /// `deps` has no cycle. `is_kept` is given each node and its dependants.
+    pub(crate) fn new(
+        mut deps: Edges,
+        mut rules_of: Vec<u32>,
+        mut rules: Vec<Rules>,
+        is_kept: impl Fn(NodeIndex, &[Edge]) -> bool,
+    ) -> Topology {
+        let mut dependants = deps.reversed();
+        let nodes = NodeIndex::all(rules_of.len());
+        let kept = Vec::from_iter(nodes.clone().map(|node| is_kept(node, dependants.of(node))));
+        let facts = |node: NodeIndex| {
+            let Rules { policy, concurrency, between, .. } =
+                &rules[rules_of[node.index()] as usize];
+            NodeFacts { policy, concurrency: *concurrency, between, kept: kept[node.index()] }
+        };
+        let has_sources = rules.iter().any(|rules| rules.policy.stream);
+        let flows = Flows::plan(&mut deps, &dependants, has_sources, facts);
+        if has_sources {
+            dependants = deps.reversed();
+        }
+
+        let mut amend = |node: NodeIndex, change: &dyn Fn(&mut Rules)| {
+            let mut own = rules[rules_of[node.index()] as usize].clone();
+            change(&mut own);
+            rules_of[node.index()] = rules.len() as u32;
+            rules.push(own);
+        };
+        for (stage, plan) in (0..).zip(&flows.stages) {
+            amend(plan.node, &|rules| rules.stage = Some(stage));
+        }
+        let mut topology = Topology { deps, dependants, rules_of, rules, kept, flows };
+        if topology.rules.iter().any(|rules| rules.policy.always) {
+            for lease in Vec::from_iter(nodes.flat_map(|node| topology.leases_of(node))) {
+                let own = Rules { lease: true, ..topology.rules(lease).clone() };
+                topology.rules_of[lease.index()] = topology.rules.len() as u32;
+                topology.rules.push(own);
+            }
+        }
+        topology
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.rules_of.len()
     }
 
+    #[inline]
     pub(crate) fn rules(&self, node: NodeIndex) -> &Rules {
         &self.rules[self.rules_of[node.index()] as usize]
     }
 
-    pub(crate) fn lane(&self, node: NodeIndex) -> &Lane {
-        &self.lanes[self.rules(node).lane]
+    /// The deps whose outputs a cleanup cannot do without, and is taken to release.
+    pub(crate) fn leases_of(&self, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
+        let deps = if self.rules(node).policy.always { self.deps.of(node) } else { &[] };
+        let taken = deps.iter().filter(|edge| edge.kind.releases());
+        taken.map(|edge| edge.node).filter(|&dep| !self.rules(dep).provided)
+    }
+
+    /// Per node, whether some cleanup releases its output.
+    pub(crate) fn leases(&self) -> Vec<bool> {
+        NodeIndex::all(self.len()).map(|node| self.rules(node).lease).collect()
     }
 
     /// Per node, the length of the longest path from its start to the end of the run, when each

@@ -13,6 +13,11 @@ use crate::report::Report;
 /// Belongs to a workflow, and makes a watcher for each of its runs.
 pub(crate) trait Observer: Send + Sync {
     fn watch(&self, run: &RunInfo<'_>) -> Box<dyn Watcher>;
+
+    /// While no observer listens, no event is even made. Its watchers may get some all the same.
+    fn is_listening(&self) -> bool {
+        true
+    }
 }
 
 /// A run that is about to start.
@@ -26,14 +31,8 @@ pub(crate) struct RunInfo<'a> {
 
 /// Sees the events of one run, in order.
 ///
-/// The first two methods are called while the run is locked. They must be quick, and must not call
-/// back into the run. Only the profiler ever waits there, briefly, rather than drop an event.
+/// It is never called while the run is locked. One that takes long holds up a runner, and in the end the run.
 pub(crate) trait Watcher: Send {
-    /// While no watcher listens, no event is even made.
-    fn is_listening(&self) -> bool {
-        true
-    }
-
     fn event(&mut self, event: &Event);
 
     /// Where the spans that ops mark should go. Asked once, before the run starts.
@@ -50,7 +49,7 @@ pub(crate) trait Watcher: Send {
 
 /// Lets a watcher that starts to listen in mid-run catch up.
 pub(crate) trait LiveRun: Send + Sync {
-    /// Visits each running attempt, with the [`Event::at`] of its start. The run is locked
+    /// Visits each running attempt, with the [`Event::at`] of its start. No event is delivered
     /// meanwhile, so no end of one is announced before its visit.
     fn running(&self, visit: &mut dyn FnMut(Attempt, Duration));
 }

@@ -1,6 +1,8 @@
 //! What goes into one attempt, and what comes out.
 
-use std::any::{Any, type_name};
+use super::port::{Outlet, Port};
+use super::reader::Reader;
+use std::any::type_name;
 use std::sync::Arc;
 
 use super::typing::{Gives, Lends, Take};
@@ -45,9 +47,30 @@ impl FailedAttempt {
 pub struct Call {
     /// One per edge that reads, in order.
     pub(crate) inputs: Vec<Input>,
-    /// Under `each`: which element. The input is the whole list, or just that element.
-    pub(crate) item: Option<usize>,
+    /// What its items read of the lists among those, item by item, each with the number of its input.
+    pub(crate) elements: Vec<(usize, Element)>,
     pub(crate) extras: Option<Box<Extras>>,
+}
+
+/// One element of an input.
+#[derive(Clone)]
+pub(crate) enum Element {
+    /// Of a whole list.
+    At(usize),
+    /// Of a stream.
+    Own(Value),
+}
+
+impl Element {
+    /// `None` for a position that has failed.
+    pub(crate) fn of<'a, L: List>(&'a self, list: &'a Input) -> Option<&'a L::Element> {
+        match self {
+            Element::At(position) => {
+                wired(list.as_ref().ok()?.downcast_ref::<L>()).element(*position)?.ok()
+            }
+            Element::Own(value) => Some(wired(value.downcast_ref())),
+        }
+    }
 }
 
 /// What only some nodes ask for.
@@ -56,6 +79,8 @@ pub(crate) struct Extras {
     pub(crate) resources: Arc<[Value]>,
     /// Only for code that takes one.
     pub(crate) context: Option<Context>,
+    /// Only for a source or a reader.
+    pub(crate) port: Option<Arc<dyn Port>>,
 }
 
 #[track_caller]
@@ -91,11 +116,39 @@ impl Call {
 
     /// The element of a fan-out.
     pub fn element<L: List>(&self, slot: usize) -> &L::Element {
-        let input: &dyn Any = &**wired(self.inputs[slot].as_ref().ok());
-        wired(match input.downcast_ref::<L>() {
-            Some(list) => self.item.and_then(|item| list.element(item)?.ok()),
-            None => input.downcast_ref(),
-        })
+        wired(self.each_element::<L>(slot).next())
+    }
+
+    /// The elements of a batch, or those that an item gathers.
+    pub fn elements<L: List>(&self, slot: usize) -> Vec<&L::Element> {
+        self.each_element::<L>(slot).collect()
+    }
+
+    fn each_element<L: List>(&self, slot: usize) -> impl Iterator<Item = &L::Element> {
+        let own = self.elements.iter().filter(move |(own, _)| *own == slot);
+        own.filter_map(move |(_, element)| element.of::<L>(&self.inputs[slot]))
+    }
+
+    /// For a parameter `Reader<T>`. The list leaves the call, so that the reader may be its last holder.
+    /// `copy` clones an element, if it can be.
+    pub fn reader<L: List>(
+        &mut self,
+        slot: usize,
+        copy: Option<fn(&L::Element) -> L::Element>,
+    ) -> Reader<L::Element> {
+        let list = std::mem::replace(&mut self.inputs[slot], Ok(Arc::new(())));
+        Reader::new(&wired(list.ok()), wired(self.extras().port.as_ref()), copy)
+    }
+
+    /// Where a source sends its items.
+    pub(crate) fn outlet(&self) -> Outlet {
+        Outlet(Arc::clone(wired(self.extras().port.as_ref())))
+    }
+
+    /// Whether it holds none of the run's values.
+    #[inline]
+    pub(crate) fn is_spent(&self) -> bool {
+        self.inputs.is_empty() && self.elements.is_empty()
     }
 
     fn extras(&self) -> &Extras {

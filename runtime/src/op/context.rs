@@ -9,6 +9,7 @@ use super::shared_map::Use;
 use super::{SharedMap, Span, SpanSink};
 use crate::model::event::Attempt;
 use crate::model::name::{Names, NodeId};
+use crate::model::pool::{Amount, Costs};
 use crate::model::sync::lock;
 
 /// What the attempts of one run have in common.
@@ -35,10 +36,20 @@ pub struct Context(Arc<Inner>);
 struct Inner {
     scope: Arc<Scope>,
     attempt: Attempt,
-    /// Stands for the item in the idempotency key, in place of its index.
+    /// Stands for the item in the idempotency key, in place of its index; or for a lease that is taken again.
     identity: Option<u128>,
     cancelled: AtomicBool,
-    floor: Mutex<Duration>,
+    /// The op has seen `cancelled`.
+    was_told: AtomicBool,
+    said: Mutex<Said>,
+}
+
+/// What an op has said about its attempt.
+#[derive(Default)]
+struct Said {
+    floor: Duration,
+    throttled: Option<Option<Duration>>,
+    spent: Costs,
 }
 
 impl Context {
@@ -49,7 +60,8 @@ impl Context {
             attempt,
             identity,
             cancelled: AtomicBool::new(false),
-            floor: Mutex::default(),
+            was_told: AtomicBool::new(false),
+            said: Mutex::default(),
         }))
     }
 
@@ -83,7 +95,22 @@ impl Context {
 
     /// What [`Context::retry_after`] asked for.
     pub(crate) fn floor(&self) -> Duration {
-        *lock(&self.0.floor)
+        lock(&self.0.said).floor
+    }
+
+    /// What [`Context::throttled`] was given, if it was called.
+    pub(crate) fn throttling(&self) -> Option<Option<Duration>> {
+        lock(&self.0.said).throttled
+    }
+
+    /// What [`Context::spent`] was given, if anything.
+    pub(crate) fn take_spent(&self) -> Option<Costs> {
+        Some(std::mem::take(&mut lock(&self.0.said).spent)).filter(|spent| !spent.is_empty())
+    }
+
+    /// Whether [`Context::is_cancelled`] has said yes.
+    pub(crate) fn was_told_to_stop(&self) -> bool {
+        self.0.was_told.load(Ordering::Acquire)
     }
 
     /// The id of the run. A resumed run keeps its id.
@@ -123,16 +150,42 @@ impl Context {
         format!("{}:{}:{item}", self.0.scope.run_id, self.node_id())
     }
 
-    /// Whether this attempt has timed out or its run has stopped. Whatever it returns after that is
-    /// discarded. Blocking code should look now and then, since nothing else can stop it.
+    /// Whether this attempt has timed out or its run has stopped. Blocking code should look now and
+    /// then, since nothing else can stop it. Once this has said yes, what the op returns is taken to be
+    /// cut short and is discarded, unless it is a lease.
     pub fn is_cancelled(&self) -> bool {
-        self.0.cancelled.load(Ordering::Acquire)
+        let is_cancelled = self.0.cancelled.load(Ordering::Acquire);
+        if is_cancelled {
+            self.0.was_told.store(true, Ordering::Release);
+        }
+        is_cancelled
+    }
+
+    /// Says that the provider answered "too many", and for how long if it said so. If the attempt then
+    /// returns an error, its pools (or with `key`, that key) start nothing for `wait`, by default its
+    /// backoff. It is tried again without using up a retry, and an adaptive pool shrinks.
+    pub fn throttled(&self, wait: Option<Duration>) {
+        let throttled = &mut lock(&self.0.said).throttled;
+        *throttled = Some(throttled.flatten().max(wait));
+    }
+
+    /// Says what this attempt has really cost in `unit`, which replaces the estimate of `cost`, up or
+    /// down. Several calls add up. An amount that is negative or not a number is ignored, with a warning.
+    pub fn spent(&self, unit: &str, amount: impl Amount) {
+        match amount.amount() {
+            amount if Costs::is_amount(amount) => {
+                lock(&self.0.said).spent.add(&unit.to_owned().into(), amount)
+            }
+            amount => {
+                tracing::warn!(node = self.node_id(), unit, amount, "a cost is a number from 0")
+            }
+        }
     }
 
     /// If this attempt returns an error and is retried, the wait is at least `wait`, even beyond
     /// `max_backoff`. Made for a `Retry-After` header.
     pub fn retry_after(&self, wait: Duration) {
-        let mut floor = lock(&self.0.floor);
+        let floor = &mut lock(&self.0.said).floor;
         *floor = wait.max(*floor);
     }
 

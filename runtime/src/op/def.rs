@@ -3,12 +3,14 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
+use super::estimate::Estimating;
+use super::list::{GatherType, ListType};
 use super::probe::{Codec, Reader, Writer};
 use super::typing::Guard;
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
 use super::{Lossy, Shape, Storing, Used, Uses};
+use crate::model::edges::EdgeKind;
 use crate::model::policy::{Policy, Tolerance};
-use crate::model::topology::EdgeKind;
 use crate::model::value::{BoxFuture, Type, Value};
 
 /// The generated code that calls the function.
@@ -49,6 +51,7 @@ pub(crate) struct ParamsType {
     pub(crate) default: Option<fn() -> Value>,
     pub(crate) read: Option<Reader>,
     pub(crate) write: Option<Writer>,
+    pub(crate) debug: Option<fn(&Value) -> String>,
 }
 
 /// A parameter that reads a dep. A fan-out has one for its list even if the function ignores it.
@@ -85,6 +88,12 @@ pub struct OpDef {
     /// `When` and `Unless` edges.
     pub(crate) guards: Vec<(&'static Link, EdgeKind)>,
     pub(crate) fan: Option<FanType>,
+    /// After the list of `fan`, the others that its items take elements from, in the order of its inputs.
+    pub(crate) further_lists: Vec<ListType>,
+    /// How its items are put together, if it can be a source.
+    pub(crate) source: Option<GatherType>,
+    /// Works out `cost` and `key`.
+    pub(crate) estimate: Option<fn(&Call, &mut Estimating)>,
     pub(crate) params: Option<ParamsType>,
     pub(crate) resources: Vec<Type>,
     pub(crate) context: bool,
@@ -135,6 +144,9 @@ impl OpDef {
             inputs: Vec::new(),
             guards: Vec::new(),
             fan: None,
+            further_lists: Vec::new(),
+            source: None,
+            estimate: None,
             params: None,
             resources: Vec::new(),
             context: false,
@@ -162,7 +174,7 @@ impl OpDef {
         item: Option<Codec>,
     ) {
         let mut fan = FanType::of::<L, T>();
-        fan.element_type.codec = element;
+        fan.list.element_type.codec = element;
         fan.item_type.codec = item;
         self.fan = Some(fan);
     }
@@ -172,10 +184,16 @@ impl OpDef {
         default: Option<fn() -> Value>,
         read: Option<Reader>,
         write: Option<Writer>,
+        debug: Option<fn(&Value) -> String>,
         codec: Option<Codec>,
     ) {
-        self.params =
-            Some(ParamsType { value: ValueType::of::<O::Params>(codec), default, read, write });
+        self.params = Some(ParamsType {
+            value: ValueType::of::<O::Params>(codec),
+            default,
+            read,
+            write,
+            debug,
+        });
     }
 
     pub fn reach(&mut self, hash: u128) {

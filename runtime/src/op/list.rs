@@ -84,37 +84,76 @@ impl<T> Gather for Gathered<T, true> {
     type List = Items<T>;
 }
 
-type Element<'a> = Result<&'a (dyn Any + Send + Sync), &'a Failure>;
+type Outcome<'a> = Result<&'a (dyn Any + Send + Sync), &'a Failure>;
 
 /// Makes the output from each item's value or failure: an [`Items`] if asked for, else a `Vec`.
 /// `None` if an item is missing, or if someone else still holds its value.
 type GatherFn = fn(Vec<Option<Value>>, BTreeMap<usize, Failure>, bool) -> Option<Value>;
 
+/// A list that a node takes elements from, with its type erased.
+#[derive(Clone, Copy)]
+pub(crate) struct ListType {
+    pub(crate) is_items: bool,
+    pub(crate) length: fn(&Value) -> usize,
+    pub(crate) element: fn(&Value, usize) -> Option<Outcome<'_>>,
+    pub(crate) element_type: ValueType,
+}
+
+impl ListType {
+    pub(crate) fn of<L: List>() -> ListType {
+        ListType {
+            is_items: L::IS_ITEMS,
+            length: |list| list.downcast_ref().map_or(0, L::length),
+            element: |list, index| {
+                Some(list.downcast_ref::<L>()?.element(index)?.map(|element| element as _))
+            },
+            element_type: ValueType::of::<L::Element>(None),
+        }
+    }
+}
+
+/// A list that is made of single elements, with its type erased.
+#[derive(Clone, Copy)]
+pub(crate) struct GatherType {
+    pub(crate) gather: GatherFn,
+    /// Clones an element, if it can be. That is needed only while other code holds it.
+    pub(crate) copy: Option<fn(&Value) -> Value>,
+}
+
+impl GatherType {
+    pub(crate) fn of<T: Send + Sync + 'static>() -> GatherType {
+        GatherType { gather: gather::<T>, copy: None }
+    }
+}
+
+/// Takes apart what a function has returned. Nobody else holds that.
+type Split = fn(Value) -> Vec<Value>;
+
 /// A fan-out's list and items, with their types erased.
 #[derive(Clone, Copy)]
 pub(crate) struct FanType {
-    /// The list is an [`Items`], so the output is one too.
+    /// One of its `each` lists is an [`Items`], so the output is one too.
     pub(crate) over_items: bool,
-    pub(crate) length: fn(&Value) -> usize,
-    pub(crate) element: fn(&Value, usize) -> Option<Element<'_>>,
-    pub(crate) gather: GatherFn,
-    /// What the list holds.
-    pub(crate) element_type: ValueType,
-    /// What one item gives.
+    /// The first list that it takes elements from.
+    pub(crate) list: ListType,
+    /// What one item gives: the function's result, or one of those of a batch.
     pub(crate) item_type: ValueType,
+    /// Under `batch`: from what the function returns to each item's result.
+    pub(crate) unbatch: Option<Split>,
+    /// Under `flatten`: from an item's result to its elements.
+    pub(crate) flatten: Option<Split>,
+    pub(crate) output: GatherType,
 }
 
 impl FanType {
     pub(crate) fn of<L: List, T: Send + Sync + 'static>() -> FanType {
         FanType {
             over_items: L::IS_ITEMS,
-            length: |list| list.downcast_ref().map_or(0, L::length),
-            element: |list, index| {
-                Some(list.downcast_ref::<L>()?.element(index)?.map(|element| element as _))
-            },
-            gather: gather::<T>,
-            element_type: ValueType::of::<L::Element>(None),
+            list: ListType::of::<L>(),
             item_type: ValueType::of::<T>(None),
+            unbatch: None,
+            flatten: None,
+            output: GatherType::of::<T>(),
         }
     }
 }

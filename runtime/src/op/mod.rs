@@ -7,10 +7,13 @@ mod call;
 mod context;
 pub(crate) mod cycle;
 mod def;
+mod estimate;
 mod link;
 mod list;
 mod options;
+mod port;
 pub(crate) mod probe;
+mod reader;
 pub(crate) mod registry;
 mod shape;
 mod shared_map;
@@ -20,15 +23,18 @@ mod uses;
 
 pub(crate) use body::{Body, Place, Work};
 
-pub(crate) use call::{Attempted, Call, Extras, FailedAttempt, Input, wired};
+pub(crate) use call::{Attempted, Call, Element, Extras, FailedAttempt, Input, wired};
 pub use context::Context;
 pub(crate) use context::Scope;
 pub use def::{Entry, OpDef};
 pub(crate) use def::{ParamsType, ValueType};
+pub use estimate::Estimating;
 pub use link::{BROKEN, Link};
-pub(crate) use list::FanType;
+pub(crate) use list::{FanType, GatherType, ListType};
 pub use list::{Gather, Gathered, List};
-pub(crate) use options::{Options, Storing};
+pub(crate) use options::{Options, RetryIf, Storing};
+pub(crate) use port::{Outlet, Port};
+pub use reader::{Reader, ReaderIter, ReaderStream};
 pub use shape::{Lossy, LossyKind, Shape};
 pub(crate) use shared_map::SharedMap;
 #[cfg(feature = "journal")]

@@ -32,6 +32,8 @@ pub trait Fallback<T> {
     const READ: Option<Reader> = None;
     /// `T` can be written as params.
     const WRITE: Option<Writer> = None;
+    /// `T` can be shown with `{:#?}`, which sees the fields that serde does not.
+    const DEBUG: Option<fn(&Value) -> String> = None;
     /// `T` can be stored.
     const CODEC: Option<Codec> = None;
 }
@@ -96,6 +98,13 @@ impl<T: serde::Serialize + 'static> Probe<T> {
     pub const WRITE: Option<Writer> = Some(Writer {
         tree: |value| crate::encoding::tree::to_tree(super::wired(value.downcast_ref::<T>())),
     });
+}
+
+#[cfg(feature = "yaml")]
+impl<T: std::fmt::Debug + 'static> Probe<T> {
+    /// See [`Fallback`].
+    pub const DEBUG: Option<fn(&Value) -> String> =
+        Some(|value| format!("{:#?}", super::wired(value.downcast_ref::<T>())));
 }
 
 /// Turns values into bytes and back. Both run the user's serde code, which may panic.

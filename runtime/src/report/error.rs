@@ -52,6 +52,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The run's deadline passed.
     Deadline,
+    /// A pool's budget is used up. Resume the run with a larger one.
+    BudgetSpent,
     /// Contact with a run on Temporal was lost. It may still be going on, so do not start another:
     /// attach to it.
     Disconnected,
@@ -101,8 +103,9 @@ impl Error {
     pub(super) fn of_run(report: Report) -> Error {
         let kind = match report.facts().stopped_by {
             Some(Stop::Deadline) => ErrorKind::Deadline,
-            Some(Stop::Cancel | Stop::Dropped) => ErrorKind::Cancelled,
-            Some(Stop::FailFast) | None => ErrorKind::Failed,
+            Some(Stop::Cancel) => ErrorKind::Cancelled,
+            Some(Stop::BudgetSpent) => ErrorKind::BudgetSpent,
+            Some(Stop::FailFast | Stop::Store) | None => ErrorKind::Failed,
         };
         Error { kind, detail: Detail::Run(report), notes: Vec::new() }
     }

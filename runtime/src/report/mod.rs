@@ -8,6 +8,7 @@ mod summary;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,17 +17,19 @@ pub use error::{Error, ErrorKind};
 pub use node::NodeReport;
 pub use run::Run;
 
+use crate::engine::Ended;
 use crate::graph::{Graph, Node, Plan, Target};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::model::record::{ItemCounts, NodeState, Origin, Record, Stop};
+use crate::model::pool::Costs;
+use crate::model::record::{FailedItem, ItemCounts, NodeState, Origin, Record, Stop};
 use crate::model::rerun::RerunReason;
 use crate::model::text::quoted_list;
 use crate::model::time::Time;
 use crate::model::value::{Type, Value};
 use crate::op::{Op, SharedMap};
 
-/// All that a driver knows at the end of a run.
+/// All that a host knows at the end of a run.
 pub(crate) struct Facts {
     pub(crate) run_id: String,
     pub(crate) plan: Arc<Plan>,
@@ -35,8 +38,8 @@ pub(crate) struct Facts {
     pub(crate) stopped_by: Option<Stop>,
     /// Per node.
     pub(crate) records: Vec<Record>,
-    /// Per node.
-    pub(crate) outputs: Vec<Option<Value>>,
+    /// Those that are kept.
+    pub(crate) outputs: BTreeMap<NodeIndex, Value>,
     /// For each node that did not succeed.
     pub(crate) failures: BTreeMap<NodeIndex, Failure>,
     pub(crate) items: BTreeMap<NodeIndex, ItemCounts>,
@@ -44,7 +47,40 @@ pub(crate) struct Facts {
     pub(crate) origins: BTreeMap<NodeIndex, Origin>,
     /// Why a stored result was not used.
     pub(crate) reruns: BTreeMap<NodeIndex, RerunReason>,
+    pub(crate) failed_items: BTreeMap<NodeIndex, Vec<FailedItem>>,
+    pub(crate) spent: BTreeMap<NodeIndex, Costs>,
     pub(crate) map: Arc<SharedMap>,
+}
+
+impl Facts {
+    pub(crate) fn new(
+        run_id: String,
+        plan: Arc<Plan>,
+        map: Arc<SharedMap>,
+        time: Range<Time>,
+        ended: Ended<Value>,
+    ) -> Facts {
+        let (failures, failed_items) =
+            (ended.failures(&|node| plan.graph.name(node)), ended.failed_items());
+        let Ended { stopped_by, records, outputs, origins, items, spent, .. } = ended;
+        let (started_at, ended_at, reruns) = (time.start, time.end, BTreeMap::new());
+        Facts {
+            run_id,
+            plan,
+            started_at,
+            ended_at,
+            stopped_by,
+            records,
+            outputs,
+            failures,
+            items,
+            origins,
+            reruns,
+            failed_items,
+            spent,
+            map,
+        }
+    }
 }
 
 /// How each node of a run ended, and the outputs that were kept. Cheap to clone.
@@ -101,12 +137,9 @@ impl Report {
         &self.facts().run_id
     }
 
-    /// Whether every node succeeded or was skipped.
+    /// Whether every node succeeded, was skipped, or was stopped as no longer needed.
     pub fn is_ok(&self) -> bool {
-        self.facts()
-            .records
-            .iter()
-            .all(|record| matches!(record.state, NodeState::Succeeded | NodeState::Skipped))
+        self.facts().records.iter().all(|record| record.state.is_ok())
     }
 
     /// How long the run took.
@@ -119,6 +152,12 @@ impl Report {
         self.0.1.get_or_init(|| {
             self.graph().ids().map(|node| NodeReport::new(self.facts(), node)).collect()
         })
+    }
+
+    /// What all attempts together have cost in `unit`: what they said with
+    /// [`Context::spent`](crate::Context::spent), or else their estimates. Reused results cost nothing.
+    pub fn spent(&self, unit: &str) -> f64 {
+        self.facts().spent.values().fold(0.0, |sum, costs| sum + costs.of(unit))
     }
 
     /// The node with this id.
@@ -206,7 +245,7 @@ impl Report {
 
     fn value_at(&self, node: NodeIndex) -> Result<&Value, Error> {
         let (facts, name) = (self.facts(), self.graph().name(node));
-        let message = match (&facts.outputs[node.index()], facts.failures.get(&node)) {
+        let message = match (facts.outputs.get(&node), facts.failures.get(&node)) {
             (_, Some(failure)) => format!("`{name}` has no output: {failure:#}"),
             (Some(value), _) => return Ok(value),
             (None, None) => format!(

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Facts;
 use crate::model::failure::Failure;
 use crate::model::name::{NodeId, NodeIndex};
-use crate::model::record::{ItemCounts, NodeState, Origin};
+use crate::model::pool::Costs;
+use crate::model::record::{FailedItem, ItemCounts, NodeState, Origin};
 use crate::model::rerun::RerunReason;
 use crate::model::time::Time;
 
@@ -22,6 +23,8 @@ pub struct NodeReport {
     failure: Option<Failure>,
     origin: Option<Origin>,
     rerun_reason: Option<RerunReason>,
+    failed_items: Vec<FailedItem>,
+    spent: Costs,
 }
 
 impl NodeReport {
@@ -39,6 +42,8 @@ impl NodeReport {
             failure: facts.failures.get(&node).cloned(),
             origin: Origin::of(record.state, facts.origins.get(&node)),
             rerun_reason: facts.reruns.get(&node).cloned(),
+            failed_items: facts.failed_items.get(&node).cloned().unwrap_or_default(),
+            spent: facts.spent.get(&node).cloned().unwrap_or_default(),
         }
     }
 
@@ -77,9 +82,19 @@ impl NodeReport {
         self.started_at.map_or(Duration::ZERO, |started| self.settled_at.saturating_sub(started))
     }
 
-    /// What became of its items, if it fanned out.
+    /// What became of its items, if it fanned out or is a source.
     pub fn items(&self) -> Option<ItemCounts> {
         self.items
+    }
+
+    /// The first 100 of its items that failed for good, by position, be they tolerated or not.
+    pub fn failed_items(&self) -> &[FailedItem] {
+        &self.failed_items
+    }
+
+    /// What its attempts have cost in `unit`; see [`Report::spent`](crate::Report::spent).
+    pub fn spent(&self, unit: &str) -> f64 {
+        self.spent.of(unit)
     }
 
     /// Why it has no output, unless it succeeded. A skipped node has one too.

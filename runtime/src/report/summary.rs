@@ -64,8 +64,9 @@ impl Report {
         write!(f, "run {} ", Printable(self.run_id()))?;
         match self.facts().stopped_by {
             Some(Stop::Deadline) => f.write_str("missed its deadline")?,
-            Some(Stop::Cancel | Stop::Dropped) => f.write_str("was cancelled")?,
-            Some(Stop::FailFast) | None => {
+            Some(Stop::Cancel) => f.write_str("was cancelled")?,
+            Some(Stop::BudgetSpent) => f.write_str("has used up its budget")?,
+            Some(Stop::FailFast | Stop::Store) | None => {
                 write!(f, "failed in {failed} of {}", counted(graph.len(), "node"))?
             }
         }

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::connect::{connect, describe};
-use super::driver::{RunSpec, Saved};
+use super::driver::{Restart, RunSpec};
 use super::error::{TemporalError, root_cause};
 use super::follow::Follower;
 use super::group::TemporalGroup;
@@ -95,7 +95,7 @@ impl Client {
     /// `startup_timeout`. Nothing has run then.
     pub async fn start(&self, workflow: &Workflow) -> Result<RemoteRun, Error> {
         let mut prepared = Prepared::new(workflow)?;
-        let follower = self.launch(&mut prepared, None, Saved::default(), Instant::now()).await?;
+        let follower = self.launch(&mut prepared, None, Restart::default(), Instant::now()).await?;
         Ok(RemoteRun::follow(follower, true))
     }
 
@@ -120,14 +120,14 @@ impl Client {
         &self,
         prepared: &mut Prepared,
         workers: Option<usize>,
-        saved: Saved,
+        restart: Restart,
         began: Instant,
     ) -> Result<(Follower, EventSource), TemporalError> {
         let (config, run_id) = (&*self.config, prepared.launch.run_id.clone());
         let values = Self::values(config.active_store().as_ref(), &run_id)?;
         let mut router = self.surveyor(prepared).await_workers(began).await?;
         router.set_limit(workers);
-        let driver = prepared.driver(config, &values, router, saved).await?;
+        let driver = prepared.driver(config, &values, router, restart).await?;
 
         let names = prepared.launch.plan.graph.names.iter();
         let summary = format!("{}: {}", config.queue_prefix, quoted_list(names));

@@ -17,14 +17,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::client::{Client, task_timeout};
 use super::connect::{describe, is_transient};
 use super::dispatcher::WorkerReport;
-use super::driver::{Reason, Saved, Summary};
+use super::driver::{Restart, Summary};
 use super::error::{TemporalError, root_cause};
 use super::host::RunWorkflow;
 use super::prepare::Prepared;
 use super::relay::Relay;
 use super::values::Values;
 use crate::graph::Plan;
-use crate::model::failure::Failure;
 use crate::model::time::Time;
 use crate::op::SharedMap;
 use crate::report::{Error, Facts, Report, Run};
@@ -45,7 +44,7 @@ pub(super) struct Orders {
 pub(super) struct Ended {
     pub(super) result: Result<Run, Error>,
     pub(super) workers: Vec<WorkerReport>,
-    pub(super) saved: Saved,
+    pub(super) restart: Restart,
     pub(super) leftovers: Option<Leftovers>,
 }
 
@@ -66,7 +65,12 @@ impl Leftovers {
 
 impl Ended {
     pub(super) fn with(error: Error) -> Self {
-        Self { result: Err(error), workers: Vec::new(), saved: Saved::default(), leftovers: None }
+        Self {
+            result: Err(error),
+            workers: Vec::new(),
+            restart: Restart::default(),
+            leftovers: None,
+        }
     }
 }
 
@@ -166,47 +170,29 @@ impl Follower {
             return Err(failed(why));
         }
         let graph = &self.plan.graph;
-        let mut outputs = vec![None; graph.len()];
-        for (&node, blob) in &summary.outputs {
+        let mut outputs = BTreeMap::new();
+        for (&node, blob) in &summary.ended.outputs {
             let Some(op) = graph.node(node).op() else { continue };
             let what = format!("the output of `{}`", graph.name(node));
             let value = self.values.read(blob, op.output, &what).await;
-            outputs[node.index()] =
-                Some(value.map_err(|why| failed(format!("{:#}", Failure::from(&why))))?);
+            outputs.insert(node, value.map_err(|why| failed(format!("{:#}", why.0)))?);
         }
-        let mut failures = BTreeMap::new();
-        for (&node, reason) in &summary.reasons {
-            if let Reason::Own(failure) = reason {
-                failures.insert(node, Failure::from(failure));
-            }
-        }
-        for (&node, reason) in &summary.reasons {
-            if let Reason::Blocked(root) = reason {
-                let failure = failures.get(root).map(|failure| failure.blocking(graph.name(*root)));
-                failures.extend(failure.map(|failure| (node, failure)));
-            }
-        }
-        let report = Report::new(Facts {
-            run_id: self.run_id,
-            plan: self.plan,
-            started_at: Time::default(),
-            ended_at: Time::from_epoch(summary.elapsed),
-            stopped_by: summary.stopped_by,
-            records: summary.records,
-            outputs,
-            failures,
-            items: summary.items,
-            origins: summary.origins,
-            reruns: BTreeMap::new(),
-            map: self.map,
-        });
+        let keep =
+            summary.ended.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
+        let time = Time::default()..Time::from_epoch(summary.elapsed);
+        let report = Report::new(Facts::new(
+            self.run_id,
+            self.plan,
+            self.map,
+            time,
+            summary.ended.with_outputs(outputs),
+        ));
         self.relay.show(summary.entries);
         self.relay.finish(&report);
-        let keep = summary.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
         Ok(Ended {
             result: report.into_result(),
             workers: summary.workers,
-            saved: summary.saved,
+            restart: summary.restart,
             leftovers: Some(Leftovers { values: self.values, keep }),
         })
     }

@@ -115,7 +115,7 @@ impl WorkerGroup for TemporalGroup {
         }
     }
 
-    async fn start(&mut self, _attempt: &RunAttempt, size: &ScalingDecision) -> Result<(), Error> {
+    async fn start(&mut self, attempt: &RunAttempt, size: &ScalingDecision) -> Result<(), Error> {
         if let Some(run) = self.running() {
             run.orders.send_modify(|orders| orders.workers = size.workers().or(Some(usize::MAX)));
             return Ok(());
@@ -124,6 +124,7 @@ impl WorkerGroup for TemporalGroup {
             return Err(error);
         }
         let prepared = self.prepared.as_mut().map_err(|error| error.clone())?;
+        prepared.launch.limits.may_restart = attempt.may_restart();
         if self.attaches {
             let found = self.client.find(prepared).await?;
             prepared.has_run_for(found.0.started.elapsed().unwrap_or_default());
@@ -136,9 +137,9 @@ impl WorkerGroup for TemporalGroup {
         {
             return Err(failure.clone().too_late_to_restart());
         }
-        let saved = ended.map(|ended| ended.saved.clone()).unwrap_or_default();
+        let restart = ended.map(|ended| ended.restart.clone()).unwrap_or_default();
         let began = *self.waiting_since.get_or_insert_with(Instant::now);
-        let follower = self.client.launch(prepared, size.workers(), saved, began).await?;
+        let follower = self.client.launch(prepared, size.workers(), restart, began).await?;
         (self.run, self.waiting_since) = (Some(RemoteRun::follow(follower, false)), None);
         prepared.has_run_for(Duration::ZERO);
         Ok(())

@@ -9,11 +9,10 @@
 mod error;
 mod message_faults;
 mod names;
-mod portable;
 mod wire;
 
 // Pure state machines: `route` picks a worker, `dispatcher` gets a job there and back, and `driver`
-// joins that to the scheduler.
+// joins that to the engine.
 mod dispatcher;
 mod driver;
 mod route;

@@ -6,24 +6,27 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::dispatcher::Dispatcher;
-use super::driver::{Driver, NodeSpec, Output, RunSpec, Saved};
+use super::driver::{Driver, NodeSpec, Restart, RunSpec};
 use super::error::TemporalError;
 use super::message_faults::{KindFaults, WireFaults};
 use super::route::Router;
 use super::values::{Values, lacks_serde};
-use super::wire::{MAX_MESSAGE, OpRef, RunRef};
+use super::wire::{Blob, MAX_MESSAGE, OpRef, RunRef};
 use crate::config::client::ClientConfig;
-use crate::engine::{Limits, Pools, Scheduler};
-use crate::graph::Plan;
+use crate::engine::{Engine, Known, Limits, PoolState, Saved};
+use crate::exec::is_true;
+use crate::graph::{NodeDef, Plan};
 use crate::host::local::Launch;
-use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
+use crate::model::portable::Portable;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::random;
+use crate::model::record::Origin;
 use crate::model::text::quoted_list;
 use crate::model::time::Time;
 use crate::op::OpDef;
 use crate::report::Error;
+use crate::store::values::why_no_encoding;
 use crate::workflow::Workflow;
 
 /// Validates `workflow`, and lists what keeps it from running on Temporal. It does not connect.
@@ -49,6 +52,27 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
             problems.push(refusal(message).at(graph.node(node).place()));
         }
     }
+    for (node, op) in running_ops(plan) {
+        if let Some(why) = why_no_encoding(graph.node(node)).filter(|_| op.output.codec.is_some()) {
+            let complaint = format!(
+                "cannot run on Temporal, since its output `{}` {why}; {}",
+                why.ty(),
+                why.fix()
+            );
+            problems.push(graph.problem(node, ProblemKind::Setting, &complaint));
+        }
+        if let Some(what) = only_local(graph.node(node), op) {
+            let complaint =
+                format!("cannot run on Temporal, because it has {what}; run it locally");
+            problems.push(graph.problem(node, ProblemKind::Setting, &complaint));
+        }
+    }
+    let budgeted = workflow.settings().pools.iter().filter(|(_, pool)| !pool.budget.is_empty());
+    problems.extend(budgeted.map(|(name, _)| {
+        refusal(format!(
+            "the pool `{name}` has a budget, which cannot be kept on Temporal; run it locally"
+        ))
+    }));
     let mut closures = graph.ids().filter(|&node| graph.node(node).op().is_none()).peekable();
     if closures.peek().is_some() {
         let names = quoted_list(closures.map(|node| graph.name(node)));
@@ -73,6 +97,20 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
         )));
     }
     if problems.is_empty() { Ok(()) } else { Err(Error::invalid(problems)) }
+}
+
+/// The option or parameter of a node that only the local host can serve.
+fn only_local(def: NodeDef<'_>, op: &OpDef) -> Option<&'static str> {
+    let policy = &def.options().policy;
+    let features = [
+        ("`stream`", policy.stream),
+        ("a `Reader`", def.has_port()),
+        ("`flatten`", policy.flatten),
+        ("`batch`", policy.batch.is_some()),
+        ("several lists under `each` or `gather`", !op.further_lists.is_empty()),
+        ("a `cost` or a `key`", def.is_estimated()),
+    ];
+    features.into_iter().find_map(|(what, has_it)| has_it.then_some(what))
 }
 
 fn running_ops(plan: &Plan) -> impl Iterator<Item = (NodeIndex, &OpDef)> {
@@ -132,7 +170,7 @@ impl Prepared {
         config: &ClientConfig,
         values: &Values,
         router: Router,
-        saved: Saved,
+        mut restart: Restart,
     ) -> Result<Driver, TemporalError> {
         let Launch { run_id, plan, topology, limits, .. } = &self.launch;
         let faults = self.workflow.faults.as_ref().map(|faults| faults.injector(&plan.graph));
@@ -144,7 +182,7 @@ impl Prepared {
             },
             prefix: config.queue_prefix.clone(),
             ops: self.ops.clone(),
-            nodes: self.nodes(values, config.store_threshold).await?,
+            nodes: self.nodes(values, config.store_threshold, &mut restart.saved).await?,
             faults: faults.unwrap_or_default(),
             store_threshold: config.store_threshold,
             grace: limits.grace,
@@ -158,15 +196,15 @@ impl Prepared {
         let limits = Limits {
             default_threads: usize::MAX,
             stored: true,
+            host_times_attempts: true,
             deadline: self.time_left(),
             ..limits.clone()
         };
-        let mut pools = Pools::new(self.workflow.settings().pools.values().copied());
-        let mut scheduler =
-            Scheduler::new(Arc::clone(topology), limits, pools.join(), Time::default());
-        scheduler.leave_clocks_to_driver();
+        let pools = self.workflow.settings().pools.values().cloned().map(PoolState::new).collect();
+        let engine =
+            Engine::new(Arc::clone(topology), limits, pools, restart.saved, Time::default());
         let dispatcher = Dispatcher::new(router, self.faults.clone(), config.startup_timeout);
-        Driver::new(spec, scheduler, pools, dispatcher, saved).snapshot().map_err(|size| {
+        Driver::new(spec, engine, dispatcher, restart.tries).snapshot().map_err(|size| {
             let why = format!(
                 "its graph, params and provided outputs take {size} bytes, over the {MAX_MESSAGE} \
                  that may pass through Temporal; set a `store`, or use `each` in place of many nodes"
@@ -175,18 +213,20 @@ impl Prepared {
         })
     }
 
+    /// Also adds the provided outputs to `saved`.
     async fn nodes(
         &self,
         values: &Values,
         threshold: usize,
+        saved: &mut Saved<Blob>,
     ) -> Result<Vec<NodeSpec>, TemporalError> {
         let (plan, pools) = (&self.launch.plan, &self.workflow.settings().pools);
         let mut nodes = Vec::new();
         for (node, op) in plan.graph.ops() {
             let name = plan.graph.name(node);
             let failed =
-                |why| TemporalError::failed("start the run", format!("{:#}", Failure::from(&why)));
-            let (mut params, mut provided) = (None, None);
+                |why: Portable| TemporalError::failed("start the run", format!("{:#}", why.0));
+            let mut params = None;
             if let Some((value, ty)) = plan.params.get(&node).zip(op.params) {
                 let what = format!("the params of `{name}`");
                 params = Some(
@@ -202,14 +242,13 @@ impl Prepared {
                     .write(value.clone(), op.output, threshold, &what)
                     .await
                     .map_err(failed)?;
-                provided = Some(Output(blob, value.downcast_ref() == Some(&true)));
+                saved.nodes.insert(node, Known::new(Some(blob), is_true(value), Origin::Provided));
             }
             let own_pools = &plan.topology.rules(node).policy.pools;
             nodes.push(NodeSpec {
                 name: name.to_owned(),
                 op: self.ops.binary_search(&OpRef::of(op)).unwrap_or(0) as u32,
                 params,
-                provided,
                 rate_limited: own_pools.iter().any(|pool| pools[pool].rate.is_some()),
             });
         }

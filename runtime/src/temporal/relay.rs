@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::dispatcher::Note;
-use super::driver::{Entry, Logged, Try};
+use super::driver::{LogLine, Logged};
 use super::watchers::Watchers;
 use crate::graph::Graph;
 use crate::model::duration::Rounded;
-use crate::model::event::{Attempt, Event, EventKind};
-use crate::model::failure::Failure;
+use crate::model::event::{Event, EventKind};
 use crate::model::name::NodeIndex;
 use crate::model::text::Printable;
 use crate::observe::{Observer, RunInfo};
@@ -37,45 +36,20 @@ impl Relay {
         self.next
     }
 
-    pub(super) fn show(&mut self, entries: Vec<Entry>) {
-        for Entry(number, at, logged) in entries {
+    pub(super) fn show(&mut self, entries: Vec<LogLine>) {
+        for LogLine(number, at, logged) in entries {
             let Some(count) = number.checked_sub(self.next) else { continue };
             if count > 0 {
                 self.emit(at, EventKind::Missed { count });
             }
             self.next = number + 1;
-            if let Some(kind) = self.event(logged) {
-                self.emit(at, kind);
+            match logged {
+                Logged::Happened(happened) => {
+                    self.emit(at, happened.public(|node| self.graph.public_id(node)))
+                }
+                Logged::Note(note) => self.log(note),
             }
         }
-    }
-
-    fn event(&self, logged: Logged) -> Option<EventKind> {
-        let name = |node| self.graph.public_id(node);
-        let attempt = |Try(node, item, number)| Attempt { node: name(node), item, number };
-        Some(match logged {
-            Logged::Ready(node) => EventKind::NodeReady { node: name(node) },
-            Logged::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
-            Logged::Started(which, queued, waited_for) => {
-                EventKind::AttemptStarted { attempt: attempt(which), queued, waited_for }
-            }
-            Logged::Ended(which, took, failure, retry_in) => {
-                let failure = failure.as_ref().map(Failure::from);
-                EventKind::AttemptEnded {
-                    attempt: attempt(which),
-                    elapsed: took,
-                    failure,
-                    retry_in,
-                }
-            }
-            Logged::Settled(node, state, origin) => {
-                EventKind::NodeSettled { node: name(node), state, origin }
-            }
-            Logged::Note(note) => {
-                self.log(note);
-                return None;
-            }
-        })
     }
 
     fn log(&self, note: Note) {

@@ -3,10 +3,10 @@
 use tokio::runtime::Handle;
 use tokio::task::JoinError;
 
-use super::portable::Portable;
 use super::store::RunStore;
 use super::wire::Blob;
 use crate::model::failure::Failure;
+use crate::model::portable::Portable;
 use crate::model::value::Value;
 use crate::op::ValueType;
 
@@ -77,7 +77,7 @@ pub(super) async fn guarded<T: Send + 'static>(
 ) -> Result<T, Portable> {
     match runtime.spawn_blocking(code).await.map_err(JoinError::try_into_panic) {
         Ok(result) => result,
-        Err(Ok(payload)) => Err(Portable::from(&Failure::panic(&*payload))),
+        Err(Ok(payload)) => Err(Portable::of(&Failure::panic(&*payload))),
         // The runtime is shutting down, so the job must look lost and not failed.
         Err(Err(_)) => std::future::pending().await,
     }

@@ -50,7 +50,7 @@ impl Watchers {
             EventKind::Missed { .. } => running.clear(),
             _ => {}
         }
-        for watcher in watchers.iter_mut().filter(|watcher| watcher.is_listening()) {
+        for watcher in watchers {
             watcher.event(event);
         }
     }

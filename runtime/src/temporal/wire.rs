@@ -1,7 +1,6 @@
 //! What a run and a worker say to each other. It travels as JSON, which Temporal's UI can show.
 
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +9,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::portable::Portable;
 use crate::config::client::Location;
+use crate::engine::{self, Ranges, Results, Retry};
 use crate::exec::fault::Injection;
+use crate::model::pool::Costs;
+use crate::model::portable::Portable;
 use crate::model::random;
 use crate::op::OpDef;
 
@@ -24,7 +25,7 @@ pub(super) const MAX_MESSAGE: usize = 1_900_000;
 #[serde(into = "u32", try_from = "u32")]
 pub(super) struct Format;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 impl From<Format> for u32 {
     fn from(_: Format) -> u32 {
@@ -119,7 +120,7 @@ impl OpRef {
         let shape = random::mix(u64::from(op.link.gives_items()), reads);
         Self {
             path: format!("{:?}", op.link),
-            code: format!("{:032x}", op.code ^ u128::from(shape)),
+            code: format!("{:032x}", op.reach ^ u128::from(shape)),
             version: op.options.version.clone(),
         }
     }
@@ -173,10 +174,10 @@ pub(super) struct Job {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Work {
     Attempt(Order),
-    /// Say how long the node's list is, and which items an earlier execution has finished.
-    Open(ItemResults),
+    /// Say how long the node's list is, and which of its positions have failed.
+    Open,
     /// Put the node's output together from its items.
-    Close(ItemResults),
+    Close(Results<Blob>),
     /// Move these outcomes to the store.
     StorePage(Page),
     /// Move this value to the store.
@@ -192,6 +193,9 @@ pub(super) struct Order {
     pub(super) limit: Duration,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) injection: Option<Injection>,
+    /// What blocking code returns after its time limit still counts, or it would never be released.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) takes_lease: bool,
 }
 
 impl Work {
@@ -201,25 +205,16 @@ impl Work {
 
     /// Whether further jobs will need the same arguments.
     pub(super) fn is_of_fan_out(&self) -> bool {
-        self.item().is_some() || matches!(self, Self::Open(_))
+        self.item().is_some() || matches!(self, Self::Open)
     }
 
     pub(super) fn reads_inputs(&self) -> bool {
-        matches!(self, Self::Attempt(_) | Self::Open(_))
+        matches!(self, Self::Attempt(_) | Self::Open)
     }
 }
 
-/// The outcomes of some items of a fan-out.
-pub(super) type Page = Vec<(usize, Result<Blob, Portable>)>;
-
-/// The outcomes of a fan-out's items so far.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct ItemResults {
-    pub(super) total: usize,
-    /// Each is a [`Page`], as JSON.
-    pub(super) pages: Vec<Blob>,
-    pub(super) tail: Page,
-}
+/// The outcomes of some items of a fan-out. In the store it is JSON.
+pub(super) type Page = engine::Page<Blob>;
 
 /// A job that was asked about and is not named here is still running.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -245,14 +240,11 @@ pub(super) enum Done {
     Attempted {
         took: Duration,
         ending: Ending,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        spent: Option<Costs>,
     },
     /// `page` has the failures of the `carried` positions, which had failed in the list already.
-    Opened {
-        total: usize,
-        reused: Vec<Range<usize>>,
-        carried: Vec<Range<usize>>,
-        page: Option<Blob>,
-    },
+    Opened { total: usize, carried: Ranges, page: Option<Blob> },
     /// What `Close`, `StorePage` or `StoreValue` made.
     Made(Blob),
     /// A chore failed.
@@ -268,8 +260,7 @@ pub(super) enum Ending {
     },
     Failure {
         failure: Portable,
-        retry: bool,
-        floor: Duration,
+        retry: Retry,
     },
     TimedOut,
 }

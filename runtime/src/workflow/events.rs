@@ -1,43 +1,60 @@
 //! A run's events on their way to its listeners.
 
+use std::collections::VecDeque;
 use std::fmt::{self, Debug};
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, ready};
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_core::Stream;
-use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::broadcast::{self, Receiver, Sender};
 
 use crate::model::event::{Event, EventKind};
+use crate::model::failure::drop_quietly;
 use crate::model::sync::lock;
-use crate::model::value::BoxFuture;
 use crate::observe::{Observer, RunInfo, Watcher};
 
 /// How many events a listener may fall behind.
 const BACKLOG: usize = 4096;
 
+/// What one listener has not seen yet. It takes memory only as it fills.
+#[derive(Default)]
+struct Inbox {
+    events: VecDeque<Event>,
+    missed: u64,
+    has_ended: bool,
+    waker: Option<Waker>,
+}
+
+/// `None` once the events have ended.
+type Listeners = Mutex<Option<Vec<Weak<Mutex<Inbox>>>>>;
+
 /// Makes the listeners of one run.
 pub(crate) struct EventSource {
-    first: Mutex<Option<Receiver<Event>>>,
-    /// Never read; further listeners are made from it.
-    later: Receiver<Event>,
+    first: Mutex<Option<Arc<Mutex<Inbox>>>>,
+    listeners: Arc<Listeners>,
 }
 
 impl EventSource {
     /// The events end when the observer and its watchers have been dropped.
     pub(crate) fn new() -> (EventSource, Arc<dyn Observer>) {
-        let (sender, receiver) = broadcast::channel(BACKLOG);
-        let later = receiver.resubscribe();
-        (EventSource { first: Mutex::new(Some(receiver)), later }, Arc::new(Broadcast(sender)))
+        let first = Arc::default();
+        let listeners = Arc::new(Mutex::new(Some(vec![Arc::downgrade(&first)])));
+        let observer = Arc::new(Broadcast(Arc::new(Sender(Arc::clone(&listeners)))));
+        (EventSource { first: Mutex::new(Some(first)), listeners }, observer)
     }
 
     /// The first listener gets the events from the start, later ones from then on.
     pub(crate) fn listen(&self) -> Events {
-        let receiver = lock(&self.first).take().unwrap_or_else(|| self.later.resubscribe());
-        Events { next: receive(receiver), at: Duration::ZERO }
+        let inbox = lock(&self.first).take().unwrap_or_else(|| {
+            let mut listeners = lock(&self.listeners);
+            let inbox =
+                Arc::new(Mutex::new(Inbox { has_ended: listeners.is_none(), ..Inbox::default() }));
+            listeners.iter_mut().for_each(|all| all.push(Arc::downgrade(&inbox)));
+            inbox
+        });
+        Events { inbox, at: Duration::ZERO }
     }
 }
 
@@ -46,15 +63,9 @@ impl EventSource {
 /// The run never waits for a listener. One that falls 4,096 events behind loses the oldest, and
 /// gets an [`EventKind::Missed`] in their place.
 pub struct Events {
-    next: Receiving,
+    inbox: Arc<Mutex<Inbox>>,
     /// The time of the last event.
     at: Duration,
-}
-
-type Receiving = BoxFuture<'static, (Result<Event, RecvError>, Receiver<Event>)>;
-
-fn receive(mut receiver: Receiver<Event>) -> Receiving {
-    Box::pin(async move { (receiver.recv().await, receiver) })
 }
 
 impl Events {
@@ -68,17 +79,19 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let (received, receiver) = ready!(self.next.as_mut().poll(cx));
-        self.next = receive(receiver);
-        let event = match received {
-            Ok(event) => event,
-            Err(RecvError::Lagged(count)) => {
-                Event { at: self.at, kind: EventKind::Missed { count } }
-            }
-            Err(RecvError::Closed) => return Poll::Ready(None),
+        let budget = std::task::ready!(tokio::task::coop::poll_proceed(cx));
+        let Events { inbox, at } = &mut *self;
+        let mut inbox = lock(inbox);
+        let event = match std::mem::take(&mut inbox.missed) {
+            0 => inbox.events.pop_front(),
+            count => Some(Event { at: *at, kind: EventKind::Missed { count } }),
         };
-        self.at = event.at;
-        Poll::Ready(Some(event))
+        if event.is_none() && !inbox.has_ended {
+            inbox.waker = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        budget.made_progress();
+        Poll::Ready(event.inspect(|event| *at = event.at))
     }
 }
 
@@ -88,17 +101,42 @@ impl Debug for Events {
     }
 }
 
-struct Broadcast(Sender<Event>);
+struct Sender(Arc<Listeners>);
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        let listeners = lock(&self.0).take();
+        for inbox in listeners.iter().flatten().filter_map(Weak::upgrade) {
+            let mut open = lock(&inbox);
+            open.has_ended = true;
+            open.waker.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+struct Broadcast(Arc<Sender>);
 
 impl Observer for Broadcast {
     fn watch(&self, _: &RunInfo<'_>) -> Box<dyn Watcher> {
-        Box::new(Broadcast(self.0.clone()))
+        Box::new(Broadcast(Arc::clone(&self.0)))
     }
 }
 
 impl Watcher for Broadcast {
     fn event(&mut self, event: &Event) {
-        // Nobody has to listen.
-        let _ = self.0.send(event.clone());
+        let mut listeners = lock(&self.0.0);
+        let Some(listeners) = &mut *listeners else { return };
+        listeners.retain(|inbox| {
+            let Some(inbox) = inbox.upgrade() else { return false };
+            let mut open = lock(&inbox);
+            let oldest = (open.events.len() == BACKLOG).then(|| open.events.pop_front());
+            open.missed += u64::from(oldest.is_some());
+            open.events.push_back(event.clone());
+            let waker = open.waker.take();
+            drop(open);
+            waker.into_iter().for_each(Waker::wake);
+            drop_quietly(oldest);
+            true
+        });
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Workflow;
-use crate::engine::Task;
+use crate::engine::Try;
 use crate::exec::fault::{Faulty, Injection, Injector};
 use crate::exec::{Direct, Executor};
 use crate::graph::Graph;
-use crate::host::local::SharedPools;
+use crate::host::local::{RunPools, SharedPool};
 use crate::model::failure::Failure;
 use crate::model::random::{mix, unit};
 use crate::model::topology::{Class, Topology};
@@ -168,7 +168,7 @@ impl Exploration {
         let (workflow, mut launch) = (&self.workflow, self.workflow.launch()?);
         let graph = Arc::clone(&launch.plan.graph);
         let mut topology = Topology::clone(&launch.topology);
-        topology.lanes.iter_mut().for_each(|lane| lane.class = Class::Async);
+        topology.rules.iter_mut().for_each(|rules| rules.class = Class::Async);
         let inner =
             workflow.with_faults(&graph, Arc::new(Offload(Arc::new(Direct(Arc::clone(&graph))))));
         let chaos =
@@ -178,9 +178,7 @@ impl Exploration {
         launch.topology = Arc::new(topology);
         launch.limits.seed = seed;
         launch.limits.deadline.get_or_insert(PATIENCE);
-        launch.pools = launch
-            .pools
-            .map(|_| Arc::new(SharedPools::new(workflow.settings().pools.values().copied())));
+        launch.pools = RunPools(workflow.settings().pools.values().map(SharedPool::new).collect());
         launch.executor = Arc::new(Faulty { injector: chaos, inner });
 
         let run = || {
@@ -188,7 +186,10 @@ impl Exploration {
                 .enable_all()
                 .start_paused(true)
                 .build();
-            runtime.map_err(|error| Error::new(ErrorKind::Setup, error))?.block_on(launch.run())
+            runtime
+                .map_err(|error| Error::new(ErrorKind::Setup, error))?
+                .block_on(launch.run(None, &mut None))
+                .map(|it| it.report)
         };
         // On a thread of its own, since the caller's may already belong to a runtime.
         std::thread::scope(|scope| scope.spawn(run).join())
@@ -205,10 +206,11 @@ struct Chaos {
 }
 
 impl Injector for Chaos {
-    fn injection(&self, task: Task) -> Injection {
-        let node = mix(self.seed, self.graph.name(task.node).bytes().map(u64::from));
-        let draw =
-            |purpose| unit(mix(node, [task.item.unwrap_or(0) as u64, task.number.into(), purpose]));
+    fn injection(&self, attempt: Try) -> Injection {
+        let node = mix(self.seed, self.graph.name(attempt.node).bytes().map(u64::from));
+        let draw = |purpose| {
+            unit(mix(node, [attempt.item.unwrap_or(0) as u64, attempt.number.into(), purpose]))
+        };
         let delay = Duration::try_from_secs_f64(self.max_delay.as_secs_f64() * draw(0));
         Injection {
             delay: delay.unwrap_or(self.max_delay),
@@ -223,12 +225,12 @@ impl Injector for Chaos {
 struct Offload(Arc<Direct>);
 
 impl Executor for Offload {
-    fn execute(&self, &task: &Task, call: &mut Call) -> Work {
-        if self.0.0.node(task.node).class() == Class::Async {
-            return self.0.execute(&task, call);
+    fn execute(&self, attempt: Try, call: &mut Call) -> Work {
+        if self.0.0.node(attempt.node).class() == Class::Async {
+            return self.0.execute(attempt, call);
         }
         let (direct, mut call) = (Arc::clone(&self.0), std::mem::take(call));
-        let blocking = tokio::task::spawn_blocking(move || direct.execute(&task, &mut call));
+        let blocking = tokio::task::spawn_blocking(move || direct.execute(attempt, &mut call));
         Work::Async(Box::pin(async {
             match blocking.await.map_err(|error| error.try_into_panic()) {
                 Ok(Work::Done(attempted)) => attempted,

@@ -9,8 +9,7 @@ use tokio::task::JoinHandle;
 
 use super::Workflow;
 use super::events::{EventSource, Events};
-use crate::host::local::{Remote, joined};
-use crate::model::record::Stop;
+use crate::host::local::{Remote, UnderWay, joined};
 use crate::report::{Error, Run};
 
 impl Workflow {
@@ -40,22 +39,22 @@ impl Workflow {
         let (events, observer) = EventSource::new();
         let remote = Remote::default();
         let launch = self.launch().map(|mut launch| {
-            launch.remote = Some(remote.clone());
             launch.observers.push(observer);
             launch
         });
-        RunHandle {
-            task: Handle::try_current().ok().map(|runtime| runtime.spawn(self.run_as(launch))),
-            events,
-            canceller: Canceller(remote),
-        }
+        let run = self.run_as(launch, Some(remote.clone()));
+        let task = Handle::try_current().ok().map(|runtime| {
+            let under_way = UnderWay::soon(&runtime);
+            runtime.spawn(async move { (run.await, drop(under_way)).0 })
+        });
+        RunHandle { task, events, canceller: Canceller(remote) }
     }
 }
 
 /// A run that [`Workflow::start`] started. Await it for the same result as [`Workflow::run`] gives.
 ///
-/// Dropping it stops the run, as dropping that future does: without cleanup.
-#[must_use = "dropping the handle stops the run"]
+/// Dropping it cancels the run, as dropping that future does. Its cleanups go on in the background.
+#[must_use = "dropping the handle cancels the run"]
 pub struct RunHandle {
     /// `None` if there was no runtime.
     task: Option<JoinHandle<Result<Run, Error>>>,
@@ -93,9 +92,8 @@ impl Future for RunHandle {
 
 impl Drop for RunHandle {
     fn drop(&mut self) {
-        if let Some(task) = &self.task {
-            self.canceller.0.stop(Stop::Dropped);
-            task.abort();
+        if self.task.as_ref().is_some_and(|task| !task.is_finished()) {
+            self.cancel();
         }
     }
 }
@@ -148,7 +146,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     #[should_panic(expected = "opweave panicked outside an op")]
-    async fn a_panic_under_the_lock_reaches_the_caller() {
+    async fn a_panic_of_a_watcher_reaches_the_caller() {
         let mut graph = Workflow::builder();
         let first = graph.node("first", (), |()| async { Ok(()) }).handle();
         graph.node("second", first, |_| async { Ok(()) });

@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 
 use super::Workflow;
 use crate::graph::Plan;
-use crate::host::local::Launch;
+use crate::host::local::{Launch, Remote};
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::suggest;
 use crate::report::{Error, ErrorKind, Run};
@@ -125,31 +125,40 @@ impl Workflow {
     }
 
     /// Opens the journal, if there is one, and makes it the store of `launch`.
-    pub(crate) async fn open_journal(&self, launch: &mut Launch) -> Result<OpenJournal, Error> {
+    pub(crate) async fn open_journal(
+        &self,
+        launch: &mut Launch,
+        remote: Option<&Remote>,
+    ) -> Result<OpenJournal, Error> {
         let Some(JournalSettings { path: Some(path), resume, reuse }) =
             self.journal.as_deref().cloned()
         else {
             return Ok(OpenJournal(None));
         };
         let Launch { run_id, plan, map, limits, .. } = launch.clone();
-        let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
+        Handle::try_current().map_err(|_| Error::no_runtime())?;
         let settings = Arc::clone(self.settings());
-        let (wants_ranks, deadline) = (limits.ranks.is_some(), limits.deadline);
-        let opening =
-            Opening { path, resume, reuse, run_id, plan, settings, map, wants_ranks, deadline };
-        let session =
-            Session::open(opening).await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
+        let wants_ranks = limits.ranks.is_some();
+        let opening = Opening { path, resume, reuse, run_id, plan, settings, map, wants_ranks };
+        let session = launch
+            .prepare(remote, "its journal was being opened", Session::open(opening))
+            .await?
+            .map_err(|error| Error::new(ErrorKind::Setup, error))?;
         launch.run_id = session.run_id().to_owned();
         launch.limits.ranks = session.ranks().or(launch.limits.ranks.take());
-        launch.store = Some(Arc::new(SessionStore::new(Arc::clone(&session), runtime)));
+        launch.store = Some(Arc::new(SessionStore::new(Arc::clone(&session))));
         Ok(OpenJournal(Some(session)))
     }
 
-    pub(super) async fn run_journalled(self, mut launch: Launch) -> Result<Run, Error> {
-        let journal = self.open_journal(&mut launch).await?;
-        let report = launch.run().await;
+    pub(super) async fn run_journalled(
+        self,
+        mut launch: Launch,
+        remote: Option<&Remote>,
+    ) -> Result<Run, Error> {
+        let journal = self.open_journal(&mut launch, remote).await?;
+        let finished = launch.run(remote, &mut None).await;
         journal.close().await;
-        report?.into_result()
+        finished?.report.into_result()
     }
 }
 

@@ -14,6 +14,7 @@ mod pipeline;
 mod settings;
 mod targets;
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -28,11 +29,11 @@ pub use handle::{Canceller, RunHandle};
 pub(crate) use journal::OpenJournal;
 pub use targets::Targets;
 
-use crate::engine::Limits;
+use crate::engine::{Budget, Limits};
 use crate::exec::fault::{FaultPlan, Faulty};
 use crate::exec::{Direct, Executor};
 use crate::graph::{Builder, Draft, Graph, Plan, Settings, Target};
-use crate::host::local::{Launch, SharedPools};
+use crate::host::local::{Launch, Remote, RunPools, SharedPool};
 use crate::model::duration::since_1970;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::random;
@@ -75,7 +76,7 @@ use crate::report::{Error, Run};
 ///
 /// No setting fails when it is made: [`check`](Workflow::check), or the run, lists all problems at
 /// once. A workflow may run many times, also at once. Those runs share its pools, rate limits and
-/// resources, and so does a clone until its pools are changed.
+/// resources, and so does a clone, but for the pools that it changes.
 #[derive(Clone)]
 #[must_use = "a workflow does nothing until it is run"]
 pub struct Workflow {
@@ -96,8 +97,8 @@ pub struct Workflow {
     client: Option<Arc<crate::config::client::ClientConfig>>,
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
-    /// Made on first use. `None` while there are no pools.
-    pools: Option<Arc<OnceLock<Arc<SharedPools>>>>,
+    /// The state of each pool, made on first use. Clones share it until they change that pool.
+    pools: BTreeMap<String, Arc<OnceLock<Arc<SharedPool>>>>,
 }
 
 impl Workflow {
@@ -151,7 +152,7 @@ impl Workflow {
             #[cfg(feature = "temporal")]
             client: None,
             plan: OnceLock::new(),
-            pools: None,
+            pools: BTreeMap::new(),
         }
     }
 
@@ -206,8 +207,8 @@ impl Workflow {
 
     /// Runs the workflow on the current tokio runtime.
     ///
-    /// Dropping the future drops the async ops that are running and starts nothing more, cleanup
-    /// included. To stop a run and have its cleanup, use [`Workflow::start`].
+    /// Dropping the future cancels the run. Its cleanups go on in the background, for as long as the
+    /// runtime lives; [`drain`](crate::drain) waits for them.
     ///
     /// # Errors
     ///
@@ -218,22 +219,23 @@ impl Workflow {
     ///
     /// If the run needs a timer, and the runtime was built without `enable_time`.
     pub fn run(&self) -> impl Future<Output = Result<Run, Error>> + Send + 'static + use<> {
-        self.run_as(self.launch())
+        self.run_as(self.launch(), None)
     }
 
     /// The one way in which a launch of this workflow is run locally.
     pub(crate) fn run_as(
         &self,
         launch: Result<Launch, Error>,
+        remote: Option<Remote>,
     ) -> impl Future<Output = Result<Run, Error>> + Send + use<> {
         #[cfg(feature = "journal")]
         let journalled = self.journal.is_some().then(|| Box::new(self.clone()));
         async move {
             #[cfg(feature = "journal")]
             if let Some(workflow) = journalled {
-                return Box::pin(workflow.run_journalled(launch?)).await;
+                return Box::pin(workflow.run_journalled(launch?, remote.as_ref())).await;
             }
-            launch?.run().await?.into_result()
+            launch?.run(remote.as_ref(), &mut None).await?.report.into_result()
         }
     }
 
@@ -241,7 +243,16 @@ impl Workflow {
     pub(crate) fn launch(&self) -> Result<Launch, Error> {
         let (plan, settings) = (self.plan()?, self.settings());
         let chance = random::fresh();
-        let new_pools = || Arc::new(SharedPools::new(settings.pools.values().copied()));
+        let shared =
+            |(name, limits)| Arc::clone(self.pools[name].get_or_init(|| SharedPool::new(limits)));
+        let budgets = settings.pools.values().enumerate().flat_map(|(pool, limits)| {
+            limits.budget.iter().map(move |(unit, limit)| Budget {
+                pool,
+                unit: unit.clone(),
+                limit,
+                spent: 0.0,
+            })
+        });
         Ok(Launch {
             run_id: run_id(chance),
             plan: Arc::clone(plan),
@@ -253,15 +264,15 @@ impl Workflow {
                 grace: settings.grace(),
                 fail_fast: settings.fail_fast,
                 seed: settings.seed.unwrap_or(chance),
-                stored: false,
                 ranks: plan.ranks.clone(),
+                budgets: budgets.collect(),
+                ..Limits::default()
             },
-            pools: self.pools.as_ref().map(|pools| Arc::clone(pools.get_or_init(new_pools))),
+            pools: RunPools(settings.pools.iter().map(shared).collect()),
             map: Arc::new(SharedMap::new(settings.shared.clone())),
             executor: self.with_faults(&plan.graph, Arc::new(Direct(Arc::clone(&plan.graph)))),
             observers: self.observers.clone(),
             store: None,
-            remote: None,
         })
     }
 

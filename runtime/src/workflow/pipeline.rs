@@ -15,7 +15,8 @@ impl Workflow {
     /// ```yaml
     /// max_workers: 4            # also `deadline`, `grace`, `fail_fast`, and `client` for Temporal
     /// pools: {llm: 8, api: {size: 4, rate: 100, per: 1m}}
-    /// pipeline:                 # only the listed stages run
+    /// skip_cleanups: [notify]   # cleanups to leave out
+    /// pipeline:                 # these stages run, and their cleanups
     ///   - name: read
     ///     params: {input_file: "${env:DOCS:-docs/}"}
     ///   - name: short_chunks    # the node's id
@@ -91,12 +92,10 @@ impl Workflow {
         let settings = self.settings_mut();
         let ops = settings.targets.extract_if(.., |target| matches!(target, Target::Op(_)));
         settings.kept.extend(ops);
-        let has_pools = !settings.pools.is_empty();
-        let files_have_pools =
-            self.pipeline.iter().any(|file| !file.pools.is_empty()) || !file.pools.is_empty();
-        if files_have_pools {
-            self.pools = (has_pools || !file.pools.is_empty()).then(Arc::default);
-        }
+        // The pools that either file has a say in are not those of earlier clones any more.
+        let named =
+            self.pipeline.iter().flat_map(|earlier| earlier.pools.keys()).chain(file.pools.keys());
+        self.pools.extend(named.map(|name| (name.clone(), Arc::default())));
         self.pipeline = Some(Arc::new(file));
         Ok(self)
     }

@@ -7,7 +7,7 @@ use super::Workflow;
 use crate::exec::fault::FaultPlan;
 use crate::graph::{Node, Resource, Settings, Target};
 use crate::model::failure::Failure;
-use crate::model::policy::{PoolLimits, Rate};
+use crate::model::pool::{PoolLimits, Rate};
 use crate::model::value::{BoxError, Type, Value};
 use crate::op::Op;
 
@@ -17,9 +17,9 @@ impl Workflow {
         self
     }
 
-    /// Changing a pool parts this workflow from the clones that it shared the pools with.
+    /// Changing a pool parts this workflow from the clones that it shared that pool with.
     pub(crate) fn pool_mut(&mut self, name: String) -> &mut PoolLimits {
-        self.pools = Some(Arc::default());
+        self.pools.insert(name.clone(), Arc::default());
         self.settings_mut().pools.entry(name).or_default()
     }
 

@@ -1,6 +1,7 @@
 //! Pipeline files and fault files. The names of these ops begin with `pf_`, because a file finds
 //! its ops among all those of the test binary.
 
+mod cleanups;
 mod errors;
 mod faults;
 mod formats;

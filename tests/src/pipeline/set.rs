@@ -162,11 +162,23 @@ async fn a_field_that_would_be_lost_is_named_and_its_value_is_not() {
     for (given, field) in [
         (Export { account: "team".into(), ..Export::default() }, "`account`"),
         (Export { pin: 9876, ..Export::default() }, "`pin`"),
+        (Export { dry_run: false, ..Export::default() }, "`dry_run`"),
     ] {
         let refusal = over_code::<set_export>(given, &["set_export.batch=8"]).await.unwrap_err();
         assert!(refusal.contains("without losing") && refusal.contains(field), "{refusal}");
         assert!(!refusal.contains("team") && !refusal.contains("9876"), "{refusal}");
     }
+}
+
+#[tokio::test]
+async fn params_from_code_keep_the_hidden_fields_that_debug_shows_to_be_the_default() {
+    let seen = over_code::<set_export>(Export::default(), &["set_export.batch=8"]).await;
+    assert_eq!(seen, Ok(Export { batch: 8, ..Export::default() }));
+
+    let given = Export { account: "team".into(), pin: 1, ..Export::default() };
+    let flags = ["set_export.account=guest", "set_export.pin=2"];
+    let seen = over_code::<set_export>(given, &flags).await;
+    assert_eq!(seen, Ok(Export { pin: 2, ..Export::default() }));
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -178,8 +178,8 @@ impl Default for PublishParams {
 }
 
 /// Writes the model and its test score as JSON.
-// The journal does not hold the file, so `store = false` makes a resumed run write it again.
-#[op(deps = [train, load], when = gate, store = false)]
+// The journal follows `output`, so a resumed run writes it again only if it was changed or deleted.
+#[op(deps = [train, load], when = gate)]
 fn publish(train: &Candidate, load: &Input, #[params] params: &PublishParams) -> Result<()> {
     write_file(&params.output, serde_json::to_string_pretty(train)? + "\n", load.file.as_deref())?;
     info!("published {}: test accuracy {:.3}", params.output.display(), train.test.accuracy);
@@ -187,6 +187,7 @@ fn publish(train: &Candidate, load: &Input, #[params] params: &PublishParams) ->
 }
 
 /// Says why nothing was published. An earlier model stays in place.
+// Its message is all that it does, so a resumed run should say it again.
 #[op(deps = [train], unless = gate, store = false)]
 fn reject(train: &Candidate) {
     warn!("rejected: test accuracy {:.3} is below gate.min_accuracy", train.test.accuracy);

@@ -97,8 +97,8 @@ impl Default for GenerateParams {
 }
 
 /// Writes the pairs as JSON Lines, never over a document, and gives their number.
-// The journal does not hold the file, so `store = false` makes a resumed run write it again.
-#[op(deps = [partition, read], store = false)]
+// The journal follows `output`, so a resumed run writes it again only if it was changed or deleted.
+#[op(deps = [partition, read])]
 fn generate(
     partition: &[Community],
     read: &[Document],

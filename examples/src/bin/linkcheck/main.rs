@@ -126,7 +126,7 @@ impl Default for SummaryParams {
 }
 
 /// Writes a row for each link, and gives the number of bad ones.
-#[op(deps = [links, probe], store = false)]
+#[op(deps = [links, probe])]
 fn summary(
     links: &[Link],
     probe: &Items<StatusCode>,

@@ -70,6 +70,10 @@ impl Board {
                     format!("has {}{}", counted(items.total, "item"), reused.unwrap_or_default());
                 (node, shows_all.then_some(news)?)
             }
+            EventKind::ItemsCounted { node, items } => {
+                self.activity(node).items = Some(*items);
+                return None;
+            }
             EventKind::AttemptStarted { attempt, .. } => {
                 let activity = self.activity(&attempt.node);
                 let is_first = activity.started_at.is_none();

@@ -32,7 +32,7 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
         let colour = match node.state() {
             NodeState::Succeeded => plain.clone().green(),
             NodeState::Failed => plain.clone().red(),
-            NodeState::Skipped => plain.clone().dim(),
+            NodeState::Skipped | NodeState::Stopped => plain.clone().dim(),
             NodeState::UpstreamFailed | NodeState::Cancelled => plain.clone().yellow(),
         };
         let id = pad_str(id, width, Alignment::Left, None);

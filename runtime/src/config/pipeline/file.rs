@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use super::cleanups;
 use super::reader::{At, Reader, is_free, lacks};
 use super::stage::Stage;
 use crate::encoding::tree::{Pair, Tree};
-use crate::graph::Settings;
-use crate::model::policy::{PoolLimits, Rate};
+use crate::graph::{Settings, Target};
+use crate::model::pool::{PoolLimits, Rate};
+use crate::op::Link;
 
-const KEYS: [&str; 7] =
-    ["pipeline", "max_workers", "pools", "deadline", "grace", "fail_fast", "client"];
+const KEYS: [&str; 8] =
+    ["pipeline", cleanups::KEY, "max_workers", "pools", "deadline", "grace", "fail_fast", "client"];
 const EXAMPLE: &str = "pipeline: [{name: my_op}]";
 
 /// What a pipeline file says. A workflow keeps it, to tell where each of its settings came from.
@@ -24,8 +26,12 @@ pub(crate) struct PipelineFile {
     pub(crate) pools: BTreeMap<String, At<PoolLimits>>,
     /// The settings of the Temporal client, which reads them itself.
     pub(crate) client: Option<Tree>,
-    /// In a valid file, one per node of the graph and in the same order.
+    /// In a valid file, one per node of the graph and in the same order, so with its cleanups.
     pub(crate) stages: Vec<Stage>,
+    pub(crate) skipped_cleanups: Vec<&'static Link>,
+    /// The stages that end the file's list of work. A cleanup that it does not list must not cost
+    /// the caller their outputs.
+    pub(super) results: Vec<String>,
 }
 
 impl PipelineFile {
@@ -44,6 +50,10 @@ impl PipelineFile {
             match pair.name() {
                 "pipeline" => file.stages = read_stages(pair, reader),
                 key if KEYS.contains(&key) && pair.value.is_null() => {}
+                cleanups::KEY => {
+                    let names = reader.names(pair).unwrap_or_default();
+                    file.skipped_cleanups = cleanups::skipped(&names, reader);
+                }
                 "max_workers" => file.max_workers = count(pair, reader),
                 "deadline" => file.deadline = reader.value(pair),
                 "grace" => file.grace = reader.value(pair),
@@ -74,6 +84,9 @@ impl PipelineFile {
             let pool = settings.pools.entry(name.clone()).or_default();
             pool.size = pool.size.or(limits.value.size);
             pool.rate = pool.rate.or(limits.value.rate);
+        }
+        if settings.targets.is_empty() {
+            settings.kept.extend(self.results.iter().cloned().map(Target::Name));
         }
         settings
     }

@@ -90,4 +90,10 @@ impl Lookup {
             _ => None,
         })
     }
+
+    /// Every node that runs an op or stands for it.
+    pub(super) fn all(&self, link: &'static Link) -> Vec<usize> {
+        let stand_in = self.declared(link).filter(|&node| self.nodes[node].op.link != link);
+        self.of_op(link).iter().copied().chain(stand_in).collect()
+    }
 }

@@ -1,10 +1,11 @@
 //! Pipeline files and fault files: workflows that change without a compiler.
 //!
-//! A file is read (`file`, `stage`), its stages get their ops (`catalog`, `lookup`) and
-//! their edges (`wiring`), and the result goes through the same builder and
+//! A file is read (`file`, `stage`), its stages get their ops (`catalog`, `lookup`), their cleanups
+//! (`cleanups`) and their edges (`wiring`), and the result goes through the same builder and
 //! validator as any other graph.
 
 mod catalog;
+mod cleanups;
 mod faults;
 mod file;
 mod load;

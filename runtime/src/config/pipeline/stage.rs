@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::reader::{At, Reader, lacks};
 use crate::encoding::tree::{Pair, Place, Tree, from_tree};
+use crate::model::edges::EdgeKind;
 use crate::model::policy::{Policy, Tolerance};
 use crate::model::text::{Name, nearest};
-use crate::model::topology::EdgeKind;
 use crate::op::Options;
 
 const KEYS: [&str; 19] = [

@@ -8,10 +8,10 @@ use super::lookup::{Lookup, Resolved};
 use super::reader::{At, Reader};
 use super::stage::{Stage, Wire};
 use crate::graph::{Draft, Graph};
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::problem::ProblemKind;
 use crate::model::text::quoted_list;
-use crate::model::topology::EdgeKind;
 use crate::op::{Link, OpDef};
 
 /// The edges of one node.

@@ -1,277 +1,307 @@
-//! Random workloads, and a serial model of how they end.
+//! A random graph, and what its ops do.
 
+use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::{Limits, Opened, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Budget, Limits};
+use crate::model::edges::{Edge, EdgeKind, Edges};
+use crate::model::lineage;
 use crate::model::name::NodeIndex;
-use crate::model::policy::{Policy, PoolLimits, Rate, Tolerance};
+use crate::model::policy::{Policy, Tolerance};
+use crate::model::pool::{PoolLimits, Rate, UnitRate};
 use crate::model::random::mix;
-use crate::model::record::{NodeState, Stop};
-use crate::model::time::Time;
-use crate::model::topology::{Class, Edge, EdgeKind, Edges, Lane, Rules, Topology};
+use crate::model::topology::{Class, Rules, Topology};
 
-pub(super) struct Dice(u64);
+pub(super) const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
 
-impl Dice {
-    pub(super) fn new(seed: u64) -> Dice {
-        Dice(seed)
+/// A value. In a list, `None` is a failed item.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Val {
+    One(u64),
+    List(Vec<Option<u64>>),
+}
+
+impl Val {
+    pub(super) fn numbers(&self) -> Vec<u64> {
+        match self {
+            Val::One(number) => vec![*number],
+            Val::List(list) => list.iter().flatten().copied().collect(),
+        }
     }
 
+    pub(super) fn truth(&self) -> bool {
+        matches!(self, Val::One(number) if number % 4 > 0)
+    }
+}
+
+pub(super) struct Dice(pub(super) u64);
+
+impl Dice {
     pub(super) fn below(&mut self, bound: usize) -> usize {
         self.0 = mix(self.0, [1]);
         (self.0 % bound as u64) as usize
     }
 
-    fn one_in(&mut self, odds: usize) -> bool {
+    pub(super) fn one_in(&mut self, odds: usize) -> bool {
         self.below(odds) == 0
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
-
-    fn millis(&mut self, choices: &[u64]) -> Duration {
-        Duration::from_millis(self.pick(choices))
+    fn pick<T: Copy>(&mut self, all: &[T]) -> Option<T> {
+        (!all.is_empty()).then(|| all[self.below(all.len())])
     }
 }
 
-/// What one attempt does if it is left alone.
-pub(super) struct Try {
-    pub(super) takes: Duration,
-    pub(super) outcome: Outcome,
+#[derive(Debug, Clone, Default)]
+pub(super) struct Op {
+    pub(super) deps: Vec<Edge>,
+    /// It makes a list of this length by itself, or passes on what it reads if it has a reader.
+    pub(super) length: Option<usize>,
+    /// A reader returns after so many elements.
+    pub(super) takes: Option<usize>,
+    /// One in so many of its inputs fails for good; zero is none.
+    pub(super) bad: u64,
+}
+
+impl Op {
+    pub(super) fn has(&self, kind: EdgeKind) -> bool {
+        self.deps.iter().any(|edge| edge.kind == kind)
+    }
+
+    fn gives_list(&self) -> bool {
+        self.length.is_some() || self.has(EdgeKind::Each)
+    }
+
+    pub(super) fn fails_on(&self, input: u64) -> bool {
+        self.bad > 0 && mix(input, [7]).is_multiple_of(self.bad)
+    }
 }
 
 pub(super) struct Scenario {
-    seed: u64,
-    crowded: bool,
+    pub(super) seed: u64,
+    pub(super) ops: Vec<Op>,
     pub(super) topology: Arc<Topology>,
     pub(super) limits: Limits,
     pub(super) pools: Vec<PoolLimits>,
-    pub(super) runs: usize,
-    pub(super) cancels: Vec<(Time, usize, Stop)>,
-    pub(super) resize: Option<(Time, usize)>,
+    pub(super) cancel_at: Option<Duration>,
+    /// The process dies after so many steps, and the run is resumed.
+    pub(super) crash_after: Option<usize>,
+    /// The store fails from this write on.
+    pub(super) writes: Option<usize>,
 }
 
-// Attempts take an even number of milliseconds, and timeouts, with or without the grace, an odd
-// one. So whether an attempt is in time never hangs on a tie, and the model can tell.
-const GRACE: Duration = Duration::from_millis(20);
+/// What a call of a node makes of its inputs.
+pub(super) fn digest(node: NodeIndex, inputs: impl IntoIterator<Item = u64>) -> u64 {
+    mix(node.0.into(), inputs.into_iter().chain([0]))
+}
 
-fn policy(dice: &mut Dice, fans_out: bool) -> Policy {
-    let tolerances = [Tolerance::Count(1), Tolerance::Percent(50.0), Tolerance::Count(usize::MAX)];
-    Policy {
-        retries: dice.pick(&[0, 0, 1, 3, u32::MAX]),
-        min_backoff: dice.millis(&[0, 1, 4, 30]),
-        max_backoff: dice.pick(&[None, Some(Duration::from_millis(6)), Some(Duration::MAX)]),
-        jitter: dice.pick(&[0.0, 0.0, 0.5]),
-        timeout: dice.pick(&[None, None, Some(Duration::from_millis(7)), Some(Duration::MAX)]),
-        max_failed_items: (fans_out && dice.one_in(2)).then(|| dice.pick(&tolerances)),
-        always: dice.one_in(5),
-        ..Policy::DEFAULT
+/// The elements that `flatten` makes of a result.
+pub(super) fn parts(result: u64) -> impl Iterator<Item = u64> {
+    (0..result % 4).map(move |part| mix(result, [part]))
+}
+
+fn edges(ops: &[Op]) -> Edges {
+    let mut deps = Edges::default();
+    for op in ops {
+        deps.push_node();
+        op.deps.iter().for_each(|&edge| deps.push(edge));
+    }
+    deps
+}
+
+fn random_op(dice: &mut Dice, ops: &[Op], streams: bool, policy: &mut Policy) -> Op {
+    let earlier = Vec::from_iter(NodeIndex::all(ops.len()));
+    let (lists, plain): (Vec<_>, Vec<_>) =
+        earlier.iter().partition(|node| ops[node.index()].gives_list());
+    let mut op = Op::default();
+    match (dice.below(10), dice.pick(&lists[lists.len().saturating_sub(4)..])) {
+        (0..=4, Some(list)) => {
+            op.deps.push(Edge::new(list, EdgeKind::Each));
+            for kind in [EdgeKind::Each, EdgeKind::Gather] {
+                let other =
+                    dice.pick(&lists).filter(|&it| op.deps.iter().all(|edge| edge.node != it));
+                op.deps
+                    .extend(other.filter(|_| dice.one_in(2)).map(|other| Edge::new(other, kind)));
+            }
+            policy.flatten = dice.one_in(3);
+            policy.batch = dice.one_in(4).then(|| 1 + dice.below(6));
+            policy.batch_wait = dice.one_in(2).then(|| ms(5));
+        }
+        (5..=6, Some(list)) => {
+            op.deps.push(Edge::new(list, EdgeKind::Reader));
+            op.length = dice.one_in(3).then_some(0);
+            policy.unordered = op.length.is_none() && dice.one_in(3);
+            op.takes = (!policy.unordered && dice.one_in(5)).then(|| dice.below(4));
+        }
+        (0..=7, _) => op.length = Some(dice.below(12)),
+        _ => {}
+    }
+    policy.stream = op.length.is_some() && streams && !dice.one_in(5);
+    policy.window = (policy.stream && !dice.one_in(4)).then(|| 1 + dice.below(4));
+    while let Some(dep) =
+        dice.pick(&earlier).filter(|_| dice.one_in(if op.deps.is_empty() { 2 } else { 5 }))
+    {
+        let kinds = [
+            EdgeKind::Value,
+            EdgeKind::Value,
+            EdgeKind::Order,
+            EdgeKind::Optional,
+            EdgeKind::Outcome,
+        ];
+        op.deps.push(Edge::new(dep, kinds[dice.below(kinds.len())]));
+    }
+    op.deps.extend(
+        dice.pick(&plain).filter(|_| dice.one_in(8)).map(|it| Edge::new(it, EdgeKind::When)),
+    );
+    op
+}
+
+/// A cleanup for `lease` that waits for all its readers, as the graph would have it.
+fn cleanup(dice: &mut Dice, ops: &[Op], lease: NodeIndex) -> Op {
+    let each = ops[lease.index()].gives_list() && !dice.one_in(3);
+    let reads = |op: &Op| op.deps.iter().any(|edge| edge.node == lease && edge.kind.reads());
+    let readers = NodeIndex::all(ops.len()).filter(|node| reads(&ops[node.index()]));
+    let own = Edge::new(lease, if each { EdgeKind::Each } else { EdgeKind::Value });
+    Op {
+        deps: [own].into_iter().chain(readers.map(|it| Edge::new(it, EdgeKind::Order))).collect(),
+        ..Op::default()
+    }
+}
+
+fn random_pool(dice: &mut Dice) -> PoolLimits {
+    let tokens = UnitRate { unit: "tokens".into(), limit: 60.0, per: ms(40) };
+    PoolLimits {
+        size: (!dice.one_in(4)).then(|| 1 + dice.below(3)),
+        adaptive: dice.one_in(4),
+        rate: dice.one_in(3).then(|| Rate { starts: 1 + dice.below(4), per: ms(20) }),
+        paced: dice.one_in(3),
+        rates: dice.one_in(3).then_some(tokens).into_iter().collect(),
+        per_key: dice
+            .one_in(2)
+            .then(|| Box::new(PoolLimits { size: Some(1), ..PoolLimits::default() })),
+        ..PoolLimits::default()
     }
 }
 
 impl Scenario {
     pub(super) fn new(seed: u64) -> Scenario {
-        let dice = &mut Dice::new(seed);
-        let pool = |dice: &mut Dice| {
-            let rate = dice
-                .one_in(3)
-                .then(|| Rate { starts: 1 + dice.below(3), per: dice.millis(&[3, 10]) });
-            PoolLimits { size: (rate.is_none() || dice.one_in(2)).then(|| 1 + dice.below(3)), rate }
-        };
-        // Long lists that compete for two single slots, where a node that needs both could starve.
-        let crowded = dice.one_in(50);
-        let pools: Vec<PoolLimits> = match crowded {
-            true => vec![PoolLimits { size: Some(1), rate: None }; 2],
-            false => (0..dice.below(4)).map(|_| pool(dice)).collect(),
-        };
-        let count = 1 + dice.below(12);
-        let (mut deps, mut rules, mut lanes) = (Edges::default(), Vec::new(), Vec::new());
-        for node in 0..count {
-            use EdgeKind::*;
-            deps.push_node();
-            for _ in 0..dice.below(if crowded { 2 } else { 4 }).min(node) {
-                let kind = dice.pick(&[
-                    Order, Order, Value, Value, Value, Each, Optional, Outcome, When, Unless,
-                ]);
-                deps.push(Edge { node: NodeIndex::at(dice.below(node)), kind });
-            }
-            let lane = Lane {
-                class: dice.pick(&[Class::Async, Class::Async, Class::Blocking]),
-                pools: (0..pools.len()).filter(|_| dice.one_in(2)).collect(),
+        let dice = &mut Dice(seed);
+        let (streams, fails) = (!dice.one_in(3), dice.one_in(2));
+        let pools = Vec::from_iter((0..dice.below(3)).map(|_| random_pool(dice)));
+        let (mut ops, mut rules) = (Vec::new(), Vec::<Rules>::new());
+        for _ in 0..2 + dice.below(9) {
+            let mut own = Rules::plain(if dice.one_in(3) { Class::Blocking } else { Class::Async });
+            ops.push(random_op(dice, &ops, streams, &mut own.policy));
+            let node = NodeIndex::at(rules.len());
+            // Lists that do not belong together would be refused.
+            own.between = loop {
+                let flattens = |it: NodeIndex| rules.get(it.index()).unwrap_or(&own).policy.flatten;
+                match lineage::relate(&edges(&ops), flattens).remove(&node).transpose() {
+                    Ok(between) => break between.unwrap_or_default(),
+                    Err(_) => drop(ops[node.index()].deps.remove(1)),
+                }
             };
-            if !lanes.contains(&lane) {
-                lanes.push(lane.clone());
+            let (op, policy) = (&mut ops[node.index()], &mut own.policy);
+            let has_items = op.has(EdgeKind::Each) || policy.stream;
+            if has_items && dice.one_in(2) {
+                let tolerances =
+                    [Tolerance::Percent(100.0), Tolerance::Percent(30.0), Tolerance::Count(2)];
+                policy.max_failed_items = dice.pick(&tolerances);
             }
-            let fan_out = dice.one_in(if crowded { 2 } else { 4 }).then(|| 1 + dice.below(4));
-            let lane = lanes.iter().position(|known| *known == lane).unwrap();
-            rules.push(Rules {
-                policy: policy(dice, fan_out.is_some()),
-                lane,
-                fan_out,
-                provided: dice.one_in(25),
-            });
+            op.bad =
+                if (fails || policy.max_failed_items.is_some()) && dice.one_in(3) { 5 } else { 0 };
+            (policy.retries, policy.min_backoff) =
+                (dice.below(3) as u32, ms(dice.below(20) as u64));
+            policy.timeout = (!op.has(EdgeKind::Reader) && dice.one_in(4)).then_some(ms(50));
+            own.concurrency = if op.has(EdgeKind::Each) { 1 + dice.below(4) } else { 1 };
+            own.pools = (0..pools.len()).filter(|_| dice.one_in(2)).collect();
+            own.lane = own.pools.iter().map(|pool| 2 << pool).sum::<u32>() + own.class as u32;
+            (own.estimated, own.positional) = (dice.one_in(4), dice.one_in(4));
+            rules.push(own);
         }
-        let topology = Topology {
-            dependants: deps.reversed(),
-            deps: Arc::new(deps),
-            rules_of: (0..count as u32).collect(),
-            kept: (0..count).map(|_| dice.one_in(4)).collect(),
-            rules,
-            lanes,
-        };
+        let workers = ops.len();
+        for lease in NodeIndex::all(workers) {
+            if dice.one_in(6) && !ops[lease.index()].has(EdgeKind::Reader) {
+                ops.push(cleanup(dice, &ops[..workers], lease));
+                rules.push(Rules {
+                    policy: Policy { always: true, ..Policy::DEFAULT },
+                    ..Rules::plain(Class::Async)
+                });
+            }
+        }
+        let kept = Vec::from_iter(ops.iter().map(|_| dice.one_in(6)));
+        let is_kept =
+            |node: NodeIndex, dependants: &[Edge]| dependants.is_empty() || kept[node.index()];
+        let topology = Topology::new(edges(&ops), (0..ops.len() as u32).collect(), rules, is_kept);
+        let budget = Budget { pool: 0, unit: "tokens".into(), limit: 80.0, spent: 0.0 };
         let limits = Limits {
-            max_workers: dice.one_in(2).then(|| 1 + dice.below(4)),
-            default_threads: 1 + dice.below(3),
-            deadline: dice.one_in(8).then(|| dice.millis(&[0, 5, 25, 60])),
-            grace: GRACE,
+            max_workers: dice.one_in(2).then(|| 1 + dice.below(3)),
+            default_threads: 1 + dice.below(2),
+            deadline: dice.one_in(12).then(|| ms(dice.below(200) as u64)),
+            grace: ms(100),
             fail_fast: dice.one_in(8),
-            seed,
-            stored: dice.one_in(4),
-            ranks: dice.one_in(2).then(|| topology.ranks(|_| Duration::ZERO)),
+            stored: dice.one_in(2),
+            may_restart: dice.one_in(3),
+            host_times_attempts: !streams && dice.one_in(3),
+            budgets: Vec::from_iter((!pools.is_empty() && dice.one_in(6)).then_some(budget)),
+            ranks: (!dice.one_in(3)).then(|| topology.ranks(|_| Duration::ZERO)),
+            ..Limits::default()
         };
-        let runs = dice.pick(&[1, 1, 2, 3]);
-        let moment =
-            |dice: &mut Dice| Time::from_epoch(Duration::from_millis(dice.below(40) as u64));
-        let cancels = (0..dice.pick(&[0, 0, 0, 1, 2]))
-            .map(|_| {
-                (
-                    moment(dice),
-                    dice.below(runs),
-                    dice.pick(&[Stop::Cancel, Stop::Cancel, Stop::Dropped]),
-                )
-            })
-            .collect();
-        let resize = dice.one_in(8).then(|| (moment(dice), 1 + dice.below(4)));
         Scenario {
-            seed,
-            crowded,
+            cancel_at: dice.one_in(8).then(|| ms(dice.below(150) as u64)),
+            crash_after: (limits.stored && dice.one_in(3)).then(|| dice.below(80)),
+            writes: (limits.stored && dice.one_in(6)).then(|| dice.below(12)),
             topology: Arc::new(topology),
+            seed,
+            ops,
             limits,
             pools,
-            runs,
-            cancels,
-            resize,
         }
     }
+}
 
-    /// Takes away the pools and the store, and makes two nodes in three plain.
-    pub(super) fn simplify(&mut self) {
-        let topology = Arc::make_mut(&mut self.topology);
-        topology.lanes.iter_mut().for_each(|lane| lane.pools.clear());
-        topology.lanes.push(Lane { class: Class::Async, pools: Vec::new() });
-        for (_, rules) in topology.rules.iter_mut().enumerate().filter(|(at, _)| at % 3 != 2) {
-            (rules.lane, rules.fan_out) = (topology.lanes.len() - 1, None);
-            (rules.policy.timeout, rules.policy.always) = (None, false);
+impl Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (node, op) in NodeIndex::all(self.ops.len()).zip(&self.ops) {
+            let Rules { policy: p, class, pools, concurrency, estimated, positional, .. } =
+                self.topology.rules(node);
+            let deps = self.topology.deps.of(node).iter();
+            let deps = Vec::from_iter(deps.map(|it| {
+                format!("{:?}{} {}", it.kind, if it.streams { "~" } else { "" }, it.node.0)
+            }));
+            let flags = [
+                ("stream", p.stream),
+                ("flatten", p.flatten),
+                ("always", p.always),
+                ("unordered", p.unordered),
+            ];
+            let more = [
+                ("estimated", *estimated),
+                ("positional", *positional),
+                ("kept", self.topology.kept[node.index()]),
+            ];
+            let flags =
+                Vec::from_iter(flags.iter().chain(&more).filter(|flag| flag.1).map(|flag| flag.0));
+            writeln!(f, "{}: {deps:?} {flags:?} {class:?} pools {pools:?} x{concurrency}", node.0)?;
+            writeln!(
+                f,
+                "    length {:?} takes {:?} bad {} window {:?} batch {:?}",
+                op.length, op.takes, op.bad, p.window, p.batch
+            )?;
+            writeln!(
+                f,
+                "    retries {} timeout {:?} may fail {:?}",
+                p.retries, p.timeout, p.max_failed_items
+            )?;
         }
-        (self.pools, self.limits.stored) = (Vec::new(), false);
-    }
-
-    fn dice(&self, node: NodeIndex, parts: [u64; 2]) -> Dice {
-        Dice::new(mix(mix(self.seed, [node.0.into()]), parts))
-    }
-
-    fn truth(&self, node: NodeIndex) -> bool {
-        self.topology.rules(node).fan_out.is_none() && self.dice(node, [0, 0]).one_in(2)
-    }
-
-    /// The same whenever it is asked. From the sixth attempt on everything succeeds at once.
-    pub(super) fn attempt(&self, node: NodeIndex, item: Option<usize>, number: u32) -> Try {
-        let dice = &mut self.dice(node, [1 + item.unwrap_or(0) as u64, number.into()]);
-        let calm = number > 5;
-        let takes = if calm { Duration::ZERO } else { dice.millis(&[0, 2, 2, 4, 4, 6, 6, 10, 40]) };
-        let outcome = match dice.below(8) {
-            0 | 1 if !calm && !self.crowded => {
-                Outcome::Failed { retry: !dice.one_in(5), floor: dice.millis(&[0, 0, 9]) }
-            }
-            _ => Outcome::Succeeded { truth: self.truth(node) },
-        };
-        Try { takes, outcome }
-    }
-
-    pub(super) fn opened(&self, node: NodeIndex) -> Opened {
-        let (rules, dice) = (self.topology.rules(node), &mut self.dice(node, [0, 1]));
-        if rules.provided || (self.limits.stored && dice.one_in(6)) {
-            return Opened::Done { truth: self.truth(node) };
-        }
-        if rules.fan_out.is_none() {
-            return Opened::Run;
-        }
-        let total = if self.crowded { 60 } else { dice.pick(&[0, 1, 3, 8, 30]) };
-        let (reused, carried) =
-            (0..total).filter(|_| dice.one_in(6)).partition(|item| item % 2 == 0);
-        Opened::Items { total, reused, carried }
-    }
-
-    /// Whether a node or an item succeeds, in a run that nothing stops.
-    fn succeeds(&self, node: NodeIndex, item: Option<usize>) -> bool {
-        let policy = &self.topology.rules(node).policy;
-        let timeout = policy.timeout.unwrap_or(Duration::MAX);
-        let blocks = self.topology.lane(node).class == Class::Blocking;
-        for number in 1..=policy.retries.saturating_add(1) {
-            match self.attempt(node, item, number) {
-                Try { takes, .. } if blocks && takes > timeout.saturating_add(GRACE) => {
-                    return false;
-                }
-                Try { takes, .. } if takes > timeout => {}
-                Try { outcome: Outcome::Succeeded { .. }, .. } => return true,
-                Try { outcome: Outcome::Failed { retry, .. }, .. } if !retry => return false,
-                Try { .. } => {}
-            }
-        }
-        false
-    }
-
-    /// How many items of `node` may fail.
-    pub(super) fn allowed_failures(&self, node: NodeIndex, total: usize) -> usize {
-        match self.topology.rules(node).policy.max_failed_items {
-            Some(Tolerance::Count(count)) => count,
-            Some(Tolerance::Percent(percent)) => total * percent as usize / 100,
-            None => 0,
-        }
-    }
-
-    /// How a node ends if it runs, in a run that nothing stops.
-    pub(super) fn own_state(&self, node: NodeIndex) -> NodeState {
-        let succeeds = match self.opened(node) {
-            Opened::Items { total, reused, carried } => {
-                let own =
-                    (0..total).filter(|item| !reused.contains(item) && !carried.contains(item));
-                let failed = own.filter(|&item| !self.succeeds(node, Some(item))).count();
-                failed == 0
-                    || (failed <= self.allowed_failures(node, total)
-                        && failed < total - carried.len())
-            }
-            Opened::Run => self.succeeds(node, None),
-            other => other != Opened::Failed,
-        };
-        if succeeds { NodeState::Succeeded } else { NodeState::Failed }
-    }
-
-    /// How a node ends without running, given how its deps did; `None` if it may run.
-    pub(super) fn obstacle(
-        &self,
-        node: NodeIndex,
-        state: impl Fn(NodeIndex) -> NodeState,
-    ) -> Option<NodeState> {
-        use {EdgeKind::*, NodeState::*};
-        let (deps, always) = (self.topology.deps.of(node), self.topology.rules(node).policy.always);
-        let says_no = |e: &Edge| {
-            state(e.node) == Succeeded && e.kind == if self.truth(e.node) { Unless } else { When }
-        };
-        let needed = deps
-            .iter()
-            .filter(|e| e.kind != Outcome && !(always && matches!(e.kind, Order | Optional)));
-        let any = |states: &[NodeState]| needed.clone().any(|e| states.contains(&state(e.node)));
-        match () {
-            () if deps.iter().any(says_no) => Some(Skipped),
-            () if any(&[Failed, UpstreamFailed]) => Some(UpstreamFailed),
-            () if any(&[Cancelled]) => Some(Cancelled),
-            () => needed
-                .clone()
-                .any(|e| e.kind != Optional && state(e.node) == Skipped)
-                .then_some(Skipped),
-        }
+        write!(
+            f,
+            "{:?}\n{:?}\ncancel {:?}, crash {:?}, writes {:?}",
+            self.limits, self.pools, self.cancel_at, self.crash_after, self.writes
+        )
     }
 }

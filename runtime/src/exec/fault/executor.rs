@@ -1,16 +1,17 @@
 //! The executor that injects faults, around the one that runs the ops.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::Task;
+use crate::engine::Try;
 use crate::exec::Executor;
 use crate::model::failure::{Failure, FailureKind};
+use crate::model::name::NodeIndex;
 use crate::op::{Call, FailedAttempt, Work};
 
 /// What is done to one attempt, before its own code runs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Injection {
     pub(crate) delay: Duration,
     pub(crate) fails: bool,
@@ -18,8 +19,19 @@ pub(crate) struct Injection {
 }
 
 impl Injection {
+    /// The attempt of this number, whose own code `execute` calls.
+    pub(crate) fn before(
+        self,
+        attempt: u32,
+        execute: impl FnOnce() -> Work + Send + 'static,
+    ) -> Work {
+        let go_on =
+            move || self.fault(attempt).map_or_else(execute, |fault| Work::Done(Err(fault)));
+        if self.delay.is_zero() { go_on() } else { Work::Delayed(self.delay, Box::new(go_on)) }
+    }
+
     /// What the attempt comes back with after the delay, unless its own code is to run.
-    pub(crate) fn fault(self, attempt: u32) -> Option<FailedAttempt> {
+    fn fault(self, attempt: u32) -> Option<FailedAttempt> {
         if self.panics {
             let message = format!("panicked: injected panic in attempt {attempt}");
             return Some(FailedAttempt::fatal(Failure::with_kind(FailureKind::Panic, message)));
@@ -32,7 +44,7 @@ impl Injection {
 
 /// Chooses the faults.
 pub(crate) trait Injector: Send + Sync {
-    fn injection(&self, task: Task) -> Injection;
+    fn injection(&self, attempt: Try) -> Injection;
 }
 
 pub(crate) struct Faulty<I> {
@@ -41,17 +53,33 @@ pub(crate) struct Faulty<I> {
 }
 
 impl<I: Injector> Executor for Faulty<I> {
-    fn execute(&self, &task: &Task, call: &mut Call) -> Work {
-        let injection = self.injector.injection(task);
+    fn execute(&self, attempt: Try, call: &mut Call) -> Work {
         let (inner, mut call) = (Arc::clone(&self.inner), std::mem::take(call));
-        let mut go_on = move || match injection.fault(task.number) {
-            Some(fault) => Work::Done(Err(fault)),
-            None => inner.execute(&task, &mut call),
-        };
-        if injection.delay.is_zero() {
-            go_on()
-        } else {
-            Work::Delayed(injection.delay, Box::new(go_on))
+        self.injector
+            .injection(attempt)
+            .before(attempt.number, move || inner.execute(attempt, &mut call))
+    }
+}
+
+/// Numbers attempts on across restarts, so that a fault plan's "first two attempts" happen once.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct TryCounts(BTreeMap<NodeIndex, BTreeMap<usize, u32>>);
+
+impl TryCounts {
+    /// `attempt` as a fault plan sees it, if those before it were counted.
+    pub(crate) fn next(&self, attempt: Try) -> Try {
+        let count =
+            self.0.get(&attempt.node).and_then(|items| items.get(&attempt.item.unwrap_or(0)));
+        Try {
+            number: count.map_or(1, |count| count.saturating_add(1)).max(attempt.number),
+            ..attempt
         }
+    }
+
+    /// Counts `attempt`, and gives it as a fault plan sees it.
+    pub(crate) fn count(&mut self, attempt: Try) -> Try {
+        let counted = self.next(attempt);
+        self.0.entry(attempt.node).or_default().insert(attempt.item.unwrap_or(0), counted.number);
+        counted
     }
 }

@@ -6,7 +6,7 @@ mod plan;
 #[cfg(feature = "messages")]
 mod sender;
 
-pub(crate) use executor::{Faulty, Injection, Injector};
+pub(crate) use executor::{Faulty, Injection, Injector, TryCounts};
 pub use plan::FaultPlan;
 #[cfg(feature = "temporal")]
 pub(crate) use plan::NodeFaults;

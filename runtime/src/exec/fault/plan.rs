@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Injection, Injector};
-use crate::engine::Task;
+use crate::engine::Try;
 use crate::exec::fault::messages::MessageFaults;
 use crate::graph::Graph;
 use crate::model::name::NodeIndex;
@@ -33,8 +33,7 @@ pub struct FaultPlan {
     pub(crate) messages: MessageFaults,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "temporal", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct NodeFaults {
     failures: u32,
     panics: u32,
@@ -115,11 +114,11 @@ impl FaultPlan {
 }
 
 impl Injector for BTreeMap<NodeIndex, NodeFaults> {
-    fn injection(&self, task: Task) -> Injection {
-        self.get(&task.node).map_or_else(Injection::default, |faults| Injection {
+    fn injection(&self, attempt: Try) -> Injection {
+        self.get(&attempt.node).map_or_else(Injection::default, |faults| Injection {
             delay: faults.delay,
-            fails: task.number <= faults.failures,
-            panics: task.number <= faults.panics,
+            fails: attempt.number <= faults.failures,
+            panics: attempt.number <= faults.panics,
         })
     }
 }

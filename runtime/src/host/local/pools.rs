@@ -1,38 +1,34 @@
-//! The pools of a workflow, as its concurrent runs share them.
+//! Pools as the runs of one process share them.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex};
 
-use tokio::time::Instant;
+use crate::engine::{Admission, PoolState, Pools};
+use crate::model::pool::PoolLimits;
+use crate::model::sync::lock;
 
-use super::shared::Shared;
-use crate::engine::{Pools, RunKey};
-use crate::model::policy::PoolLimits;
+/// It is locked for one question at a time, by a run that holds its own lock and takes no other run's.
+pub(crate) struct SharedPool(Mutex<PoolState>);
 
-/// A run locks this while it holds its own lock, never the other way round.
-pub(crate) struct SharedPools {
-    /// What all those runs count their time from.
-    pub(super) epoch: OnceLock<Instant>,
-    pub(super) state: Mutex<State>,
-}
-
-pub(super) struct State {
-    pub(super) pools: Pools,
-    /// So that a run that frees a slot can hand it to another.
-    pub(super) runs: BTreeMap<RunKey, Weak<Shared>>,
-}
-
-impl SharedPools {
-    pub(crate) fn new(limits: impl IntoIterator<Item = PoolLimits>) -> SharedPools {
-        let state = State { pools: Pools::new(limits), runs: BTreeMap::new() };
-        SharedPools { epoch: OnceLock::new(), state: Mutex::new(state) }
+impl SharedPool {
+    pub(crate) fn new(limits: &PoolLimits) -> Arc<SharedPool> {
+        Arc::new(SharedPool(Mutex::new(PoolState::new(limits.clone()))))
     }
 }
 
-impl State {
-    /// The runs that were granted slots, and do not know yet.
-    pub(super) fn take_woken(&mut self) -> impl Iterator<Item = Weak<Shared>> {
-        std::iter::from_fn(|| self.pools.take_woken().map(|run| self.runs.get(&run).cloned()))
-            .flatten()
+/// A workflow's pools, in the order of their names.
+#[derive(Clone, Default)]
+pub(crate) struct RunPools(pub(crate) Vec<Arc<SharedPool>>);
+
+impl Pools for RunPools {
+    fn with<R>(&mut self, which: &[usize], work: impl FnOnce(Admission<'_, '_>) -> R) -> R {
+        if let &[only] = which {
+            return work(Admission(&mut [&mut lock(&self.0[only].0)]));
+        }
+        // Other workflows have other names for them, or two for one.
+        let mut pools = Vec::from_iter(which.iter().map(|&pool| &self.0[pool]));
+        pools.sort_by_key(|pool| Arc::as_ptr(pool));
+        pools.dedup_by_key(|pool| Arc::as_ptr(pool));
+        let mut locked = Vec::from_iter(pools.iter().map(|pool| lock(&pool.0)));
+        work(Admission(&mut Vec::from_iter(locked.iter_mut().map(|pool| &mut **pool))))
     }
 }

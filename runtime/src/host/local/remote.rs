@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use super::shared::Shared;
-use super::signal::Signal;
+use crate::engine::Input;
 use crate::model::record::Stop;
 use crate::model::sync::lock;
 
@@ -14,13 +14,13 @@ pub(crate) struct Remote(Arc<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    cancelled: Signal,
+    cancelled: tokio::sync::Notify,
     orders: Mutex<Orders>,
 }
 
 #[derive(Default)]
 struct Orders {
-    stop: Option<Stop>,
+    is_cancelled: bool,
     max_workers: Option<usize>,
     run: Weak<Shared>,
 }
@@ -28,14 +28,8 @@ struct Orders {
 impl Remote {
     /// When this returns, nothing but cleanup will start.
     pub(crate) fn cancel(&self) {
-        self.stop(Stop::Cancel);
-    }
-
-    pub(crate) fn stop(&self, reason: Stop) {
-        let mut orders = lock(&self.0.orders);
-        orders.stop = orders.stop.max(Some(reason));
-        drop(orders);
-        self.0.cancelled.raise();
+        lock(&self.0.orders).is_cancelled = true;
+        self.0.cancelled.notify_waiters();
         self.deliver();
     }
 
@@ -45,8 +39,11 @@ impl Remote {
         self.deliver();
     }
 
-    pub(super) async fn cancelled(&self) {
-        std::future::poll_fn(|cx| self.0.cancelled.poll_raised(cx)).await;
+    pub(crate) async fn cancelled(&self) {
+        let cancelled = self.0.cancelled.notified();
+        if !lock(&self.0.orders).is_cancelled {
+            cancelled.await;
+        }
     }
 
     pub(super) fn attach(&self, run: &Arc<Shared>) {
@@ -59,12 +56,12 @@ impl Remote {
         // The caller's thread may not know the runtime's clock, which tests pause.
         let _clock = run.runtime.enter();
         run.step(|step| {
-            let Orders { stop, max_workers, .. } = *lock(&self.0.orders);
-            if let Some(reason) = stop {
-                step.core.scheduler.cancel(step.now, reason, step.pools);
+            let Orders { is_cancelled, max_workers, .. } = *lock(&self.0.orders);
+            if is_cancelled {
+                step.handle(Input::Stop(Stop::Cancel));
             }
             if let Some(workers) = max_workers {
-                step.core.scheduler.set_max_workers(step.now, workers, step.pools);
+                step.handle(Input::MaxWorkers(workers));
             }
         });
     }

@@ -1,4 +1,4 @@
-//! Runners: the tasks and threads that take attempts from the scheduler until none is ready.
+//! Runners: the tasks and threads that take attempts from the engine until none is ready.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -6,54 +6,84 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::runtime::RuntimeFlavor;
-use tracing::instrument::WithSubscriber;
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Span};
 
-use super::attempt::{self, Job, Underway};
-use super::pace::Pace;
-use super::shared::{Effects, Shared, drop_quietly};
-use super::step::{Chore, Step};
-use super::supervisor::PanicAlarm;
-use crate::model::failure::Failure;
+use super::core::Effects;
+use super::job::Job;
+use super::shared::{PanicAlarm, Shared};
+use super::step::Step;
+use crate::exec::{self, Underway};
+use crate::model::failure::{Failure, drop_quietly};
 use crate::model::time::Time;
 use crate::model::topology::Class;
-use crate::model::value::Value;
 use crate::op::{Attempted, FailedAttempt};
 
 /// A task lets others have its thread after so many attempts or so much time, whichever is first.
 /// The count is for ops that never wait while the clock is paused.
-const STINT: (u32, Duration) = (4096, Duration::from_millis(1));
+const TURN: (u32, Duration) = (4096, Duration::from_millis(1));
 
-/// Puts a runner on standby.
-pub(super) fn call_up(shared: &Arc<Shared>, class: Class) {
-    if class == Class::Blocking {
-        return call_up_thread(shared);
+impl Shared {
+    /// Puts a runner on standby.
+    pub(super) fn call_up(self: &Arc<Self>, class: Class) {
+        if class == Class::Blocking {
+            return self.call_up_thread();
+        }
+        self.spawn(Runner::new(self, class).run_async());
+        // A worker keeps the task that it spawned last in a slot from which no other worker can steal,
+        // so the runner would wait for whatever this worker does next. An empty task pushes it out.
+        if self.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
+            && tokio::task::try_id().is_some()
+        {
+            self.runtime.spawn(async {});
+        }
     }
-    let runner = run_async(Arc::clone(shared));
-    match &shared.subscriber {
-        Some(subscriber) => shared.runtime.spawn(runner.with_subscriber(subscriber.clone())),
-        None => shared.runtime.spawn(runner),
-    };
-    // A worker keeps the task that it spawned last in a slot from which no other worker can steal,
-    // so the runner would wait for whatever this worker does next. An empty task pushes it out.
-    if shared.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
-        && tokio::task::try_id().is_some()
-    {
-        shared.runtime.spawn(async {});
+
+    fn call_up_thread(self: &Arc<Self>) {
+        if self.threads.wake_one() {
+            return;
+        }
+        let runner = Runner::new(self, Class::Blocking);
+        if let Err(error) = exec::spawn_thread(move || runner.run_blocking()) {
+            let mut runner = Runner::new(self, Class::Blocking);
+            self.spawn(async move {
+                if runner.first_job().is_some() {
+                    let failure = Failure::new(format!("{error}; lower `max_workers`"));
+                    runner.hand_in(Err(FailedAttempt::fatal(failure)), |_, _| false);
+                }
+            });
+        }
+    }
+
+    #[inline]
+    fn span(&self, job: &Job) -> Span {
+        if LevelFilter::current() < Level::INFO {
+            return Span::none();
+        }
+        let attempt = job.task.attempt;
+        let node = self.plan.graph.name(attempt.node);
+        tracing::info_span!(parent: &self.span, "attempt", node, item = attempt.item, attempt = attempt.number)
+    }
+
+    #[inline]
+    fn begin(&self, job: &mut Job) -> Underway {
+        exec::begin(self.span(job), || self.executor.execute(job.task.attempt, &mut job.call))
     }
 }
 
 /// A task or a thread, and what it keeps from one attempt to the next.
 struct Runner {
-    shared: Arc<Shared>,
+    alarm: PanicAlarm,
     class: Class,
     job: Job,
     effects: Effects,
-    _alarm: PanicAlarm,
 }
 
 /// How long a task has had its thread.
-struct Stint {
+struct Turn {
     attempts: u32,
+    /// For [`Pace`](super::pace::Pace).
+    brief: u32,
     /// When its last attempt was handed in.
     last: Time,
     ends: Time,
@@ -61,21 +91,32 @@ struct Stint {
     rests: bool,
 }
 
-impl Stint {
-    /// Notes the end of an attempt. False if the task should not take another.
-    #[inline(always)]
-    fn goes_on(&mut self, now: Time, pace: &Pace, runner: usize) -> bool {
+impl Turn {
+    /// Takes the next job, unless the turn is over or there is none.
+    #[inline]
+    fn go_on(&mut self, step: &mut Step<'_>, job: &mut Job) -> bool {
+        let (pace, began) = (&step.shared.pace, std::mem::replace(&mut self.last, step.now));
         self.attempts += 1;
-        let is_spare = pace.note(runner, std::mem::replace(&mut self.last, now), now);
-        !is_spare && self.attempts < STINT.0 && now < self.ends
+        let is_spare = pace.note(job.runner(), &mut self.brief, began, step.now);
+        if !is_spare
+            && self.attempts < TURN.0
+            && step.now < self.ends
+            && step.take_job(Class::Async, job)
+        {
+            return true;
+        }
+        pace.leave(job.runner());
+        // It holds no attempt while it rests, so that another thread can take the work.
+        step.carry_out();
+        self.rests = step.needs_standby(Class::Async);
+        false
     }
 }
 
 impl Runner {
-    fn new(shared: Arc<Shared>, class: Class) -> Runner {
+    fn new(shared: &Arc<Shared>, class: Class) -> Runner {
         Runner {
-            _alarm: PanicAlarm(Arc::clone(&shared)),
-            shared,
+            alarm: PanicAlarm(Arc::clone(shared)),
             class,
             job: Job::default(),
             effects: Effects::default(),
@@ -84,172 +125,84 @@ impl Runner {
 
     /// Comes off standby. Gives the time, if there is a job.
     fn first_job(&mut self) -> Option<Time> {
-        self.shared.step(|step| {
+        self.alarm.0.step_with(&mut self.effects, |step| {
             step.core.standby[self.class as usize] = false;
             step.take_job(self.class, &mut self.job).then_some(step.now)
         })
     }
 
     /// Hands in an attempt, and does `next` in the same step.
-    #[inline(never)]
+    #[inline]
     fn hand_in(
         &mut self,
         attempted: Attempted,
-        next: &mut dyn FnMut(&mut Step<'_>, &mut Job) -> bool,
+        next: impl FnOnce(&mut Step<'_>, &mut Job) -> bool,
     ) -> bool {
-        let Runner { shared, job, effects, .. } = self;
+        let Runner { alarm: PanicAlarm(shared), job, effects, .. } = self;
         let outcome = shared.assess(job, attempted);
-        let has_job = shared.step_with(effects, |step| {
+        shared.step_with(effects, |step| {
             step.hand_in(job, outcome);
             next(step, job)
-        });
-        job.discard_late();
-        has_job
+        })
     }
 
-    /// Runs async attempts until the stint is over. `waiting` is the one that was not ready.
-    fn poll_stint(
+    async fn run_async(mut self) {
+        let mut brief = 0;
+        loop {
+            self.alarm.0.pace.stand_by().await;
+            let Some(now) = self.first_job() else { return };
+            let mut turn =
+                Turn { attempts: 0, brief, last: now, ends: now.after(TURN.1), rests: false };
+            let mut waiting = None;
+            poll_fn(|cx| self.poll_turn(&mut turn, &mut waiting, cx)).await;
+            if !turn.rests {
+                return;
+            }
+            brief = turn.brief;
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Runs async attempts until the turn is over. `waiting` is the one that was not ready.
+    fn poll_turn(
         &mut self,
-        stint: &mut Stint,
+        turn: &mut Turn,
         waiting: &mut Option<Underway>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        let mut underway = waiting.take().unwrap_or_else(|| self.shared.begin(&mut self.job));
+        let mut underway = waiting.take().unwrap_or_else(|| self.alarm.0.begin(&mut self.job));
         loop {
-            let Poll::Ready(attempted) = attempt::poll(&mut underway, &self.job.signal, cx) else {
+            let Poll::Ready(attempted) = exec::poll(&mut underway, &self.job.signal, cx) else {
                 *waiting = Some(underway);
+                turn.brief = 0;
+                self.alarm.0.pace.leave(self.job.runner());
                 return Poll::Pending;
             };
             // Also after an interrupt, the op's future is gone before the attempt is handed in.
             drop_quietly(underway);
-            let has_job = match attempted {
-                Ok(output) if self.shared.store.is_none() => self.pass_on(output, stint),
-                attempted => self.hand_in(attempted, &mut |step, job| {
-                    let goes_on = stint.goes_on(step.now, &step.shared.pace, job.runner());
-                    next_job(step, job, stint, goes_on)
-                }),
-            };
-            if !has_job {
+            if !self.hand_in(attempted, |step, job| turn.go_on(step, job)) {
                 return Poll::Ready(());
             }
-            underway = self.shared.begin(&mut self.job);
+            underway = self.alarm.0.begin(&mut self.job);
         }
     }
 
-    /// [`Runner::hand_in`] for a success that no store has to see, by the short cut if possible.
-    #[inline(always)]
-    fn pass_on(&mut self, output: Value, stint: &mut Stint) -> bool {
-        let Runner { shared, job, effects, .. } = self;
-        let has_job = shared.step_with(
-            effects,
-            #[inline(always)]
-            |step| {
-                let goes_on = stint.goes_on(step.now, &shared.pace, job.runner());
-                if goes_on && step.may_relay(job) {
-                    return step.relay(job, output)
-                        || next_job(&mut step.reborrow(), job, stint, true);
-                }
-                let (step, outcome) = (&mut step.reborrow(), job.succeeded(output));
-                step.hand_in(job, outcome);
-                next_job(step, job, stint, goes_on)
-            },
-        );
-        job.discard_late();
-        has_job
-    }
-}
-
-/// Takes a task's next job if it `goes_on` and there is one, and ends its stint otherwise.
-fn next_job(step: &mut Step<'_>, job: &mut Job, stint: &mut Stint, goes_on: bool) -> bool {
-    if goes_on && step.take_job(Class::Async, job) {
-        return true;
-    }
-    step.shared.pace.leave(job.runner());
-    // It holds no attempt while it rests, so that another thread can take the work.
-    stint.rests = step.needs_standby(Class::Async);
-    false
-}
-
-async fn run_async(shared: Arc<Shared>) {
-    let mut runner = Runner::new(shared, Class::Async);
-    loop {
-        runner.shared.pace.wait_for_lull().await;
-        let Some(now) = runner.first_job() else { return };
-        let mut stint = Stint { attempts: 0, last: now, ends: now.after(STINT.1), rests: false };
-        let mut waiting = None;
-        poll_fn(|cx| runner.poll_stint(&mut stint, &mut waiting, cx)).await;
-        if !stint.rests {
-            return;
-        }
-        tokio::task::yield_now().await;
-    }
-}
-
-fn call_up_thread(shared: &Arc<Shared>) {
-    if shared.threads.wake_one() {
-        return;
-    }
-    // Not `spawn_blocking`: the runtime waits for those when it shuts down, even if they never end.
-    let own = Arc::clone(shared);
-    let spawned =
-        std::thread::Builder::new().name("opweave".to_owned()).spawn(move || run_blocking(&own));
-    if let Err(error) = spawned {
-        let mut runner = Runner::new(Arc::clone(shared), Class::Blocking);
-        shared.runtime.spawn(async move {
-            if runner.first_job().is_some() {
-                let failure =
-                    Failure::new(format!("cannot start a thread ({error}); lower `max_workers`"));
-                runner.hand_in(Err(FailedAttempt::fatal(failure)), &mut |_, _| false);
+    fn run_blocking(mut self) {
+        let shared = Arc::clone(&self.alarm.0);
+        let _runtime = shared.runtime.enter();
+        let _subscriber = shared.subscriber.as_ref().map(tracing::dispatcher::set_default);
+        loop {
+            let mut has_job = self.first_job().is_some();
+            while has_job {
+                let (span, Job { signal, task, call, .. }) =
+                    (shared.span(&self.job), &mut self.job);
+                let execute = || shared.executor.execute(task.attempt, call);
+                let attempted = exec::run_blocking(&shared.runtime, span, signal, execute);
+                has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));
             }
-        });
-    }
-}
-
-fn run_blocking(shared: &Arc<Shared>) {
-    let _runtime = shared.runtime.enter();
-    let _subscriber = shared.subscriber.as_ref().map(tracing::dispatcher::set_default);
-    let mut runner = Runner::new(Arc::clone(shared), Class::Blocking);
-    loop {
-        let mut has_job = runner.first_job().is_some();
-        while has_job {
-            let attempted = shared.attempt_blocking(&mut runner.job);
-            has_job =
-                runner.hand_in(attempted, &mut |step, job| step.take_job(Class::Blocking, job));
-        }
-        if !shared.threads.wait() {
-            return;
-        }
-    }
-}
-
-/// Asks the store, and gives the scheduler the answer.
-pub(super) async fn chore(shared: Arc<Shared>, chore: Chore) {
-    let _alarm = PanicAlarm(Arc::clone(&shared));
-    let Some(store) = &shared.store else { return };
-    match chore {
-        Chore::Recall(batch) => {
-            let ask = |(node, inputs)| {
-                let store = Arc::clone(store);
-                (
-                    node,
-                    shared.runtime.spawn(Failure::catch_async(async move {
-                        store.recall(node, inputs).await
-                    })),
-                )
-            };
-            let mut answers = Vec::new();
-            for (node, task) in Vec::from_iter(batch.into_iter().map(ask)) {
-                answers.push((node, task.await.map_err(Failure::new).flatten().flatten()));
+            if !shared.threads.wait() {
+                return;
             }
-            shared.step(|step| {
-                answers.into_iter().for_each(|(node, answer)| step.recalled(node, answer));
-            });
-        }
-        Chore::Commit(node, output, took) => {
-            let answer = Failure::catch_async(async { store.commit(node, output, took).await })
-                .await
-                .flatten();
-            shared.step(|step| step.committed(node, answer));
         }
     }
 }

@@ -1,311 +1,339 @@
-//! What happens while a run is locked: the scheduler's commands are carried out.
+//! The one way to change a run: lock it, give the engine an input, and carry out all that follows.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, MutexGuard, TryLockError};
 use std::time::Duration;
 
-use super::attempt::Job;
-use super::ledger::Ledger;
+use super::clock;
+use super::core::{Chore, Close, Core, Effects};
+use super::registry::UnderWay;
 use super::shared::Shared;
-use super::signal::Signal;
-use crate::engine::{Command, Ending, Opened, Outcome, Pools, Scheduler, Task, Verdict};
-use crate::model::failure::Failure;
+use crate::engine::{Command, Happened, Input, ItemId, Pick, TaskId};
+use crate::exec::open;
+use crate::model::event::{Attempt, Event};
+use crate::model::failure::drop_quietly;
+use crate::model::flow::StagePlan;
 use crate::model::name::NodeIndex;
-use crate::model::record::NodeState;
+use crate::model::sync::lock;
 use crate::model::time::Time;
 use crate::model::topology::Class;
 use crate::model::value::Value;
-use crate::op::{Context, Extras, Input};
-use crate::store::Recalled;
+use crate::observe::{LiveRun, Watcher};
+use crate::op::{self, Call, Element, Extras};
+use crate::store::Lookup;
 
-/// The state behind a run's lock.
-pub(super) struct Core {
-    pub(super) scheduler: Scheduler,
-    pub(super) ledger: Ledger,
-    /// The latest time seen. Runners read the clock before they take the lock.
-    pub(super) now: Time,
-    /// Per class: a runner has been called up, and has not come for work yet.
-    pub(super) standby: [bool; 2],
-    /// When the supervisor will look next. `None` while it is awake or being woken.
-    pub(super) alarm: Option<Time>,
-    /// To be started once the run is unlocked.
-    pub(super) chores: VecDeque<Chore>,
-    /// Per slot of the scheduler, the way to its attempt.
-    reins: Vec<Reins>,
-}
-
-struct Reins {
-    signal: Arc<Signal>,
-    context: Option<Context>,
-}
-
-/// A question to the store.
-pub(super) enum Chore {
-    /// Nodes whose answers reach the scheduler together.
-    Recall(Vec<(NodeIndex, Vec<Input>)>),
-    Commit(NodeIndex, Value, Duration),
-}
-
-impl Core {
-    pub(super) fn new(scheduler: Scheduler, ledger: Ledger, now: Time) -> Core {
-        Core {
-            scheduler,
-            ledger,
-            now,
-            standby: [false; 2],
-            alarm: None,
-            chores: VecDeque::new(),
-            reins: Vec::new(),
-        }
-    }
-
-    /// Takes out the outputs that nothing will read any more.
-    #[inline(always)]
-    pub(super) fn release_into(&mut self, released: &mut Vec<Option<Value>>) {
-        if self.scheduler.has_released() {
-            released.extend(self.scheduler.take_released().map(|node| self.ledger.take(node)));
-        }
-    }
-}
+/// With more events than this waiting, the run waits for its watchers.
+const BACKLOG: usize = 4096;
 
 /// A locked run, at one moment.
 pub(super) struct Step<'a> {
-    pub(super) shared: &'a Shared,
+    pub(super) shared: &'a Arc<Shared>,
     pub(super) core: &'a mut Core,
-    pub(super) pools: &'a mut Pools,
+    pub(super) effects: &'a mut Effects,
     pub(super) now: Time,
 }
 
+type Watchers<'a> = MutexGuard<'a, Vec<Box<dyn Watcher>>>;
+
+impl Shared {
+    pub(super) fn handle(self: &Arc<Self>, input: Input<Value>) {
+        self.step(|step| step.handle(input));
+    }
+
+    pub(super) fn step<R>(self: &Arc<Self>, work: impl FnOnce(&mut Step<'_>) -> R) -> R {
+        self.step_with(&mut Effects::default(), work)
+    }
+
+    /// For a runner, which keeps its `effects` and with them their allocations.
+    #[inline]
+    pub(super) fn step_with<R>(
+        self: &Arc<Self>,
+        effects: &mut Effects,
+        work: impl FnOnce(&mut Step<'_>) -> R,
+    ) -> R {
+        let output = self.step_alone(effects, work);
+        if !effects.tickets.is_empty() || self.has_events.load(SeqCst) {
+            self.see_to_others(effects);
+        }
+        output
+    }
+
+    /// Each run may make room for further ones, so this is a loop and not a recursion.
+    fn see_to_others(self: &Arc<Self>, effects: &mut Effects) {
+        self.deliver_the_rest(effects);
+        while let Some(ticket) = effects.tickets.pop() {
+            if let Some(run) =
+                UnderWay::find(ticket.run).and_then(|run| run.downcast::<Shared>().ok())
+            {
+                // It may be on another runtime, whose clock a test has paused.
+                let _clock = run.runtime.enter();
+                run.step_alone(effects, |step| step.handle(Input::Woken(ticket)));
+                run.deliver_the_rest(effects);
+            }
+        }
+    }
+
+    /// Whoever has delivered events looks whether more have come meanwhile.
+    fn deliver_the_rest(self: &Arc<Self>, effects: &mut Effects) {
+        while self.has_events.load(SeqCst) && self.try_watchers().is_some() {
+            self.step_alone(effects, |_| {});
+        }
+    }
+
+    #[inline]
+    fn step_alone<R>(
+        self: &Arc<Self>,
+        effects: &mut Effects,
+        work: impl FnOnce(&mut Step<'_>) -> R,
+    ) -> R {
+        let now = clock::now();
+        let is_watched = self.observers.iter().any(|observer| observer.is_listening());
+        let mut guard = lock(&self.core);
+        let core = &mut *guard;
+        core.engine.set_watched(is_watched);
+        let mut step = Step { shared: self, core, effects, now };
+        let output = work(&mut step);
+        step.carry_out();
+        let call_up = Class::BOTH.map(|class| step.needs_standby(class));
+        let is_late =
+            |alarm: &mut Time| core.engine.is_done() || core.engine.next_deadline() < *alarm;
+        let notify = core.alarm.take_if(is_late).is_some();
+        std::mem::swap(core.engine.released(), &mut effects.released);
+        let watchers = if core.events.is_empty() { None } else { self.take_events(core, effects) };
+        let is_far_behind = core.events.len() > BACKLOG;
+        drop(guard);
+
+        if let Some(mut watchers) = watchers {
+            self.show(&mut watchers, &mut effects.events);
+        } else if is_far_behind {
+            drop(lock(&self.watchers));
+        }
+        while let Some(value) = effects.released.values.pop() {
+            drop_quietly(value);
+        }
+        let has_more = !(effects.released.failures.is_empty()
+            && effects.chores.is_empty()
+            && effects.wakers.is_empty());
+        if call_up[0] | call_up[1] | notify | has_more {
+            self.follow_up(effects, call_up, notify);
+        }
+        output
+    }
+
+    /// What few steps leave to do.
+    fn follow_up(self: &Arc<Self>, effects: &mut Effects, call_up: [bool; 2], notify: bool) {
+        effects.released.failures.drain(..).for_each(drop_quietly);
+        effects.wakers.drain(..).for_each(|waker| waker.wake());
+        effects.chores.drain(..).for_each(|chore| self.start_chore(chore));
+        for class in Class::BOTH.into_iter().filter(|&class| call_up[class as usize]) {
+            self.call_up(class);
+        }
+        if notify {
+            self.supervisor.notify_one();
+        }
+    }
+
+    fn try_watchers(&self) -> Option<Watchers<'_>> {
+        match self.watchers.try_lock() {
+            Ok(watchers) => Some(watchers),
+            Err(TryLockError::Poisoned(watchers)) => Some(watchers.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    fn take_events(&self, core: &mut Core, effects: &mut Effects) -> Option<Watchers<'_>> {
+        // Set first, so that one who is just letting go of the watchers sees it.
+        self.has_events.store(true, SeqCst);
+        let watchers = self.try_watchers()?;
+        self.has_events.store(false, SeqCst);
+        std::mem::swap(&mut core.events, &mut effects.events);
+        Some(watchers)
+    }
+
+    pub(super) fn show(
+        &self,
+        watchers: &mut [Box<dyn Watcher>],
+        events: &mut Vec<(Time, Happened)>,
+    ) {
+        for (at, happened) in events.drain(..) {
+            let kind = happened.public(|node| self.plan.graph.public_id(node));
+            let event = Event { at: at.since(self.started.1), kind };
+            watchers.iter_mut().for_each(|watcher| watcher.event(&event));
+            drop_quietly(event);
+        }
+    }
+
+    /// Takes the events that wait, for one who holds the watchers.
+    pub(super) fn waiting_events(&self, core: &mut Core) -> Vec<(Time, Happened)> {
+        self.has_events.store(false, SeqCst);
+        std::mem::take(&mut core.events)
+    }
+}
+
+impl LiveRun for Shared {
+    fn running(&self, visit: &mut dyn FnMut(Attempt, Duration)) {
+        let mut watchers = lock(&self.watchers);
+        let mut core = lock(&self.core);
+        let (mut events, running) =
+            (self.waiting_events(&mut core), Vec::from_iter(core.engine.in_flight()));
+        drop(core);
+        self.show(&mut watchers, &mut events);
+        for (attempt, started_at) in running {
+            visit(
+                attempt.public(|node| self.plan.graph.public_id(node)),
+                started_at.since(self.started.1),
+            );
+        }
+        drop(watchers);
+        // For the events that have come meanwhile.
+        self.supervisor.notify_one();
+    }
+}
+
 impl Step<'_> {
-    /// Fills `job` with the next attempt of `class`. False if there is none.
-    pub(super) fn take_job(&mut self, class: Class, job: &mut Job) -> bool {
-        let Some(task) = self.core.scheduler.poll_start(self.now, class, self.pools) else {
-            return false;
-        };
-        job.task = task;
-        job.call.item = task.item;
-        // Commands from before this start may still name the attempt that had the slot last.
-        self.drain(None);
-        self.core.ledger.lend_inputs(task.node, &mut job.call.inputs);
-        job.signal.lower();
-        let has_reins = self.core.reins.get(task.id.slot as usize).is_some_and(|reins| {
-            reins.context.is_none() && Arc::ptr_eq(&reins.signal, &job.signal)
-        });
-        let needs_extras = self.shared.plan.graph.node(task.node).needs_extras();
-        if !has_reins || needs_extras || job.context.is_some() {
-            self.equip(job, needs_extras);
-        }
-        true
-    }
-
-    /// Whether the success of `job` may be handed in with [`Step::relay`].
-    #[inline(always)]
-    pub(super) fn may_relay(&self, job: &Job) -> bool {
-        self.core.scheduler.may_relay(self.now, &job.task, self.pools)
-    }
-
-    /// A quicker [`Step::hand_in`] and [`Step::take_job`]. After false, the latter may still find a job.
-    #[inline(always)]
-    pub(super) fn relay(&mut self, job: &mut Job, output: Value) -> bool {
-        let Core { scheduler, ledger, .. } = &mut *self.core;
-        let truth = ledger.keep_first(job.task.node, output);
-        if !scheduler.relay(self.now, &mut job.task, truth) {
-            self.drain(None);
-            return false;
-        }
-        ledger.lend_inputs(job.task.node, &mut job.call.inputs);
-        let needs_extras = self.shared.plan.graph.node(job.task.node).needs_extras();
-        if needs_extras || job.context.is_some() {
-            self.reborrow().equip(job, needs_extras);
-        }
-        true
-    }
-
-    /// For calls that are not inlined, so that this step itself can stay in registers.
-    #[inline(always)]
-    pub(super) fn reborrow(&mut self) -> Step<'_> {
-        Step { core: self.core, pools: self.pools, ..*self }
-    }
-
-    /// Gives a job its extras or takes them away, and ties the job's slot to it.
-    fn equip(&mut self, job: &mut Job, needs_extras: bool) {
-        job.call.extras = needs_extras.then(|| self.extras(job.task));
-        job.context = job.call.extras.as_ref().and_then(|extras| extras.context.clone());
-        let slot = job.task.id.slot as usize;
-        let reins = || Reins { signal: Arc::clone(&job.signal), context: job.context.clone() };
-        // Slots are given out in order, so this one is known or the next.
-        match self.core.reins.get_mut(slot) {
-            Some(known) => *known = reins(),
-            None => self.core.reins.resize_with(slot + 1, reins),
-        }
-    }
-
-    fn extras(&self, task: Task) -> Box<Extras> {
-        let Shared { plan, scope, resources, store, .. } = self.shared;
-        let context = plan.graph.node(task.node).takes_context().then(|| {
-            let identity = task.item.and_then(|item| store.as_ref()?.identify(task.node, item));
-            Context::new(scope, self.core.ledger.attempt(task), identity)
-        });
-        Box::new(Extras {
-            params: plan.params.get(&task.node).cloned(),
-            resources: Arc::clone(resources),
-            context,
-        })
-    }
-
-    /// Reports an attempt. What is left of its result in `job` afterwards came too late.
-    pub(super) fn hand_in(&mut self, job: &mut Job, outcome: Outcome) {
-        if self.core.scheduler.finished(self.now, job.task.id, outcome, self.pools)
-            == Ending::Unsaid
-            && let Some(Ok(value)) = job.attempted.take()
-        {
-            self.core.ledger.keep(job.task, value);
-        }
-        self.drain(Some(job));
-    }
-
-    pub(super) fn recalled(&mut self, node: NodeIndex, answer: Result<Recalled, Failure>) {
-        // If a timer cancels the node, the ledger should hear of that first.
-        self.core.scheduler.tick(self.now, self.pools);
-        self.drain(None);
-        if self.core.scheduler.is_opening(node) {
-            let opened = answer
-                .map(|recalled| self.core.ledger.open(node, recalled))
-                .unwrap_or_else(|failure| {
-                    self.core.ledger.fail(node, failure);
-                    Opened::Failed
-                });
-            self.core.scheduler.opened(self.now, node, opened, self.pools);
-        }
-    }
-
-    pub(super) fn committed(&mut self, node: NodeIndex, answer: Result<(), Failure>) {
-        let ok = answer.map_err(|failure| self.core.ledger.fail(node, failure)).is_ok();
-        self.core.scheduler.closed(self.now, node, ok, self.pools);
-    }
-
-    /// Carries out commands until there are none. `done` is the attempt that was just handed in.
-    #[inline(always)]
-    pub(super) fn drain(&mut self, done: Option<&mut Job>) {
-        if self.core.scheduler.has_news() {
-            self.reborrow().obey(done);
-        }
-    }
-
-    #[inline(never)]
-    fn obey(&mut self, mut done: Option<&mut Job>) {
-        while let Some(command) = self.core.scheduler.poll_command() {
-            let mut failure = None;
-            match command {
-                Command::Ready(_) | Command::FannedOut(..) | Command::Started { .. } => {}
-                Command::Open(node) => self.open(node),
-                Command::Interrupt(id) => self.interrupt(id.slot),
-                Command::Ended { task, verdict, retry_in, .. } => {
-                    failure = self.ended(task, verdict, retry_in.is_some(), done.as_deref_mut())
-                }
-                Command::Abandoned(task) => self.core.ledger.abandoned(task),
-                Command::Close(node) => self.close(node),
-                Command::Settled(node, state) => self.settled(node, state),
-            }
-            if !self.core.scheduler.is_terse() {
-                self.core.ledger.announce(self.now, command, failure);
-            }
-        }
-    }
-
-    fn open(&mut self, node: NodeIndex) {
-        if !self.core.scheduler.is_opening(node) {
-            return;
-        }
-        let ledger = &mut self.core.ledger;
-        let opened = match ledger.provide(node) {
-            Some(provided) => provided,
-            None if self.shared.store.is_some() => {
-                let mut inputs = Vec::new();
-                ledger.lend_inputs(node, &mut inputs);
-                let question = (node, inputs);
-                return match self.core.chores.back_mut() {
-                    // Otherwise the first answer, not the highest rank, would get a scarce slot.
-                    Some(Chore::Recall(batch)) if self.shared.plan.ranks.is_some() => {
-                        batch.push(question);
-                    }
-                    _ => self.core.chores.push_back(Chore::Recall(vec![question])),
-                };
-            }
-            None => ledger.open(node, Recalled::Run { items: Vec::new(), why: None }),
-        };
-        self.core.scheduler.opened(self.now, node, opened, self.pools);
-    }
-
-    fn interrupt(&mut self, slot: u32) {
-        if let Some(reins) = self.core.reins.get(slot as usize) {
-            reins.signal.raise();
-            if let Some(context) = &reins.context {
-                context.cancel();
-            }
-        }
-    }
-
-    fn ended(
-        &mut self,
-        task: Task,
-        verdict: Verdict,
-        retries: bool,
-        done: Option<&mut Job>,
-    ) -> Option<Failure> {
-        let Some(done) = done.filter(|done| done.task.id == task.id) else {
-            return self.core.ledger.ended(task, verdict, retries, &mut None);
-        };
-        if let (Verdict::Succeeded, Some(store), Some(item)) =
-            (verdict, &self.shared.store, task.item)
-            && let Some(encoded) = done.encoded.take()
-        {
-            store.save_item(task.node, item, encoded);
-        }
-        self.core.ledger.ended(task, verdict, retries, &mut done.attempted)
-    }
-
-    fn close(&mut self, node: NodeIndex) {
-        match self.core.ledger.close(node) {
-            Some(output) if self.shared.store.is_some() => {
-                self.core.chores.push_back(Chore::Commit(
-                    node,
-                    output,
-                    self.core.scheduler.running_for(node),
-                ));
-            }
-            output => self.core.scheduler.closed(self.now, node, output.is_some(), self.pools),
-        }
-    }
-
-    fn settled(&mut self, node: NodeIndex, state: NodeState) {
-        let Core { ledger, scheduler, .. } = &mut *self.core;
-        let items = if state == NodeState::Succeeded {
-            Vec::new()
-        } else {
-            ledger.fell(node, state, scheduler)
-        };
-        match &self.shared.store {
-            Some(store) => store.settled(node, state, items),
-            None if items.is_empty() => {}
-            None => ledger.trash.push(Ok(Arc::new(items))),
-        }
+    #[inline]
+    pub(super) fn handle(&mut self, input: Input<Value>) {
+        self.core.engine.handle(self.now, input);
     }
 
     /// Whether a runner of `class` must be called up. If so, it counts as on standby from now on.
-    #[inline(always)]
+    #[inline]
     pub(super) fn needs_standby(&mut self, class: Class) -> bool {
-        let needed = !self.core.standby[class as usize] && self.core.scheduler.may_start(class);
+        let needed = !self.core.standby[class as usize] && self.core.engine.may_start(class);
         self.core.standby[class as usize] |= needed;
         needed
     }
 
-    /// Whether the supervisor sleeps, and would wake too late.
-    #[inline(always)]
-    pub(super) fn needs_supervisor(&mut self) -> bool {
-        let scheduler = &self.core.scheduler;
-        let is_late =
-            |alarm: &mut Time| scheduler.is_done() || scheduler.next_deadline(self.pools) < *alarm;
-        self.core.alarm.take_if(is_late).is_some()
+    #[inline]
+    pub(super) fn carry_out(&mut self) {
+        while let Some(command) = self.core.engine.poll_command() {
+            self.obey(command);
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        let engine = &mut self.core.engine;
+        match command {
+            Command::Emit(happened) => self.core.events.push((engine.now(), happened)),
+            Command::Open(node) => self.open(node),
+            Command::LookUp(node) => self.look_up(node),
+            Command::Estimate => {
+                let jobs = self
+                    .core
+                    .engine
+                    .estimating()
+                    .map(|(node, items)| (node, self.call(node, items)));
+                self.effects.chores.push(Chore::Estimate(jobs.collect()));
+            }
+            Command::Hurry(id) => self.tell(id, true, false),
+            Command::Interrupt(id) => self.tell(id, true, true),
+            Command::Resume(id) => self.tell(id, false, false),
+            Command::Abandon(task) => self.effects.chores.push(Chore::Warn(task.attempt)),
+            Command::Save(node) => {
+                self.effects.chores.push(Chore::Save(node, engine.take_unsaved(node)))
+            }
+            Command::Close(node, closing) => self.effects.chores.push(Chore::Close(Close {
+                node,
+                closing,
+                items: engine.results(node).map(|results| std::mem::take(&mut results.tail)),
+
+                output: engine.output(node).cloned(),
+                took: engine.running_for(node),
+            })),
+            Command::Settled(node, state) => {
+                self.shared.store.iter().for_each(|store| store.settled(node, state))
+            }
+            Command::HurryStore => self.shared.store.iter().for_each(|store| store.hurry()),
+            Command::Wake(ticket) => self.effects.tickets.push(ticket),
+        }
+    }
+
+    fn tell(&mut self, id: TaskId, is_cancelled: bool, must_stop: bool) {
+        let Some(handle) = self.core.handles.get_mut(id.slot as usize).filter(|it| it.id == id)
+        else {
+            return;
+        };
+        if must_stop {
+            handle.signal.raise();
+        }
+        if let Some(context) = handle.context.as_ref().filter(|_| is_cancelled) {
+            context.cancel();
+        }
+        self.effects.wakers.extend(handle.parked.iter_mut().filter_map(Option::take));
+    }
+
+    fn open(&mut self, node: NodeIndex) {
+        if !self.core.engine.is_opening(node) {
+            return;
+        }
+        let inputs = self.inputs(node);
+        match self.effects.chores.last_mut() {
+            _ if self.shared.store.is_none() => {
+                let opened = open(&self.shared.plan, node, &inputs, false);
+                // The engine still holds each of its inputs.
+                drop(inputs);
+                self.handle(Input::Opened(node, Ok(opened)));
+            }
+            // Otherwise the first answer, not the highest rank, would get a scarce slot.
+            Some(Chore::Recall(batch)) if self.shared.plan.ranks.is_some() => {
+                batch.push((node, inputs))
+            }
+            _ => self.effects.chores.push(Chore::Recall(vec![(node, inputs)])),
+        }
+    }
+
+    fn look_up(&mut self, node: NodeIndex) {
+        let engine = &self.core.engine;
+        let Some(plan) = engine.stage(node) else { return };
+        let page = engine.looking_up(node).iter().map(|&item| {
+            let mut elements = Vec::new();
+            self.pick(plan, item, &mut elements);
+            Lookup { position: engine.position(item), lineage: engine.lineage(item), elements }
+        });
+        let chore = Chore::LookUp(node, self.inputs(node), page.collect());
+        self.effects.chores.push(chore);
+    }
+
+    fn inputs(&self, node: NodeIndex) -> Vec<op::Input> {
+        let mut call = Call::default();
+        self.lend(node, &[], &mut call);
+        call.inputs
+    }
+
+    /// The arguments for these items of a node, without a context.
+    fn call(&self, node: NodeIndex, items: &[ItemId]) -> Call {
+        let mut call = Call { extras: Some(self.extras(node)), ..Call::default() };
+        self.lend(node, items, &mut call);
+        call
+    }
+
+    pub(super) fn extras(&self, node: NodeIndex) -> Box<Extras> {
+        let (params, resources) =
+            (self.shared.plan.params.get(&node).cloned(), Arc::clone(&self.shared.resources));
+        Box::new(Extras { params, resources, context: None, port: None })
+    }
+
+    #[inline]
+    pub(super) fn lend(&self, node: NodeIndex, items: &[ItemId], call: &mut Call) {
+        let engine = &self.core.engine;
+        for input in engine.inputs(node) {
+            call.inputs.push(match input {
+                Ok(value) => Ok(Arc::clone(value.unwrap_or(&self.shared.no_value))),
+                Err(dep) => Err(engine.failure(dep, &|node| self.shared.plan.graph.name(node))),
+            });
+        }
+        if let Some(plan) = engine.stage(node).filter(|_| !items.is_empty()) {
+            items.iter().for_each(|&item| self.pick(plan, item, &mut call.elements));
+        }
+    }
+
+    #[inline]
+    fn pick(&self, plan: &StagePlan, item: ItemId, elements: &mut Vec<(usize, Element)>) {
+        self.core.engine.picks(plan, item, |slot, pick| {
+            elements.push(match pick {
+                Pick::At(position) => (slot, Element::At(position)),
+                Pick::Own(value) => (slot, Element::Own(Arc::clone(value))),
+            });
+        });
     }
 }

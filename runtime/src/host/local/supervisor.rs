@@ -1,168 +1,209 @@
 //! The caller's side of a run: it makes the resources, keeps the timers, and waits for the end.
 
-use std::future::{pending, poll_fn};
-use std::pin::pin;
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::Poll;
 
 use tokio::runtime::Handle;
 use tokio::task::JoinError;
 use tokio::time::Instant;
 
-use super::Launch;
+use super::clock;
+use super::launch::Launch;
+use super::registry::UnderWay;
+use super::remote::Remote;
 use super::shared::Shared;
+use crate::engine::{Budget, Input, Known, Saved};
+use crate::exec::is_true;
+use crate::model::event::{Event, EventKind};
 use crate::model::failure::Failure;
-use crate::model::record::Stop;
-use crate::model::time::Time;
+use crate::model::race::unless;
+use crate::model::record::{Origin, Stop};
+use crate::model::sync::lock;
 use crate::model::value::Value;
-use crate::report::{Error, ErrorKind, Report};
+use crate::report::{Error, ErrorKind, Facts, Report};
+
+/// A run that has ended, with what a restart needs of it.
+pub(crate) struct Finished {
+    pub(crate) report: Report,
+    pub(crate) saved: Saved<Value>,
+    pub(crate) budgets: Vec<Budget>,
+}
 
 impl Launch {
     /// Runs to the end. The error is for a run that never began; the report may hold failures.
+    /// `saved` is what an earlier attempt at the run has left; it is taken once the run begins.
     ///
-    /// If this future is dropped, the run's async ops are dropped and nothing more starts.
-    pub(crate) async fn run(mut self) -> Result<Report, Error> {
+    /// If this future is dropped, the run is cancelled, and a task sees it to its end.
+    pub(crate) async fn run(
+        mut self,
+        remote: Option<&Remote>,
+        saved: &mut Option<Saved<Value>>,
+    ) -> Result<Finished, Error> {
         let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
-        let resources = if self.plan.resources.is_empty() {
-            Vec::new()
-        } else {
-            Box::pin(self.make_resources()).await?
+        let resources = match self.plan.resources.is_empty() {
+            true => Vec::new(),
+            false => Box::pin(self.make_resources(remote)).await?,
         };
-        let (remote, shares_pools) = (self.remote.take(), self.pools.is_some());
-        let shared = Shared::new(self, runtime, resources);
-        let mut guard =
-            StopOnDrop { closing: Some(Closing(Arc::clone(&shared))), run: Some(&shared) };
+        let (saved, shares_pools) =
+            (saved.take().unwrap_or_else(|| self.provided()), !self.pools.0.is_empty());
+        let shared = Arc::new(Shared::new(self, UnderWay::number(), saved, runtime, resources));
+        let under_way =
+            UnderWay::of(shared.number, &shared.runtime, Arc::<Shared>::downgrade(&shared));
+        let supervisor = Supervisor { shared: Arc::clone(&shared), _under_way: under_way };
+        for watcher in &mut *lock(&shared.watchers) {
+            watcher.attach(Arc::<Shared>::downgrade(&shared), shared.started.0);
+        }
+        let mut guard = CancelOnDrop { run: Some(&shared), supervisor: Some(supervisor) };
         if let Some(remote) = remote {
             remote.attach(&shared);
         }
         // Other runs may depend on this one's timers, and its caller may stop polling it.
-        let report = if let Some(closing) = guard.closing.take_if(|_| shares_pools) {
-            joined(shared.runtime.spawn(see_through(closing)).await)
-        } else {
-            supervise(&shared).await;
-            guard.closing = None;
-            Ok(conclude(&shared).await)
+        let finished = match guard.supervisor.take_if(|_| shares_pools) {
+            Some(supervisor) => joined(shared.runtime.spawn(supervisor.see_through()).await),
+            None => {
+                shared.supervise().await;
+                let _supervisor = guard.supervisor.take();
+                Ok(shared.conclude().await)
+            }
         };
         guard.run = None;
-        report
+        finished
     }
 
-    /// The time that this takes comes off the deadline.
-    async fn make_resources(&mut self) -> Result<Vec<Value>, Error> {
-        let began = Instant::now();
-        let resources = {
-            let mut all = pin!(async {
-                let mut values = Vec::new();
-                for resource in &self.plan.resources {
-                    values.push(
-                        resource
-                            .get()
-                            .await
-                            .map_err(|error| Error::new(ErrorKind::Setup, error))?,
-                    );
-                }
-                Ok(values)
-            });
-            let mut cancelled = pin!(async {
-                match &self.remote {
-                    Some(remote) => remote.cancelled().await,
-                    None => pending().await,
-                }
-                Error::new(
-                    ErrorKind::Cancelled,
-                    "the run was cancelled while its resources were being made",
-                )
-            });
-            let mut late = pin!(async {
-                match self.limits.deadline {
-                    Some(deadline) => tokio::time::sleep(deadline).await,
-                    None => pending().await,
-                }
-                Error::new(
-                    ErrorKind::Deadline,
-                    "the run missed its deadline while its resources were being made",
-                )
-            });
-            poll_fn(|cx| match all.as_mut().poll(cx) {
-                Poll::Pending => match cancelled.as_mut().poll(cx) {
-                    Poll::Pending => late.as_mut().poll(cx).map(Err),
-                    stopped => stopped.map(Err),
-                },
-                made => made,
-            })
-            .await
+    fn provided(&self) -> Saved<Value> {
+        let known =
+            |value: &Value| Known::new(Some(Arc::clone(value)), is_true(value), Origin::Provided);
+        let nodes = self.plan.provided.iter().map(|(&node, value)| (node, known(value)));
+        Saved { nodes: nodes.collect(), ..Saved::default() }
+    }
+
+    async fn make_resources(&mut self, remote: Option<&Remote>) -> Result<Vec<Value>, Error> {
+        let plan = Arc::clone(&self.plan);
+        let all = async {
+            let mut values = Vec::new();
+            for resource in &plan.resources {
+                values.push(
+                    resource.get().await.map_err(|error| Error::new(ErrorKind::Setup, error))?,
+                );
+            }
+            Ok(values)
         };
-        self.limits.deadline =
-            self.limits.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
-        resources
+        self.prepare(remote, "its resources were being made", all).await?
+    }
+
+    /// Does `work` before the run, unless that is cancelled or its deadline passes. The time that it
+    /// takes comes off the deadline. `doing` ends the sentence that says so.
+    pub(crate) async fn prepare<T>(
+        &mut self,
+        remote: Option<&Remote>,
+        doing: &str,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        let (began, deadline) = (Instant::now(), self.limits.deadline);
+        let cancelled = async {
+            match remote {
+                Some(remote) => remote.cancelled().await,
+                None => pending().await,
+            }
+        };
+        let late = async {
+            match deadline {
+                Some(deadline) => tokio::time::sleep(deadline).await,
+                None => pending().await,
+            }
+        };
+        let done = unless(late, unless(cancelled, work)).await;
+        self.limits.deadline = deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
+        done.ok_or_else(|| {
+            Error::new(ErrorKind::Deadline, format!("the run missed its deadline while {doing}"))
+        })?
+        .ok_or_else(|| {
+            Error::new(ErrorKind::Cancelled, format!("the run was cancelled while {doing}"))
+        })
     }
 }
 
-/// Held by each task and thread of a run. Ops cannot make those panic; should anything else, what
-/// they were doing would never be handed in, and the caller would wait for ever.
-pub(super) struct PanicAlarm(pub(super) Arc<Shared>);
-
-impl Drop for PanicAlarm {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.0.is_broken.store(true, Ordering::Release);
-            self.0.supervisor.notify_one();
+impl Shared {
+    /// Fires the engine's timers until the run is done.
+    async fn supervise(self: &Arc<Self>) {
+        loop {
+            let is_broken = self.is_broken.load(Ordering::Acquire);
+            assert!(
+                !is_broken,
+                "opweave panicked outside an op, as shown above, and cannot end the run"
+            );
+            let alarm = self.step(|step| {
+                step.handle(Input::Tick);
+                step.carry_out();
+                let engine = &step.core.engine;
+                step.core.alarm = (!engine.is_done()).then(|| engine.next_deadline());
+                step.core.alarm
+            });
+            let Some(alarm) = alarm else { return };
+            let woken = self.supervisor.notified();
+            match clock::moment_of(alarm) {
+                Some(alarm) => drop(Box::pin(tokio::time::timeout_at(alarm, woken)).await),
+                None => woken.await,
+            }
         }
     }
-}
 
-/// Fires the scheduler's timers until the run is done.
-async fn supervise(shared: &Arc<Shared>) {
-    loop {
-        let is_broken = shared.is_broken.load(Ordering::Acquire);
-        assert!(
-            !is_broken,
-            "opweave panicked outside an op, as shown above, and cannot end the run"
-        );
-        let alarm = shared.step(|step| {
-            step.core.scheduler.tick(step.now, step.pools);
-            step.drain(None);
-            let scheduler = &step.core.scheduler;
-            step.core.alarm = (!scheduler.is_done()).then(|| scheduler.next_deadline(step.pools));
-            step.core.alarm
+    async fn conclude(self: &Arc<Self>) -> Finished {
+        let (saved, budgets, ended, ended_at) = self.step(|step| {
+            let engine = &mut step.core.engine;
+            let (saved, budgets) = (engine.take_saved(), engine.budgets().to_vec());
+            (saved, budgets, engine.end(), engine.now().max(step.now))
         });
-        let Some(alarm) = alarm else { return };
-        let woken = shared.supervisor.notified();
-        match alarm.known().and_then(|alarm| shared.epoch.checked_add(alarm.since(Time::default())))
-        {
-            Some(alarm) => drop(Box::pin(tokio::time::timeout_at(alarm, woken)).await),
-            None => woken.await,
+        let reruns = self.store.as_ref().map(|store| store.take_reruns()).unwrap_or_default();
+        let (run_id, plan, map) =
+            (self.scope.run_id.clone(), Arc::clone(&self.plan), Arc::clone(&self.scope.map));
+        let report = Report::new(Facts {
+            reruns,
+            ..Facts::new(run_id, plan, map, self.started.1..ended_at, ended)
+        });
+        let watchers = {
+            let mut watchers = lock(&self.watchers);
+            let mut events = self.waiting_events(&mut lock(&self.core));
+            self.show(&mut watchers, &mut events);
+            if !watchers.is_empty() {
+                let event = Event {
+                    at: report.elapsed(),
+                    kind: EventKind::RunEnded { ok: report.is_ok() },
+                };
+                watchers.iter_mut().for_each(|watcher| watcher.event(&event));
+            }
+            std::mem::take(&mut *watchers)
+        };
+        if let Some(store) = &self.store {
+            store.finish(&report).await;
+        }
+        watchers.into_iter().for_each(|watcher| watcher.finish(&report));
+        Finished { report, saved, budgets }
+    }
+}
+
+/// Closes the run when it is dropped, be it by a runtime that shuts down.
+struct Supervisor {
+    shared: Arc<Shared>,
+    _under_way: UnderWay,
+}
+
+impl Supervisor {
+    async fn see_through(self) -> Finished {
+        self.shared.supervise().await;
+        self.shared.conclude().await
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.shared.threads.close();
+        if !lock(&self.shared.core).engine.is_done() {
+            // This may be unwinding from a panic in a step, and a second one would abort the process.
+            _ = Failure::catch(|| self.shared.step(|step| step.core.engine.leave_pools(step.now)));
         }
     }
-}
-
-async fn conclude(shared: &Arc<Shared>) -> Report {
-    let (report, watchers) = shared
-        .step(|step| step.core.ledger.conclude(step.now, &mut step.core.scheduler, &shared.scope));
-    if let Some(store) = &shared.store {
-        store.finish(&report).await;
-    }
-    for watcher in watchers {
-        watcher.finish(&report);
-    }
-    report
-}
-
-/// Closes the run when dropped, be it by a runtime that shuts down.
-struct Closing(Arc<Shared>);
-
-impl Drop for Closing {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-async fn see_through(closing: Closing) -> Report {
-    let shared = Arc::clone(&closing.0);
-    supervise(&shared).await;
-    drop(closing);
-    conclude(&shared).await
 }
 
 /// What a task of a run gave. Its panic is ours or tokio's, never an op's, and goes on to the caller.
@@ -173,24 +214,20 @@ pub(crate) fn joined<T>(result: Result<T, JoinError>) -> Result<T, Error> {
     })
 }
 
-/// Stops a run whose future is dropped. A task then sees it to its end, because blocking ops keep
-/// their pool slots until they return or their grace is over.
-struct StopOnDrop<'a> {
+struct CancelOnDrop<'a> {
     /// `None` once the run has ended.
     run: Option<&'a Arc<Shared>>,
-    /// `None` if no such task is needed, or there is one already.
-    closing: Option<Closing>,
+    /// `None` if a task has it.
+    supervisor: Option<Supervisor>,
 }
 
-impl Drop for StopOnDrop<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let Some(shared) = self.run else { return };
-        // This may be unwinding from a panic in a step, and a second one would abort the process.
-        let stop =
-            || shared.step(|step| step.core.scheduler.cancel(step.now, Stop::Dropped, step.pools));
-        _ = Failure::catch(stop);
-        if let Some(closing) = self.closing.take() {
-            shared.runtime.spawn(see_through(closing));
+        let _clock = shared.runtime.enter();
+        _ = Failure::catch(|| shared.handle(Input::Stop(Stop::Cancel)));
+        if let Some(supervisor) = self.supervisor.take() {
+            shared.spawn(async move { drop(supervisor.see_through().await) });
         }
     }
 }

@@ -90,6 +90,6 @@ fn describe(what: &What) -> Option<(&'static str, Details<'_>)> {
             let outcome = Some(if *ok { "succeeded" } else { "failed" });
             ("run_ended", Details { outcome, ..Details::default() })
         }
-        EventKind::Missed { .. } => return None,
+        EventKind::ItemsCounted { .. } | EventKind::Missed { .. } => return None,
     })
 }

@@ -195,6 +195,10 @@ impl Observer for Profiler {
     fn watch(&self, run: &RunInfo<'_>) -> Box<dyn Watcher> {
         self.0.feed.watch(run)
     }
+
+    fn is_listening(&self) -> bool {
+        self.0.feed.queue.is_open()
+    }
 }
 
 impl Debug for Profiler {

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::model::edges::Edges;
 use crate::model::event::{Attempt, EventKind};
 use crate::model::sync::lock;
-use crate::model::topology::Edges;
 
 const CAPACITY: usize = 8192;
 /// The writer is woken for so many records, and otherwise looks by itself every [`LULL`]: waking

@@ -143,6 +143,7 @@ fn node_of(record: &Record) -> Option<&str> {
         What::Event(
             EventKind::NodeReady { node }
             | EventKind::FannedOut { node, .. }
+            | EventKind::ItemsCounted { node, .. }
             | EventKind::NodeSettled { node, .. },
         ) => Some(node),
         What::Event(EventKind::RunEnded { .. } | EventKind::Missed { .. }) | What::Unwatched => {

@@ -104,12 +104,10 @@ impl Drop for OpenSpan {
 struct RunWatcher(Arc<Tap>);
 
 impl Watcher for RunWatcher {
-    fn is_listening(&self) -> bool {
-        self.0.feed.queue.is_open()
-    }
-
     fn event(&mut self, event: &Event) {
-        self.0.push(event.at, What::Event(event.kind.clone()));
+        if self.0.feed.queue.is_open() {
+            self.0.push(event.at, What::Event(event.kind.clone()));
+        }
     }
 
     fn spans(&self) -> Option<Arc<dyn SpanSink>> {
@@ -125,7 +123,7 @@ impl Watcher for RunWatcher {
 impl Drop for RunWatcher {
     fn drop(&mut self) {
         lock(&self.0.feed.live).remove(&self.0.tag.key);
-        if self.is_listening() {
+        if self.0.feed.queue.is_open() {
             self.0.push_now(What::Unwatched);
         }
     }

@@ -3,10 +3,10 @@
 use super::diagram::{Diagram, DrawnNode, Edge};
 use crate::graph::Graph;
 use crate::model::duration::Rounded;
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::record::Origin;
 use crate::model::text::counted;
-use crate::model::topology::EdgeKind;
 use crate::report::{NodeReport, Report};
 
 impl Report {
@@ -58,7 +58,11 @@ impl Diagram {
 /// Where a dep plays several parts, the one that says most about when the node runs is drawn.
 fn precedence(kind: EdgeKind) -> u8 {
     match kind {
-        EdgeKind::Each | EdgeKind::When | EdgeKind::Unless => 0,
+        EdgeKind::Each
+        | EdgeKind::Gather
+        | EdgeKind::Reader
+        | EdgeKind::When
+        | EdgeKind::Unless => 0,
         EdgeKind::Value => 1,
         EdgeKind::Optional => 2,
         EdgeKind::Outcome => 3,

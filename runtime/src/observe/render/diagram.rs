@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use crate::model::edges::EdgeKind;
 use crate::model::record::NodeState;
-use crate::model::topology::EdgeKind;
 
 /// A workflow's graph, ready to be drawn. [`Workflow::diagram`](crate::Workflow::diagram) makes one.
 ///
@@ -59,6 +59,8 @@ impl EdgeKind {
             Self::When => (Some("when"), Line::Dashed, "#b45309"),
             Self::Unless => (Some("unless"), Line::Dashed, "#b45309"),
             Self::Each => (Some("each"), Line::Bold, "#1d4ed8"),
+            Self::Gather => (Some("gather"), Line::Bold, "#1d4ed8"),
+            Self::Reader => (Some("reader"), Line::Bold, "#1d4ed8"),
         };
         EdgeLook { label, line, colour }
     }

@@ -6,6 +6,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -14,7 +15,7 @@ use tracing::Dispatch;
 use super::error::{Cause, JournalError, Result};
 use super::item::{ItemEnd, ItemKey, LookedUp, Page, Recall, Supply};
 use super::session::{Opening, Session};
-use super::sql::wait::Wait;
+use super::sql::wait::{SHORT_WAIT, Wait};
 use super::sql::{runs, writer};
 use super::status::RunStatus;
 use crate::model::name::NodeIndex;
@@ -25,16 +26,13 @@ use crate::report::Report;
 
 type Answer<T> = std::result::Result<T, JournalError>;
 
-/// How long a locked file holds up a cleanup, or a run that has been stopped.
-const SHORT_WAIT: Duration = Duration::from_millis(250);
-
 async fn off_thread<T: Send + 'static>(
     gate: Arc<Semaphore>,
     subscriber: Dispatch,
     path: &Path,
+    wait: Wait,
     work: impl FnOnce(&Wait) -> Result<T> + Send + 'static,
 ) -> Answer<T> {
-    let wait = Wait::default();
     let _cancel = wait.cancel_on_drop();
     let permit = gate.acquire_owned().await;
     let done = tokio::task::spawn_blocking(move || {
@@ -52,7 +50,7 @@ impl Session {
     pub(crate) async fn open(opening: Opening) -> Answer<Arc<Session>> {
         let (path, subscriber) =
             (opening.path.clone(), tracing::dispatcher::get_default(Clone::clone));
-        off_thread(writer::gate(&path), subscriber, &path, move |wait| {
+        off_thread(writer::gate(&path), subscriber, &path, Wait::default(), move |wait| {
             opening.open(wait).map(Arc::new)
         })
         .await
@@ -63,8 +61,14 @@ impl Session {
         work: impl FnOnce(&Session, &Wait) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
         let (session, gate) = (Arc::clone(self), Arc::clone(&self.gate));
-        off_thread(gate, self.subscriber.clone(), &self.path, move |wait| work(&session, wait))
-            .await
+        off_thread(
+            gate,
+            self.subscriber.clone(),
+            &self.path,
+            Wait::hurried_by(&self.is_hurried),
+            move |wait| work(&session, wait),
+        )
+        .await
     }
 
     /// For a cleanup, the wait is short, and `otherwise` stands in for an error.
@@ -124,7 +128,7 @@ impl Session {
 
     /// What goes into the idempotency key of a node that is no fan-out, once it has been recalled.
     /// Only a lease that is taken again, and its cleanup, have something.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the host asks only for items yet"))]
+
     pub(crate) fn identity(&self, node: NodeIndex) -> Option<u128> {
         self.node(node).progress().latest.recipe.as_ref()?.retaking()
     }
@@ -137,15 +141,6 @@ impl Session {
             session.look_up_page(node, &page, wait)
         })
         .await
-    }
-
-    /// Encodes what an item came back with, on the thread that ran it. It fails once a write has, so
-    /// that the rest of the list is not worked through in vain.
-    pub(crate) fn encode_item(&self, node: NodeIndex, value: &Value) -> Answer<Option<Vec<u8>>> {
-        match self.writer.check() {
-            Err(cause) if !self.is_cleanup(node) => Err(cause.at(&self.path)),
-            _ => Ok(self.encoded_item(node, value)),
-        }
     }
 
     /// Completes when the items are committed. It looks at their files first, so call it before
@@ -188,6 +183,11 @@ impl Session {
         self.writer.queue(move |sql| runs::set_state(sql, row, state.as_str()));
     }
 
+    /// Makes every wait for a locked file short, from now on.
+    pub(crate) fn hurry(&self) {
+        self.is_hurried.store(true, Ordering::Relaxed);
+    }
+
     pub(crate) fn note_restart(&self) {
         let run = self.run;
         self.writer.queue(move |sql| runs::reopen(sql, run));
@@ -198,14 +198,11 @@ impl Session {
         let stopped_by = report.facts().stopped_by;
         let status = match stopped_by {
             _ if report.is_ok() => RunStatus::Succeeded,
-            Some(Stop::Cancel | Stop::Dropped) => RunStatus::Cancelled,
+            Some(Stop::Cancel) => RunStatus::Cancelled,
             _ => RunStatus::Failed,
         };
-        let limit = stopped_by.filter(|stop| *stop != Stop::FailFast).map(|_| SHORT_WAIT);
         // Every result was confirmed when it was made, so nothing is lost by this.
-        if let Err(error) =
-            self.work(move |session, wait| session.record_end(status, &wait.at_most(limit))).await
-        {
+        if let Err(error) = self.work(move |session, wait| session.record_end(status, wait)).await {
             tracing::warn!(%error, "the end of the run is not recorded");
         }
     }

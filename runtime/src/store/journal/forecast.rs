@@ -13,11 +13,11 @@ use super::recipe::{Kept, Role};
 use super::session::{Found, Session};
 use super::sql::wait::Wait;
 use crate::encoding::codec::{self, Content};
+use crate::model::edges::{Edge, EdgeKind};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
 use crate::model::sync::lock;
-use crate::model::topology::{Edge, EdgeKind};
 use crate::model::value::Value;
 use crate::op::Input;
 

@@ -5,6 +5,7 @@ use crate::model::failure::Failure;
 use crate::model::rerun::RerunReason;
 use crate::model::value::Value;
 use crate::op::{Input, Storing, ValueType};
+use crate::store::Lookup;
 
 /// The numbers from here on are of items whose position was not known.
 pub(super) const UNPLACED: u32 = 1 << 31;
@@ -23,7 +24,6 @@ pub(crate) enum Supply {
     /// The list is among the inputs, and pages come in order of position.
     Whole,
     /// In any order. The input that stands for the list is not looked at.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the engine has no streams yet"))]
     Stream,
 }
 
@@ -31,16 +31,7 @@ pub(crate) enum Supply {
 pub(crate) struct Page {
     /// As for the recall of the node.
     pub(crate) inputs: Vec<Input>,
-    pub(crate) items: Vec<PageItem>,
-}
-
-pub(crate) struct PageItem {
-    pub(crate) position: Option<usize>,
-    /// Names its place below a source.
-    pub(crate) lineage: u128,
-    /// All that it reads besides the whole inputs, its element first. Empty stands for the element
-    /// at `position` of the list among the inputs.
-    pub(crate) reads: Vec<Read>,
+    pub(crate) items: Vec<Lookup>,
 }
 
 /// A value that an item reads.

@@ -1,12 +1,11 @@
 //! Getting stored outputs back.
 
-use std::collections::BTreeMap;
-
 use super::error::Result;
 use super::recipe::{Hash, Kept, Order, Stamp};
 use super::session::{Found, Session};
 use super::sql::wait::Wait;
 use super::sql::{format1, items, results};
+use crate::exec::{assemble, made_of};
 use crate::model::name::NodeIndex;
 use crate::model::value::Value;
 use crate::store::values::BadValue;
@@ -53,7 +52,7 @@ impl Session {
             for (number, item) in page.into_iter().take(total - values.len()) {
                 match self.decode(id, &item.value) {
                     Ok(_) if number as usize != values.len() => return Ok(Err(BadValue::Gone)),
-                    Ok(value) => values.push(Some(value)),
+                    Ok(value) => values.push(value),
                     Err(error) => return Ok(Err(error)),
                 }
             }
@@ -89,7 +88,7 @@ impl Session {
             let Some(entries) = entries else { return Ok(Err(BadValue::Gone)) };
             for (entry, _) in &entries {
                 match self.decode(id, &entry.value) {
-                    Ok(value) => values.push(Some(value)),
+                    Ok(value) => values.push(value),
                     Err(error) => return Ok(Err(error)),
                 }
             }
@@ -104,10 +103,12 @@ impl Session {
         self.node(id).plan.storage.map_err(|_| BadValue::Gone)?.decode(bytes)
     }
 
-    fn gather(&self, id: NodeIndex, items: Vec<Option<Value>>) -> Loaded {
+    fn gather(&self, id: NodeIndex, items: Vec<Value>) -> Loaded {
         let def = self.plan.graph.node(id);
-        def.fan()
-            .and_then(|fan| (fan.gather)(items, BTreeMap::new(), def.gives_items()))
-            .ok_or(BadValue::Gone)
+        let items = items
+            .into_iter()
+            .enumerate()
+            .map(|(position, result)| (position, Ok(made_of(def, result))));
+        assemble(def, items.collect()).ok().and_then(|known| known.value).ok_or(BadValue::Gone)
     }
 }

@@ -1,10 +1,11 @@
 //! Looking up the items of a fan-out, a page at a time.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use super::basis::{Judging, Sight};
 use super::error::Result;
-use super::item::{ItemKey, LookedUp, Page, PageItem, Supply, UNPLACED};
+use super::item::{ItemKey, LookedUp, Page, Supply, UNPLACED};
 use super::notice;
 use super::pass::Pass;
 use super::reason::Reason;
@@ -13,12 +14,13 @@ use super::session::Session;
 use super::sql::format1;
 use super::sql::items::{self, ItemRow, NewItem, pass_of};
 use super::sql::wait::Wait;
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::text::counted;
-use crate::model::topology::EdgeKind;
 use crate::model::value::Value;
-use crate::op::{Storing, ValueType};
+use crate::op::{self, Storing, ValueType};
+use crate::store::Lookup;
 use crate::store::files::Folders;
 use crate::store::values;
 
@@ -98,33 +100,32 @@ impl Session {
 
     fn elements(&self, id: NodeIndex, page: &Page) -> Vec<Element> {
         let (plan, graph) = (&self.node(id).plan, &self.plan.graph);
-        let slot = self.read_edges(id).enumerate().find(|(_, edge)| edge.kind == EdgeKind::Each);
-        let (Some(fan), Some((slot, edge))) = (graph.node(id).fan(), slot) else {
-            return Vec::new();
-        };
-        let (maker, list) = (graph.node(edge.node), self.list(id, &page.inputs));
-        let (lossy, paths) =
-            maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
-        let listed_type = ValueType { lossy, paths, ..fan.element_type };
-        let is_needed = !plan.always_runs() || plan.has_context;
+        let edges = self.read_edges(id).enumerate().filter(|(_, edge)| edge.kind.is_per_item());
+        let lists = edges.zip(graph.node(id).lists()).map(|((slot, edge), list)| {
+            let maker = graph.node(edge.node);
+            let (lossy, paths) =
+                maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
+            (slot, (list, ValueType { lossy, paths, ..list.element_type }, maker.options().store))
+        });
+        let lists = BTreeMap::from_iter(lists);
         let mut uses =
             plan.uses.filter(|uses| uses.per_item).map(|uses| (uses, self.call(id, &page.inputs)));
-
-        let element = |item: &PageItem| {
-            let mut sight = Sight::default();
-            if let Some((uses, call)) = &mut uses {
-                call.item = item.position;
-                if let Some(own) = item.reads.first() {
-                    call.inputs[slot] = Ok(own.value.clone());
-                }
-                sight = self.evaluate(id, *uses, call);
-            }
-            let listed =
-                || (fan.element)(list.filter(|_| item.reads.is_empty())?, item.position?)?.ok();
-            let listed =
-                listed().map(|value| (listed_type, maker.options().store, value as &dyn Any));
-            let own = item.reads.iter().map(|read| (read.ty, read.store, &*read.value as &dyn Any));
-            Element::of(listed.into_iter().chain(own).filter(|_| is_needed), sight)
+        let element = |item: &Lookup| {
+            let sight = uses.as_mut().map(|(uses, call)| {
+                call.elements.clone_from(&item.elements);
+                self.evaluate(id, *uses, call)
+            });
+            let reads = item.elements.iter().filter_map(|(slot, element)| {
+                let (list, ty, store) = lists[slot];
+                let value = match element {
+                    op::Element::At(position) => {
+                        (list.element)(page.inputs[*slot].as_ref().ok()?, *position)?.ok()?
+                    }
+                    op::Element::Own(value) => &**value,
+                };
+                Some((ty, store, value as &dyn Any))
+            });
+            Element::of(reads, sight.unwrap_or_default())
         };
         page.items.iter().map(element).collect()
     }
@@ -159,13 +160,7 @@ impl Session {
         })
     }
 
-    fn key(
-        &self,
-        id: NodeIndex,
-        pass: &mut Pass,
-        item: &PageItem,
-        element: &mut Element,
-    ) -> ItemKey {
+    fn key(&self, id: NodeIndex, pass: &mut Pass, item: &Lookup, element: &mut Element) -> ItemKey {
         let position =
             item.position.and_then(|at| u32::try_from(at).ok()).filter(|&at| at < UNPLACED);
         let number = position.unwrap_or_else(|| {

@@ -16,10 +16,10 @@ use super::sql::results::{self, ResultRow};
 use super::sql::row::CACHE;
 use super::sql::runs::{self, NodeRow};
 use super::sql::wait::Wait;
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::text::counted;
-use crate::model::topology::EdgeKind;
 use crate::model::value::Value;
 use crate::op::Input;
 use crate::store::values::BadValue;
@@ -268,7 +268,7 @@ impl Session {
         node.progress().latest.pass = Some(pass);
         let whole = self.list(id, inputs).filter(|_| supply == Supply::Whole);
         let length =
-            whole.zip(self.plan.graph.node(id).fan()).map(|(list, fan)| (fan.length)(list));
+            whole.zip(self.plan.graph.node(id).fan()).map(|(list, fan)| (fan.list.length)(list));
         *lock(&node.pass) = Some(Box::new(Pass {
             id: pass,
             supply,

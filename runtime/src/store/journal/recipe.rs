@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::encoding::codec::{self, Content};
+use crate::model::edges::EdgeKind;
 use crate::model::random;
-use crate::model::topology::EdgeKind;
 
 pub(super) type Hash = [u8; 32];
 
@@ -80,8 +80,10 @@ impl Role {
     pub(super) fn of(kind: EdgeKind) -> Option<Role> {
         match kind {
             EdgeKind::Order => Some(Role::Order),
-            EdgeKind::Value | EdgeKind::Optional | EdgeKind::Outcome => Some(Role::Value),
-            EdgeKind::Each => Some(Role::List),
+            EdgeKind::Value | EdgeKind::Optional | EdgeKind::Outcome | EdgeKind::Reader => {
+                Some(Role::Value)
+            }
+            EdgeKind::Each | EdgeKind::Gather => Some(Role::List),
             EdgeKind::When | EdgeKind::Unless => None,
         }
     }

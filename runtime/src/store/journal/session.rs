@@ -1,6 +1,7 @@
 //! The journal of one run: claiming it, and what is known of each of its nodes.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread;
 use std::time::Duration;
@@ -47,8 +48,6 @@ pub(crate) struct Opening {
     pub(crate) settings: Arc<Settings>,
     pub(crate) map: Arc<SharedMap>,
     pub(crate) wants_ranks: bool,
-    /// How long a locked file may be waited for.
-    pub(crate) deadline: Option<Duration>,
 }
 
 /// The store of one run. What it offers is in `api`; its other methods block.
@@ -68,6 +67,7 @@ pub(crate) struct Session {
     pub(super) resources: OnceLock<Arc<[Value]>>,
     pub(super) lacks_forecast: Mutex<bool>,
     pub(super) has_leases: bool,
+    pub(super) is_hurried: Arc<AtomicBool>,
     nodes: Vec<SessionNode>,
 }
 
@@ -177,7 +177,7 @@ impl Opening {
     }
 
     pub(super) fn open(&self, wait: &Wait) -> Result<Session> {
-        let (plan, wait) = (&self.plan, wait.at_most(self.deadline));
+        let plan = &self.plan;
         let plans =
             Vec::from_iter(plan.graph.ids().map(|node| NodePlan::of(plan, &self.settings, node)));
         let access = if self.resume.is_some() { Access::Write } else { Access::Create };
@@ -186,7 +186,7 @@ impl Opening {
             let enter = |sql: &Connection, claims: &Claims<'_>| {
                 self.enter(sql, claims, &plans).map(|entered| (entered.row, entered))
             };
-            match Writer::enter(&self.path, access, &wait, enter) {
+            match Writer::enter(&self.path, access, wait, enter) {
                 Err(Cause::Claimed(_)) if tries.next().is_some() => thread::sleep(CLAIM_PAUSE),
                 entered => break entered?,
             }
@@ -225,10 +225,11 @@ impl Opening {
             resources: OnceLock::new(),
             lacks_forecast: Mutex::new(self.resume.is_some()),
             has_leases: leases.contains(&true),
+            is_hurried: Arc::default(),
             nodes: nodes.collect(),
         };
         plan.provided.iter().for_each(|(&node, value)| session.note_provided(node, value));
-        session.ranks = self.wants_ranks.then(|| session.recorded_ranks(&wait)).flatten();
+        session.ranks = self.wants_ranks.then(|| session.recorded_ranks(wait)).flatten();
         Ok(session)
     }
 }

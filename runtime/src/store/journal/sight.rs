@@ -6,9 +6,9 @@ use super::basis::Sight;
 use super::recipe::{Role, Stamp, hash_of};
 use super::session::Session;
 use crate::encoding::codec::{Content, Paths, Survey};
+use crate::model::edges::Edge;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::model::topology::Edge;
 use crate::op::{Call, Extras, Input, Uses};
 use crate::store::files::Folders;
 
@@ -48,9 +48,13 @@ impl Session {
 
     pub(super) fn call(&self, id: NodeIndex, inputs: &[Input]) -> Call {
         let resources = self.resources.get().map_or_else(Arc::default, Arc::clone);
-        let extras =
-            Extras { params: self.plan.params.get(&id).cloned(), resources, context: None };
-        Call { inputs: inputs.to_vec(), item: None, extras: Some(Box::new(extras)) }
+        let extras = Extras {
+            params: self.plan.params.get(&id).cloned(),
+            resources,
+            context: None,
+            port: None,
+        };
+        Call { inputs: inputs.to_vec(), elements: Vec::new(), extras: Some(Box::new(extras)) }
     }
 
     /// What fails or panics is like nothing else, so a result that depends on it is never reused.

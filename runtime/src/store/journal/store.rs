@@ -1,12 +1,9 @@
-//! A session as the driver's [`Store`].
+//! A session as a run's [`Store`].
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use tokio::runtime::Handle;
-
-use super::error::JournalError;
-use super::item::{ItemEnd, ItemKey, Page, PageItem, Recall, Supply};
+use super::item::{ItemEnd, ItemKey, Page, Recall, Supply};
 use super::session::Session;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -14,137 +11,113 @@ use crate::model::record::NodeState;
 use crate::model::rerun::RerunReason;
 use crate::model::sync::lock;
 use crate::model::value::{BoxFuture, Value};
-use crate::op::Input;
+use crate::op::{Input, wired};
 use crate::report::Report;
-use crate::store::{Recalled, Store};
-
-type Answer<T> = Result<T, Failure>;
-
-const PAGE: usize = 1024;
+use crate::store::seam::{Answer, Commit, Lookup, Recalled, Store};
 
 pub(crate) struct SessionStore {
     session: Arc<Session>,
-    runtime: Handle,
-    fans: Vec<Arc<Fan>>,
-}
-
-#[derive(Default)]
-struct Fan {
-    /// By position.
-    keys: Mutex<Vec<ItemKey>>,
-    unsaved: Mutex<Vec<(ItemKey, ItemEnd)>>,
-    saving: tokio::sync::Mutex<()>,
-}
-
-impl Fan {
-    /// When this is done, all items that had ended before it are saved.
-    async fn save(&self, session: &Arc<Session>, node: NodeIndex) -> Result<(), JournalError> {
-        let _saving = self.saving.lock().await;
-        let page = std::mem::take(&mut *lock(&self.unsaved));
-        if page.is_empty() { Ok(()) } else { session.save(node, page).await }
-    }
+    /// Why a node's stored result was not used, and whether anything has then run.
+    reruns: Mutex<BTreeMap<NodeIndex, (Option<RerunReason>, bool)>>,
 }
 
 impl SessionStore {
-    pub(crate) fn new(session: Arc<Session>, runtime: Handle) -> SessionStore {
-        let fans = session.plan.graph.ids().map(|_| Arc::default()).collect();
-        SessionStore { session, runtime, fans }
-    }
-
-    async fn look_up_all(
-        &self,
-        node: NodeIndex,
-        inputs: &[Input],
-        mut why: Option<RerunReason>,
-    ) -> Result<Recalled, JournalError> {
-        let fan = self.session.plan.graph.node(node).fan();
-        let Some((fan, list)) = fan.zip(self.session.list(node, inputs)) else {
-            return Ok(Recalled::Run { items: Vec::new(), why });
-        };
-        let mut keys = vec![ItemKey::default(); (fan.length)(list)];
-        let positions = Vec::from_iter(
-            (0..keys.len()).filter(|&at| matches!((fan.element)(list, at), Some(Ok(_)))),
-        );
-        let mut items = Vec::new();
-        for positions in positions.chunks(PAGE) {
-            let item = |&at: &usize| PageItem {
-                position: Some(at),
-                lineage: at as u128,
-                reads: Vec::new(),
-            };
-            let page =
-                Page { inputs: inputs.to_vec(), items: positions.iter().map(item).collect() };
-            let looked_up = self.session.look_up(node, page).await?;
-            why = why.or(looked_up.why);
-            for (&at, (key, value)) in positions.iter().zip(looked_up.items) {
-                keys[at] = key;
-                items.extend(value.map(|value| (at, value)));
-            }
-        }
-        *lock(&self.fans[node.index()].keys) = keys;
-        Ok(Recalled::Run { why: why.filter(|_| items.len() < positions.len()), items })
+    pub(crate) fn new(session: Arc<Session>) -> SessionStore {
+        SessionStore { session, reruns: Mutex::default() }
     }
 }
 
+fn item_key(key: &Value) -> &ItemKey {
+    wired(key.downcast_ref())
+}
+
 impl Store for SessionStore {
-    fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> BoxFuture<'_, Answer<Recalled>> {
+    fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled> {
+        let (topology, plan) = (&self.session.plan.topology, &self.session.node(node).plan);
+        let stage = topology.rules(node).stage.map(|stage| &topology.flows.stages[stage as usize]);
+        let supply =
+            if stage.is_some_and(|stage| stage.streams) { Supply::Stream } else { Supply::Whole };
+        let looks_up = stage.is_some_and(|stage| stage.fans_out())
+            && (!plan.always_runs() || plan.has_context);
         Box::pin(async move {
-            match self
-                .session
-                .recall(node, inputs.clone(), Supply::Whole)
-                .await
-                .map_err(Failure::new)?
-            {
-                Recall::Reused(output) => Ok(Recalled::Reused(output)),
+            Ok(match self.session.recall(node, inputs, supply).await.map_err(Failure::new)? {
+                Recall::Reused(value) => Recalled::Reused { value, shape: None },
                 Recall::Run(why) => {
-                    self.look_up_all(node, &inputs, why).await.map_err(Failure::new)
+                    lock(&self.reruns).insert(node, (why, !looks_up));
+                    Recalled::Run { looks_up }
                 }
-            }
+            })
         })
     }
 
-    fn identify(&self, node: NodeIndex, item: usize) -> Option<u128> {
-        lock(&self.fans[node.index()].keys).get(item)?.identity()
-    }
-
-    fn encode_item(&self, node: NodeIndex, value: &Value) -> Answer<Option<Vec<u8>>> {
-        // The driver passes on only what is `Some`, and no encoding is empty.
-        self.session
-            .encode_item(node, value)
-            .map(|bytes| Some(bytes.unwrap_or_default()))
-            .map_err(Failure::new)
-    }
-
-    fn save_item(&self, node: NodeIndex, item: usize, encoded: Vec<u8>) {
-        let fan = &self.fans[node.index()];
-        let Some(key) = lock(&fan.keys).get(item).cloned() else { return };
-        let mut unsaved = lock(&fan.unsaved);
-        unsaved.push((key, ItemEnd::Succeeded(Some(encoded).filter(|bytes| !bytes.is_empty()))));
-        if unsaved.len() == 1 {
-            let (fan, session) = (Arc::clone(fan), Arc::clone(&self.session));
-            // A failure is kept, and reaches the run with its next item or commit.
-            self.runtime.spawn(async move { _ = fan.save(&session, node).await });
-        }
-    }
-
-    fn commit(&self, node: NodeIndex, output: Value, took: Duration) -> BoxFuture<'_, Answer<()>> {
+    fn look_up(
+        &self,
+        node: NodeIndex,
+        inputs: Vec<Input>,
+        items: Vec<Lookup>,
+    ) -> Answer<'_, Vec<(Option<Value>, Option<Value>)>> {
         Box::pin(async move {
-            self.fans[node.index()].save(&self.session, node).await.map_err(Failure::new)?;
-            self.session.commit(node, Some(output), took).await.map_err(Failure::new)
+            let found =
+                self.session.look_up(node, Page { inputs, items }).await.map_err(Failure::new)?;
+            if let Some((why, has_run)) = lock(&self.reruns).get_mut(&node) {
+                *why = why.take().or(found.why);
+                *has_run |= found.items.iter().any(|(_, result)| result.is_none());
+            }
+            let key = |key: ItemKey, result: &Option<Value>| {
+                result.is_none().then(|| Arc::new(key) as Value)
+            };
+            Ok(found.items.into_iter().map(|(own, result)| (key(own, &result), result)).collect())
         })
     }
 
-    fn settled(&self, node: NodeIndex, state: NodeState, _: Vec<Option<Value>>) {
-        *lock(&self.fans[node.index()].keys) = Vec::new();
+    fn identity(&self, node: NodeIndex, keys: &[Value]) -> Option<u128> {
+        let mut identities = keys.iter().map(|key| item_key(key).identity());
+        let first = identities.next().unwrap_or_else(|| self.session.identity(node))?;
+        // A batch is known by its items, in their order.
+        identities.try_fold(first, |all, next| Some(all.rotate_left(7).wrapping_mul(31) ^ next?))
+    }
+
+    fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value> {
+        Some(Arc::new((
+            item_key(key).clone(),
+            ItemEnd::Succeeded(self.session.encoded_item(node, result)),
+        )))
+    }
+
+    fn save(&self, node: NodeIndex, records: Vec<Value>) -> Answer<'_, ()> {
+        let own = |record: Value| {
+            wired(record.downcast::<(ItemKey, ItemEnd)>().ok().and_then(Arc::into_inner))
+        };
+        Box::pin(async move {
+            self.session
+                .save(node, records.into_iter().map(own).collect())
+                .await
+                .map_err(Failure::new)
+        })
+    }
+
+    fn commit(&self, node: NodeIndex, Commit { output, took }: Commit) -> Answer<'_, ()> {
+        Box::pin(async move { self.session.commit(node, output, took).await.map_err(Failure::new) })
+    }
+
+    fn settled(&self, node: NodeIndex, state: NodeState) {
         self.session.settled(node, state);
     }
 
+    fn hurry(&self) {
+        self.session.hurry();
+    }
+
+    fn take_reruns(&self) -> BTreeMap<NodeIndex, RerunReason> {
+        let reruns = std::mem::take(&mut *lock(&self.reruns)).into_iter();
+        reruns.filter_map(|(node, (why, has_run))| Some((node, why.filter(|_| has_run)?))).collect()
+    }
+
+    fn has_failed(&self) -> bool {
+        self.session.writer.check().is_err()
+    }
+
     fn finish<'a>(&'a self, report: &'a Report) -> BoxFuture<'a, ()> {
-        Box::pin(async move {
-            for (node, fan) in self.session.plan.graph.ids().zip(&self.fans) {
-                _ = fan.save(&self.session, node).await;
-            }
-            self.session.finish(report).await;
-        })
+        Box::pin(self.session.finish(report))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use opweave_macros::op;
 use tempfile::TempDir;
 
-use super::item::{ItemEnd, ItemKey, Page, PageItem, Read, Supply};
+use super::item::{ItemEnd, ItemKey, Page, Read, Supply};
 use super::sql::wait::Wait;
 use super::sql::{items, row};
 use super::{Opening, Resume, Session};
@@ -16,7 +16,8 @@ use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
 use crate::model::value::Value;
-use crate::op::{Context, Link, Op, Storing};
+use crate::op::{Context, Element, Link, Op, Storing};
+use crate::store::Lookup;
 
 #[op]
 fn lines() -> Vec<String> {
@@ -42,7 +43,6 @@ fn opening(ops: &[&'static Link], path: &Path, resume: Option<Resume>) -> Openin
         settings,
         map: Arc::default(),
         wants_ranks: false,
-        deadline: None,
     }
 }
 
@@ -58,13 +58,16 @@ impl Stage {
     }
 
     fn read(&self, text: &str) -> Read {
-        let ty = self.0.plan.graph.node(self.1).fan().unwrap().element_type;
+        let ty = self.0.plan.graph.node(self.1).fan().unwrap().list.element_type;
         Read { ty, store: Storing::IfFaithful, value: Arc::new(text.to_owned()) }
     }
 
     async fn look_up(&self, lineages: &[u128]) -> Vec<(ItemKey, Option<String>)> {
-        let item =
-            |&lineage: &u128| PageItem { position: None, lineage, reads: vec![self.read("same")] };
+        let item = |&lineage: &u128| Lookup {
+            position: None,
+            lineage,
+            elements: vec![(0, Element::Own(self.read("same").value))],
+        };
         let page = Page {
             inputs: vec![Err(Failure::skipped())],
             items: lineages.iter().map(item).collect(),
@@ -76,7 +79,7 @@ impl Stage {
     }
 
     async fn save(&self, key: &ItemKey, answer: &str) {
-        let encoded = self.0.encode_item(self.1, &(Arc::new(answer.to_owned()) as Value)).unwrap();
+        let encoded = self.0.encoded_item(self.1, &(Arc::new(answer.to_owned()) as Value));
         self.0.save(self.1, vec![(key.clone(), ItemEnd::Succeeded(encoded))]).await.unwrap();
     }
 }

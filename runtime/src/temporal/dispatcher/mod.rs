@@ -126,7 +126,7 @@ impl Dispatcher {
     }
 
     /// Whether to take on another attempt. One waits here at most while all workers are busy, so
-    /// that the scheduler's starts stay close to the real ones.
+    /// that the engine's starts stay close to the real ones.
     pub(super) fn has_room(&self, now: Duration) -> bool {
         let ready = |job: &PendingJob| job.is_due(now);
         self.jobs.len() < MAX_OUT

@@ -31,11 +31,17 @@ fn dispatcher(workers: &[&str], slots: u32, max_retries: Option<u32>) -> Dispatc
 }
 
 fn item(index: usize) -> Work {
-    Work::Attempt(Order { item: Some(index), number: 1, limit: secs(9), injection: None })
+    Work::Attempt(Order {
+        item: Some(index),
+        number: 1,
+        limit: secs(9),
+        injection: None,
+        takes_lease: false,
+    })
 }
 
 fn done(took: Duration) -> Reply {
-    Reply::Done(Done::Attempted { took, ending: Ending::TimedOut })
+    Reply::Done(Done::Attempted { spent: None, took, ending: Ending::TimedOut })
 }
 
 fn answer(replies: impl IntoIterator<Item = (Ticket, Reply)>) -> Answer {

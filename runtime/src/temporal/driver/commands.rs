@@ -1,50 +1,39 @@
-//! Carries out the scheduler's commands, and tells it what has arrived from the workers.
+//! Carries out the engine's commands, and tells it what has arrived from the workers.
 
 use std::mem;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::Driver;
-use super::ledger::{Gathering, cancelled};
 use super::log::Logged;
-use super::spec::Output;
-use crate::engine::{Command, Opened, Outcome, Task, TaskId, Verdict};
+use super::state::{Driver, Purpose};
+use crate::engine::{
+    Command, Input, ItemOutput, Known, ListFacts, Made, Opened, Outcome, Retry, Returned, Task,
+    TaskId,
+};
 use crate::exec::fault::{Injection, Injector};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::model::record::{NodeState, Origin};
+use crate::model::portable::Portable;
+use crate::model::record::Origin;
 use crate::model::time::Time;
 use crate::model::topology::Class;
 use crate::temporal::dispatcher::{Arrival, Sender};
-use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Blob, Done, Ending, Order, Ticket, Work};
 
 /// With a store, a fan-out's outcomes move there in pages of this weight.
 const PAGE: usize = 128_000;
+
 /// Without one, they must all fit into the message that puts them together.
 const MAX_ITEM_RESULTS: usize = 1_500_000;
+
 /// With a store, outputs move there whatever their size while the run holds more than this.
 const MAX_HELD: usize = 400_000;
+
 /// An output of this weight is no larger than its name in the store.
-const TRIFLE: usize = 128;
-
-/// What a job is for.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Purpose {
-    Attempt(Task, Duration),
-    Open(NodeIndex),
-    StorePage(NodeIndex),
-    /// Gathering the output, or moving it to the store.
-    Close(NodeIndex),
-}
-
-/// What the attempt that was just handed in came back with.
-type Returned = Option<(TaskId, Result<Output, Portable>)>;
+const NAME_WEIGHT: usize = 128;
 
 impl Driver {
-    fn time(&self) -> Time {
-        Time::from_epoch(self.now)
+    pub(super) fn handle(&mut self, input: Input<Blob>) {
+        self.engine.handle(Time::from_epoch(self.now), input);
     }
 
     fn post(&mut self, node: NodeIndex, work: Work, purpose: Purpose) {
@@ -53,71 +42,53 @@ impl Driver {
         self.purposes.insert(self.dispatcher.post(sender, work, self.now), purpose);
     }
 
-    /// Starts one attempt, if the scheduler has one and a worker may soon take it.
+    /// Starts one attempt, if the engine has one and a worker may soon take it.
     pub(super) fn start_attempt(&mut self, class: Class) -> bool {
-        if !self.scheduler.may_start(class) || !self.dispatcher.has_room(self.now) {
+        if !self.engine.may_start(class) || !self.dispatcher.has_room(self.now) {
             return false;
         }
-        if let Some(task) = self.scheduler.poll_start(self.time(), class, &mut self.pools) {
-            let limit =
-                self.scheduler.attempt_limit(task.node).unwrap_or(self.spec.request_timeout);
-            let injection = self.spec.faults.injection(self.ledger.saved.counted_on(task));
+        if let Some(task @ Task { attempt, .. }) =
+            self.engine.poll_start(Time::from_epoch(self.now), class)
+        {
+            let limit = self.engine.time_limit(attempt.node).unwrap_or(self.spec.request_timeout);
+            let injection = self.spec.faults.injection(self.tries.next(attempt));
             let injection = Some(injection).filter(|it| *it != Injection::default());
-            let order = Order { item: task.item, number: task.number, limit, injection };
-            self.post(task.node, Work::Attempt(order), Purpose::Attempt(task, limit));
+            let takes_lease = self.engine.topology().rules(attempt.node).lease;
+            let order =
+                Order { item: attempt.item, number: attempt.number, limit, injection, takes_lease };
+            self.post(attempt.node, Work::Attempt(order), Purpose::Attempt(task, limit));
         }
-        self.obey(None);
+        self.obey();
         true
     }
 
-    pub(super) fn obey(&mut self, mut returned: Returned) {
-        while let Some(command) = self.scheduler.poll_command() {
+    pub(super) fn obey(&mut self) {
+        while let Some(command) = self.engine.poll_command() {
             match command {
-                Command::Ready(node) => self.log.push(self.now, Logged::Ready(node)),
-                Command::FannedOut(node, items) => {
-                    self.log.push(self.now, Logged::FannedOut(node, items));
-                }
-                Command::Started { task, queued, waited_for } => {
-                    self.log.push(self.now, Logged::Started(task.into(), queued, waited_for));
-                }
+                Command::Emit(happened) => self.log.push(self.now, Logged::Happened(happened)),
                 Command::Open(node) => self.open(node),
                 Command::Interrupt(id) => {
-                    if let Some(ticket) = self.ticket_of(id) {
-                        self.dispatcher.interrupt(ticket);
-                    }
+                    self.ticket_of(id).into_iter().for_each(|it| self.dispatcher.interrupt(it))
                 }
-                Command::Ended { task, verdict, took, retry_in } => {
-                    let ending = match verdict {
-                        Verdict::TimedOut(limit) => Err(Portable::from(&Failure::timeout(limit))),
-                        Verdict::Cancelled => Err(cancelled()),
-                        Verdict::Succeeded | Verdict::Failed => {
-                            let own = returned.take_if(|(id, _)| *id == task.id);
-                            own.map_or_else(
-                                || Err(Portable::error("its result is lost")),
-                                |own| own.1,
-                            )
-                        }
-                    };
-                    let failure = ending.as_ref().err().cloned();
-                    if failure.is_some() && self.spec.faults.contains_key(&task.node) {
-                        self.ledger.saved.count_failure(task);
-                    }
-                    self.log.push(self.now, Logged::Ended(task.into(), took, failure, retry_in));
-                    self.ledger.ended(task, ending, retry_in.is_none());
-                    self.make_room(task.node);
-                }
-                Command::Abandoned(task) => {
-                    self.ledger.abandoned(task, self.spec.grace);
+                Command::Abandon(task) => {
                     if let Some(ticket) = self.ticket_of(task.id) {
                         self.purposes.remove(&ticket);
                         self.dispatcher.abandon(ticket);
                     }
                 }
-                Command::Close(node) => self.close(node),
-                Command::Settled(node, state) => self.settled(node, state),
+                Command::Close(node, _) => self.close(node),
+                Command::Settled(node, _) => self.settled(node),
+                // A worker learns of a stop only when the attempt has to end.
+                Command::Hurry(_) | Command::HurryStore => {}
+                Command::LookUp(_) | Command::Save(_) | Command::Wake(_) => {
+                    unreachable!("a run here has no journal, and shares no pool")
+                }
+                Command::Estimate | Command::Resume(_) => {
+                    unreachable!("such a workflow is refused before the run")
+                }
             }
         }
-        self.scheduler.take_released().for_each(|node| self.ledger.release(node));
+        *self.engine.released() = Default::default();
     }
 
     fn ticket_of(&self, id: TaskId) -> Option<Ticket> {
@@ -127,82 +98,93 @@ impl Driver {
     }
 
     fn open(&mut self, node: NodeIndex) {
-        if !self.scheduler.is_opening(node) {
+        if self.engine.stage(node).is_none() {
+            self.handle(Input::Opened(
+                node,
+                Ok(Opened::Run { looks_up: false, lists: Vec::new(), page: None }),
+            ));
+        } else if self.engine.is_opening(node) {
+            self.post(node, Work::Open, Purpose::Open(node));
+        }
+    }
+
+    /// Moves a fan-out's outcomes to the store, or fails it if there is none and they have outgrown a
+    /// message. `added` is at least what they have gained.
+    fn make_room(&mut self, node: NodeIndex, added: usize) {
+        let limit = if self.spec.run.store.is_some() { PAGE } else { MAX_ITEM_RESULTS };
+        let Some(paging) = self.pagings.get_mut(&node) else { return };
+        paging.weight += added;
+        if paging.weight <= limit {
             return;
         }
-        let fans_out = self.scheduler.topology().rules(node).fan_out.is_some();
-        let saved = self.ledger.saved.outputs.remove(&node);
-        let results = self.ledger.saved.item_results.remove(&node).unwrap_or_default();
-        let provided = self.spec.nodes[node.index()].provided.take();
-        let known = provided.map(|p| (p, Origin::Provided)).or(saved.map(|p| (p, Origin::Reused)));
-        let answer = match known {
-            Some((output, origin)) => {
-                let truth = output.1;
-                self.ledger.outputs.insert(node, output);
-                self.ledger.origins.insert(node, origin);
-                Opened::Done { truth }
-            }
-            None if fans_out => {
-                self.ledger.gatherings.insert(node, Gathering::new(results.clone()));
-                return self.post(node, Work::Open(results), Purpose::Open(node));
-            }
-            None => Opened::Run,
-        };
-        self.scheduler.opened(self.time(), node, answer, &mut self.pools);
-    }
-
-    /// Moves a fan-out's outcomes to the store, or fails it if there is none and they have outgrown
-    /// a message.
-    fn make_room(&mut self, node: NodeIndex) {
-        let Some(gathering) = self.ledger.gatherings.get_mut(&node) else { return };
-        if self.spec.run.store.is_some() && gathering.weight > PAGE {
-            (gathering.weight, gathering.stashing) = (0, gathering.stashing + 1);
-            let page = mem::take(&mut gathering.results.tail);
+        let outcomes = self.engine.results(node).into_iter().flat_map(|results| &results.tail);
+        paging.weight = outcomes
+            .map(|(_, outcome)| weight(outcome.as_ref().map(|made| &made.values()[0])))
+            .sum();
+        if self.spec.run.store.is_some() && paging.weight > PAGE / 2 {
+            (paging.weight, paging.storing) = (0, paging.storing + 1);
+            let page = self.engine.take_page(node);
             self.post(node, Work::StorePage(page), Purpose::StorePage(node));
-        } else if gathering.weight > MAX_ITEM_RESULTS {
+        } else if paging.weight > limit {
             let why = "its items together are over the 1 MiB that may pass through Temporal; set a \
                        `store` (a shared folder or S3), with `use_server_to_server` on";
-            self.spoil(node, Portable::error(why));
+            self.lose_items(node, Portable::error(why));
         }
     }
 
-    fn spoil(&mut self, node: NodeIndex, why: Portable) {
-        self.ledger.fail(node, why);
-        self.scheduler.spoil(self.time(), node, &mut self.pools);
+    fn lose_items(&mut self, node: NodeIndex, why: Portable) {
+        self.pagings.entry(node).or_default().lost = Some(why.clone());
+        self.handle(Input::ItemsLost(node, why.0));
     }
 
     fn close(&mut self, node: NodeIndex) {
-        let is_spoilt = self.ledger.reasons.contains_key(&node);
-        if let Some(gathering) = self.ledger.gatherings.get_mut(&node).filter(|_| !is_spoilt) {
-            gathering.closing = true;
-            if gathering.stashing == 0 {
-                gathering.conclude();
-                let results = mem::take(&mut gathering.results);
-                self.ledger.gatherings.remove(&node);
+        let Some(paging) = self.pagings.get_mut(&node) else {
+            return self.hold(node, self.engine.output(node).cloned());
+        };
+        paging.is_closing = paging.storing > 0;
+        match paging.lost.clone() {
+            _ if paging.is_closing => {}
+            Some(why) => self.handle(Input::Closed(node, None, Err(why.0))),
+            None => {
+                let results = self.engine.results(node).map(mem::take).unwrap_or_default();
                 self.post(node, Work::Close(results), Purpose::Close(node));
             }
-            return;
-        }
-        let blob = self.ledger.outputs.get(&node).map(|output| &output.0);
-        match blob.filter(|blob| self.spec.run.store.is_some() && blob.weight() > TRIFLE) {
-            Some(blob) if self.ledger.weight() > MAX_HELD => {
-                self.post(node, Work::StoreValue(blob.clone()), Purpose::Close(node));
-            }
-            _ => self.scheduler.closed(self.time(), node, !is_spoilt, &mut self.pools),
         }
     }
 
-    fn settled(&mut self, node: NodeIndex, state: NodeState) {
-        let origin = Origin::of(state, self.ledger.origins.get(&node));
-        if state != NodeState::Succeeded {
-            self.ledger.fell(node, state, &self.scheduler);
-            let is_chore = |_: &Ticket, purpose: &mut Purpose| matches!(*purpose, Purpose::Open(own) if own == node);
-            for (ticket, _) in self.purposes.extract_if(.., is_chore) {
-                self.dispatcher.abandon(ticket);
-            }
+    /// Closes a node with this output, once the run has room for it.
+    fn hold(&mut self, node: NodeIndex, output: Option<Blob>) {
+        let movable = output
+            .as_ref()
+            .filter(|blob| self.spec.run.store.is_some() && blob.weight() > NAME_WEIGHT);
+        let others =
+            || self.engine.outputs().filter(|&(own, _)| own != node).map(|(_, blob)| blob.weight());
+        match movable.filter(|blob| blob.weight() + others().sum::<usize>() > MAX_HELD) {
+            Some(blob) => self.post(node, Work::StoreValue(blob.clone()), Purpose::Close(node)),
+            None => self.handle(Input::Closed(
+                node,
+                Some(Known::new(output, false, Origin::Computed)),
+                Ok(()),
+            )),
+        }
+    }
+
+    fn settled(&mut self, node: NodeIndex) {
+        let is_opening = |_: &Ticket, purpose: &mut Purpose| matches!(*purpose, Purpose::Open(own) if own == node);
+        for (ticket, _) in self.purposes.extract_if(.., is_opening) {
+            self.dispatcher.abandon(ticket);
         }
         self.dispatcher.forget_node(node.0);
-        self.log.push(self.now, Logged::Settled(node, state, origin));
+        self.forget_pages(node);
+    }
+
+    /// Call it when a node has settled or a page has arrived. A restart must not count on a page that is lost.
+    fn forget_pages(&mut self, node: NodeIndex) {
+        let is_over = self.engine.has_settled(node)
+            && self.pagings.get(&node).is_some_and(|it| it.storing == 0);
+        if is_over && self.pagings.remove(&node).is_some_and(|paging| paging.lost.is_some()) {
+            self.engine.results(node).map(mem::take);
+        }
     }
 
     pub(super) fn arrived(&mut self, ticket: Ticket, arrival: Arrival) {
@@ -211,88 +193,91 @@ impl Driver {
             _ => self.purposes.remove(&ticket),
         };
         match purpose {
-            Some(Purpose::Attempt(task, limit)) => return self.attempted(task, limit, arrival),
+            Some(Purpose::Attempt(task, limit)) => self.attempted(task, limit, arrival),
             Some(Purpose::Open(node)) => self.opened(node, arrival),
-            Some(Purpose::StorePage(node)) => self.stashed(node, made(arrival)),
-            Some(Purpose::Close(node)) => self.closed(node, made(arrival)),
+            Some(Purpose::StorePage(node)) => self.page_stored(node, made(arrival)),
+            Some(Purpose::Close(node)) => match made(arrival) {
+                Ok(output) => self.hold(node, Some(output)),
+                Err(why) => self.handle(Input::Closed(node, None, Err(why.0))),
+            },
             None => {}
         }
-        self.obey(None);
+        self.obey();
     }
 
-    fn attempted(&mut self, task: Task, limit: Duration, arrival: Arrival) {
-        let (now, fatal) = (self.time(), Outcome::Failed { retry: false, floor: Duration::ZERO });
-        let (outcome, ending) = match arrival {
-            Arrival::Overdue => {
-                self.scheduler.timed_out(now, task.id, limit, &mut self.pools);
-                return self.obey(None);
+    fn attempted(&mut self, Task { id, attempt }: Task, limit: Duration, arrival: Arrival) {
+        let ending = match arrival {
+            Arrival::Overdue => None,
+            Arrival::Done(Done::Attempted { ending, spent, .. }) => {
+                spent.into_iter().for_each(|spent| self.handle(Input::Spent(id, spent)));
+                Some(ending)
             }
-            Arrival::Done(Done::Attempted { ending, .. }) => match ending {
-                Ending::Value { blob, truth } => {
-                    (Outcome::Succeeded { truth }, Ok(Output(blob, truth)))
-                }
-                Ending::Failure { failure, retry, floor } => {
-                    (Outcome::Failed { retry, floor }, Err(failure))
-                }
-                Ending::TimedOut => {
-                    self.scheduler.timed_out(now, task.id, limit, &mut self.pools);
-                    (fatal, Err(cancelled()))
-                }
-            },
-            other => (fatal, Err(failure_of(other))),
+            other => Some(Ending::Failure { failure: failure_of(other), retry: Retry::Never }),
         };
-        self.scheduler.finished(now, task.id, outcome, &mut self.pools);
-        self.obey(Some((task.id, ending)));
+        if !matches!(ending, Some(Ending::Value { .. }))
+            && self.spec.faults.contains_key(&attempt.node)
+            && ending.is_some()
+        {
+            self.tries.count(attempt);
+        }
+        let (added, outcome) = match ending {
+            None => return self.handle(Input::TimedOut(id, limit)),
+            Some(Ending::Value { blob, truth }) if attempt.item.is_none() => {
+                (0, Outcome::Succeeded(Returned::Whole { value: blob, truth }))
+            }
+            Some(Ending::Value { blob, .. }) => (
+                weight(Ok(&blob)),
+                Outcome::Succeeded(Returned::Item(ItemOutput {
+                    made: Made::One(blob),
+                    record: None,
+                })),
+            ),
+            Some(Ending::Failure { failure, retry }) => {
+                (weight(Err(&failure)), Outcome::Failed(failure.0, retry))
+            }
+            Some(Ending::TimedOut) => {
+                self.handle(Input::TimedOut(id, limit));
+                let failure = Portable(Failure::timeout(limit));
+                (weight(Err(&failure)), Outcome::Failed(failure.0, Retry::Never))
+            }
+        };
+        self.handle(Input::Finished(id, outcome));
+        self.make_room(attempt.node, added);
     }
 
     fn opened(&mut self, node: NodeIndex, arrival: Arrival) {
-        let answer = match (arrival, self.ledger.gatherings.get_mut(&node)) {
-            (Arrival::Done(Done::Opened { total, reused, carried, page }), Some(gathering)) => {
-                gathering.results.total = total;
-                gathering.results.pages.extend(page);
-                let [reused, carried] =
-                    [reused, carried].map(|runs| runs.into_iter().flatten().collect());
-                Opened::Items { total, reused, carried }
+        let answer = match arrival {
+            Arrival::Done(Done::Opened { total, carried, page }) => {
+                let failed = carried.iter().map(|positions| (positions, None)).collect();
+                Ok(Opened::Run {
+                    looks_up: false,
+                    lists: vec![ListFacts { length: total, failed }],
+                    page,
+                })
             }
-            (other, _) => {
-                self.ledger.fail(node, failure_of(other));
-                Opened::Failed
-            }
+            other => Err(failure_of(other).0),
         };
-        self.scheduler.opened(self.time(), node, answer, &mut self.pools);
+        self.pagings.entry(node).or_default();
+        self.handle(Input::Opened(node, answer));
     }
 
-    fn stashed(&mut self, node: NodeIndex, page: Result<Blob, Portable>) {
-        let Some(gathering) = self.ledger.gatherings.get_mut(&node) else {
-            if let Some(results) = self.ledger.saved.item_results.get_mut(&node) {
-                results.pages.extend(page);
-            }
-            return;
-        };
-        gathering.stashing -= 1;
-        let closing = gathering.closing;
+    fn page_stored(&mut self, node: NodeIndex, page: Result<Blob, Portable>) {
+        let paging = self.pagings.entry(node).or_default();
+        paging.storing -= 1;
+        let is_closing = paging.is_closing;
         match page {
-            Ok(page) => gathering.results.pages.push(page),
-            Err(why) => self.spoil(node, why),
+            Ok(page) => {
+                self.engine.results(node).into_iter().for_each(|it| it.pages.push(page.clone()))
+            }
+            Err(why) => self.lose_items(node, why),
         }
-        if closing {
-            self.close(node);
-        }
+        if is_closing { self.close(node) } else { self.forget_pages(node) }
     }
+}
 
-    fn closed(&mut self, node: NodeIndex, output: Result<Blob, Portable>) {
-        let ok = output.is_ok();
-        match output {
-            Ok(blob) => drop(self.ledger.outputs.insert(node, Output(blob, false))),
-            Err(why) => self.ledger.fail(node, why),
-        }
-        // Its weight may now be too much to hold.
-        if ok {
-            self.close(node);
-        } else {
-            self.scheduler.closed(self.time(), node, false, &mut self.pools);
-        }
-    }
+/// About how much of a message an item's outcome takes.
+fn weight(outcome: Result<&Blob, &Portable>) -> usize {
+    20 + outcome.map_or_else(Portable::weight, Blob::weight)
 }
 
 fn made(arrival: Arrival) -> Result<Blob, Portable> {

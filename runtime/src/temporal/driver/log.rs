@@ -5,12 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Task;
-use crate::model::event::Wait;
-use crate::model::name::NodeIndex;
-use crate::model::record::{ItemCounts, NodeState, Origin};
+use crate::engine::Happened;
 use crate::temporal::dispatcher::Note;
-use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Format, size_of};
 
 /// Entries about attempts that are kept. Those about nodes are all kept, for a client that
@@ -19,50 +15,34 @@ const KEPT: usize = 16_384;
 /// How much of a message the entries may take.
 const MAX_BYTES: usize = 250_000;
 
-/// An [`EventKind`](crate::EventKind) that names its node by position, or a note of the dispatcher.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(in crate::temporal) enum Logged {
-    Ready(NodeIndex),
-    FannedOut(NodeIndex, ItemCounts),
-    Started(Try, Duration, Wait),
-    /// With how long it took, its failure, and its backoff.
-    Ended(Try, Duration, Option<Portable>, Option<Duration>),
-    Settled(NodeIndex, NodeState, Option<Origin>),
+    Happened(Happened),
     Note(Note),
-}
-
-/// A node, an item and the number of an attempt.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(in crate::temporal) struct Try(pub NodeIndex, pub Option<usize>, pub u32);
-
-impl From<Task> for Try {
-    fn from(task: Task) -> Self {
-        Self(task.node, task.item, task.number)
-    }
 }
 
 /// Its number, its time, and what happened.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) struct Entry(pub u64, pub Duration, pub Logged);
+pub(in crate::temporal) struct LogLine(pub u64, pub Duration, pub Logged);
 
 /// Entries in order. A gap in their numbers is what the client has missed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(in crate::temporal) struct Progress {
     pub(in crate::temporal) format: Format,
-    pub(in crate::temporal) entries: Vec<Entry>,
+    pub(in crate::temporal) entries: Vec<LogLine>,
     /// There are more already.
     pub(in crate::temporal) more: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Log {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<LogLine>,
     next: u64,
 }
 
 impl Log {
     pub(super) fn push(&mut self, at: Duration, logged: Logged) {
-        self.entries.push_back(Entry(self.next, at, logged));
+        self.entries.push_back(LogLine(self.next, at, logged));
         self.next += 1;
         if self.next.is_multiple_of(KEPT as u64) {
             self.thin(KEPT);
@@ -72,8 +52,12 @@ impl Log {
     /// Drops all entries about attempts but for those among the last `recent`.
     fn thin(&mut self, recent: usize) {
         let from = self.next.saturating_sub(recent as u64);
-        self.entries.retain(|Entry(number, _, logged)| {
-            *number >= from || matches!(logged, Logged::FannedOut(..) | Logged::Settled(..))
+        self.entries.retain(|LogLine(number, _, logged)| {
+            *number >= from
+                || matches!(
+                    logged,
+                    Logged::Happened(Happened::FannedOut(..) | Happened::Settled(..))
+                )
         });
     }
 
@@ -91,8 +75,8 @@ impl Log {
     pub(super) fn since(&self, from: u64) -> Progress {
         let start = self.entries.partition_point(|entry| entry.0 < from);
         let mut size = 0;
-        let fits = |entry: &&Entry| {
-            size += if let Logged::Ended(_, _, Some(failure), _) = &entry.2 {
+        let fits = |entry: &&LogLine| {
+            size += if let Logged::Happened(Happened::Ended(_, _, Some(failure), _)) = &entry.2 {
                 failure.weight()
             } else {
                 0
@@ -103,7 +87,7 @@ impl Log {
         Progress { format: Format, more: start + entries.len() < self.entries.len(), entries }
     }
 
-    pub(super) fn into_entries(self) -> Vec<Entry> {
+    pub(super) fn into_entries(self) -> Vec<LogLine> {
         self.entries.into()
     }
 }

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Reason;
-use super::log::Entry;
-use super::saved::Saved;
+use super::log::LogLine;
 use crate::config::client::ShowRoute;
-use crate::exec::fault::NodeFaults;
+use crate::engine::{Ended, Saved, Why};
+use crate::exec::fault::{NodeFaults, TryCounts};
 use crate::model::name::NodeIndex;
-use crate::model::record::{ItemCounts, NodeState, Origin, Record, Stop};
+use crate::model::portable::Portable;
+use crate::model::record::NodeState;
 use crate::temporal::dispatcher::WorkerReport;
-use crate::temporal::portable::Portable;
 use crate::temporal::wire::{Blob, Format, MAX_MESSAGE, OpRef, RunRef, size_of};
 
 /// The part of a run's state that never changes.
@@ -40,31 +39,27 @@ pub(in crate::temporal) struct NodeSpec {
     /// A position in [`RunSpec::ops`]. Unused for a provided node.
     pub(in crate::temporal) op: u32,
     pub(in crate::temporal) params: Option<Blob>,
-    pub(in crate::temporal) provided: Option<Output>,
     pub(in crate::temporal) rate_limited: bool,
 }
 
-/// An output, and whether it is the `bool` `true`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::temporal) struct Output(pub Blob, pub bool);
+/// What a failed run leaves to its restart by the controller.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(in crate::temporal) struct Restart {
+    pub(in crate::temporal) saved: Saved<Blob>,
+    pub(in crate::temporal) tries: TryCounts,
+}
 
 /// The result of the Temporal workflow. A run whose nodes failed has one too.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::temporal) struct Summary {
     pub(in crate::temporal) format: Format,
     pub(in crate::temporal) elapsed: Duration,
-    pub(in crate::temporal) stopped_by: Option<Stop>,
     /// Why the driver itself gave the run up.
     pub(in crate::temporal) fatal: Option<String>,
-    pub(in crate::temporal) records: Vec<Record>,
-    pub(in crate::temporal) items: BTreeMap<NodeIndex, ItemCounts>,
-    pub(in crate::temporal) origins: BTreeMap<NodeIndex, Origin>,
-    pub(in crate::temporal) outputs: BTreeMap<NodeIndex, Blob>,
-    pub(in crate::temporal) reasons: BTreeMap<NodeIndex, Reason>,
+    pub(in crate::temporal) ended: Ended<Blob>,
     pub(in crate::temporal) workers: Vec<WorkerReport>,
-    /// For a restart, if the run failed.
-    pub(in crate::temporal) saved: Saved,
-    pub(in crate::temporal) entries: Vec<Entry>,
+    pub(in crate::temporal) restart: Restart,
+    pub(in crate::temporal) entries: Vec<LogLine>,
 }
 
 impl Summary {
@@ -75,12 +70,13 @@ impl Summary {
         }
         self.entries.clear();
         if size_of(self) > MAX_MESSAGE {
-            self.saved = Saved::default();
+            self.restart.saved = Saved::default();
+            self.ended.failed_items.clear();
         }
         // Measuring is slow, so the outputs are weighed instead, the heaviest first.
         let mut excess = size_of(self).saturating_sub(MAX_MESSAGE);
         let mut heavy =
-            Vec::from_iter(self.outputs.iter().map(|(&node, blob)| (blob.weight(), node)));
+            Vec::from_iter(self.ended.outputs.iter().map(|(&node, blob)| (blob.weight(), node)));
         heavy.sort();
         while let Some((weight, node)) =
             heavy.pop().filter(|&(weight, _)| excess > 0 && weight > 1_000)
@@ -90,20 +86,20 @@ impl Summary {
                  through Temporal; set a `store` (a shared folder or S3)",
             );
             excess = excess.saturating_sub(weight - 2 * failure.weight());
-            self.outputs.remove(&node);
-            self.records[node.index()].state = NodeState::Failed;
-            self.reasons.insert(node, Reason::Own(failure));
+            self.ended.outputs.remove(&node);
+            self.ended.records[node.index()].state = NodeState::Failed;
+            self.ended.whys.insert(node, Why::Own(failure));
         }
         if excess > 0 {
-            for reason in self.reasons.values_mut() {
-                if let Reason::Own(failure) = reason {
+            for why in self.ended.whys.values_mut() {
+                if let Why::Own(failure) = why {
                     *failure = failure.without_words();
                 }
             }
         }
         if excess > 0 && size_of(self) > MAX_MESSAGE {
             self.fatal = Some("its result is over what may pass through Temporal".into());
-            (self.outputs, self.reasons) = Default::default();
+            (self.ended.outputs, self.ended.whys) = Default::default();
         }
     }
 }

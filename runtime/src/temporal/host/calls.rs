@@ -25,7 +25,7 @@ pub(in crate::temporal) fn since(earlier: Option<SystemTime>, now: Option<System
 }
 
 /// One try on one queue, within `limit`. Retries are the dispatcher's, for Temporal's own would stay
-/// on that queue. A cancel of the run is the scheduler's, so it does not reach the activity.
+/// on that queue. A cancel of the run is the engine's, so it does not reach the activity.
 fn once(queue: String, summary: String, limit: Duration) -> ActivityOptions {
     ActivityOptions::with_schedule_to_close_timeout(bounded(limit))
         .task_queue(queue)

@@ -1,6 +1,6 @@
 //! Chooses a worker for each job: lists, labels, pings, bans and backoff.
 //!
-//! Pure, like the scheduler: the time is an argument, and the whole state is plain data that
+//! Pure, like the engine: the time is an argument, and the whole state is plain data that
 //! passes from one Temporal history to the next.
 
 mod ban;

@@ -21,7 +21,7 @@ const CACHE_LEASE: Duration = Duration::from_secs(20);
 /// How long a finished job waits for others of its request, to share the answer with them.
 const LINGER: Duration = Duration::from_millis(20);
 
-struct Entry {
+struct KnownJob {
     /// Set to interrupt the job. Dropping it abandons the job.
     interrupt: watch::Sender<bool>,
     /// It is kept after it has gone out, for the answer may be lost.
@@ -30,7 +30,7 @@ struct Entry {
     asked_at: Instant,
 }
 
-impl Entry {
+impl KnownJob {
     fn new(reply: Option<Reply>) -> Self {
         let interrupt = watch::Sender::new(false);
         Self { interrupt, reply, handed_out: false, asked_at: Instant::now() }
@@ -50,7 +50,7 @@ type Key = (u64, Ticket);
 
 #[derive(Default)]
 struct Table {
-    entries: HashMap<Key, Entry>,
+    entries: HashMap<Key, KnownJob>,
     caches: HashMap<(u64, u32), (Arc<InputCache>, Instant)>,
 }
 
@@ -112,7 +112,7 @@ impl JobTable {
                         threshold: request.threshold,
                         grace: request.grace,
                     };
-                    let entry = Entry::new(None);
+                    let entry = KnownJob::new(None);
                     tokio::spawn(Arc::clone(self).serve(
                         key,
                         setup,
@@ -221,7 +221,7 @@ impl JobTable {
         for &ticket in &stops.interrupt {
             // The stop may overtake its job, which must then find itself answered.
             let entry = table.entries.entry((stops.execution, ticket));
-            entry.or_insert_with(|| Entry::new(Some(Reply::Interrupted))).interrupt();
+            entry.or_insert_with(|| KnownJob::new(Some(Reply::Interrupted))).interrupt();
         }
         for &ticket in &stops.forget {
             table.entries.remove(&(stops.execution, ticket));
@@ -249,7 +249,7 @@ impl JobTable {
         let mut changed = self.changed.subscribe();
         self.draining.send_replace(true);
         tracing::info!("draining: the running attempts finish, and no other starts");
-        let is_over = |entry: &Entry| match entry.reply {
+        let is_over = |entry: &KnownJob| match entry.reply {
             None | Some(Reply::Overdue) => false,
             Some(Reply::Interrupted) => true,
             Some(_) => entry.handed_out,

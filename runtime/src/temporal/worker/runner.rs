@@ -4,10 +4,9 @@
 //! thread inside its context. The clock of an attempt runs here, where that code cannot hold it up.
 
 use std::collections::BTreeMap;
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -17,15 +16,19 @@ use tracing::{Instrument, Span};
 
 use super::node_watchers::NodeWatchers;
 use crate::config::client::Location;
+use crate::engine::Retry;
+use crate::exec::{self, Signal};
+use crate::model::edges::EdgeKind;
 use crate::model::event::Attempt;
-use crate::model::failure::{Failure, FailureKind};
+use crate::model::failure::{Failure, FailureKind, drop_quietly};
+use crate::model::portable::Portable;
 use crate::model::sync::lock;
 use crate::model::value::Value;
 use crate::op::registry;
 use crate::op::{
-    Attempted, Call, Context, Entry, Extras, FailedAttempt, Input, OpDef, Scope, SharedMap,
+    Attempted, Body, Call, Context, Element, Entry, Extras, FailedAttempt, Input, OpDef, Scope,
+    SharedMap,
 };
-use crate::temporal::portable::Portable;
 use crate::temporal::store::{BlobStore, RunStore};
 use crate::temporal::values::Values;
 use crate::temporal::wire::{self, Arguments, Done, Ending, OpRef, Order, Reply, RunRef};
@@ -84,14 +87,15 @@ pub(super) struct Runner {
 }
 
 /// Tells the op that nobody waits for it any more, and drops it if it is async.
-struct Reins {
+struct StopOnDrop {
     context: Context,
-    _stop: oneshot::Sender<()>,
+    signal: Arc<Signal>,
 }
 
-impl Drop for Reins {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.context.cancel();
+        self.signal.raise();
     }
 }
 
@@ -146,7 +150,7 @@ impl Runner {
             let mut decoded = Vec::new();
             for (input, def) in inputs.iter().zip(&op.inputs) {
                 decoded.push(match input {
-                    wire::Input::Failure(failure) => Err(failure.into()),
+                    wire::Input::Failure(failure) => Err(failure.0.clone()),
                     wire::Input::Value(blob) => {
                         let what = format!("the input `{}`", def.name);
                         Ok(values.read(blob, (def.dep.describe)().output, &what).await?)
@@ -209,15 +213,22 @@ impl Runner {
             attempt = number
         );
         let context = Context::new(&decoded.scope, attempt.clone(), None);
-        let extras =
-            Extras { params: decoded.params.clone(), resources, context: Some(context.clone()) };
-        let call = Call { inputs: decoded.inputs.to_vec(), item, extras: Some(Box::new(extras)) };
+        let extras = Extras {
+            params: decoded.params.clone(),
+            resources,
+            context: Some(context.clone()),
+            port: None,
+        };
+        let list = setup.op.inputs.iter().position(|input| input.kind == EdgeKind::Each);
+        let elements = Vec::from_iter(list.zip(item.map(Element::At)));
+        let call =
+            Call { inputs: decoded.inputs.to_vec(), elements, extras: Some(Box::new(extras)) };
 
-        let (stop, stopped) = oneshot::channel();
-        let reins = Reins { context: context.clone(), _stop: stop };
+        let signal = Arc::<Signal>::default();
+        let stop = StopOnDrop { context: context.clone(), signal: Arc::clone(&signal) };
         decoded.watchers.started(&attempt);
         let began = Instant::now();
-        let mut end = pin!(self.launch(setup.op.entry, call, order, span, stopped));
+        let mut end = pin!(self.launch(Arc::clone(&setup.op), call, order, span, signal));
         let ended = tokio::select! {
             biased;
             () = interrupt => Err(Failure::cancelled()),
@@ -232,96 +243,94 @@ impl Runner {
         decoded.watchers.ended(attempt, took, failure);
 
         let ending = match ended {
-            Ok(attempted) => self.ending(&setup, attempted, context.floor()).await,
+            Ok(attempted) => self.ending(&setup, attempted, &context).await,
             Err(failure) => {
-                drop(reins);
+                drop(stop);
                 let timed_out = failure.kind() == FailureKind::Timeout;
-                if timeout(LETTING_GO, &mut end).await.is_err() {
+                let mut late = timeout(LETTING_GO, &mut end).await;
+                if late.is_err() {
                     if timed_out {
                         overdue();
                     }
                     // The run says so too, but its word is lost if that is the last thing it does.
-                    if timeout(setup.grace, &mut end).await.is_err() {
-                        drop(slot);
-                        drop(end.await);
+                    late = timeout(setup.grace, &mut end).await;
+                }
+                match late {
+                    Ok(lease @ Ok(_)) if order.takes_lease => {
+                        self.ending(&setup, lease, &context).await
+                    }
+                    late => {
+                        if late.is_err() {
+                            drop(slot);
+                            drop(end.await);
+                        }
+                        if !timed_out {
+                            return Reply::Interrupted;
+                        }
+                        Ending::TimedOut
                     }
                 }
-                if !timed_out {
-                    return Reply::Interrupted;
-                }
-                Ending::TimedOut
             }
         };
-        Reply::Done(Done::Attempted { took, ending })
+        Reply::Done(Done::Attempted { took, ending, spent: context.take_spent() })
     }
 
-    /// Starts the op where its kind belongs. It stops, if it can, once `stopped` resolves.
+    /// Starts the op where its kind belongs. It stops, if it can, once `signal` is raised.
     async fn launch(
         &self,
-        entry: Entry,
-        call: Call,
+        op: Arc<OpDef>,
+        mut call: Call,
         order: Order,
         span: Span,
-        mut stopped: oneshot::Receiver<()>,
+        signal: Arc<Signal>,
     ) -> Attempted {
-        if let Some(injection) = order.injection {
-            if timeout(injection.delay, &mut stopped).await.is_ok() {
-                return Err(FailedAttempt::interrupted());
-            }
-            if let Some(fault) = injection.fault(order.number) {
-                return Err(fault);
-            }
-        }
+        let is_async = matches!(op.entry, Entry::Async(_));
+        let execute = move || {
+            order.injection.unwrap_or_default().before(order.number, move || op.call(0, &mut call))
+        };
         let (send, receive) = oneshot::channel();
-        match entry {
-            Entry::Async(start) => drop(self.runtime.spawn(async move {
-                let op = async move {
-                    tokio::select! {
-                        biased;
-                        _ = stopped => Err(FailedAttempt::interrupted()),
-                        attempted = async { start(call).await } => attempted,
-                    }
-                };
-                drop(send.send(Failure::catch_async(op.instrument(span)).await));
-            })),
-            Entry::Blocking(run) => {
-                let runtime = self.runtime.clone();
-                let body = move || {
-                    let _context = (runtime.enter(), span.entered());
-                    drop(send.send(Failure::catch(|| run(call))));
-                };
-                let spawned = thread::Builder::new().name("opweave-blocking".into()).spawn(body);
-                spawned.map_err(|error| {
-                    FailedAttempt::passing(Failure::new(format!("cannot start a thread: {error}")))
-                })?;
-            }
+        if is_async {
+            self.runtime.spawn(async move {
+                let mut underway = exec::begin(span, execute);
+                let attempted = poll_fn(|cx| exec::poll(&mut underway, &signal, cx)).await;
+                drop_quietly(underway);
+                drop_quietly(send.send(attempted));
+            });
+        } else {
+            let runtime = self.runtime.clone();
+            let spawned = exec::spawn_thread(move || {
+                let _runtime = runtime.enter();
+                drop_quietly(send.send(exec::run_blocking(&runtime, span, &signal, execute)));
+            });
+            spawned.map_err(|error| FailedAttempt::passing(Failure::new(error)))?;
         }
         match receive.await {
-            Ok(attempted) => attempted.map_err(FailedAttempt::fatal)?,
+            Ok(attempted) => attempted,
             // The runtime is shutting down. That is no failure of the op, which is to be redelivered.
             Err(_) => pending().await,
         }
     }
 
-    async fn ending(&self, setup: &JobSetup, attempted: Attempted, floor: Duration) -> Ending {
+    async fn ending(&self, setup: &JobSetup, attempted: Attempted, context: &Context) -> Ending {
         let value = match attempted {
             Ok(value) => value,
-            Err(FailedAttempt { failure, retry }) => {
+            Err(fault) => {
+                let (failure, retry) = exec::retry_of(None, fault, Some(context));
                 // An error's `Display` is the user's code too.
-                let words = self.runtime.spawn_blocking(move || Portable::from(&failure)).await;
+                let words = self.runtime.spawn_blocking(move || Portable::of(&failure)).await;
                 let failure =
                     words.unwrap_or_else(|_| Portable::error("its error could not be shown"));
-                return Ending::Failure { failure, retry, floor };
+                return Ending::Failure { failure, retry };
             }
         };
-        let truth = value.downcast_ref() == Some(&true);
+        let truth = exec::is_true(&value);
         let ty = setup.op.fan.map_or(setup.op.output, |fan| fan.item_type);
         let written = async {
             self.values(&setup.run)?.write(value, ty, setup.threshold, "its output").await
         };
         match written.await {
             Ok(blob) => Ending::Value { blob, truth },
-            Err(failure) => Ending::Failure { failure, retry: false, floor },
+            Err(failure) => Ending::Failure { failure, retry: Retry::Never },
         }
     }
 

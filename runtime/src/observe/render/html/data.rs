@@ -108,7 +108,7 @@ fn waits(Finished { report, recording, .. }: &Finished, nodes: &[NodeIndex]) -> 
         let matching = tallies.clone().filter(|&(node, _)| {
             let rules = report.facts().plan.topology.rules(node);
             let is_own = rules.policy.concurrency.is_some();
-            by_pool == (!is_own && rules.fan_out != Some(DEFAULT_CONCURRENCY))
+            by_pool == (!is_own && rules.concurrency != DEFAULT_CONCURRENCY)
         });
         total(matching.map(|(_, tally)| tally.saturated))
     };

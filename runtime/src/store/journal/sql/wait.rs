@@ -20,12 +20,17 @@ const SILENCE: Duration = Duration::from_secs(2);
 
 const PAUSE: Duration = Duration::from_millis(2);
 
+/// How long a locked file holds up a cleanup, or a run that has been stopped.
+pub(crate) const SHORT_WAIT: Duration = Duration::from_millis(250);
+
 /// How long one piece of work waits.
 #[derive(Clone, Default)]
 pub(crate) struct Wait {
     is_cancelled: Arc<AtomicBool>,
     /// After this long it ends as if it had been cancelled.
     limit: Option<Duration>,
+    /// Its run has been stopped, which makes every wait short.
+    is_hurried: Arc<AtomicBool>,
 }
 
 /// Ends a wait when it is dropped.
@@ -38,6 +43,10 @@ impl Drop for CancelOnDrop {
 }
 
 impl Wait {
+    pub(crate) fn hurried_by(is_hurried: &Arc<AtomicBool>) -> Wait {
+        Wait { is_hurried: Arc::clone(is_hurried), ..Wait::default() }
+    }
+
     pub(crate) fn at_most(&self, limit: Option<Duration>) -> Wait {
         Wait { limit, ..self.clone() }
     }
@@ -65,7 +74,8 @@ impl Wait {
                 Err(Cause::Locked) if began.elapsed() < PATIENCE => self.check()?,
                 done => return done,
             }
-            if self.limit.is_some_and(|limit| began.elapsed() >= limit) {
+            let hurried = self.is_hurried.load(Ordering::Relaxed).then_some(SHORT_WAIT);
+            if hurried.or(self.limit).is_some_and(|limit| began.elapsed() >= limit) {
                 return Err(Cause::GaveUp);
             }
             if began.elapsed() > SILENCE && !std::mem::replace(&mut has_said, true) {

@@ -1,0 +1,215 @@
+//! A run's side of the pools: asking for them, waiting, and giving them back.
+
+use super::step::Step;
+use crate::engine::admission::{Answer, Ending, Pools, Request, Ticket};
+use crate::engine::protocol::{Command, Task};
+use crate::engine::state::{Due, LaneId, Sequel, State, Timer, Turn};
+use crate::model::duration::Rounded;
+use crate::model::event::Wait;
+use crate::model::failure::Failure;
+use crate::model::name::NodeIndex;
+use crate::model::pool::{Costs, Key, UnitRate};
+use crate::model::portable::Portable;
+use crate::model::time::Time;
+
+/// How often a lane may be woken in vain before all its pools keep room for it.
+const MISSES: u32 = 8;
+
+impl<V: Clone, P: Pools> Step<'_, V, P> {
+    pub(super) fn enter_lane(&mut self, turn: Turn) -> Option<Task> {
+        let id = (self.rules(turn.node).lane, turn.key);
+        let lane = self.state.queues.lane(id, turn.node);
+        lane.turns.push(turn);
+        if lane.ticket.is_some() { None } else { self.ask_for_pools(id) }
+    }
+
+    /// Tries to start the best turn of a lane. A worker is free.
+    pub(super) fn ask_for_pools(&mut self, id: LaneId) -> Option<Task> {
+        self.state.queues.lanes.get_mut(&id)?.is_woken = false;
+        let turn = loop {
+            let Some(turn) = self.state.queues.lanes.get_mut(&id)?.turns.pop() else {
+                self.withdraw(id);
+                self.leave_lane(id);
+                return None;
+            };
+            if self.can_use(turn) && self.fits_budgets(turn) {
+                break turn;
+            }
+        };
+        let (now, pools) = (self.state.now, &self.rules(turn.node).pools);
+        let State { queues, limits, .. } = self.state;
+        queues.serial += 1;
+        let fresh =
+            Ticket { since: now, run: limits.run, serial: queues.serial, lane: id.0, key: id.1 };
+        let lane = queues.lanes.get_mut(&id)?;
+        lane.misses += u32::from(lane.ticket.is_some());
+        let (ticket, insists) = (*lane.ticket.get_or_insert(fresh), lane.misses >= MISSES);
+        let (costs, is_start) =
+            match queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front()) {
+                Some(Due::Job(job)) => (job.costs(), true),
+                Some(Due::Parked(_)) => (Costs::NONE, false),
+                None => (Costs::NONE, true),
+            };
+        let (request, mut woken) = (Request { ticket, costs, is_start, insists }, Vec::new());
+        let answer = self.state.pools.with(pools, |pools| pools.request(now, request, &mut woken));
+        let task = match answer {
+            Answer::Granted(admitted_at) => {
+                if ticket != fresh {
+                    lane.held_up_until = now;
+                }
+                let was_held_up =
+                    self.state.nodes[turn.node.index()].queued_at < lane.held_up_until;
+                let waited_for = if was_held_up { lane.cause } else { Wait::Worker };
+                self.leave_lane(id);
+                self.start(turn, waited_for, admitted_at)
+            }
+            Answer::Wait { cause, until } => {
+                // A slot that is missing at the very moment when a rate lets go was not the longer wait.
+                if cause != Wait::Pool || lane.timer != now {
+                    lane.cause = cause;
+                }
+                lane.turns.push(turn);
+                self.set_lane_timer(id, until);
+                self.offer_held_back(turn.node);
+                None
+            }
+            Answer::TooBig(rate) => {
+                self.withdraw(id);
+                self.leave_lane(id);
+                self.refuse(turn, &rate);
+                None
+            }
+        };
+        self.wake(woken);
+        task
+    }
+
+    fn refuse(&mut self, turn: Turn, UnitRate { unit, limit, per }: &UnitRate) {
+        if let Due::Job(mut job) = self.take_work(turn) {
+            let failure = Failure::new(format!(
+                "its estimate of {} `{unit}` is more than the {limit} that its pool allows in {}; \
+                 make the item smaller, or raise the rate",
+                job.costs().of(unit),
+                Rounded(*per),
+            ));
+            self.state.ledger.released.failure(job.last_failure.replace(Portable(failure)));
+            // The halves of a batch may fit.
+            if job.items.len() > 1 { self.split(job) } else { self.follow(job, Sequel::Fail) }
+        }
+        self.turn_used(turn.node, turn.key);
+    }
+
+    fn set_lane_timer(&mut self, id: LaneId, due: Time) {
+        let Some(lane) = self.state.queues.lanes.get_mut(&id) else { return };
+        if let Some(earlier) = std::mem::replace(&mut lane.timer, due).known() {
+            self.state.timers.remove(&(earlier, Timer::Lane(id)));
+        }
+        self.state.timers.extend(due.known().map(|due| (due, Timer::Lane(id))));
+    }
+
+    /// Ends a lane's wait, and sends its best turn to wait for a worker.
+    fn leave_lane(&mut self, id: LaneId) {
+        self.set_lane_timer(id, Time::NEVER);
+        let Some(lane) = self.state.queues.lanes.get_mut(&id) else { return };
+        (lane.ticket, lane.misses) = (None, 0);
+        match lane.turns.pop() {
+            Some(turn) => {
+                let class = self.rules(turn.node).class;
+                self.state.queues.by_class[class as usize].push(turn);
+            }
+            // There may be a million keys.
+            None if id.1 != Key::NONE => drop(self.state.queues.lanes.remove(&id)),
+            None => {}
+        }
+    }
+
+    /// Takes a lane out of the lines of its pools. It keeps its ticket.
+    fn withdraw(&mut self, id: LaneId) {
+        let Some(lane) = self.state.queues.lanes.get(&id) else { return };
+        let Some(ticket) = lane.ticket else { return };
+        let (now, pools, mut woken) = (self.state.now, &self.rules(lane.node).pools, Vec::new());
+        self.state.pools.with(pools, |pools| pools.withdraw(now, ticket, &mut woken));
+        self.wake(woken);
+    }
+
+    fn wake(&mut self, tickets: Vec<Ticket>) {
+        for ticket in tickets {
+            if ticket.run == self.state.limits.run {
+                self.wake_lane((ticket.lane, ticket.key));
+            } else {
+                self.command(Command::Wake(ticket));
+            }
+        }
+    }
+
+    pub(super) fn wake_lane(&mut self, id: LaneId) {
+        let Some(lane) = self.state.queues.lanes.get_mut(&id) else { return };
+        if lane.ticket.is_some() && !std::mem::replace(&mut lane.is_woken, true) {
+            let class = self.topology.rules(lane.node).class;
+            self.state.queues.woken[class as usize].push_back(id);
+            self.state.queues.newly_woken.push(id);
+        }
+    }
+
+    /// No pool keeps room for a lane that has no worker, unless that has happened too often.
+    pub(super) fn pass_on_room(&mut self) {
+        let mut at = 0;
+        while let Some(&id) = self.state.queues.newly_woken.get(at) {
+            let woken = self.state.queues.lanes.get(&id).filter(|lane| lane.is_woken);
+            if woken.is_some_and(|lane| self.state.free_workers(self.rules(lane.node).class) > 0) {
+                at += 1;
+                continue;
+            }
+            self.state.queues.newly_woken.swap_remove(at);
+            if let Some(lane) = self.state.queues.lanes.get_mut(&id).filter(|lane| lane.is_woken) {
+                lane.misses += 1;
+                if lane.misses < MISSES {
+                    self.withdraw(id);
+                }
+            }
+        }
+    }
+
+    /// Takes the turns of halted nodes out of the lanes, and the lanes that have no others out of the pools.
+    pub(super) fn sweep_lanes(&mut self) {
+        let waiting = self.state.queues.lanes.iter().filter(|(_, lane)| lane.ticket.is_some());
+        for id in Vec::from_iter(waiting.map(|(&id, _)| id)) {
+            let State { queues, nodes, .. } = self.state;
+            let Some(lane) = queues.lanes.get_mut(&id) else { continue };
+            let before = lane.turns.len();
+            lane.turns.retain(|turn| nodes[turn.node.index()].is_working());
+            if lane.turns.is_empty() {
+                self.withdraw(id);
+                self.leave_lane(id);
+            } else if lane.turns.len() < before {
+                self.wake_lane(id);
+            }
+        }
+    }
+
+    /// Frees the slots under `slots`, and tells the pools of an `ending`. Gives whether they have been
+    /// throttled for too long.
+    pub(super) fn give_back(
+        &mut self,
+        node: NodeIndex,
+        slots: Option<Key>,
+        ending: Option<Ending<'_>>,
+    ) -> bool {
+        let (now, pools, mut woken) = (self.state.now, &self.rules(node).pools, Vec::new());
+        let gives_up =
+            self.state.pools.with(pools, |pools| pools.release(now, slots, ending, &mut woken));
+        self.wake(woken);
+        gives_up
+    }
+
+    /// Gives back all that a run which cannot go on has of its pools.
+    pub(crate) fn leave_pools(&mut self) {
+        for id in Vec::from_iter(self.state.queues.lanes.keys().copied()) {
+            self.withdraw(id);
+            self.leave_lane(id);
+        }
+        for id in Vec::from_iter(self.state.running.iter().map(|attempt| attempt.task.id)) {
+            self.free_slots(id);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Fan-outs over whole lists: which items there are, and letting them begin as there is room.
+
+use std::ops::Range;
+
+use super::items::work_of;
+use super::step::Step;
+use crate::engine::admission::Pools;
+use crate::engine::protocol::ListFacts;
+use crate::engine::results::Ranges;
+use crate::engine::state::{Cell, Cursor, State};
+use crate::model::edges::EdgeKind;
+use crate::model::failure::Failure;
+use crate::model::flow::{Reach, StagePlan};
+use crate::model::name::NodeIndex;
+use crate::model::portable::Portable;
+
+impl<V, P> State<V, P> {
+    /// The positions that were made from `positions`, through these nodes with `flatten`.
+    pub(crate) fn made_from(
+        &self,
+        positions: Range<usize>,
+        between: &[NodeIndex],
+    ) -> Option<Range<usize>> {
+        between.iter().try_fold(positions, |positions, node| {
+            let shape = self.ledger.shapes.get(node)?;
+            Some(*shape.get(positions.start)?..*shape.get(positions.end)?)
+        })
+    }
+
+    /// The position that `position` was made from.
+    pub(crate) fn origin_of(&self, position: usize, between: &[NodeIndex]) -> usize {
+        let shapes = between.iter().rev().map(|node| &self.ledger.shapes[node]);
+        shapes
+            .fold(position, |position, shape| shape.partition_point(|&start| start <= position) - 1)
+    }
+}
+
+fn ties(plan: &StagePlan) -> impl Iterator<Item = (EdgeKind, &[NodeIndex])> {
+    plan.ties.iter().filter_map(|tie| match &tie.reach {
+        Reach::Whole(between) => Some((tie.kind, &between[..])),
+        _ => None,
+    })
+}
+
+impl<V: Clone, P: Pools> Step<'_, V, P> {
+    /// The number of items, if the lists fit each other. They may not if one was provided.
+    fn length(&self, plan: &StagePlan, lists: &[ListFacts]) -> Option<usize> {
+        let is_finest =
+            |&((kind, between), _): &((_, &[_]), _)| kind == EdgeKind::Each && between.is_empty();
+        let total = ties(plan).zip(lists).find(is_finest)?.1.length;
+        let fits = |((kind, between), list): ((_, &[_]), &ListFacts)| {
+            let (top, bottom) =
+                if kind == EdgeKind::Each { (list.length, total) } else { (total, list.length) };
+            self.state.made_from(0..top, between) == Some(0..bottom)
+        };
+        ties(plan).zip(lists).all(fits).then_some(total)
+    }
+
+    /// Does nothing for a node of another sort.
+    pub(super) fn open_lists(
+        &mut self,
+        node: NodeIndex,
+        looks_up: bool,
+        lists: Vec<ListFacts>,
+        page: Option<V>,
+    ) -> Result<(), Failure> {
+        let is_whole = |&stage: &u32| self.plan(stage).fans_out() && !self.plan(stage).streams;
+        let Some(stage) = self.rules(node).stage.filter(is_whole) else { return Ok(()) };
+        let plan = self.plan(stage);
+        let total = self.length(plan, &lists).ok_or_else(|| {
+            let lengths = Vec::from_iter(lists.iter().map(|list| list.length.to_string()));
+            Failure::new(format!(
+                "its lists have {} elements, so they do not belong together; provide lists that do",
+                lengths.join(" and ")
+            ))
+        })?;
+        let mut results = self.state.saved.items.remove(&node).unwrap_or_default();
+        let done = results.succeeded();
+        results.pages.extend(page);
+        let mut carried = Ranges::default();
+        for ((_, between), list) in
+            ties(plan).zip(lists).filter(|((kind, _), _)| *kind == EdgeKind::Each)
+        {
+            let mut own = Vec::new();
+            for (positions, failure) in list.failed {
+                let positions = self.state.made_from(positions, between).unwrap_or_default();
+                if let Some(failure) = failure {
+                    let new = positions.clone().filter(|&position| !carried.contains(position));
+                    results
+                        .tail
+                        .extend(new.map(|position| (position, Err(Portable(failure.clone())))));
+                    self.state.ledger.released.failures.push(failure);
+                }
+                own.push(positions);
+            }
+            carried = carried.iter().chain(own).collect();
+        }
+        let own = self.state.stage(stage);
+        own.counts.total = total;
+        (own.counts.succeeded, own.counts.reused) = (done.count(), done.count());
+        own.counts.carried = carried.count();
+        // The store tells equal elements apart by counting them, so it has to see every one.
+        let passed_over: Ranges = carried.iter().chain(done.iter().filter(|_| !looks_up)).collect();
+        own.cursor = Cursor { next: passed_over.next_outside(0), passed_over, done };
+        own.results = results;
+        Ok(())
+    }
+
+    /// Lets items begin. Ahead of the next attempt, that is of use only to look them up or learn their keys.
+    pub(super) fn feed(&mut self, stage: u32) {
+        let plan = self.plan(stage);
+        let (rules, flow) = (self.rules(plan.node), self.topology.flows.flow_of(work_of(plan)));
+        let room =
+            self.topology.flows.flows[flow as usize].window - self.state.under_way[flow as usize];
+        let own = self.state.stage(stage);
+        let wanted = match own.looks_up || rules.estimated {
+            true => room,
+            false => rules.policy.batch_size().saturating_sub(own.ready.len()).min(room),
+        };
+        for _ in 0..wanted {
+            let own = self.state.stage(stage);
+            let position = own.cursor.next;
+            if position >= own.counts.total {
+                return;
+            }
+            own.cursor.next = own.cursor.passed_over.next_outside(position + 1);
+            let item = self.add_item(flow, position, Cell::Void);
+            // It has its inputs, so its check need not wait.
+            self.state.to_check.pop_back();
+            self.check_item(stage, item);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What is behind a run's lock.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::pools::RunPools;
+use crate::engine::{Closing, Engine, Happened, Page, Released, TaskId, Ticket, Try};
+use crate::exec::Signal;
+use crate::model::name::NodeIndex;
+use crate::model::time::Time;
+use crate::model::value::Value;
+use crate::op::{Call, Context, Input};
+use crate::store::Lookup;
+
+pub(super) struct Core {
+    pub(super) engine: Engine<Value, RunPools>,
+    /// Per class: a runner has been called up, and has not come for work yet.
+    pub(super) standby: [bool; 2],
+    /// When the supervisor will look next. `None` while it is awake or being woken.
+    pub(super) alarm: Option<Time>,
+    /// Per slot of the engine, the way to its attempt.
+    pub(super) handles: Vec<AttemptHandle>,
+    /// Those that no watcher has seen yet.
+    pub(super) events: Vec<(Time, Happened)>,
+}
+
+#[derive(Default)]
+pub(super) struct AttemptHandle {
+    pub(super) id: TaskId,
+    pub(super) signal: Arc<Signal>,
+    pub(super) context: Option<Context>,
+    /// Of a parked source, and of a parked reader. One op may be both.
+    pub(super) parked: [Option<Waker>; 2],
+}
+
+/// What a step leaves to do once the run is unlocked.
+#[derive(Default)]
+pub(super) struct Effects {
+    pub(super) released: Released<Value>,
+    pub(super) chores: Vec<Chore>,
+    pub(super) wakers: Vec<Waker>,
+    /// Of other runs, for which there is room in a pool.
+    pub(super) tickets: Vec<Ticket>,
+    pub(super) events: Vec<(Time, Happened)>,
+}
+
+/// Work for a task of its own.
+pub(super) enum Chore {
+    /// Nodes whose answers reach the engine together.
+    Recall(Vec<(NodeIndex, Vec<Input>)>),
+    LookUp(NodeIndex, Vec<Input>, Vec<Lookup>),
+    Estimate(Vec<(NodeIndex, Call)>),
+    Save(NodeIndex, Vec<Value>),
+    Close(Close),
+    /// Of an attempt that was abandoned. A subscriber is the user's code too.
+    Warn(Try),
+}
+
+pub(super) struct Close {
+    pub(super) node: NodeIndex,
+    pub(super) closing: Closing,
+    /// The outcomes to put together, if it keeps its items.
+    pub(super) items: Option<Page<Value>>,
+    pub(super) output: Option<Value>,
+    pub(super) took: Duration,
+}

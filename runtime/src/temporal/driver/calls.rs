@@ -1,0 +1,126 @@
+//! The activities that a run starts, and what their ends mean.
+
+use std::time::Duration;
+
+use super::state::Driver;
+use crate::model::name::NodeIndex;
+use crate::model::portable::Portable;
+use crate::temporal::dispatcher::{Arrival, Batch, Dispatcher};
+use crate::temporal::names::{Card, WorkerId};
+use crate::temporal::wire::{
+    Answer, Arguments, Format, Input, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
+};
+
+/// An activity to start.
+pub(in crate::temporal) enum Call {
+    Work { worker: WorkerId, label: String, request: Box<Request> },
+    Stop { worker: WorkerId, stops: Stops },
+    Ping { worker: WorkerId, ping: Ping, sent: Duration },
+    List,
+}
+
+/// How a [`Call`] ended.
+pub(in crate::temporal) enum Return {
+    Work { worker: WorkerId, asked: Vec<Ticket>, answer: Result<Answer, String> },
+    Stopped,
+    Pong { worker: WorkerId, sent: Duration, pong: Option<Pong> },
+    List(Option<Vec<Card>>),
+}
+
+impl Driver {
+    pub(in crate::temporal) fn returned(&mut self, end: Return, now: Duration) {
+        let dispatcher = &mut self.dispatcher;
+        match end {
+            Return::Work { worker, asked, answer: Ok(answer) } => {
+                dispatcher.answered(&worker, &asked, answer, now);
+            }
+            Return::Work { worker, asked, answer: Err(why) } => {
+                dispatcher.unanswered(&worker, &asked, &why, now);
+            }
+            Return::Stopped => {}
+            Return::Pong { worker, sent, pong } => {
+                dispatcher.router.pinged(
+                    &worker,
+                    pong.as_ref().map(|_| now.saturating_sub(sent)),
+                    now,
+                );
+                if pong.is_some_and(|pong| pong.draining) {
+                    dispatcher.router.draining(&worker);
+                }
+            }
+            Return::List(cards) => dispatcher.router.refreshed(cards, now),
+        }
+    }
+
+    /// The next activity to start, with the size of its input.
+    pub(in crate::temporal) fn poll_call(&mut self, now: Duration) -> Option<(Call, usize)> {
+        loop {
+            if let Some((worker, stops)) = self.dispatcher.poll_stops() {
+                let stops = Stops { execution: self.spec.run.execution, ..stops };
+                return Some((Call::Stop { worker, stops }, 0));
+            }
+            let Some(batch) = self.dispatcher.poll_batch() else { break };
+            let (worker, label) = (batch.worker.clone(), self.label(&batch));
+            let request = Box::new(self.request(batch));
+            let size = size_of(&request);
+            if size <= MAX_MESSAGE {
+                return Some((Call::Work { worker, label, request }, size));
+            }
+            let why = format!(
+                "its inputs and params together take {size} bytes, over the {MAX_MESSAGE} that may \
+                 pass through Temporal; set a `store` (a shared folder or S3), with a low `store_threshold`"
+            );
+            for job in request.jobs {
+                self.dispatcher.finish(job.ticket, Arrival::Undeliverable(why.clone()));
+            }
+            self.advance(now);
+        }
+        let Dispatcher { router, faults, .. } = &mut self.dispatcher;
+        while let Some(worker) = router.poll_ping(now) {
+            if !faults.ping_fails(&worker) {
+                let ping = Ping { format: Format, ops: Vec::new(), delay: faults.ping.delay };
+                return Some((Call::Ping { worker, ping, sent: now }, 0));
+            }
+            router.pinged(&worker, None, now);
+        }
+        router.poll_refresh(now).then_some((Call::List, 0))
+    }
+
+    /// What Temporal's UI shows of a request: `node`, `node[3]`, `node[0..63]`.
+    fn label(&self, batch: &Batch) -> String {
+        let name = &self.spec.nodes[batch.sender.node as usize].name;
+        let name = &name[..name.floor_char_boundary(120)];
+        match (batch.items.iter().min(), batch.items.iter().max()) {
+            (Some(first), Some(last)) if first < last => format!("{name}[{first}..{last}]"),
+            (Some(item), _) => format!("{name}[{item}]"),
+            _ => name.to_owned(),
+        }
+    }
+
+    fn request(&self, batch: Batch) -> Request {
+        let node = NodeIndex(batch.sender.node);
+        let node_spec = &self.spec.nodes[node.index()];
+        let arguments = batch.needs_arguments.then(|| {
+            let name = |node: NodeIndex| self.spec.nodes[node.index()].name.as_str();
+            let inputs = self.engine.inputs(node).map(|input| match input {
+                Ok(Some(output)) => Input::Value(output.clone()),
+                Ok(None) => unreachable!("a stream is refused before the run"),
+                Err(dep) => Input::Failure(Portable(self.engine.failure(dep, &name))),
+            });
+            let inputs = inputs.collect();
+            Arguments { name: node_spec.name.clone(), params: node_spec.params.clone(), inputs }
+        });
+        Request {
+            format: Format,
+            run: self.spec.run.clone(),
+            node: node.0,
+            op: self.spec.ops[node_spec.op as usize].clone(),
+            arguments,
+            jobs: batch.jobs,
+            grace: self.spec.grace,
+            threshold: self.spec.store_threshold,
+            dispatch_delay: self.dispatcher.faults.dispatch.delay,
+            result_delay: self.dispatcher.faults.result.delay,
+        }
+    }
+}
