@@ -134,7 +134,7 @@ pub use report::{CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
 #[cfg(feature = "temporal")]
 #[doc(no_inline)]
 pub use temporal::ClientConfig;
-pub use workflow::{Canceller, Events, RunHandle, Targets, Workflow};
+pub use workflow::{Canceller, Events, IntoPool, Pool, RunHandle, Targets, Workflow};
 
 /// Workflows of closures, for graphs that are known only at run time. Start at [`Builder`](builder::Builder).
 pub mod builder {

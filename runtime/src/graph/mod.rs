@@ -16,6 +16,7 @@ mod on_load;
 mod overrides;
 mod params;
 mod plan;
+mod pools;
 mod resources;
 mod rules;
 mod select;

@@ -5,7 +5,7 @@ use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Tolerance;
 use crate::model::problem::{Problem, ProblemKind};
-use crate::model::text::{Name, SUGGESTIONS, nearest};
+use crate::model::text::Name;
 use crate::model::value::Type;
 use crate::op::OpDef;
 
@@ -133,24 +133,9 @@ impl Graph {
     ) {
         let def = self.node(node);
         let policy = &def.options().policy;
-        let suggestions = SUGGESTIONS.saturating_sub(problems.len());
+        self.check_pool_names(node, settings, problems);
         let mut complain =
             |complaint: &str| problems.push(self.problem(node, ProblemKind::Setting, complaint));
-        let unknown = policy.pools.iter().filter(|&pool| !settings.pools.contains_key(pool));
-        for (count, pool) in unknown.enumerate() {
-            let known = settings.pools.keys().map(String::as_str);
-            let close = (count < suggestions).then(|| nearest(pool, known)).flatten();
-            let pool = Name(pool);
-            let hint = match close {
-                Some(other) => format!("did you mean `{other}`?"),
-                None => format!(
-                    "call `.pool(\"{pool}\", size)` or `.rate_limit(\"{pool}\", ..)` on the workflow"
-                ),
-            };
-            complain(&format!(
-                "needs the pool `{pool}`, which has neither a size nor a rate; {hint}"
-            ));
-        }
         if policy.timeout.is_some_and(|limit| limit.is_zero()) {
             complain("has a `timeout` of zero; give it time, or leave the option out");
         }
@@ -188,28 +173,10 @@ impl Graph {
 
 impl Settings {
     pub(super) fn check_limits(&self, problems: &mut Vec<Problem>) {
-        let mut complain =
-            |message: String| problems.push(Problem::new(ProblemKind::Setting, message));
         if self.max_workers == Some(0) {
-            complain("`max_workers` is zero, so nothing could run; use at least 1".to_owned());
+            let message = "`max_workers` is zero, so nothing could run; use at least 1";
+            problems.push(Problem::new(ProblemKind::Setting, message));
         }
-        for (name, limits) in &self.pools {
-            let name = Name(name);
-            if limits.size == Some(0) {
-                complain(format!(
-                    "the pool `{name}` has a size of zero, so nothing could run; use at least 1"
-                ));
-            }
-            if limits.rate.is_some_and(|rate| rate.starts == 0) {
-                complain(format!(
-                    "the pool `{name}` has a rate of zero, so nothing could run; use at least 1"
-                ));
-            }
-            if limits.rate.is_some_and(|rate| rate.per.is_zero()) {
-                complain(format!(
-                    "the rate of the pool `{name}` is per no time at all; give it a period"
-                ));
-            }
-        }
+        self.check_pools(problems);
     }
 }

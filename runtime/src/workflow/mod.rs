@@ -11,6 +11,8 @@ mod journal;
 mod observe;
 #[cfg(feature = "yaml")]
 mod pipeline;
+mod pool;
+mod pools;
 mod settings;
 mod targets;
 
@@ -27,13 +29,14 @@ pub use explore::{Counterexample, Exploration, ExploreError};
 pub use handle::{Canceller, RunHandle};
 #[cfg(feature = "journal")]
 pub(crate) use journal::OpenJournal;
+pub use pool::{IntoPool, Pool};
 pub use targets::Targets;
 
-use crate::engine::{Budget, Limits};
+use crate::engine::Limits;
 use crate::exec::fault::{FaultPlan, Faulty};
 use crate::exec::{Direct, Executor};
 use crate::graph::{Builder, Draft, Graph, Plan, Settings, Target};
-use crate::host::local::{Launch, Remote, RunPools, SharedPool};
+use crate::host::local::{Launch, Remote};
 use crate::model::duration::since_1970;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::random;
@@ -98,7 +101,7 @@ pub struct Workflow {
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
     /// The state of each pool, made on first use. Clones share it until they change that pool.
-    pools: BTreeMap<String, Arc<OnceLock<Arc<SharedPool>>>>,
+    pools: BTreeMap<String, pools::NamedPool>,
 }
 
 impl Workflow {
@@ -170,7 +173,7 @@ impl Workflow {
         &self.settings
     }
 
-    /// For all but the pools, which have [`Workflow::pool_mut`].
+    /// For all but the pools, which have [`Workflow::pool`].
     pub(crate) fn settings_mut(&mut self) -> &mut Settings {
         self.plan.take();
         #[cfg(feature = "yaml")]
@@ -243,16 +246,6 @@ impl Workflow {
     pub(crate) fn launch(&self) -> Result<Launch, Error> {
         let (plan, settings) = (self.plan()?, self.settings());
         let chance = random::fresh();
-        let shared =
-            |(name, limits)| Arc::clone(self.pools[name].get_or_init(|| SharedPool::new(limits)));
-        let budgets = settings.pools.values().enumerate().flat_map(|(pool, limits)| {
-            limits.budget.iter().map(move |(unit, limit)| Budget {
-                pool,
-                unit: unit.clone(),
-                limit,
-                spent: 0.0,
-            })
-        });
         Ok(Launch {
             run_id: run_id(chance),
             plan: Arc::clone(plan),
@@ -265,10 +258,10 @@ impl Workflow {
                 fail_fast: settings.fail_fast,
                 seed: settings.seed.unwrap_or(chance),
                 ranks: plan.ranks.clone(),
-                budgets: budgets.collect(),
+                budgets: self.budgets(),
                 ..Limits::default()
             },
-            pools: RunPools(settings.pools.iter().map(shared).collect()),
+            pools: self.run_pools(),
             map: Arc::new(SharedMap::new(settings.shared.clone())),
             executor: self.with_faults(&plan.graph, Arc::new(Direct(Arc::clone(&plan.graph)))),
             observers: self.observers.clone(),

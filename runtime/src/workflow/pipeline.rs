@@ -95,7 +95,7 @@ impl Workflow {
         // The pools that either file has a say in are not those of earlier clones any more.
         let named =
             self.pipeline.iter().flat_map(|earlier| earlier.pools.keys()).chain(file.pools.keys());
-        self.pools.extend(named.map(|name| (name.clone(), Arc::default())));
+        named.for_each(|name| self.pools.entry(name.clone()).or_default().forget_file());
         self.pipeline = Some(Arc::new(file));
         Ok(self)
     }

@@ -7,7 +7,6 @@ use super::Workflow;
 use crate::exec::fault::FaultPlan;
 use crate::graph::{Node, Resource, Settings, Target};
 use crate::model::failure::Failure;
-use crate::model::pool::{PoolLimits, Rate};
 use crate::model::value::{BoxError, Type, Value};
 use crate::op::Op;
 
@@ -15,12 +14,6 @@ impl Workflow {
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Workflow {
         change(self.settings_mut());
         self
-    }
-
-    /// Changing a pool parts this workflow from the clones that it shared that pool with.
-    pub(crate) fn pool_mut(&mut self, name: String) -> &mut PoolLimits {
-        self.pools.insert(name.clone(), Arc::default());
-        self.settings_mut().pools.entry(name).or_default()
     }
 
     /// Runs only the nodes with these ids, what they need, and their cleanups. It replaces any
@@ -35,19 +28,6 @@ impl Workflow {
     /// functions one of four or the number of cores, whichever is more.
     pub fn max_workers(self, attempts: usize) -> Workflow {
         self.with(|settings| settings.max_workers = Some(attempts))
-    }
-
-    /// How many attempts that name this pool may run at once, in all runs together.
-    pub fn pool(mut self, name: impl Into<String>, size: usize) -> Workflow {
-        self.pool_mut(name.into()).size = Some(size);
-        self
-    }
-
-    /// At most `starts` attempts that name this pool start within any stretch of length `per`, in
-    /// all runs together. Retries count.
-    pub fn rate_limit(mut self, name: impl Into<String>, starts: usize, per: Duration) -> Workflow {
-        self.pool_mut(name.into()).rate = Some(Rate { starts, per });
-        self
     }
 
     /// The object that `#[resource]` parameters of type `&R` get. It replaces an earlier `R`.

@@ -5,11 +5,12 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use super::cleanups;
+use super::pools;
 use super::reader::{At, Reader, is_free, lacks};
 use super::stage::Stage;
 use crate::encoding::tree::{Pair, Tree};
 use crate::graph::{Settings, Target};
-use crate::model::pool::{PoolLimits, Rate};
+use crate::model::pool::PoolLimits;
 use crate::op::Link;
 
 const KEYS: [&str; 8] =
@@ -59,10 +60,7 @@ impl PipelineFile {
                 "grace" => file.grace = reader.value(pair),
                 "fail_fast" => file.fail_fast = reader.value(pair),
                 "client" => file.client = Some(pair.value.clone()),
-                "pools" => {
-                    let pools = reader.map(pair, "{llm: 8}").iter();
-                    file.pools = pools.filter_map(|pool| read_pool(pool, reader)).collect();
-                }
+                "pools" => file.pools = pools::read(pair, reader),
                 _ => reader.unknown_key(pair, &KEYS),
             }
         }
@@ -81,12 +79,7 @@ impl PipelineFile {
         settings.grace = code.grace.or(value(&self.grace));
         settings.fail_fast |= value(&self.fail_fast) == Some(true);
         for (name, limits) in &self.pools {
-            let pool = settings.pools.entry(name.clone()).or_default();
-            pool.size = pool.size.or(limits.value.size);
-            pool.rate = pool.rate.or(limits.value.rate);
-        }
-        if settings.targets.is_empty() {
-            settings.kept.extend(self.results.iter().cloned().map(Target::Name));
+            settings.pools.entry(name.clone()).or_default().fill_from(&limits.value);
         }
         settings
     }
@@ -110,39 +103,4 @@ fn read_stages(pair: &Pair, reader: &mut Reader) -> Vec<Stage> {
         reader.mismatch(pair, "a list of stages, each starting with `- name:`");
     }
     stages.unwrap_or_default().iter().filter_map(|stage| Stage::read(stage, reader)).collect()
-}
-
-/// `llm: 8`, or `llm: {size: 8, rate: 100, per: 1m}`.
-fn read_pool(pool: &Pair, reader: &mut Reader) -> Option<(String, At<PoolLimits>)> {
-    let name = reader.key(pool)?;
-    let mut limits = PoolLimits::default();
-    let variables = Vec::from_iter(pool.value.variables());
-    let unexpanded = (!variables.is_empty()).then(|| variables.join(", "));
-    let Some(pairs) = pool.value.entries() else {
-        limits.size = Some(count(pool, reader)?.value);
-        return Some((name.value, At { value: limits, place: name.place, unexpanded }));
-    };
-    let problems_before = reader.problems.len();
-    let (mut starts, mut per) = (None, None);
-    for pair in pairs {
-        match pair.name() {
-            "size" => limits.size = value(&count(pair, reader)),
-            "rate" => starts = value(&count(pair, reader)),
-            "per" => per = value(&reader.value::<Duration>(pair)),
-            _ => reader.unknown_key(pair, &["size", "rate", "per"]),
-        }
-    }
-    limits.rate = starts.zip(per).map(|(starts, per)| Rate { starts, per });
-    let lack = match (starts, per) {
-        (Some(_), None) | (None, Some(_)) => {
-            Some("`rate` and `per` together, like `rate: 100, per: 1m`")
-        }
-        (_, Some(Duration::ZERO)) => Some("a `per` above zero"),
-        (None, None) if limits.size.is_none() => Some("a `size`, or a `rate` with its `per`"),
-        _ => None,
-    };
-    if let Some(lack) = lack.filter(|_| reader.problems.len() == problems_before) {
-        reader.problem(&name.place, format_args!("the pool `{}` needs {lack}", name.value));
-    }
-    Some((name.value, At { value: limits, place: name.place, unexpanded }))
 }

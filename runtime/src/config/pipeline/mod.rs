@@ -10,6 +10,7 @@ mod faults;
 mod file;
 mod load;
 mod lookup;
+mod pools;
 mod reader;
 mod stage;
 mod wiring;

@@ -61,7 +61,7 @@ pub(super) struct Gate {
     size: Option<usize>,
     adaptive: Option<Adaptive>,
     taken: usize,
-    starts: Option<Stretch>,
+    starts: Vec<Stretch>,
     /// The time between two starts, and when the next may be.
     pace: Option<(Duration, Time)>,
     rates: Vec<(Unit, Stretch)>,
@@ -79,7 +79,10 @@ impl Gate {
         Gate {
             size: limits.size,
             adaptive: limits.adaptive.then(|| Adaptive::new(limits.size)),
-            starts: limits.rate.map(|rate| Stretch::new(rate.starts as f64, rate.per)),
+            starts: limits
+                .start_rates()
+                .map(|rate| Stretch::new(rate.starts as f64, rate.per))
+                .collect(),
             pace: paced.map(|rate| (rate.per.div_f64(rate.starts.max(1) as f64), Time::default())),
             rates: rates
                 .map(|rate| (rate.unit.clone(), Stretch::new(rate.limit, rate.per)))
