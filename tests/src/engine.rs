@@ -1,6 +1,6 @@
 //! The driver and the builder: order, parallelism, size, panics, errors, events and spans.
 
-use std::sync::{Arc, Barrier, Mutex};
+use std::sync::{Arc, Mutex};
 
 use opweave::builder::Node;
 use opweave::{BoxError, EventKind, NodeState, ProblemKind, Workflow, op};
@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tokio::time::{Instant, sleep};
 
-use crate::support::{Log, ms, report, state};
+use crate::support::{Gate, Log, ms, report, state};
 
 /// A node's deps (taken modulo its position), whether it fails, and how long it takes.
 fn random_graph() -> impl Strategy<Value = Vec<(Vec<usize>, bool, u64)>> {
@@ -144,14 +144,15 @@ async fn closures_read_ops() {
 async fn cpu_bound_siblings_run_in_parallel() {
     for _ in 0..200 {
         let mut graph = Workflow::builder();
-        let root =
-            graph.node("root", (), |()| async { Ok((Barrier::new(2), Barrier::new(2))) }).handle();
-        for side in ["left", "right"] {
+        let root = graph.node("root", (), |()| async { Ok(<[[Gate; 2]; 2]>::default()) }).handle();
+        for side in 0..2 {
             // Neither ever yields, and each can end only while the other runs.
-            graph.node(side, root, |barriers| async move { Ok(barriers.0.wait().is_leader()) });
-            graph.node_blocking(format!("plain {side}"), root, |barriers| {
-                Ok(barriers.1.wait().is_leader())
-            });
+            let meet = move |gates: &[Gate; 2]| {
+                gates[side].open();
+                Ok(gates[1 - side].wait())
+            };
+            graph.node(format!("async {side}"), root, move |gates| async move { meet(&gates[0]) });
+            graph.node_blocking(format!("plain {side}"), root, move |gates| meet(&gates[1]));
         }
         graph.build().run().await.unwrap();
     }

@@ -200,3 +200,18 @@ async fn a_failed_fan_out_says_what_was_allowed_and_what_is_undone() {
     let end = "items 0, 1, 2: no\n    `max_failed_items` allows 2\n    left undone: 7 items";
     assert!(error.to_string().ends_with(end), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn in_an_outage_about_a_thousand_items_wait_for_a_retry() {
+    #[op(deps = [upto], each = upto, retries = 3, min_backoff = "1h", max_failed_items = "100%")]
+    async fn unreachable_service(#[resource] log: &Log) -> Result<(), &'static str> {
+        log.note("call");
+        Err("connection refused")
+    }
+
+    let log = Log::new();
+    let workflow =
+        Workflow::of::<unreachable_service>().params::<upto>(100_000).resource(log.clone());
+    workflow.deadline(ms(60_000)).run().await.unwrap_err();
+    assert!((1000..1100).contains(&log.entries().len()), "{}", log.entries().len());
+}

@@ -129,10 +129,10 @@ fn a_circle_is_found_however_its_imports_are_written() {
 }
 
 #[test]
-fn the_scheduler_is_pure_and_only_the_registry_reads_inventory() {
+fn the_engine_is_pure_and_only_the_registry_reads_inventory() {
     for file in sources(root().join("runtime/src")) {
         let code = code(&file);
-        if file.components().any(|part| part.as_os_str() == "engine") {
+        if file.starts_with(root().join("runtime/src/engine")) {
             for impure in [
                 "tokio",
                 "Instant",
@@ -142,6 +142,7 @@ fn the_scheduler_is_pure_and_only_the_registry_reads_inventory() {
                 "fresh(",
                 "std::fs",
                 "std::io",
+                "cfg(feature",
             ] {
                 assert!(!code.contains(impure), "{} uses {impure}", file.display());
             }

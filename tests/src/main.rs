@@ -11,6 +11,7 @@ mod engine;
 mod fan_out;
 mod journal;
 mod layers;
+mod leases;
 mod message_faults;
 mod messages;
 mod op_lints;

@@ -122,11 +122,12 @@ async fn after_a_stop_a_cleanup_gets_the_grace_period() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn dropping_the_future_stops_its_ops_and_starts_no_cleanup() {
+async fn dropping_the_future_stops_its_ops_and_cleans_up() {
     let (workflow, log) = locked(FINE, Script(5, true), FINE);
     assert!(tokio::time::timeout(secs(1), workflow.run()).await.is_err());
-    sleep(secs(3600)).await;
-    assert_eq!(log.entries(), ["acquire", "work"]);
+    opweave::drain().await;
+    assert_eq!(log.entries(), ["acquire", "work", "release"]);
+    assert_eq!(log.times("release"), [secs(1)]);
 
     let (sender, receiver) = tokio::sync::oneshot::channel::<()>();
     let (sender, mut graph) = (std::sync::Mutex::new(Some(sender)), Workflow::builder());
@@ -233,22 +234,26 @@ async fn blocking_code_times_out_on_time_keeps_its_slot_and_is_not_overlapped() 
 }
 
 #[tokio::test]
-async fn what_follows_a_timed_out_blocking_op_does_not_wait_for_it() {
-    let (gate, mut graph) = (Gate::default(), Workflow::builder());
-    let own_gate = gate.clone();
-    let stuck =
-        graph.node_blocking("stuck", (), move |()| Ok(own_gate.wait())).timeout(ms(1)).handle();
-    graph.node_blocking("rescue", (), move |()| Ok(gate.open())).after(stuck).always();
-    assert!(
-        graph
-            .build()
-            .grace(HOUR)
-            .run()
-            .await
-            .unwrap_err()
-            .to_string()
-            .ends_with("timed out after 1ms")
-    );
+async fn only_a_cleanup_waits_for_a_blocking_op_that_has_timed_out() {
+    let (log, gate, mut graph) = (Log::new(), Gate::default(), Workflow::builder());
+    let logs = [log.clone(), log.clone(), log.clone()];
+    let ([of_stuck, of_rescue, of_cleanup], own_gate) = (logs, gate.clone());
+    let stuck = move |()| {
+        own_gate.wait();
+        Ok(of_stuck.note("stuck returns"))
+    };
+    let stuck = graph.node_blocking("stuck", (), stuck).timeout(ms(1)).handle();
+    graph.node_blocking("rescue", stuck.outcome(), move |_| {
+        of_rescue.note("rescue");
+        Ok(gate.open())
+    });
+    graph
+        .node_blocking("cleanup", (), move |()| Ok(of_cleanup.note("cleanup")))
+        .after(stuck)
+        .always();
+    let result = graph.build().max_workers(3).grace(HOUR).run().await;
+    assert_eq!(state(report(&result), "stuck"), NodeState::Failed);
+    assert_eq!(log.entries(), ["rescue", "stuck returns", "cleanup"]);
 }
 
 #[test]
@@ -319,6 +324,8 @@ async fn without_any_grace_an_async_timeout_is_still_retried() {
 
 #[tokio::test]
 async fn a_node_that_needs_a_pool_and_a_thread_gets_both_in_the_end() {
+    // If the victim starves, the others run out of retries.
+    const PATIENCE: u32 = 200;
     let (done, mut graph) =
         (std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)), Workflow::builder());
     let list = graph.node("list", (), |()| async { Ok(vec![(); 64]) }).handle();
@@ -338,13 +345,13 @@ async fn a_node_that_needs_a_pool_and_a_thread_gets_both_in_the_end() {
         .each("calls", list, (), call)
         .pool("db")
         .concurrency(2)
-        .retries(u32::MAX)
+        .retries(PATIENCE)
         .min_backoff(ms(0));
     let crunch = move |(): &(), ()| {
         std::thread::sleep(ms(2));
         busy(&second)
     };
-    graph.each_blocking("crunch", list, (), crunch).retries(u32::MAX).min_backoff(ms(0));
+    graph.each_blocking("crunch", list, (), crunch).retries(PATIENCE).min_backoff(ms(0));
     let pause = graph.node("pause", (), |()| async { Ok(sleep(ms(20)).await) }).handle();
     graph.node_blocking("victim", pause, move |_| Ok(done.store(true, SeqCst))).pool("db");
     graph.build().pool("db", 1).run().await.unwrap();

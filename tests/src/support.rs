@@ -79,7 +79,10 @@ impl Gate {
         self.0.1.notify_all();
     }
 
+    /// A gate that nobody opens fails its test, which would otherwise hang.
     pub(crate) fn wait(&self) {
-        drop(self.0.1.wait_while(self.0.0.lock().unwrap(), |open| !*open));
+        let waited =
+            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), secs(300), |open| !*open);
+        assert!(!waited.unwrap().1.timed_out(), "the gate was never opened");
     }
 }

@@ -107,6 +107,10 @@ impl<V: Clone, P: Pools> Engine<V, P> {
         self.state.unsettled == 0 && self.state.running.is_empty()
     }
 
+    pub(crate) fn is_watched(&self) -> bool {
+        self.state.is_watched
+    }
+
     /// Whether to make [`Command::Emit`]s.
     #[inline]
     pub(crate) fn set_watched(&mut self, is_watched: bool) {

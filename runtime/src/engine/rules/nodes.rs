@@ -195,6 +195,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let status = &self.state.nodes[dep.index()];
         match status.state()? {
             NodeState::Succeeded => edge.kind.says_no(status.truth).then_some(Obstacle::Guard),
+            // It has had all that it wanted of the stream.
+            NodeState::Stopped if self.state.wanting_nothing.contains(&node) => None,
             state => {
                 let is_cleanup = self.rules(node).policy.always;
                 let has_leases = match self.rules(dep).stage.filter(|_| edge.streams) {

@@ -43,8 +43,12 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// needs it, all that was made from such a lease, and the streams that unfinished work reads.
     fn revoked(&self) -> BTreeSet<NodeIndex> {
         let nodes = NodeIndex::all(self.topology.len());
-        let ran = nodes.filter(|node| self.state.records[node.index()].attempts > 0);
-        let released = Vec::from_iter(ran.flat_map(|node| self.topology.leases_of(node)));
+        // A cleanup of a stream succeeds without an attempt if that fails before its first item.
+        let ran = nodes.filter(|node| {
+            let record = &self.state.records[node.index()];
+            record.attempts > 0 || record.state == NodeState::Succeeded
+        });
+        let mut released = Vec::from_iter(ran.flat_map(|node| self.topology.leases_of(node)));
         let streams = self.topology.flows.stages.iter().filter(|plan| plan.streams);
         let mut revoked = BTreeSet::new();
         // Revoking one may give another one an unfinished reader.
@@ -53,14 +57,15 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             let runs = |revoked: &BTreeSet<_>, node: NodeIndex| {
                 revoked.contains(&node) || !self.state.standings[node.index()].is_final
             };
-            for &lease in &released {
+            released.retain(|&lease| {
                 let mut users = self.topology.dependants.of(lease).iter().map(|edge| edge.node);
-                let is_needed =
-                    users.any(|user| !self.rules(user).policy.always && runs(&revoked, user));
-                if !revoked.contains(&lease) && (is_needed || runs(&revoked, lease)) {
+                let is_taken_again = runs(&revoked, lease)
+                    || users.any(|user| !self.rules(user).policy.always && runs(&revoked, user));
+                if is_taken_again {
                     revoked.extend(self.topology.dependants.reached_from([lease]));
                 }
-            }
+                !is_taken_again
+            });
             for plan in streams.clone().rev() {
                 let is_partial = self.state.records[plan.node.index()].state == NodeState::Stopped;
                 let mut users = self.topology.dependants.of(plan.node).iter();

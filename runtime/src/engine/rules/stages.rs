@@ -49,7 +49,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// `dep`, from which items stream to `node`, has settled.
     pub(super) fn stream_ended(&mut self, dep: NodeIndex, node: NodeIndex) {
-        if !self.state.stages[self.stage_of(dep) as usize].has_begun {
+        let of_dep = &self.state.stages[self.stage_of(dep) as usize];
+        if !(of_dep.has_begun || (of_dep.is_wound_down && self.rules(node).policy.always)) {
             self.unblock(node);
         }
         let (stage, now) = (self.stage_of(node), self.state.now);
@@ -252,7 +253,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.set_short_batch(stage, ShortBatch::None);
         let (plan, own) = (self.plan(stage), self.state.stage(stage));
         let mut items = Vec::from_iter(own.to_look_up.drain(..).chain(own.ready.drain(..)));
-        items.extend(own.looking_up.drain(..).chain(own.lent.take()));
+        items.append(&mut own.looking_up);
         if plan.is_reader {
             own.in_order.clear();
         }
@@ -260,7 +261,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if self.keeps_order(plan) {
             // Those that have no position yet are in no list.
             let Some(work) = plan.work else { return };
-            for item in self.state.trees.active_in(work.level, work.column) {
+            let (lent, active) =
+                (self.state.stage(stage).lent, self.state.trees.active_in(work.level, work.column));
+            for item in active.into_iter().filter(|&item| Some(item) != lent) {
                 self.finish_item(stage, item, Cell::Void);
             }
         }
@@ -272,6 +275,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let (node, own) = (self.plan(stage).node, self.state.stage(stage));
         own.running -= 1;
         if own.attempt.take_if(|own| *own == id).is_some() {
+            // Until now its code may have used the item, which may be a lease.
+            own.lent.take().into_iter().for_each(|item| self.finish_item(stage, item, Cell::Void));
             // It may have ended while it waited for slots.
             let is_parked = |due: &Due| matches!(due, Due::Parked(_));
             self.state

@@ -163,6 +163,13 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             Some(stage) => {
                 self.state.node(node).enter(Phase::Working);
                 self.state.review_later(stage);
+                // And that failure may have to wait for a cleanup to release the items under way.
+                self.state.stage(stage).is_wound_down = true;
+                for edge in self.topology.dependants.of(node) {
+                    if edge.streams && self.rules(edge.node).policy.always {
+                        self.unblock(edge.node);
+                    }
+                }
             }
             None => self.settle(node, state),
         }

@@ -70,6 +70,7 @@ impl Host<'_> {
     pub(super) fn play(scenario: &Scenario, coverage: &mut Coverage) {
         let (mut store, mut saved, mut crash) =
             (BTreeSet::new(), Saved::default(), scenario.crash_after);
+        let (mut may_fail, mut stopped) = Default::default();
         for sitting in 0..3 {
             let pools = scenario.pools.iter().cloned().map(PoolState::new).collect();
             let (topology, limits) = (scenario.topology.clone(), scenario.limits.clone());
@@ -95,6 +96,9 @@ impl Host<'_> {
                 scenario,
                 coverage,
             };
+            // A restart takes over what an abandoned attempt or an early reader has made of a node.
+            (host.referee.may_fail, host.referee.stopped) =
+                (may_fail, std::mem::take(&mut stopped));
             host.coverage_of_shape(kept);
             if !host.run(crash.take()) {
                 coverage.saw("crash");
@@ -106,6 +110,7 @@ impl Host<'_> {
             saved = host.engine.take_saved();
             let ended = host.engine.end();
             host.referee.ended(&ended, &host.outputs, host.coverage);
+            (may_fail, stopped) = (host.referee.may_fail, host.referee.stopped);
             if !scenario.limits.may_restart
                 || ended.records.iter().all(|it| it.state != NodeState::Failed)
             {
@@ -331,11 +336,15 @@ impl Host<'_> {
     }
 
     fn close(&mut self, node: NodeIndex, closing: Closing) {
+        let is_cleanup = self.scenario.topology.rules(node).policy.always;
         let known = self.engine.results(node).map(|results| {
             let mut items = std::mem::take(&mut results.tail);
             items.sort_by_key(|item| item.0);
+            let may_have_gaps = closing == Closing::Leases || is_cleanup;
             assert!(
-                closing == Closing::Leases || items.iter().map(|item| item.0).eq(0..items.len())
+                may_have_gaps || items.iter().map(|item| item.0).eq(0..items.len()),
+                "node {} has gaps",
+                node.0
             );
             let (mut list, mut shape) = (Vec::new(), vec![0]);
             for (_, outcome) in items {

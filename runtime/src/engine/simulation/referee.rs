@@ -49,11 +49,13 @@ pub(super) struct Referee<'a> {
     pub(super) may_leak: bool,
     /// An attempt was abandoned, so a node may fail that need not have.
     pub(super) may_fail: bool,
+    /// The streams that nothing has needed to the end.
+    pub(super) stopped: BTreeSet<NodeIndex>,
 }
 
 impl<'a> Referee<'a> {
     pub(super) fn new(scenario: &'a Scenario) -> Referee<'a> {
-        let (holders, paused_until, leases, done, is_stopped, may_leak, may_fail) =
+        let (holders, paused_until, leases, done, is_stopped, may_leak, may_fail, stopped) =
             Default::default();
         let (expected, starts) =
             (serial::evaluate(scenario), vec![Vec::new(); scenario.pools.len()]);
@@ -68,6 +70,7 @@ impl<'a> Referee<'a> {
             is_stopped,
             may_leak,
             may_fail,
+            stopped,
         }
     }
 
@@ -198,7 +201,12 @@ impl<'a> Referee<'a> {
             let (state, expected) =
                 (ended.records[node.index()].state, &self.expected[node.index()]);
             assert_eq!(state == NodeState::Succeeded, !ended.whys.contains_key(&node));
-            coverage.0.extend((state == NodeState::Stopped).then_some("stopped"));
+            if state == NodeState::Stopped {
+                coverage.saw("stopped");
+                self.stopped.insert(node);
+            } else if self.stopped.contains(&node) && ended.records[node.index()].attempts == 0 {
+                continue;
+            }
             if let Some(counts) = ended.items.get(&node) {
                 let accounted = counts.succeeded + counts.failed + counts.carried;
                 assert!(

@@ -216,7 +216,10 @@ impl Scenario {
                 if (fails || policy.max_failed_items.is_some()) && dice.one_in(3) { 5 } else { 0 };
             (policy.retries, policy.min_backoff) =
                 (dice.below(3) as u32, ms(dice.below(20) as u64));
-            policy.timeout = (!op.has(EdgeKind::Reader) && dice.one_in(4)).then_some(ms(50));
+            let takes_many_steps =
+                op.has(EdgeKind::Reader) || (op.length.is_some() && !policy.stream);
+            policy.timeout = (!op.has(EdgeKind::Reader) && dice.one_in(4) && !takes_many_steps)
+                .then_some(ms(50));
             own.concurrency = if op.has(EdgeKind::Each) { 1 + dice.below(4) } else { 1 };
             own.pools = (0..pools.len()).filter(|_| dice.one_in(2)).collect();
             own.lane = own.pools.iter().map(|pool| 2 << pool).sum::<u32>() + own.class as u32;

@@ -85,6 +85,8 @@ pub(crate) struct Stage<V> {
     /// Edges to nodes that still have a use for its stream.
     pub(crate) wanted: u32,
     pub(crate) has_begun: bool,
+    /// It has halted before it began.
+    pub(crate) is_wound_down: bool,
     pub(crate) looks_up: bool,
     /// It takes no more items: they end as they come, with nothing.
     pub(crate) is_shut: bool,
@@ -119,6 +121,7 @@ impl<V> Stage<V> {
             inflow_ended: if inflow == 0 { Time::default() } else { Time::NEVER },
             wanted: wanted as u32,
             has_begun: false,
+            is_wound_down: false,
             looks_up: false,
             is_shut: false,
             needs_review: false,

@@ -20,6 +20,8 @@ pub(super) struct Job {
     pub(super) task: Task,
     pub(super) call: Call,
     context: Option<Context>,
+    /// It can open spans, and a watcher takes them.
+    pub(super) shows_spans: bool,
     /// What the store knows its items by.
     keys: Vec<Value>,
 }
@@ -47,7 +49,7 @@ impl Step<'_> {
         if let Some(plan) = engine.stage(node) {
             job.keys.extend(items.iter().filter_map(|&item| engine.key(plan, item)).cloned());
         }
-        job.context = None;
+        (job.context, job.shows_spans) = (None, false);
         if self.shared.plan.graph.node(node).needs_extras() {
             self.equip(job);
         }
@@ -72,6 +74,8 @@ impl Step<'_> {
             let identity = store.as_ref().and_then(|store| store.identity(attempt.node, &job.keys));
             Context::new(scope, attempt.public(|node| plan.graph.public_id(node)), identity)
         });
+        job.shows_spans =
+            job.context.is_some() && !scope.spans.is_empty() && self.core.engine.is_watched();
         extras.context.clone_from(&job.context);
         if def.has_port() {
             extras.port = Some(Arc::new(RunPort::new(self.shared, id, attempt.node)));

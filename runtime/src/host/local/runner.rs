@@ -55,19 +55,18 @@ impl Shared {
         }
     }
 
+    /// Readies those who look on for an attempt, and gives its span.
     #[inline]
-    fn span(&self, job: &Job) -> Span {
+    fn announce(self: &Arc<Self>, job: &Job, effects: &mut Effects) -> Span {
+        if job.shows_spans {
+            self.catch_up(effects);
+        }
         if LevelFilter::current() < Level::INFO {
             return Span::none();
         }
         let attempt = job.task.attempt;
         let node = self.plan.graph.name(attempt.node);
         tracing::info_span!(parent: &self.span, "attempt", node, item = attempt.item, attempt = attempt.number)
-    }
-
-    #[inline]
-    fn begin(&self, job: &mut Job) -> Underway {
-        exec::begin(self.span(job), || self.executor.execute(job.task.attempt, &mut job.call))
     }
 }
 
@@ -131,6 +130,13 @@ impl Runner {
         })
     }
 
+    #[inline]
+    fn begin(&mut self) -> Underway {
+        let Runner { alarm: PanicAlarm(shared), job, effects, .. } = self;
+        let span = shared.announce(job, effects);
+        exec::begin(span, || shared.executor.execute(job.task.attempt, &mut job.call))
+    }
+
     /// Hands in an attempt, and does `next` in the same step.
     #[inline]
     fn hand_in(
@@ -170,7 +176,7 @@ impl Runner {
         waiting: &mut Option<Underway>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        let mut underway = waiting.take().unwrap_or_else(|| self.alarm.0.begin(&mut self.job));
+        let mut underway = waiting.take().unwrap_or_else(|| self.begin());
         loop {
             let Poll::Ready(attempted) = exec::poll(&mut underway, &self.job.signal, cx) else {
                 *waiting = Some(underway);
@@ -183,7 +189,7 @@ impl Runner {
             if !self.hand_in(attempted, |step, job| turn.go_on(step, job)) {
                 return Poll::Ready(());
             }
-            underway = self.alarm.0.begin(&mut self.job);
+            underway = self.begin();
         }
     }
 
@@ -195,7 +201,7 @@ impl Runner {
             let mut has_job = self.first_job().is_some();
             while has_job {
                 let (span, Job { signal, task, call, .. }) =
-                    (shared.span(&self.job), &mut self.job);
+                    (shared.announce(&self.job, &mut self.effects), &mut self.job);
                 let execute = || shared.executor.execute(task.attempt, call);
                 let attempted = exec::run_blocking(&shared.runtime, span, signal, execute);
                 has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));

@@ -163,6 +163,15 @@ impl Shared {
         }
     }
 
+    /// Shows the watchers all that has happened, so that no span of an attempt comes before its start.
+    pub(super) fn catch_up(self: &Arc<Self>, effects: &mut Effects) {
+        let mut watchers = lock(&self.watchers);
+        let mut events = self.waiting_events(&mut lock(&self.core));
+        self.show(&mut watchers, &mut events);
+        drop(watchers);
+        self.see_to_others(effects);
+    }
+
     /// Takes the events that wait, for one who holds the watchers.
     pub(super) fn waiting_events(&self, core: &mut Core) -> Vec<(Time, Happened)> {
         self.has_events.store(false, SeqCst);

@@ -44,7 +44,14 @@ impl Flows {
         let Planner { mut flows, stage_of, .. } = planner;
         if has_sources {
             let read_whole = deps.all().iter().filter(|edge| edge.reads_whole());
-            for &stage in read_whole.filter_map(|edge| stage_of.get(&edge.node)) {
+            // Whole lists are related by how many elements `flatten` made of each item between them.
+            let ties = flows.stages.iter().flat_map(|plan| &plan.ties);
+            let between = ties.flat_map(|tie| match &tie.reach {
+                Reach::Whole(between) => between.as_slice(),
+                _ => &[],
+            });
+            let whole = Vec::from_iter(read_whole.map(|edge| edge.node).chain(between.copied()));
+            for &stage in whole.iter().filter_map(|node| stage_of.get(node)) {
                 let plan = &mut flows.stages[stage as usize];
                 plan.is_collected |= plan.streams;
             }
