@@ -5,7 +5,7 @@ mod service;
 
 use std::sync::{Arc, Mutex};
 
-use opweave::{Context, ErrorKind, EventKind, Items, NodeState, Workflow, op};
+use opweave::{ErrorKind, EventKind, Items, NodeState, Workflow, op};
 use tokio::time::sleep;
 
 use crate::support::{Gate, Log, report, secs, state};
@@ -228,8 +228,7 @@ async fn a_value_may_cancel_its_own_run_when_it_is_dropped() {
     let make = move |()| std::future::ready(Ok(Cancels(Arc::clone(&own.0), own.1.clone())));
     let made = graph.node("made", (), make).handle();
     let read = graph.node("read", made, |_| async { Ok(()) }).handle();
-    let wait = |cx: Context| async move { Ok(cx.cancelled().await) };
-    graph.node("rest", opweave::builder::WithContext, wait).after(read);
+    graph.node("rest", (), |()| async { Ok(sleep(secs(3600)).await) }).after(read);
     let run = graph.build().start();
     *slot.lock().unwrap() = Some(run.canceller());
     assert_eq!(run.await.unwrap_err().kind(), ErrorKind::Cancelled);

@@ -43,7 +43,7 @@ fn workflow(steps: &[Step], rentals: &Rentals) -> Workflow {
     };
     let (lease, mut nodes) = (graph.node("lease", (), take).handle(), Vec::new());
     for (index, step) in steps.iter().enumerate() {
-        let (Step { millis, fails, .. }, rentals) = (*step, rentals.clone());
+        let (Step { millis, fails, .. }, rentals) = (step.clone(), rentals.clone());
         let work = move |lease: Option<usize>| {
             let rentals = rentals.clone();
             async move {
