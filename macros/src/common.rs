@@ -35,3 +35,13 @@ pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = &str> {
     });
     names.filter(move |name| !name.is_empty() && name.chars().all(is_word))
 }
+
+/// The name by which a parameter and a dep find each other: without `r#` or leading underscores.
+pub(crate) fn plain_name(ident: &syn::Ident) -> String {
+    syn::ext::IdentExt::unraw(ident).to_string().trim_start_matches('_').to_owned()
+}
+
+/// Points at the user's tokens, and is still known to lints as generated.
+pub(crate) fn at(span: proc_macro2::Span) -> proc_macro2::Span {
+    proc_macro2::Span::call_site().located_at(span)
+}

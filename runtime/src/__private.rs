@@ -21,9 +21,12 @@ pub mod op {
 
     pub use crate::model::edges::EdgeKind;
     pub use crate::op::cycle::{closes_cycle, describe_cycle};
+    pub use crate::op::levels::{describe_unrelated, joins_unrelated};
+    pub use crate::op::parts::{Parts, SourceList};
     pub use crate::op::probe::{Fallback, Probe};
     pub use crate::op::registry::Registered;
-    pub use crate::op::typing::{Returns, finish, finish_item, lend_element, op_future};
+    pub use crate::op::typing::{Returns, finish, finish_item, op_future, succeeded};
+    pub use crate::op::typing::{lend_element, lend_elements};
     pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
-    pub use crate::op::{Lossy, LossyKind, Shape, Used};
+    pub use crate::op::{Lossy, LossyKind, Outlet, Shape, Used};
 }

@@ -28,6 +28,7 @@ mod retries;
 mod settings;
 mod states;
 mod stopping;
+mod streams;
 mod support;
 #[cfg(feature = "temporal")]
 mod temporal;

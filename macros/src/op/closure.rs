@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::{Spacing, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Error, Expr, FnArg, Ident, Pat, PatType, Signature};
 
-use super::signature::{Role, role_of};
+use super::signature::{Form, Role, form, role_of};
+use super::types::{bare, referent};
 use crate::common::placeholders;
 
 /// The parameters that some expressions name.
@@ -20,7 +21,11 @@ pub(super) struct Captures<'a> {
 }
 
 impl<'a> Captures<'a> {
-    pub(super) fn of(signature: &'a Signature, expressions: &[Expr]) -> Captures<'a> {
+    pub(super) fn of(
+        signature: &'a Signature,
+        expressions: impl IntoIterator<Item = &'a Expr>,
+    ) -> Captures<'a> {
+        let expressions = expressions.into_iter();
         let mut names = BTreeSet::new();
         mentions(quote!(#(#expressions),*), &mut names);
         let is_named = |variable: &&Ident| names.contains(&variable.unraw().to_string());
@@ -34,18 +39,21 @@ impl<'a> Captures<'a> {
         Captures { parameters: parameters.collect() }
     }
 
-    /// Refuses the context, since the expressions are evaluated before there is an attempt.
+    /// Refuses the context and a `Reader`, since the expressions are evaluated before there is an attempt.
     pub(super) fn check(&self, option: &Ident) -> syn::Result<()> {
         let is_context = |input: &PatType| {
             input.attrs.iter().filter_map(role_of).any(|(_, role)| role == Role::Context)
         };
-        let Some((_, context)) = self.parameters.iter().find(|(_, input)| is_context(input)) else {
-            return Ok(());
-        };
+        let refused = self.parameters.iter().find_map(|(_, input)| match form(bare(&input.ty)) {
+            _ if is_context(input) => Some(("the context", &input.pat)),
+            Form::Reader(_) => Some(("the `Reader`", &input.pat)),
+            _ => None,
+        });
+        let Some((what, pattern)) = refused else { return Ok(()) };
+        let name = variables(pattern).pop().map(Ident::to_string).unwrap_or_default();
         let message = format!(
-            "`{option}` is evaluated before an attempt starts, so it cannot read the context `{}`; \
-             use the other parameters",
-            context.pat.to_token_stream()
+            "`{option}` is evaluated before an attempt starts, so it cannot read {what} `{name}`; \
+             use the other parameters"
         );
         Err(Error::new(option.span(), message))
     }
@@ -62,6 +70,14 @@ impl<'a> Captures<'a> {
                 name.mutability = None;
             }
             let variables = variables(&input.pat);
+            // Without its lifetime, which only the function knows.
+            let ty = referent(ty).map_or_else(
+                || quote!(#ty),
+                |inner| {
+                    let is_object = matches!(inner, syn::Type::TraitObject(_));
+                    if is_object { quote!(#ty) } else { quote!(&#inner) }
+                },
+            );
             quote! {
                 let #pattern: #ty = #argument;
                 #(let _ = &#variables;)*

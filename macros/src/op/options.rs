@@ -5,16 +5,23 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Ident, LitStr, Path, Result, Token, parse_quote, token};
+use syn::{Error, Expr, Ident, LitBool, LitStr, Path, Result, Token, parse_quote, token};
 
-use super::{plain_name, values};
-use crate::common::nearest;
+use super::values;
+use crate::common::{nearest, plain_name};
 
 /// Each option, and how it is written.
-const OPTIONS: [(&str, &str); 20] = [
+const OPTIONS: [(&str, &str); 29] = [
     ("deps", "deps = [a, b]"),
     ("name", "name = \"id\""),
     ("each", "each = a"),
+    ("gather", "gather = b"),
+    ("flatten", "flatten"),
+    ("batch", "batch = 32"),
+    ("batch_wait", "batch_wait = \"1s\""),
+    ("stream", "stream"),
+    ("window", "window = 500"),
+    ("unordered", "unordered"),
     ("concurrency", "concurrency = 8"),
     ("max_failed_items", "max_failed_items = 3"),
     ("when", "when = guard"),
@@ -27,6 +34,8 @@ const OPTIONS: [(&str, &str); 20] = [
     ("retry_if", "retry_if = is_transient"),
     ("timeout", "timeout = \"30s\""),
     ("pool", "pool = \"llm\""),
+    ("cost", "cost(tokens = text.len() / 4)"),
+    ("key", "key = url.host"),
     ("cache", "cache"),
     ("version", "version = \"2\""),
     ("uses", "uses = [llm.model()]"),
@@ -34,13 +43,22 @@ const OPTIONS: [(&str, &str); 20] = [
     ("crate", "crate = ::opweave"),
 ];
 
+/// The options that may stand alone.
+const FLAGS: [&str; 7] = ["always", "cache", "flatten", "jitter", "store", "stream", "unordered"];
+
 pub(super) struct Options {
     pub(super) library: Path,
     pub(super) name: Option<LitStr>,
     pub(super) deps: Vec<Dep>,
     /// Where a cycle is reported.
     pub(super) deps_span: Option<Span>,
-    pub(super) each: Option<Path>,
+    pub(super) each: Vec<Path>,
+    pub(super) gather: Vec<Path>,
+    pub(super) flatten: bool,
+    pub(super) stream: bool,
+    /// Each unit, and its estimate.
+    pub(super) cost: Vec<(Ident, Expr)>,
+    pub(super) pool_key: Option<Expr>,
     /// `When` or `Unless`, and the op.
     pub(super) guards: Vec<(Ident, Dep)>,
     pub(super) always: bool,
@@ -96,6 +114,21 @@ fn op_path(input: ParseStream) -> Result<Path> {
     input.parse().map_err(|_| expected(span))
 }
 
+/// One op, or several in brackets.
+fn op_paths(input: ParseStream, key: &Ident) -> Result<Vec<Path>> {
+    if !input.peek(token::Bracket) {
+        return Ok(vec![op_path(input)?]);
+    }
+    let list;
+    let brackets = syn::bracketed!(list in input);
+    let read = list.parse_terminated(op_path, Token![,]);
+    list.parse::<TokenStream>()?;
+    let message = || format!("`{key}` names at least one dep, as in `{key} = a`");
+    Some(Vec::from_iter(read?))
+        .filter(|paths| !paths.is_empty())
+        .ok_or_else(|| Error::new(brackets.span.join(), message()))
+}
+
 /// As many of the options as can be read, and what could not.
 pub(super) fn read(attribute: TokenStream) -> (Options, Vec<Error>) {
     let mut options = Options {
@@ -103,7 +136,12 @@ pub(super) fn read(attribute: TokenStream) -> (Options, Vec<Error>) {
         name: None,
         deps: Vec::new(),
         deps_span: None,
-        each: None,
+        each: Vec::new(),
+        gather: Vec::new(),
+        flatten: false,
+        stream: false,
+        cost: Vec::new(),
+        pool_key: None,
         guards: Vec::new(),
         always: false,
         retry_if: None,
@@ -154,6 +192,16 @@ impl Options {
         self.keys.iter().find(|key| *key == name)
     }
 
+    /// Whether its output is a list of items' results.
+    pub(super) fn has_items(&self) -> bool {
+        self.stream || !self.each.is_empty()
+    }
+
+    /// The expressions of `cost` and `key`.
+    pub(super) fn estimates(&self) -> impl Iterator<Item = &Expr> {
+        self.cost.iter().map(|(_, amount)| amount).chain(&self.pool_key)
+    }
+
     fn read_one(&mut self, input: ParseStream) -> Result<()> {
         let key = Ident::parse_any(input).map_err(|error| {
             Error::new(error.span(), "expected an option, such as `deps = [a, b]`")
@@ -166,26 +214,39 @@ impl Options {
             return Err(Error::new(key.span(), format!("`{name}` is given twice; keep one")));
         }
         self.keys.push(key.clone());
+        let misspelt = || Error::new(key.span(), format!("write `{name}` as in `{example}`"));
+        if name == "cost" {
+            self.cost = values::cost(input)?.ok_or_else(misspelt)?;
+            return Ok(());
+        }
         let has_value = input.parse::<Option<Token![=]>>()?.is_some();
-        let is_flag = matches!(name.as_str(), "always" | "cache" | "jitter" | "store");
         let ends = input.is_empty() || input.peek(Token![,]);
-        if if has_value { ends } else { !is_flag || !ends } {
-            return Err(Error::new(key.span(), format!("write `{name}` as in `{example}`")));
+        if if has_value { ends } else { !FLAGS.contains(&name.as_str()) || !ends } {
+            return Err(misspelt());
         }
         let flag = || if has_value { values::flag(input, &name) } else { Ok(true) };
         match name.as_str() {
             "crate" => self.library = op_path(input)?,
             "deps" => self.read_deps(input)?,
             "name" => self.name = Some(values::name(input)?),
-            "each" => self.each = Some(op_path(input)?),
+            "each" => self.each = op_paths(input, &key)?,
+            "gather" => self.gather = op_paths(input, &key)?,
+            "flatten" => self.flatten = flag()?,
+            "stream" => self.stream = flag()?,
+            "key" => self.pool_key = Some(values::ungrouped(input.parse()?)),
             "when" => self.guards.push((Ident::new("When", Span::call_site()), input.parse()?)),
             "unless" => self.guards.push((Ident::new("Unless", Span::call_site()), input.parse()?)),
             "always" => self.always = flag()?,
             "retry_if" => self.retry_if = Some(values::ungrouped(input.parse()?)),
             "uses" => self.uses = Some(values::uses(input)?),
-            "cache" | "store" => self.set(&key, flag()?.to_token_stream()),
+            "cache" if has_value && !input.peek(LitBool) => {
+                self.set(&Ident::new("max_age", key.span()), values::duration(input, &name)?);
+            }
+            "cache" | "store" | "unordered" => self.set(&key, flag()?.to_token_stream()),
             "retries" => self.set(&key, values::count::<u32>(input, &name, 0)?),
-            "concurrency" => self.set(&key, values::count::<usize>(input, &name, 1)?),
+            "concurrency" | "window" | "batch" => {
+                self.set(&key, values::count::<usize>(input, &name, 1)?)
+            }
             "max_failed_items" => self.setters.push(values::tolerance(input)?),
             "jitter" => self.set(
                 &key,
@@ -224,12 +285,47 @@ impl Options {
 
     /// Options that make no sense together.
     fn check(&self) -> Result<()> {
-        for name in ["concurrency", "max_failed_items"] {
-            if let (Some(key), None) = (self.key(name), &self.each) {
-                return Err(Error::new(
-                    key.span(),
-                    format!("`{name}` applies to a fan-out; add `each = <dep>`"),
-                ));
+        let (fans_out, has) = (!self.each.is_empty(), |name| self.key(name).is_some());
+        let fan_out = "applies to a fan-out; add `each = <dep>`";
+        let rules = [
+            (
+                "stream",
+                !(self.stream && fans_out),
+                "makes a source, which has no `each`; leave it out, since a fan-out over a stream is a stream already",
+            ),
+            ("concurrency", fans_out, fan_out),
+            (
+                "max_failed_items",
+                fans_out || self.stream,
+                "applies to a fan-out or a source; add `each = <dep>`, or `stream`",
+            ),
+            ("flatten", fans_out, fan_out),
+            ("batch", fans_out, fan_out),
+            (
+                "gather",
+                fans_out,
+                "collects what was made from each element of another list; name that one with `each = <dep>`",
+            ),
+            (
+                "batch",
+                !has("gather"),
+                "cannot go with `gather`; gather in one op, and take its results in batches in the next",
+            ),
+            ("batch_wait", has("batch"), "is how long a short batch waits; add `batch = 32`"),
+            (
+                "window",
+                self.stream,
+                "applies to a source; add `stream`, or move it to the op that has that",
+            ),
+            (
+                "always",
+                !self.always || self.each.len() + self.gather.len() < 2,
+                "releases the elements of one list; write a cleanup for each of them",
+            ),
+        ];
+        for (name, holds, complaint) in rules {
+            if let (Some(key), false) = (self.key(name), holds) {
+                return Err(Error::new(key.span(), format!("`{name}` {complaint}")));
             }
         }
         if let [(_, first), (_, second)] = &self.guards[..]
@@ -251,6 +347,10 @@ fn unknown(key: &Ident) -> Error {
         "retry" | "max_retries" | "attempts" => Some("retries"),
         "backoff" => Some("min_backoff"),
         "for_each" | "foreach" | "map" => Some("each"),
+        "flat_map" | "filter" | "filter_map" => Some("flatten"),
+        "batch_size" | "chunks" => Some("batch"),
+        "buffer" => Some("window"),
+        "ttl" | "max_age" => Some("cache"),
         "if" => Some("when"),
         _ => nearest(&name, known.clone()),
     };

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::parse::ParseStream;
-use syn::{Error, Expr, Lit, LitStr, Result, UnOp};
+use syn::{Error, Expr, Ident, Lit, LitStr, Result, Token, UnOp, token};
 
 /// Without the invisible brackets that `macro_rules!` puts around an `$x:expr`.
 pub(super) fn ungrouped(mut expr: Expr) -> Expr {
@@ -146,6 +147,36 @@ pub(super) fn uses(input: ParseStream) -> Result<Vec<Expr>> {
     }
 }
 
+/// `(unit = amount, ..)`. `None` if there is no such list.
+pub(super) fn cost(input: ParseStream) -> Result<Option<Vec<(Ident, Expr)>>> {
+    if !input.peek(token::Paren) {
+        return Ok(None);
+    }
+    let unit = |input: ParseStream| {
+        let unit =
+            Ident::parse_any(input).and_then(|unit| input.parse::<Token![=]>().map(|_| unit));
+        let message = "a `cost` names its unit, as in `cost(tokens = text.len() / 4)`";
+        Ok((
+            unit.map_err(|error| Error::new(error.span(), message))?.unraw(),
+            ungrouped(input.parse()?),
+        ))
+    };
+    let list;
+    syn::parenthesized!(list in input);
+    let read = list.parse_terminated(unit, Token![,]);
+    list.parse::<TokenStream>()?;
+    let units = Vec::from_iter(read?);
+    for (at, (unit, _)) in units.iter().enumerate() {
+        if units[..at].iter().any(|(earlier, _)| earlier == unit) {
+            return Err(Error::new(
+                unit.span(),
+                format!("the unit `{unit}` is given twice; keep one"),
+            ));
+        }
+    }
+    Ok(Some(units).filter(|units| !units.is_empty()))
+}
+
 pub(super) fn pools(input: ParseStream) -> Result<Vec<TokenStream>> {
     let names = match ungrouped(input.parse()?) {
         Expr::Array(list) => list.elems.into_iter().map(ungrouped).collect(),
@@ -186,6 +217,8 @@ pub(super) fn duration(input: ParseStream, option: &str) -> Result<TokenStream> 
         Err(cause) => value.refuse(format!("`{option}` is not a duration ({cause}); {EXAMPLES}")),
         Ok(Duration::ZERO) if option == "timeout" => value
             .refuse("a `timeout` of zero leaves no time; give it some, or leave the option out"),
+        Ok(Duration::ZERO) if option == "cache" => value
+            .refuse("a `cache` of zero keeps nothing; give it some time, or leave the option out"),
         Ok(duration) => {
             let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
             Ok(quote!(::core::time::Duration::new(#seconds, #nanos)))

@@ -14,7 +14,7 @@ use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::suggest;
 use crate::model::topology::Class;
 use crate::op::registry;
-use crate::op::{Entry, Link, OpDef, Options};
+use crate::op::{Link, OpDef, Options};
 
 /// Nodes are added one by one, each followed by its edges: first one per input, in the order of
 /// the inputs, then any others. An edge may lead to a node that comes later.
@@ -62,10 +62,7 @@ impl Draft {
 
     fn add_op_row(&mut self, op: impl Borrow<OpDef> + Send + Sync + 'static) {
         let def: &OpDef = op.borrow();
-        let class = match def.entry {
-            Entry::Async(_) => Class::Async,
-            Entry::Blocking(_) => Class::Blocking,
-        };
+        let class = if def.is_async() { Class::Async } else { Class::Blocking };
         let context = def.context;
         let extras = context || def.params.is_some() || !def.resources.is_empty();
         let body = self.code.add_body(Box::new(op));

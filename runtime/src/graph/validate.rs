@@ -154,7 +154,7 @@ impl Graph {
             ("concurrency", policy.concurrency.is_some()),
             ("max_failed_items", policy.max_failed_items.is_some()),
         ];
-        if def.fan().is_none() {
+        if def.gather().is_none() {
             for (option, _) in options.into_iter().filter(|&(_, set)| set) {
                 complain(&format!(
                     "has `{option}`, but does not fan out; it applies only with `each`"

@@ -1,12 +1,14 @@
 //! What goes into one attempt, and what comes out.
 
-use super::port::{Outlet, Port};
-use super::reader::Reader;
 use std::any::type_name;
 use std::sync::Arc;
 
+use super::Op;
+use super::context::Context;
+use super::list::{List, Reads};
+use super::port::Port;
+use super::reader::Reader;
 use super::typing::{Gives, Lends, Take};
-use super::{Context, List, Op};
 use crate::model::failure::{Failure, FailureKind};
 use crate::model::value::Value;
 
@@ -131,18 +133,17 @@ impl Call {
 
     /// For a parameter `Reader<T>`. The list leaves the call, so that the reader may be its last holder.
     /// `copy` clones an element, if it can be.
-    pub fn reader<L: List>(
+    pub fn reader<O: Op<Output: Reads<T>>, T: Send + Sync + 'static>(
         &mut self,
         slot: usize,
-        copy: Option<fn(&L::Element) -> L::Element>,
-    ) -> Reader<L::Element> {
+        copy: Option<fn(&T) -> T>,
+    ) -> Reader<T> {
         let list = std::mem::replace(&mut self.inputs[slot], Ok(Arc::new(())));
-        Reader::new(&wired(list.ok()), wired(self.extras().port.as_ref()), copy)
+        Reader::new(&wired(list.ok()), self.port(), copy)
     }
 
-    /// Where a source sends its items.
-    pub(crate) fn outlet(&self) -> Outlet {
-        Outlet(Arc::clone(wired(self.extras().port.as_ref())))
+    pub(super) fn port(&self) -> &Arc<dyn Port> {
+        wired(self.extras().port.as_ref())
     }
 
     /// Whether it holds none of the run's values.
@@ -163,6 +164,11 @@ impl Call {
     /// For a `#[resource]` parameter.
     pub fn resource<R: 'static>(&self) -> &R {
         wired(self.extras().resources.iter().find_map(|resource| resource.downcast_ref()))
+    }
+
+    /// For a `#[resource]` parameter that is a trait object.
+    pub fn resource_dyn<R: ?Sized + 'static>(&self) -> &R {
+        self.resource::<Arc<R>>()
     }
 
     /// For a `#[context]` parameter.

@@ -18,8 +18,7 @@ pub const fn closes_cycle(op: &'static Link) -> bool {
 
 /// The message for an op of which [`closes_cycle`] is true.
 pub const fn describe_cycle(op: &'static Link) -> Message {
-    let mut message = Message { bytes: [0; Message::CAPACITY], len: 0 };
-    message.push("dependency cycle: ");
+    let mut message = Message::of(&["dependency cycle: "]);
     let Some(lowest) = cycle_start(op) else { return message };
     if lowest.order == op.order {
         message.push(op.name);
@@ -216,6 +215,15 @@ pub struct Message {
 
 impl Message {
     const CAPACITY: usize = 1 << 17;
+
+    pub(super) const fn of(mut pieces: &[&str]) -> Message {
+        let mut message = Message { bytes: [0; Message::CAPACITY], len: 0 };
+        while let [piece, rest @ ..] = pieces {
+            message.push(piece);
+            pieces = rest;
+        }
+        message
+    }
 
     const fn push(&mut self, text: &str) {
         let (_, free) = self.bytes.split_at_mut(self.len);

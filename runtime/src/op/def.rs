@@ -1,12 +1,14 @@
 //! The descriptor of an op, as its generated code puts it together.
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::estimate::Estimating;
 use super::list::{GatherType, ListType};
+use super::parts::{Batch, Flatten, split};
 use super::probe::{Codec, Reader, Writer};
-use super::typing::Guard;
+use super::typing::{Guard, SharedObject};
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
 use super::{Lossy, Shape, Storing, Used, Uses};
 use crate::model::edges::EdgeKind;
@@ -94,6 +96,12 @@ pub struct OpDef {
     pub(crate) source: Option<GatherType>,
     /// Works out `cost` and `key`.
     pub(crate) estimate: Option<fn(&Call, &mut Estimating)>,
+    /// The names in `cost(..)`.
+    pub(crate) units: &'static [&'static str],
+    /// It has a `key`.
+    pub(crate) keyed: bool,
+    /// It has a `Reader` of elements that are not `Clone`.
+    pub(crate) reads_originals: bool,
     pub(crate) params: Option<ParamsType>,
     pub(crate) resources: Vec<Type>,
     pub(crate) context: bool,
@@ -101,6 +109,11 @@ pub struct OpDef {
 }
 
 impl OpDef {
+    /// Whether it runs on the async threads.
+    pub(crate) fn is_async(&self) -> bool {
+        matches!(self.entry, Entry::Async(_))
+    }
+
     /// The deps as declared that are neither read nor guards.
     pub(crate) fn order_only(&self) -> impl Iterator<Item = &'static Link> {
         self.link.deps.iter().copied().filter(|&dep| {
@@ -147,11 +160,14 @@ impl OpDef {
             further_lists: Vec::new(),
             source: None,
             estimate: None,
+            units: &[],
+            keyed: false,
+            reads_originals: false,
             params: None,
             resources: Vec::new(),
             context: false,
             options: Options {
-                policy: Policy { always: link.always, ..Policy::DEFAULT },
+                policy: Policy { always: link.always, flatten: link.flatten, ..Policy::DEFAULT },
                 ..Options::DEFAULT
             },
         }
@@ -168,15 +184,53 @@ impl OpDef {
         self.guards.push((D::link(), kind));
     }
 
-    pub fn each<L: List, T: Send + Sync + 'static>(
+    /// `T` is what one item gives, and `E` an element of the output. `L` is its first list.
+    pub fn each<L: List, T: Send + Sync + 'static, E: Send + Sync + 'static>(
         &mut self,
         element: Option<Codec>,
         item: Option<Codec>,
+        copy: Option<fn(&Value) -> Value>,
     ) {
-        let mut fan = FanType::of::<L, T>();
+        let mut fan = FanType::of::<L, E>();
+        fan.over_items = self.link.reads_items();
         fan.list.element_type.codec = element;
-        fan.item_type.codec = item;
+        fan.item_type = ValueType::of::<T>(item);
+        fan.output.copy = copy;
         self.fan = Some(fan);
+    }
+
+    pub fn further_list<L: List>(&mut self, element: Option<Codec>) {
+        let mut list = ListType::of::<L>();
+        list.element_type.codec = element;
+        self.further_lists.push(list);
+    }
+
+    /// It is called after `each`.
+    pub fn batches<R: Batch>(&mut self) {
+        self.fan.iter_mut().for_each(|fan| fan.unbatch = Some(split::<R>));
+    }
+
+    /// It is called after `each`.
+    pub fn flattens<T: Flatten>(&mut self) {
+        self.fan.iter_mut().for_each(|fan| fan.flatten = Some(split::<T>));
+    }
+
+    pub fn source<T: Send + Sync + 'static>(&mut self, copy: Option<fn(&Value) -> Value>) {
+        self.source = Some(GatherType { copy, ..GatherType::of::<T>() });
+        self.options.policy.stream = true;
+    }
+
+    pub fn reader(&mut self, can_copy: bool) {
+        self.reads_originals = !can_copy;
+    }
+
+    pub fn estimate(
+        &mut self,
+        units: &'static [&'static str],
+        keyed: bool,
+        evaluate: fn(&Call, &mut Estimating),
+    ) {
+        (self.units, self.keyed, self.estimate) = (units, keyed, Some(evaluate));
     }
 
     pub fn params<O: Op>(
@@ -223,6 +277,10 @@ impl OpDef {
         self.resources.push(Type::of::<R>());
     }
 
+    pub fn resource_dyn<R: SharedObject + ?Sized>(&mut self) {
+        self.resources.push(Type::of::<Arc<R>>());
+    }
+
     pub fn context(&mut self) {
         self.context = true;
     }
@@ -265,6 +323,26 @@ impl OpDef {
 
     pub fn cache(&mut self, cache: bool) {
         self.options.cache = cache;
+    }
+
+    pub fn max_age(&mut self, age: Duration) {
+        (self.options.cache, self.options.max_age) = (true, Some(age));
+    }
+
+    pub fn window(&mut self, items: usize) {
+        self.options.policy.window = Some(items);
+    }
+
+    pub fn batch(&mut self, items: usize) {
+        self.options.policy.batch = Some(items);
+    }
+
+    pub fn batch_wait(&mut self, wait: Duration) {
+        self.options.policy.batch_wait = Some(wait);
+    }
+
+    pub fn unordered(&mut self, unordered: bool) {
+        self.options.policy.unordered = unordered;
     }
 
     pub fn version(&mut self, version: &str) {

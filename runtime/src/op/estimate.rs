@@ -6,7 +6,25 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 
 use crate::model::failure::Failure;
-use crate::model::pool::{Costs, Key};
+use crate::model::pool::{Amount, Costs, Key};
+
+/// The value of `key = ..`.
+#[diagnostic::on_unimplemented(
+    message = "a `key` must be `Display`, and `{Self}` is not",
+    label = "not `Display`",
+    note = "name the part of it that the limits are for, as in `key = url.host`"
+)]
+pub trait PoolKey {
+    /// What tells it from other keys.
+    fn text(&self) -> String;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display + ?Sized> PoolKey for T {
+    fn text(&self) -> String {
+        self.to_string()
+    }
+}
 
 /// Takes the values of an op's `cost` and `key`.
 #[derive(Default)]
@@ -17,13 +35,13 @@ pub struct Estimating {
 
 impl Estimating {
     /// Takes one unit of `cost`.
-    pub fn cost(&mut self, unit: &'static str, amount: f64) {
-        self.costs.add(&unit.into(), amount);
+    pub fn cost(&mut self, unit: &'static str, amount: impl Amount) {
+        self.costs.add(&unit.into(), amount.amount());
     }
 
     /// Takes the `key`.
-    pub fn key(&mut self, key: &dyn Display) {
-        self.key = Key(FixedState::default().hash_one(key.to_string()).max(1));
+    pub fn key(&mut self, key: &(impl PoolKey + ?Sized)) {
+        self.key = Key(FixedState::default().hash_one(key.text()).max(1));
     }
 
     pub(crate) fn finish(self) -> Result<(Key, Costs), Failure> {

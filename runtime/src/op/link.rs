@@ -22,8 +22,12 @@ pub struct Link {
     pub order: u128,
     /// Its deps as declared, then its guards.
     pub deps: &'static [&'static Link],
-    /// The position in `deps` of the one that it fans out over.
-    pub each: Option<usize>,
+    /// The positions in `deps` of the lists that it fans out over.
+    pub each: &'static [usize],
+    /// Those of the lists that it gathers.
+    pub gather: &'static [usize],
+    /// Each item gives any number of elements.
+    pub flatten: bool,
     /// Its own options or return type make its output an `Items`.
     pub items: bool,
     /// It is a cleanup.
@@ -41,7 +45,9 @@ pub static BROKEN: Link = Link {
     line: 0,
     order: 0,
     deps: &[],
-    each: None,
+    each: &[],
+    gather: &[],
+    flatten: false,
     items: false,
     always: false,
     describe: || unreachable!("an op with a compile error cannot run"),
@@ -58,17 +64,6 @@ impl Link {
             at += 1;
         }
         ((hash as u128) << 96 | position) ^ hash as u128
-    }
-
-    /// Whether the output is an `Items`, which passes down a chain of fan-outs. The bound ends the
-    /// walk on a cycle, which is reported elsewhere.
-    pub const fn gives_items(&self) -> bool {
-        let (mut link, mut steps) = (self, 0);
-        while let (false, Some(source), ..10_000) = (link.items, link.each, steps) {
-            link = link.deps[source];
-            steps += 1;
-        }
-        link.items
     }
 
     pub(crate) fn place(&self) -> Place<'static> {

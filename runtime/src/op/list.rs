@@ -67,6 +67,20 @@ impl<T: Send + Sync + 'static> List for Items<T> {
     }
 }
 
+/// A list that a parameter `Reader<T>` can read.
+#[diagnostic::on_unimplemented(
+    message = "this parameter reads a list of `{T}`, but its dep gives `{Self}`",
+    label = "the dep gives `{Self}`",
+    note = "a `Reader<T>` names the very type of the elements of a `Vec<T>`, an `Items<T>` or a stream"
+)]
+pub trait Reads<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T> Reads<T> for Vec<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T> Reads<T> for Items<T> {}
+
 /// Picks the output type of a fan-out whose items give `T`.
 pub struct Gathered<T, const ITEMS: bool>(PhantomData<T>);
 
@@ -127,7 +141,7 @@ impl GatherType {
 }
 
 /// Takes apart what a function has returned. Nobody else holds that.
-type Split = fn(Value) -> Vec<Value>;
+pub(crate) type Split = fn(Value) -> Vec<Value>;
 
 /// A fan-out's list and items, with their types erased.
 #[derive(Clone, Copy)]

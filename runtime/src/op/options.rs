@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::model::failure::Failure;
 use crate::model::policy::Policy;
@@ -36,6 +37,8 @@ impl Display for Storing {
 pub(crate) struct Options {
     pub(crate) policy: Policy,
     pub(crate) cache: bool,
+    /// From `cache = "24h"`: a result that was made longer ago is made again.
+    pub(crate) max_age: Option<Duration>,
     pub(crate) version: Option<String>,
     pub(crate) store: Storing,
     /// A closure's filter. An op's is part of its generated code, which knows the error's type.
@@ -51,6 +54,7 @@ impl Options {
     pub(crate) const DEFAULT: Options = Options {
         policy: Policy::DEFAULT,
         cache: false,
+        max_age: None,
         version: None,
         store: Storing::IfFaithful,
         retry_if: None,

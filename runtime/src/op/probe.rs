@@ -24,6 +24,12 @@ pub trait Fallback<T> {
     const IS_RESULT: bool = false;
     /// `T` is an `Items`.
     const IS_ITEMS: bool = false;
+    /// `T` is a `Vec` or an `Option`.
+    const HOLDS: bool = false;
+    /// `T` is `Clone`.
+    const CLONE: Option<fn(&T) -> T> = None;
+    /// The same, for a value whose type is erased.
+    const COPY: Option<fn(&Value) -> Value> = None;
     /// `T` is a wrapper around an error, such as `anyhow::Error`.
     const HOLD: Option<fn(T) -> Failure> = None;
     /// `T` has a default.
@@ -48,6 +54,24 @@ impl<T, E> Probe<Result<T, E>> {
 impl<T> Probe<Items<T>> {
     /// See [`Fallback`].
     pub const IS_ITEMS: bool = true;
+}
+
+impl<T> Probe<Vec<T>> {
+    /// See [`Fallback`].
+    pub const HOLDS: bool = true;
+}
+
+impl<T> Probe<Option<T>> {
+    /// See [`Fallback`].
+    pub const HOLDS: bool = true;
+}
+
+impl<T: Clone + Send + Sync + 'static> Probe<T> {
+    /// See [`Fallback`].
+    pub const CLONE: Option<fn(&T) -> T> = Some(T::clone);
+    /// See [`Fallback`].
+    pub const COPY: Option<fn(&Value) -> Value> =
+        Some(|value| erased(super::wired(value.downcast_ref::<T>()).clone()));
 }
 
 impl<E: AsRef<dyn Error + Send + Sync> + Send + Sync + 'static> Probe<E> {

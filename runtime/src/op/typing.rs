@@ -95,6 +95,22 @@ pub fn lend_element<T: LendsElement<P>, P: ?Sized>(element: &T) -> &P {
     element.borrow()
 }
 
+/// Lends elements to a parameter `&[&P]`.
+pub fn lend_elements<T: LendsElement<P>, P: ?Sized>(elements: Vec<&T>) -> Vec<&P> {
+    elements.into_iter().map(T::borrow).collect()
+}
+
+/// The trait object of a `#[resource]` parameter.
+#[diagnostic::on_unimplemented(
+    message = "ops share a resource across threads, but `{Self}` is not `Send + Sync`",
+    label = "not `Send + Sync`",
+    note = "declare the trait as in `trait Chat: Send + Sync`"
+)]
+pub trait SharedObject: 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + Sync + ?Sized + 'static> SharedObject for T {}
+
 /// The output of a guard.
 #[diagnostic::on_unimplemented(
     message = "a guard must give `bool`, but this op gives `{Self}`",
@@ -164,13 +180,19 @@ pub fn finish_item<T: Send + Sync + 'static, E: OpError>(
     hold: Option<fn(E) -> Failure>,
     retry_if: Option<fn(&E) -> bool>,
 ) -> Attempted {
-    match returned {
-        Ok(value) => Ok(Arc::new(value)),
-        Err(error) => {
-            let retry = retry_if.is_none_or(|retry_if| retry_if(&error));
-            Err(FailedAttempt { failure: hold.unwrap_or(Failure::new)(error), retry })
-        }
-    }
+    Ok(Arc::new(succeeded(returned, hold, retry_if)?))
+}
+
+/// Erases the type of an op's error alone.
+pub fn succeeded<T, E: OpError>(
+    returned: Result<T, E>,
+    hold: Option<fn(E) -> Failure>,
+    retry_if: Option<fn(&E) -> bool>,
+) -> Result<T, FailedAttempt> {
+    returned.map_err(|error| {
+        let retry = retry_if.is_none_or(|retry_if| retry_if(&error));
+        FailedAttempt { failure: hold.unwrap_or(Failure::new)(error), retry }
+    })
 }
 
 /// Boxes an op's future. This is where the compiler says that one is not `Send`.

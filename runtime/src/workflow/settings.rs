@@ -39,6 +39,13 @@ impl Workflow {
         ))
     }
 
+    /// The object that `#[resource]` parameters of type `&dyn Trait` get, so that a test can give
+    /// another: `.resource_dyn::<dyn Chat>(Arc::new(Canned))`. It is the resource `Arc<dyn Trait>`, so
+    /// [`Workflow::resource_with`] can make one too.
+    pub fn resource_dyn<R: ?Sized + Send + Sync + 'static>(self, resource: Arc<R>) -> Workflow {
+        self.resource(resource)
+    }
+
     /// Like [`Workflow::resource`], but `make` is called only when a run has a node that needs the
     /// resource: once, before that run's first node.
     pub fn resource_with<R, F>(

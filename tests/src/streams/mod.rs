@@ -1,0 +1,3 @@
+//! Streams, as a user writes them.
+
+mod documents;
