@@ -14,7 +14,6 @@ const NOT_YET_CHECKED: &[&str] = &[
     "runtime/src/engine",
     "runtime/src/host",
     "runtime/src/op",
-    "runtime/src/report",
     "runtime/src/store",
     "runtime/src/temporal",
     "runtime/src/workflow",

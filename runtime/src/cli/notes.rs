@@ -6,6 +6,7 @@ use std::fmt::Display;
 use crate::config::pipeline::{At, PipelineFile};
 use crate::graph::Plan;
 use crate::model::edges::EdgeKind;
+use crate::model::pool::PoolLimits;
 use crate::model::text::{Name, OneLine, SUGGESTIONS, nearest, quoted_list};
 use crate::op::{Link, registry};
 use crate::workflow::Workflow;
@@ -89,12 +90,27 @@ fn overridden(workflow: &Workflow, file: &PipelineFile) -> Vec<String> {
         lost("grace", file.grace.as_ref(), settings.grace),
         lost("fail_fast", file.fail_fast.as_ref(), Some(settings.fail_fast)),
     ];
+    let is_overridden = |(own, effective): (&PoolLimits, &PoolLimits)| {
+        own.size.is_some_and(|size| Some(size) != effective.size)
+            || own.rate.is_some_and(|rate| Some(rate) != effective.rate)
+            || own.rates.iter().any(|rate| !effective.rates.contains(rate))
+    };
     let pools = file.pools.iter().flat_map(|(name, given)| {
         let (own, effective) =
             (&given.value, settings.pools.get(name).cloned().unwrap_or_default());
         let parts = [
             ("size", own.size.is_some() && own.size != effective.size),
             ("rate", own.rate.is_some() && own.rate != effective.rate),
+            ("rates", own.rates.iter().any(|rate| !effective.rates.contains(rate))),
+            ("budget", own.budget.iter().any(|(unit, limit)| effective.budget.of(unit) != limit)),
+            (
+                "per_key",
+                own.per_key.as_deref().zip(effective.per_key.as_deref()).is_some_and(is_overridden),
+            ),
+            (
+                "give_up_after",
+                own.give_up_after.is_some() && own.patience() != effective.patience(),
+            ),
         ];
         let lost = parts.into_iter().filter(|&(_, is_lost)| is_lost);
         lost.map(move |(part, _)| note(format_args!("pools.{name}.{part}"), &given.place))

@@ -175,7 +175,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
     /// Takes the outcome out of a run that is done.
     pub(crate) fn end(&mut self) -> Ended<V> {
         debug_assert!(self.is_done());
-        let State { ledger, stages, records, stop, .. } = &mut self.state;
+        let State { ledger, stages, records, stop, limits, .. } = &mut self.state;
         let kept = NodeIndex::all(records.len()).filter(|node| self.topology.kept[node.index()]);
         let outputs =
             kept.filter_map(|node| Some((node, ledger.outputs[node.index()].take()?))).collect();
@@ -196,6 +196,8 @@ impl<V: Clone, P: Pools> Engine<V, P> {
             items,
             failed_items,
             spent: std::mem::take(&mut ledger.spent),
+            budgets: limits.budgets.clone(),
+            waits: std::mem::take(&mut ledger.waits),
         }
     }
 }

@@ -9,6 +9,7 @@
 //! runs share it.
 
 mod admission;
+mod loads;
 mod machine;
 mod protocol;
 mod results;

@@ -51,6 +51,8 @@ pub(crate) struct Budget {
     pub(crate) limit: f64,
     /// By the attempts that have ended, also before a resume or a restart.
     pub(crate) spent: f64,
+    /// The estimate that did not fit, and so ended the run.
+    pub(crate) refused: Option<f64>,
 }
 
 /// Work that need not be done: provided outputs, and what a failed run leaves to its restart.
@@ -266,8 +268,8 @@ pub(crate) enum Happened {
     Ready(NodeIndex),
     FannedOut(NodeIndex, ItemCounts),
     Counted(NodeIndex, ItemCounts),
-    /// With how long it was ready, and what it waited for.
-    Started(Try, Duration, Wait),
+    /// With how long it was ready, what it waited for, and how many items it has.
+    Started(Try, Duration, Wait, usize),
     /// With how long it took, its failure, and its backoff.
     Ended(Try, Duration, Option<Portable>, Option<Duration>),
     Settled(NodeIndex, NodeState, Option<Origin>),
@@ -279,9 +281,12 @@ impl Happened {
             Happened::Ready(node) => EventKind::NodeReady { node: name(node) },
             Happened::FannedOut(node, items) => EventKind::FannedOut { node: name(node), items },
             Happened::Counted(node, items) => EventKind::ItemsCounted { node: name(node), items },
-            Happened::Started(attempt, queued, waited_for) => {
-                EventKind::AttemptStarted { attempt: attempt.public(name), queued, waited_for }
-            }
+            Happened::Started(attempt, queued, waited_for, items) => EventKind::AttemptStarted {
+                attempt: attempt.public(name),
+                queued,
+                waited_for,
+                items,
+            },
             Happened::Ended(attempt, elapsed, failure, retry_in) => {
                 let (attempt, failure) = (attempt.public(name), failure.map(|failure| failure.0));
                 EventKind::AttemptEnded { attempt, elapsed, failure, retry_in }

@@ -10,7 +10,7 @@ use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::flow::{Reach, StagePlan};
 use crate::model::name::NodeIndex;
-use crate::model::pool::Costs;
+use crate::model::pool::{Costs, Key};
 use crate::model::random;
 use crate::model::record::NodeState;
 use crate::model::time::Time;
@@ -109,6 +109,12 @@ impl<V, P> Engine<V, P> {
     pub(crate) fn job(&self, id: TaskId) -> (&[ItemId], &Costs) {
         let job = &self.state.running[id].job;
         (&job.items, job.costs())
+    }
+
+    /// The `key` and the `cost` of a running attempt.
+    pub(crate) fn estimate(&self, id: TaskId) -> (Key, &Costs) {
+        let job = &self.state.running[id].job;
+        (job.key(), job.costs())
     }
 
     /// The items for `Command::LookUp`.

@@ -8,6 +8,7 @@ use super::params::Sources;
 use super::select::Selection;
 use super::{Graph, Resource, Settings};
 use crate::model::name::NodeIndex;
+use crate::model::pool::PoolLimits;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::topology::{Class, Topology};
 use crate::model::value::{Type, Value};
@@ -26,6 +27,8 @@ pub(crate) struct Plan {
     pub(crate) default_threads: usize,
     pub(crate) params: BTreeMap<NodeIndex, Value>,
     pub(crate) provided: BTreeMap<NodeIndex, Value>,
+    /// By name. The topology knows them by their positions here.
+    pub(crate) pools: Vec<(String, PoolLimits)>,
     /// Those that some node needs.
     pub(crate) resources: Vec<Arc<Resource>>,
 }
@@ -80,6 +83,7 @@ impl Plan {
             whole: Arc::clone(whole),
             params,
             provided: selection.provided,
+            pools: settings.pools.clone().into_iter().collect(),
             resources,
         })
     }

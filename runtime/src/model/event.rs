@@ -28,12 +28,13 @@ pub enum EventKind {
         /// The node.
         node: NodeId,
     },
-    /// A fan-out knows its list.
+    /// A fan-out knows its list, or a source or stage has begun.
     #[non_exhaustive]
     FannedOut {
         /// The node.
         node: NodeId,
-        /// The length of the list, and the items that need not run.
+        /// The length of the list; on a stream, so far. What a journal has stored of it is told later, by
+        /// [`ItemsCounted`](EventKind::ItemsCounted).
         items: ItemCounts,
     },
     /// A node's items are not what its attempts suggest: some were reused, its stream has grown, or
@@ -54,6 +55,8 @@ pub enum EventKind {
         queued: Duration,
         /// What it waited for last.
         waited_for: Wait,
+        /// How many items it works on: those of its batch, one under `each`, or else none.
+        items: usize,
     },
     /// An attempt ended. One that timed out or was cancelled ends at that moment, even if its
     /// blocking code goes on.
@@ -98,7 +101,7 @@ pub enum EventKind {
 pub struct Attempt {
     /// The node.
     pub node: NodeId,
-    /// The item's index, under `each`.
+    /// The item's index, under `each`. For a batch, that of its first item.
     pub item: Option<usize>,
     /// 1 for the first try.
     pub number: u32,
@@ -113,6 +116,6 @@ pub enum Wait {
     Worker,
     /// A slot of one of its pools.
     Pool,
-    /// The rate limit of one of its pools.
+    /// A rate of one of its pools, or the pause after a throttled attempt.
     RateLimit,
 }

@@ -23,4 +23,5 @@ pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod topology;
+pub(crate) mod usage;
 pub(crate) mod value;

@@ -101,6 +101,16 @@ impl Key {
     pub(crate) const NONE: Key = Key(0);
 }
 
+/// Something that a pool has to remember for a while.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) key: Key,
+    pub(crate) is_start: bool,
+    /// An estimate, or by how much one was off.
+    pub(crate) costs: Costs,
+    pub(crate) pause: Duration,
+}
+
 /// What a pool allows, or each of its keys.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PoolLimits {
@@ -128,6 +138,13 @@ impl PoolLimits {
 
     pub(crate) fn start_rates(&self) -> impl Iterator<Item = Rate> {
         self.rate.into_iter().chain(self.longer_rates.iter().copied())
+    }
+
+    /// For how long its rates, or those of its keys, count an attempt.
+    pub(crate) fn memory(&self) -> Option<Duration> {
+        let periods = self.start_rates().map(|rate| rate.per);
+        let of_keys = self.per_key.as_deref().and_then(PoolLimits::memory);
+        periods.chain(self.rates.iter().map(|rate| rate.per)).chain(of_keys).max()
     }
 
     /// It replaces one with the same period.

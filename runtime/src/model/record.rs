@@ -99,6 +99,13 @@ pub struct ItemCounts {
     pub carried: usize,
 }
 
+impl ItemCounts {
+    /// The items that need no more work.
+    pub(crate) fn finished(self) -> usize {
+        (self.succeeded + self.failed + self.carried).min(self.total)
+    }
+}
+
 /// Why a run stopped early. A later variant is the stronger reason.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Stop {

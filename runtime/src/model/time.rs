@@ -25,6 +25,10 @@ impl Time {
         Time(self.0.saturating_add(Time::from_epoch(wait).0))
     }
 
+    pub(crate) fn before(self, age: Duration) -> Time {
+        Time(self.0.saturating_sub(Time::from_epoch(age).0))
+    }
+
     pub(crate) fn since(self, earlier: Time) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }

@@ -5,4 +5,4 @@ mod observer;
 pub mod profiler;
 pub mod render;
 
-pub(crate) use observer::{LiveRun, Observer, RunInfo, Watcher};
+pub(crate) use observer::{LiveRun, Observer, RunInfo, Standing, Watcher};

@@ -1,5 +1,6 @@
 //! Watching runs.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
@@ -7,8 +8,10 @@ use tokio::time::Instant;
 
 use crate::graph::Graph;
 use crate::model::event::{Attempt, Event};
+use crate::model::name::NodeIndex;
+use crate::model::usage::Load;
 use crate::op::SpanSink;
-use crate::report::Report;
+use crate::report::{Report, Usage};
 
 /// Belongs to a workflow, and makes a watcher for each of its runs.
 pub(crate) trait Observer: Send + Sync {
@@ -52,4 +55,16 @@ pub(crate) trait LiveRun: Send + Sync {
     /// Visits each running attempt, with the [`Event::at`] of its start. No event is delivered
     /// meanwhile, so no end of one is announced before its visit.
     fn running(&self, visit: &mut dyn FnMut(Attempt, Duration));
+
+    /// It locks the run for a moment. A run that is elsewhere has only its events.
+    fn standing(&self) -> Standing {
+        Standing::default()
+    }
+}
+
+/// What events do not tell of a run under way.
+#[derive(Default)]
+pub(crate) struct Standing {
+    pub(crate) usage: Usage,
+    pub(crate) loads: BTreeMap<NodeIndex, Load>,
 }

@@ -50,7 +50,10 @@ struct Said {
     floor: Duration,
     throttled: Option<Option<Duration>>,
     spent: Costs,
+    on_spent: Option<OnSpent>,
 }
+
+type OnSpent = Box<dyn Fn(&Costs) + Send>;
 
 impl Context {
     pub(crate) fn new(scope: &Arc<Scope>, attempt: Attempt, identity: Option<u128>) -> Context {
@@ -106,6 +109,11 @@ impl Context {
     /// What [`Context::spent`] was given, if anything.
     pub(crate) fn take_spent(&self) -> Option<Costs> {
         Some(std::mem::take(&mut lock(&self.0.said).spent)).filter(|spent| !spent.is_empty())
+    }
+
+    /// Has `listener` told the sum so far whenever [`Context::spent`] is called.
+    pub(crate) fn on_spent(&self, listener: impl Fn(&Costs) + Send + 'static) {
+        lock(&self.0.said).on_spent = Some(Box::new(listener));
     }
 
     /// Whether [`Context::is_cancelled`] has said yes.
@@ -174,7 +182,9 @@ impl Context {
     pub fn spent(&self, unit: &str, amount: impl Amount) {
         match amount.amount() {
             amount if Costs::is_amount(amount) => {
-                lock(&self.0.said).spent.add(&unit.to_owned().into(), amount)
+                let Said { spent, on_spent, .. } = &mut *lock(&self.0.said);
+                spent.add(&unit.to_owned().into(), amount);
+                on_spent.iter().for_each(|listener| listener(spent));
             }
             amount => {
                 tracing::warn!(node = self.node_id(), unit, amount, "a cost is a number from 0")

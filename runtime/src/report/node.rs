@@ -24,14 +24,30 @@ pub struct NodeReport {
     origin: Option<Origin>,
     rerun_reason: Option<RerunReason>,
     failed_items: Vec<FailedItem>,
-    spent: Costs,
+    pub(crate) spent: Costs,
+    /// How many items each attempt takes.
+    pub(super) grain: Grain,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grain {
+    /// One attempt does all of the node's work, also if that gives or reads a stream.
+    Node,
+    Item,
+    Batch,
 }
 
 impl NodeReport {
     pub(super) fn new(facts: &Facts, node: NodeIndex) -> NodeReport {
         let record = facts.records[node.index()];
         let offset = |moment: Time| moment.known().map(|moment| moment.since(facts.started_at));
+        let def = facts.plan.graph.node(node);
         NodeReport {
+            grain: match (def.fan(), def.options().policy.batch) {
+                (None, _) => Grain::Node,
+                (Some(_), None) => Grain::Item,
+                (Some(_), Some(_)) => Grain::Batch,
+            },
             id: facts.plan.graph.public_id(node),
             state: record.state,
             attempts: record.attempts,
@@ -57,7 +73,7 @@ impl NodeReport {
         self.state
     }
 
-    /// How many attempts started. For a fan-out, those of all its items.
+    /// How many attempts started. For a fan-out, those of all its items; a batch is one attempt.
     pub fn attempts(&self) -> u32 {
         self.attempts
     }

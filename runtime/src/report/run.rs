@@ -10,6 +10,13 @@ use crate::op::Op;
 #[derive(Debug, Clone)]
 pub struct Run(pub(super) Report);
 
+impl Report {
+    /// What the caller of the run gets.
+    pub(crate) fn into_result(self) -> Result<Run, Error> {
+        if self.is_ok() { Ok(Run(self)) } else { Err(Error::of_run(self)) }
+    }
+}
+
 impl Run {
     /// The id of the run.
     pub fn id(&self) -> &str {

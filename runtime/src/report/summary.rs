@@ -2,12 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use super::{NodeReport, Report};
+use super::node::{Grain, NodeReport};
+use super::usage::amounts;
+use super::whole::Report;
 use crate::model::duration::Rounded;
 use crate::model::failure::{Failure, Guarded, causes};
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Origin, Stop};
-use crate::model::text::{Printable, counted, quoted_list};
+use crate::model::text::{Name, OneLine, Printable, counted, quoted_list};
 
 /// The most failures that an error spells out.
 const FAILURES_SHOWN: usize = 20;
@@ -15,7 +17,7 @@ const FAILURES_SHOWN: usize = 20;
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids: Vec<String> =
-            self.nodes().iter().map(|node| Printable(node.id()).to_string()).collect();
+            self.nodes().iter().map(|node| OneLine(node.id()).to_string()).collect();
         let width = ids.iter().map(|id| id.chars().count()).max().unwrap_or(0).min(60);
         for (id, node) in ids.iter().zip(self.nodes()) {
             let elapsed =
@@ -27,8 +29,13 @@ impl Display for Report {
             );
             writeln!(f, "{}", line.trim_end())?;
         }
+        self.facts().usage.lines().iter().try_for_each(|line| writeln!(f, "{line}"))?;
         let verdict = if self.is_ok() { "succeeded" } else { "did not succeed" };
-        write!(f, "run {} {verdict} in {}", Printable(self.run_id()), Rounded(self.elapsed()))
+        write!(f, "run {} {verdict} in {}", OneLine(self.run_id()), Rounded(self.elapsed()))?;
+        match self.tolerated_items() {
+            0 => Ok(()),
+            failed => write!(f, ", with {}", counted(failed, "failed item")),
+        }
     }
 }
 
@@ -36,32 +43,43 @@ impl NodeReport {
     /// What is worth saying besides the state and the time.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
-        let mut first_tries = 1;
-        if let Some(items) = self.items() {
-            first_tries = items.total.saturating_sub(items.reused + items.carried);
+        let items = self.items().unwrap_or_default();
+        if self.items().is_some() {
             remarks.push(format!("{} of {}", items.succeeded, counted(items.total, "item")));
             remarks.extend((items.reused > 0).then(|| format!("{} reused", items.reused)));
             remarks.extend((items.failed > 0).then(|| format!("{} failed", items.failed)));
         }
-        if self.attempts() as usize > first_tries {
-            remarks.push(counted(self.attempts() as usize, "attempt"));
-        }
+        let attempts = self.attempts() as usize;
+        let to_try = items.total.saturating_sub(items.reused + items.carried);
+        remarks.extend(match self.grain {
+            Grain::Batch if attempts == 1 => Some("1 batch started".to_owned()),
+            Grain::Batch => (attempts > 0).then(|| format!("{attempts} batches started")),
+            Grain::Item => (attempts > to_try).then(|| counted(attempts, "attempt")),
+            Grain::Node => (attempts > 1).then(|| counted(attempts, "attempt")),
+        });
+        remarks.extend((!self.spent.is_empty()).then(|| amounts(&self.spent)));
         match self.origin() {
             Some(origin @ (Origin::Provided | Origin::Reused)) => remarks.push(origin.to_string()),
             _ => remarks
-                .extend(self.rerun_reason().map(|why| format!("ran again: {}", Printable(why)))),
+                .extend(self.rerun_reason().map(|why| format!("ran again: {}", OneLine(why)))),
         }
         remarks
     }
 }
 
 impl Report {
+    /// How many items have failed in a run that succeeded all the same.
+    pub(crate) fn tolerated_items(&self) -> usize {
+        let failed = self.facts().items.values().map(|items| items.failed);
+        if self.is_ok() { failed.sum() } else { 0 }
+    }
+
     /// Every failure with its causes and what it blocked, and what was cancelled.
     pub(super) fn write_failure(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let graph = self.graph();
         let in_state = |state| graph.ids().filter(move |&node| self.state(node) == state);
         let failed = in_state(NodeState::Failed).count();
-        write!(f, "run {} ", Printable(self.run_id()))?;
+        write!(f, "run {} ", OneLine(self.run_id()))?;
         match self.facts().stopped_by {
             Some(Stop::Deadline) => f.write_str("missed its deadline")?,
             Some(Stop::Cancel) => f.write_str("was cancelled")?,
@@ -70,10 +88,11 @@ impl Report {
                 write!(f, "failed in {failed} of {}", counted(graph.len(), "node"))?
             }
         }
+        self.facts().usage.write_spent_budget(f)?;
         for node in in_state(NodeState::Failed).take(FAILURES_SHOWN) {
-            write!(f, "\n  `{}` failed", Printable(graph.name(node)))?;
+            write!(f, "\n  `{}` failed", Name(graph.name(node)))?;
             let attempts = self.facts().records[node.index()].attempts;
-            if attempts > 1 && !self.facts().items.contains_key(&node) {
+            if attempts > 1 && graph.node(node).fan().is_none() {
                 write!(f, " after {attempts} attempts")?;
             }
             if let Some(failure) = self.facts().failures.get(&node) {

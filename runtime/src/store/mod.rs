@@ -8,4 +8,4 @@ mod seam;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) mod values;
 
-pub(crate) use seam::{Commit, Lookup, Recalled, Store};
+pub(crate) use seam::{Commit, Lookup, PoolCharge, Recalled, Store};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
+use crate::model::pool::{Charge, Costs};
 use crate::model::record::NodeState;
 use crate::model::rerun::RerunReason;
 use crate::model::value::{BoxFuture, Value};
@@ -46,6 +47,22 @@ pub(crate) struct Commit {
     pub(crate) took: Duration,
 }
 
+/// What an attempt takes from one pool.
+#[derive(Clone)]
+pub(crate) struct PoolCharge {
+    pub(crate) pool: String,
+    /// The id of the pool in memory, which has counted it.
+    pub(crate) known_to: u64,
+    /// Since 1970.
+    pub(crate) date: Duration,
+    /// After this only its costs matter, for the budget.
+    pub(crate) counts_for: Duration,
+    pub(crate) charge: Charge,
+}
+
+/// All that a run has spent or reserved in a pool, and the recent charges with their dates.
+pub(crate) type Charged = (Costs, Vec<(Duration, Charge)>);
+
 /// The store of one run. A failed answer fails its node. A cleanup gets none: it goes on without the store.
 ///
 /// The methods that return futures are called, and their futures run, in tasks of their own. They let go
@@ -75,6 +92,15 @@ pub(crate) trait Store: Send + Sync {
 
     /// Makes a node's output safe. Its items are saved by then, and its dependants wait for this.
     fn commit(&self, node: NodeIndex, commit: Commit) -> Answer<'_, ()>;
+
+    /// Queues a charge, after all earlier ones and before later results. The run may be locked.
+    fn charge(&self, charge: PoolCharge);
+
+    /// Answers once the charges so far are safe. An attempt of `node` waits for this.
+    fn commit_charges(&self, node: NodeIndex) -> Answer<'_, ()>;
+
+    /// What earlier sittings have charged to `pool`, without the recent charges that `taker` knows.
+    fn take_charges(&self, pool: &str, taker: u64) -> Answer<'_, Charged>;
 
     /// A node has settled, before any dependant is recalled. The run is locked.
     fn settled(&self, node: NodeIndex, state: NodeState);

@@ -147,6 +147,7 @@ impl Workflow {
         launch.run_id = session.run_id().to_owned();
         launch.limits.ranks = session.ranks().or(launch.limits.ranks.take());
         launch.store = Some(Arc::new(SessionStore::new(Arc::clone(&session))));
+        launch.recall_spending().await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
         Ok(OpenJournal(Some(session)))
     }
 

@@ -11,7 +11,7 @@ impl Workflow {
     ///
     /// If the workflow is invalid, as for [`Workflow::check`].
     pub fn diagram(&self) -> Result<Diagram, Error> {
-        Ok(Diagram::of(&self.plan()?.graph))
+        Ok(Diagram::of(self.plan()?))
     }
 }
 

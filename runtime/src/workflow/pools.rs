@@ -73,8 +73,13 @@ impl Workflow {
 
     pub(super) fn budgets(&self) -> Vec<Budget> {
         let budgets = self.settings().pools.values().enumerate().flat_map(|(pool, limits)| {
-            let budget =
-                move |(unit, limit)| Budget { pool, unit: Clone::clone(unit), limit, spent: 0.0 };
+            let budget = move |(unit, limit)| Budget {
+                pool,
+                unit: Clone::clone(unit),
+                limit,
+                spent: 0.0,
+                refused: None,
+            };
             limits.budget.iter().map(budget)
         });
         budgets.collect()

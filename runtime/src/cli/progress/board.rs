@@ -12,6 +12,8 @@ use crate::model::failure::{Failure, FailureKind};
 use crate::model::name::{NodeId, NodeIndex};
 use crate::model::record::{ItemCounts, NodeState, Origin};
 use crate::model::text::{Printable, counted};
+use crate::model::usage::Load;
+use crate::observe::Standing;
 
 /// A fan-out can fail a million times. After this many lines its failures are only counted.
 const ITEM_FAILURES_SHOWN: usize = 5;
@@ -34,6 +36,8 @@ pub(super) struct Board {
     is_queued: Vec<bool>,
     /// Nodes that have started and not settled.
     pub(super) active: BTreeMap<NodeIndex, Activity>,
+    /// What has been spent, and what each pool has waited for.
+    pub(super) usage: Vec<String>,
 }
 
 pub(super) struct Activity {
@@ -46,13 +50,31 @@ pub(super) struct Activity {
     pub(super) retry_at: Option<Duration>,
     pub(super) retries: usize,
     pub(super) items: Option<ItemCounts>,
+    /// What the run itself has last said, which is more than events can.
+    load: Option<Load>,
     failed_attempts: usize,
 }
 
 impl Board {
     pub(super) fn new(total: usize, detail: Detail) -> Board {
         let (is_queued, active) = (vec![false; total], BTreeMap::new());
-        Board { detail, total, settled: 0, failed: 0, queued: 0, is_queued, active }
+        Board {
+            detail,
+            total,
+            settled: 0,
+            failed: 0,
+            queued: 0,
+            is_queued,
+            active,
+            usage: Vec::new(),
+        }
+    }
+
+    pub(super) fn update(&mut self, Standing { usage, loads }: Standing) {
+        self.usage = usage.lines();
+        for (node, load) in loads {
+            self.active.entry(node).and_modify(|activity| activity.load = Some(load));
+        }
     }
 
     /// Takes in an event, and gives its line if it has one.
@@ -68,7 +90,8 @@ impl Board {
                 let reused = (items.reused > 0).then(|| format!(", {} reused", items.reused));
                 let news =
                     format!("has {}{}", counted(items.total, "item"), reused.unwrap_or_default());
-                (node, shows_all.then_some(news)?)
+                // A stream begins without items.
+                (node, (shows_all && items.total > 0).then_some(news)?)
             }
             EventKind::ItemsCounted { node, items } => {
                 self.activity(node).items = Some(*items);
@@ -91,13 +114,19 @@ impl Board {
                 self.set_queued(node, false);
                 self.settled += 1;
                 self.failed += usize::from(*state == NodeState::Failed);
-                let started_at = self.active.remove(&node.position()).and_then(|a| a.started_at);
+                let activity = self.active.remove(&node.position());
+                let (started_at, items) =
+                    activity.map_or((None, None), |it| (it.started_at, it.items));
+                let reused = items.filter(|items| items.reused > 0);
+                let reused =
+                    reused.map(|items| format!(", {} reused", counted(items.reused, "item")));
+                let reused = reused.unwrap_or_default();
                 let news = || match (origin, started_at) {
                     (Some(origin @ (Origin::Reused | Origin::Provided)), _) => origin.to_string(),
                     (_, Some(at)) => {
-                        format!("{state} after {}", Rounded(event.at.saturating_sub(at)))
+                        format!("{state} after {}{reused}", Rounded(event.at.saturating_sub(at)))
                     }
-                    (_, None) => state.to_string(),
+                    (_, None) => format!("{state}{reused}"),
                 };
                 (node, shows_all.then(news)?)
             }
@@ -121,12 +150,29 @@ impl Board {
             retry_at: None,
             retries: 0,
             items: None,
+            load: None,
             failed_attempts: 0,
         })
     }
 }
 
 impl Activity {
+    /// Where its items stand, if it has any.
+    pub(super) fn load(&self) -> Option<Load> {
+        let (counts, running) = (self.items?, self.running);
+        let waiting = counts.total.saturating_sub(counts.finished() + running);
+        Some(self.load.unwrap_or(Load { counts, running, waiting, ..Load::default() }))
+    }
+
+    pub(super) fn holds_up(&self) -> bool {
+        self.load.is_some_and(|load| load.holds_up)
+    }
+
+    /// The items of its stream that a reader has yet to take.
+    pub(super) fn unread(&self) -> usize {
+        self.load.map_or(0, |load| load.waiting)
+    }
+
     fn ended(
         &mut self,
         attempt: &Attempt,
@@ -140,7 +186,7 @@ impl Activity {
         if failure.is_some_and(|failure| failure.kind() == FailureKind::Cancelled) {
             return None;
         }
-        if let Some(items) = &mut self.items {
+        if let Some(items) = self.items.as_mut().filter(|_| attempt.item.is_some()) {
             items.succeeded += usize::from(failure.is_none());
             items.failed += usize::from(failure.is_some() && retry_in.is_none());
         }
@@ -158,10 +204,19 @@ impl Activity {
             Some(wait) => style(format!("failed, retry in {}", Rounded(wait))).yellow(),
             None => style("failed".to_owned()).red(),
         };
-        let cause = Printable(failure).to_string();
-        let cause = console::truncate_str(cause.lines().next().unwrap_or_default(), 200, "..");
-        Some(format!("{item}attempt {} {}: {cause}", attempt.number, verdict.for_stderr()))
+        Some(format!(
+            "{item}attempt {} {}: {}",
+            attempt.number,
+            verdict.for_stderr(),
+            brief(failure)
+        ))
     }
+}
+
+/// The beginning of a failure's first line.
+pub(super) fn brief(failure: &Failure) -> String {
+    let cause = Printable(failure).to_string();
+    console::truncate_str(cause.lines().next().unwrap_or_default(), 200, "..").into_owned()
 }
 
 /// `[  1.204s] chunk started`

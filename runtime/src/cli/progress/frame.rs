@@ -6,9 +6,10 @@ use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 
 use super::board::{Activity, Board, line, one_line, timestamp};
 use crate::model::duration::Rounded;
-use crate::model::record::ItemCounts;
+use crate::model::usage::Load;
 
 const MAX_ROWS: usize = 12;
+const MAX_USAGE_ROWS: usize = 4;
 const MAX_NAME_WIDTH: usize = 28;
 /// How often plain lines say how far each fan-out has come, and what else is going on.
 const FAN_OUT_REMINDER: Duration = Duration::from_secs(10);
@@ -23,7 +24,8 @@ pub(super) struct Size {
 
 /// Lines that fit `size`: one per active node, fan-outs first, and one for the whole run.
 pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
-    let room = size.rows.saturating_sub(4).min(MAX_ROWS);
+    let usage = &board.usage[..board.usage.len().min(MAX_USAGE_ROWS)];
+    let room = size.rows.saturating_sub(4 + usage.len()).min(MAX_ROWS);
     // The run waits for the board, so only the first few of a huge number are considered.
     let mut shown: Vec<&Activity> = board.active.values().take(1000).collect();
     shown.sort_by_key(|activity| activity.items.is_none());
@@ -36,20 +38,23 @@ pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
     for (activity, name) in shown.iter().zip(&names) {
         let name = truncate_str(name, width, "..");
         let name = style(pad_str(&name, width, Alignment::Left, None)).bold().for_stderr();
-        let status = match activity.items {
+        let status = match activity.load() {
             // Where there is not room for both, the numbers say more than the bar.
-            Some(items) if size.columns < width + 40 => counts(activity, items, now),
-            Some(items) => {
-                let cells = size.columns.saturating_sub(width + 56).clamp(8, 30);
-                format!("{} {}", bar(items, cells), counts(activity, items, now))
+            Some(load) if load.may_grow || size.columns < width + 72 => counts(activity, load, now),
+            Some(load) => {
+                let cells = size.columns.saturating_sub(width + 80).clamp(8, 30);
+                format!("{} {}", bar(load, cells), counts(activity, load, now))
             }
             None => status(activity, now),
         };
-        lines.push(format!("  {name}  {status}"));
+        // In front, where a narrow terminal does not cut it off.
+        let mark = style(if activity.holds_up() { '>' } else { ' ' }).yellow().for_stderr();
+        lines.push(format!("{mark} {name}  {status}"));
     }
     if board.active.len() > shown.len() {
         lines.push(format!("  and {} more", board.active.len() - shown.len()));
     }
+    lines.extend(usage.iter().map(|line| format!("  {line}")));
     lines.push(summary(board, now));
     lines.drain(..lines.len().saturating_sub(size.rows.saturating_sub(1)));
     // A line that wraps would make the frame taller than the room that was made for it.
@@ -75,8 +80,10 @@ impl Reminders {
         let mut lines = Vec::new();
         if is_due(&mut self.of_fan_outs, FAN_OUT_REMINDER) {
             lines.extend(board.active.values().filter_map(|activity| {
-                Some(line(now, &activity.name, counts(activity, activity.items?, now)))
+                Some(line(now, &activity.name, counts(activity, activity.load()?, now)))
             }));
+            let news = slowest(board).into_iter().chain(board.usage.iter().cloned());
+            lines.extend(news.map(|news| format!("{} {news}", timestamp(now))));
         }
         if is_due(&mut self.of_the_run, RUN_REMINDER) {
             let single = board.active.values().filter(|activity| activity.items.is_none());
@@ -93,7 +100,15 @@ impl Reminders {
 fn summary(board: &Board, now: Duration) -> String {
     const SPINNER: [char; 4] = ['|', '/', '-', '\\'];
     let spinner = style(SPINNER[(now.as_millis() / 200 % 4) as usize]).cyan().for_stderr();
-    format!("{spinner} {}, {}", node_counts(board), seconds(now))
+    let slowest = slowest(board).map(|slowest| format!(", {slowest}")).unwrap_or_default();
+    format!("{spinner} {}, {}{slowest}", node_counts(board), seconds(now))
+}
+
+/// `held up by answer`
+fn slowest(board: &Board) -> Option<String> {
+    let slowest = board.active.values().take(1000).filter(|activity| activity.holds_up());
+    let names = Vec::from_iter(slowest.map(|activity| one_line(&activity.name)));
+    (!names.is_empty()).then(|| format!("held up by {}", names.join(" and ")))
 }
 
 fn node_counts(board: &Board) -> String {
@@ -116,25 +131,33 @@ fn status(activity: &Activity, now: Duration) -> String {
             style(text).yellow().for_stderr().to_string()
         }
         None if activity.attempt > 1 => format!("running {elapsed}, attempt {}", activity.attempt),
+        None if activity.unread() > 0 => {
+            format!("running {elapsed}, {} waiting", activity.unread())
+        }
         None => format!("running {elapsed}"),
     }
 }
 
-fn finished(items: ItemCounts) -> usize {
-    (items.succeeded + items.failed + items.carried).min(items.total)
-}
-
-fn bar(items: ItemCounts, cells: usize) -> String {
-    let full = finished(items).saturating_mul(cells).checked_div(items.total).unwrap_or(cells);
+fn bar(Load { counts: items, .. }: Load, cells: usize) -> String {
+    let full = items.finished().saturating_mul(cells).checked_div(items.total).unwrap_or(cells);
     let (full, empty) = ("█".repeat(full), "░".repeat(cells - full));
     format!("{}{}", style(full).cyan().for_stderr(), style(empty).dim().for_stderr())
 }
 
-/// `120/400, 12.5/s, 23s left, 2 failed, 7 retries`
-fn counts(activity: &Activity, items: ItemCounts, now: Duration) -> String {
-    let mut parts = vec![format!("{}/{}", finished(items), items.total)];
+/// `120/400, 8 running, 272 waiting, 2 failed, 12.5/s, 23s left, 7 retries`
+fn counts(activity: &Activity, load: Load, now: Duration) -> String {
+    let Load { counts: items, running, waiting, may_grow, .. } = load;
+    let mut parts = vec![match may_grow {
+        true => format!("{} done", items.finished()),
+        false => format!("{}/{}", items.finished(), items.total),
+    }];
+    parts.extend((running > 0).then(|| format!("{running} running")));
+    parts.extend((waiting > 0).then(|| format!("{waiting} waiting")));
+    if items.failed > 0 {
+        parts.push(style(format!("{} failed", items.failed)).red().for_stderr().to_string());
+    }
     // Reused items took no time, and would make the rest look quick.
-    let worked = finished(items).saturating_sub(items.reused + items.carried);
+    let worked = items.finished().saturating_sub(items.reused + items.carried);
     let elapsed = now.saturating_sub(activity.started_at.unwrap_or(now)).as_secs_f64();
     if worked > 0 && elapsed > 0.0 {
         let rate = worked as f64 / elapsed;
@@ -143,13 +166,10 @@ fn counts(activity: &Activity, items: ItemCounts, now: Duration) -> String {
             1.0.. => format!("{rate:.1}/s"),
             _ => format!("{:.1}/min", rate * 60.0),
         });
-        let left = Duration::try_from_secs_f64((items.total - finished(items)) as f64 / rate);
-        parts.extend(left.map(|left| format!("{} left", seconds_left(left))));
-    } else {
-        parts.push(format!("{} running", activity.running));
-    }
-    if items.failed > 0 {
-        parts.push(style(format!("{} failed", items.failed)).red().for_stderr().to_string());
+        let left = Duration::try_from_secs_f64((items.total - items.finished()) as f64 / rate);
+        parts.extend(
+            left.ok().filter(|_| !may_grow).map(|left| format!("{} left", seconds_left(left))),
+        );
     }
     if activity.retries > 0 {
         let noun = if activity.retries == 1 { "retry" } else { "retries" };
@@ -179,6 +199,8 @@ mod tests {
     use crate::model::event::{Attempt, Event, EventKind, Wait};
     use crate::model::failure::Failure;
     use crate::model::name::{Names, NodeId, NodeIndex};
+    use crate::model::record::ItemCounts;
+    use crate::observe::Standing;
 
     /// At 10 s: `ask` has 20 reused items and 20 of its own behind it, and `fetch` backs off.
     fn board() -> (Board, Vec<String>) {
@@ -201,6 +223,7 @@ mod tests {
                 attempt: attempt.clone(),
                 queued: zero,
                 waited_for,
+                items: item.iter().len(),
             });
             events.push(EventKind::AttemptEnded { attempt, elapsed: zero, failure, retry_in });
         };
@@ -218,13 +241,32 @@ mod tests {
 
     #[test]
     fn a_frame_shows_rate_time_left_and_retries() {
-        let lines = frame(&board().0, Duration::from_secs(10), Size { rows: 24, columns: 71 });
+        let lines = frame(&board().0, Duration::from_secs(10), Size { rows: 24, columns: 95 });
         assert_eq!(
             plain(lines),
             [
-                "  ask    ████░░░░░░ 40/100, 2.0/s, 30s left, 8 failed",
+                "  ask    ████░░░░░░ 40/100, 60 waiting, 8 failed, 2.0/s, 30s left",
                 "  fetch  attempt 2 in 4s",
                 "- 0/3 nodes done, 1 waiting for a slot, 10s",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_frame_shows_the_stage_that_holds_its_stream_up_and_what_was_spent() {
+        let mut board = board().0;
+        let counts = ItemCounts { total: 900, succeeded: 48, failed: 2, ..ItemCounts::default() };
+        let load = Load { counts, running: 8, waiting: 842, may_grow: true, holds_up: true };
+        let mut standing = Standing { loads: [(NodeIndex(1), load)].into(), ..Standing::default() };
+        standing.usage.spent.add(&"usd".into(), 0.1 + 0.2);
+        board.update(standing);
+        assert_eq!(
+            plain(frame(&board, Duration::from_secs(10), Size { rows: 24, columns: 80 })),
+            [
+                "> ask    50 done, 8 running, 842 waiting, 2 failed, 5.0/s",
+                "  fetch  attempt 2 in 4s",
+                "  spent: 0.3 usd",
+                "- 0/3 nodes done, 1 waiting for a slot, 10s, held up by ask",
             ]
         );
     }

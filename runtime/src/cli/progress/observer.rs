@@ -1,10 +1,10 @@
 //! Follows a run, and keeps its display up to date.
 //!
-//! Events only change a [`Board`] in memory, because they come while the run is locked. A thread of
-//! its own does the writing, so a slow terminal never slows the scheduler.
+//! Events only change a [`Board`] in memory, because the run waits for them. A thread of its own asks
+//! the run how it stands and does the writing, so a slow terminal never slows the scheduler.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use super::frame::{self, Reminders};
 use super::screen;
 use crate::model::event::Event;
 use crate::model::sync::lock;
-use crate::observe::{Observer, RunInfo, Watcher};
+use crate::observe::{LiveRun, Observer, RunInfo, Watcher};
 use crate::report::Report;
 use crate::workflow::Workflow;
 
@@ -34,11 +34,17 @@ impl Observer for Progress {
         screen::queue(format!("run {} started", one_line(run.run_id)));
         let (stop, stopped) = mpsc::channel();
         let (shown, started) = (Arc::clone(&board), Instant::now());
+        let live = Arc::new(OnceLock::<Weak<dyn LiveRun>>::new());
+        let asked = Arc::clone(&live);
         // Without the thread there is no live display, and the lines come with the next message.
         let painter = thread::Builder::new().name("opweave-progress".to_owned()).spawn(move || {
             let mut reminders = Reminders::default();
             while stopped.recv_timeout(FRAME_PERIOD) == Err(RecvTimeoutError::Timeout) {
                 let now = started.elapsed();
+                if let Some(standing) = asked.get().and_then(|run| Some(run.upgrade()?.standing()))
+                {
+                    lock(&shown).update(standing);
+                }
                 if detail == Detail::Failures {
                     let size = screen::size();
                     let lines = frame::frame(&lock(&shown), now, size);
@@ -50,12 +56,13 @@ impl Observer for Progress {
             }
             screen::clear();
         });
-        Box::new(Watching { board, stop, painter: painter.ok() })
+        Box::new(Watching { board, live, stop, painter: painter.ok() })
     }
 }
 
 struct Watching {
     board: Arc<Mutex<Board>>,
+    live: Arc<OnceLock<Weak<dyn LiveRun>>>,
     /// Dropping it stops the painter.
     stop: Sender<()>,
     painter: Option<JoinHandle<()>>,
@@ -66,6 +73,10 @@ impl Watcher for Watching {
         if let Some(line) = lock(&self.board).apply(event) {
             screen::queue(line);
         }
+    }
+
+    fn attach(&mut self, run: Weak<dyn LiveRun>, _started: tokio::time::Instant) {
+        self.live.get_or_init(|| run);
     }
 
     fn finish(self: Box<Self>, _report: &Report) {

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use console::{Alignment, Style, measure_text_width, pad_str};
+use console::{Alignment, Style, measure_text_width, pad_str, style};
 
-use super::board::one_line;
+use super::board::{brief, one_line};
 use crate::model::duration::Rounded;
 use crate::model::record::NodeState;
 use crate::model::text::counted;
@@ -12,6 +12,8 @@ use crate::report::{NodeReport, Report};
 
 /// Of a larger run, the table has the failed nodes and then the slowest. `--json` has them all.
 const MAX_ROWS: usize = 40;
+const TOLERANT_NODES_SHOWN: usize = 10;
+const FAILED_ITEMS_SHOWN: usize = 3;
 
 /// A row per node in the order in which they started, and a line on the whole run.
 pub(in crate::cli) fn closing_table(report: &Report) -> String {
@@ -49,11 +51,42 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
     if path.nodes().len() > 1 {
         lines.push(format!("critical path: {}", one_line(path)));
     }
+    lines.extend(report.facts().usage.lines());
+    lines.extend(tolerated(report));
     let verdict = match report.is_ok() {
         true => plain.green().bold().apply_to("succeeded"),
         false => plain.red().bold().apply_to("did not succeed"),
     };
     let (id, elapsed) = (one_line(report.run_id()), Rounded(report.elapsed()));
-    lines.push(format!("run {id} {verdict} in {elapsed}"));
+    let but = match report.tolerated_items() {
+        0 => String::new(),
+        failed => format!(", with {}", style(counted(failed, "failed item")).yellow().for_stderr()),
+    };
+    lines.push(format!("run {id} {verdict} in {elapsed}{but}"));
     lines.join("\n")
+}
+
+/// The first failed items of the nodes that did not fail by them. The run's error has those of the others.
+fn tolerated(report: &Report) -> Vec<String> {
+    let nodes = report.nodes().iter().filter(|node| node.state() != NodeState::Failed);
+    let mut lines = Vec::new();
+    for node in nodes.filter(|node| !node.failed_items().is_empty()).take(TOLERANT_NODES_SHOWN) {
+        let failed = node.items().map_or(0, |items| items.failed);
+        lines.push(format!(
+            "{} tolerated {}:",
+            one_line(node.id()),
+            counted(failed, "failed item")
+        ));
+        let shown = node.failed_items().iter().take(FAILED_ITEMS_SHOWN);
+        lines.extend(
+            shown.map(|item| format!("  item {}: {}", item.position, brief(&item.failure))),
+        );
+        if failed > FAILED_ITEMS_SHOWN {
+            lines.push(format!(
+                "  and {} more; `--json` has the first 100",
+                failed - FAILED_ITEMS_SHOWN
+            ));
+        }
+    }
+    lines
 }

@@ -1,9 +1,14 @@
 //! What `--json` prints.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value, json};
 
-use crate::model::record::{NodeState, Origin};
-use crate::report::{Error, NodeReport, Report, Run};
+use crate::model::failure::Failure;
+use crate::model::pool::Costs;
+use crate::model::record::Origin;
+use crate::model::usage::Limit;
+use crate::report::{Error, NodeReport, PoolUsage, Report, Run};
 
 /// Raised when a key changes its meaning or goes away. New keys may appear at any time.
 const VERSION: u32 = 1;
@@ -11,12 +16,15 @@ const VERSION: u32 = 1;
 pub(super) fn outcome(result: &Result<Run, Error>) -> Map<String, Value> {
     let report = result.as_ref().map_or_else(Error::report, |run| Some(run.report()));
     let nodes: Vec<Value> = report.iter().flat_map(|report| report.nodes()).map(node).collect();
+    let usage = report.map(|report| &report.facts().usage);
     let fields = [
         ("version", json!(VERSION)),
         ("run_id", json!(report.map(Report::run_id))),
         ("ok", json!(result.is_ok())),
         ("seconds", json!(report.map(|report| report.elapsed().as_secs_f64()))),
         ("error", json!(result.as_ref().err().map(Error::to_string))),
+        ("spent", amounts(usage.map_or(Costs::NONE, |usage| &usage.spent))),
+        ("pools", usage.iter().flat_map(|usage| &usage.pools).map(pool).collect()),
         ("nodes", Value::Array(nodes)),
     ];
     fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
@@ -38,9 +46,42 @@ fn node(node: &NodeReport) -> Value {
             "reused": items.reused,
             "carried": items.carried,
         })),
-        "failure": node.failure().filter(|_| node.state() != NodeState::Skipped).map(|failure| json!({
-            "kind": failure.kind().as_str(),
-            "message": format!("{failure:#}"),
-        })),
+        "failed_items": Value::from_iter(node.failed_items().iter().map(|item| json!({
+            "position": item.position,
+            "attempts": item.attempts,
+            "failure": failure(&item.failure),
+        }))),
+        "spent": amounts(&node.spent),
+        "failure": node.failure().filter(|_| !node.state().is_ok()).map(failure),
+    })
+}
+
+fn failure(failure: &Failure) -> Value {
+    json!({ "kind": failure.kind().as_str(), "message": format!("{failure:#}") })
+}
+
+fn amounts(costs: &Costs) -> Value {
+    costs.iter().map(|(unit, amount)| (unit.as_ref(), amount)).collect()
+}
+
+fn pool(pool: &PoolUsage) -> Value {
+    let seconds = |limit| pool.waited.get(&limit).map_or(0.0, Duration::as_secs_f64);
+    let units = pool.waited.iter().filter_map(|(limit, time)| match limit {
+        Limit::RateOf(unit) => Some((unit.as_ref(), time.as_secs_f64())),
+        _ => None,
+    });
+    let budgets = pool.budgets.iter().map(|budget| {
+        (budget.unit.as_ref(), json!({ "limit": budget.limit, "spent": budget.spent }))
+    });
+    json!({
+        "name": pool.name,
+        "waited": {
+            "size": seconds(Limit::Size),
+            "rate": seconds(Limit::Rate),
+            "rates": Value::from_iter(units),
+            "pause": seconds(Limit::Pause),
+        },
+        "throttled": pool.throttled,
+        "budget": Value::from_iter(budgets),
     })
 }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::adaptive::Adaptive;
 use super::stretch::Stretch;
-use crate::model::pool::{Costs, Key, PoolLimits, Unit};
+use crate::model::pool::{Charge, Costs, Key, PoolLimits, Unit};
 use crate::model::time::Time;
+use crate::model::usage::Limit;
 
 /// A paced start may be this late, as timers are, without putting off the next.
 const PACE_SLACK: Duration = Duration::from_millis(2);
@@ -127,6 +128,28 @@ impl Gate {
         self.shortage_of(now, &sum)
     }
 
+    /// The limit that a request which is kept out has to wait for longest.
+    pub(super) fn scarcest(
+        &self,
+        now: Time,
+        ticket: Ticket,
+        need: &Need,
+        shortage: Shortage,
+    ) -> Limit {
+        if shortage.until.is_none() {
+            return Limit::Size;
+        } else if self.paused_until > now {
+            return Limit::Pause;
+        }
+        let need = self.line.front().filter(|it| it.ticket < ticket).map_or(need, |it| &it.need);
+        let starts = self.starts.iter().map(|starts| starts.room_at(now, 1.0));
+        let start = starts.chain(self.pace.map(|(_, next)| next)).max();
+        let units =
+            self.rates.iter().map(|(unit, rate)| (rate.room_at(now, need.costs.of(unit)), unit));
+        let unit = units.max().filter(|&(at, _)| Some(at) > start);
+        unit.map_or(Limit::Rate, |(_, unit)| Limit::RateOf(unit.clone()))
+    }
+
     pub(super) fn enter(&mut self, ticket: Ticket, need: &Need, asks_at: Time) {
         let waiter = Waiter { ticket, need: need.clone(), asks_at };
         match self.line.binary_search_by_key(&ticket, |waiter| waiter.ticket) {
@@ -186,16 +209,41 @@ impl Gate {
         }
     }
 
-    pub(super) fn succeeded(&mut self, started_at: Time) {
+    pub(super) fn succeeded(&mut self, now: Time, started_at: Time) {
         self.throttled_since = None;
-        self.adaptive.iter_mut().for_each(|size| size.succeeded(started_at, self.taken));
+        self.adaptive.iter_mut().for_each(|size| size.succeeded(now, started_at, self.taken));
     }
 
-    /// Gives how long it has been throttled without a success.
-    pub(super) fn throttled(&mut self, now: Time, started_at: Time, wait: Duration) -> Duration {
-        self.paused_until = self.paused_until.max(now.after(wait));
-        self.adaptive.iter_mut().for_each(|size| size.throttled(now, started_at));
-        now.since(*self.throttled_since.get_or_insert(now))
+    /// Gives whether it has been throttled for `patience` without a success.
+    pub(super) fn throttled(
+        &mut self,
+        now: Time,
+        started_at: Time,
+        wait: Duration,
+        patience: Duration,
+    ) -> bool {
+        // Nothing was tried for so long that this is other throttling, perhaps of another run.
+        self.throttled_since.take_if(|_| started_at > self.paused_until.after(patience));
+        self.pause_until(now.after(wait));
+        self.adaptive.iter_mut().for_each(|size| size.throttled(now, started_at, wait));
+        now.since(*self.throttled_since.get_or_insert(now)) >= patience
+    }
+
+    pub(super) fn paused_until(&self) -> Time {
+        self.paused_until
+    }
+
+    /// Takes in what was spent at `then`, before a resume.
+    pub(super) fn recall(&mut self, then: Time, charge: &Charge) {
+        self.rates.iter_mut().for_each(|(unit, rate)| rate.recall(then, charge.costs.of(unit)));
+        if charge.is_start {
+            self.starts.iter_mut().for_each(|starts| starts.recall(then, 1.0));
+            self.pace.iter_mut().for_each(|(gap, next)| *next = then.after(*gap).max(*next));
+        }
+    }
+
+    pub(super) fn pause_until(&mut self, end: Time) {
+        self.paused_until = self.paused_until.max(end);
     }
 
     /// When a new gate would be as good as this one, if nothing more happens. One that is throttled is

@@ -6,20 +6,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::gate::{Gate, Need, Ticket};
-use crate::model::event::Wait;
-use crate::model::pool::{Costs, Key, PoolLimits, UnitRate, exceeds};
+use crate::model::pool::{Charge, Costs, Key, PoolLimits, UnitRate, exceeds};
 use crate::model::time::Time;
+use crate::model::usage::Limit;
 
 /// The pools of a workflow, wherever its host keeps them.
 pub(crate) trait Pools {
-    /// Lends the pools at these positions, all at once.
+    /// Lends the pools at these ascending positions, all at once.
     fn with<R>(&mut self, which: &[usize], work: impl FnOnce(Admission<'_, '_>) -> R) -> R;
 }
 
 impl Pools for Vec<PoolState> {
     fn with<R>(&mut self, which: &[usize], work: impl FnOnce(Admission<'_, '_>) -> R) -> R {
         let pools = (0..).zip(self).filter(|(at, _)| which.contains(at));
-        work(Admission(&mut Vec::from_iter(pools.map(|(_, pool)| pool))))
+        work(Admission(&mut Vec::from_iter(pools.map(|(_, pool)| pool)), which))
     }
 }
 
@@ -48,7 +48,7 @@ pub(crate) enum Answer {
     /// It holds a slot of each pool, and its costs count from this moment.
     Granted(Time),
     /// It should ask again at `until`, or when it is woken.
-    Wait { cause: Wait, until: Time },
+    Wait { pool: usize, limit: Limit, until: Time },
     /// Its estimate is more than this rate allows in a whole period.
     TooBig(UnitRate),
 }
@@ -95,6 +95,23 @@ impl PoolState {
         }
     }
 
+    /// Until when throttling lets nothing of `key` start.
+    pub(crate) fn paused_until(&self, key: Key) -> Time {
+        self.keys.get(&key).unwrap_or(&self.gate).paused_until()
+    }
+
+    /// Takes in what a run did at `then`, before it was resumed.
+    pub(crate) fn recall(&mut self, then: Time, charge: &Charge) {
+        self.now = self.now.max(then);
+        self.each_gate(charge.key, |gate| gate.recall(then, charge));
+        let end = then.after(charge.pause);
+        match self.key_gate(charge.key) {
+            Some(gate) => gate.pause_until(end),
+            None => self.gate.pause_until(end),
+        }
+        self.tidy(charge.key);
+    }
+
     /// Whether nothing is taken or waited for, and how many keys it remembers.
     #[cfg(test)]
     pub(crate) fn rest(&mut self) -> (bool, usize) {
@@ -104,8 +121,9 @@ impl PoolState {
     }
 }
 
-/// The pools that one node needs. Each method adds to `woken` the tickets that should ask again.
-pub(crate) struct Admission<'a, 'b>(pub(crate) &'a mut [&'b mut PoolState]);
+/// The pools that one node needs, and the position of each among its workflow's. Each method adds to
+/// `woken` the tickets that should ask again.
+pub(crate) struct Admission<'a, 'b>(pub(crate) &'a mut [&'b mut PoolState], pub(crate) &'a [usize]);
 
 impl Admission<'_, '_> {
     /// The pools agree on the time, which never goes back.
@@ -164,6 +182,9 @@ impl Admission<'_, '_> {
             return Answer::Granted(now);
         };
         let until = shortage.until.unwrap_or(Time::NEVER);
+        let blocking = &self.0[blocker];
+        let gate = blocking.keys.get(&key).filter(|_| by_key).unwrap_or(&blocking.gate);
+        let limit = gate.scarcest(now, ticket, &need, shortage);
         let mut stand = |gate: &mut Gate, waits_here: bool| {
             if waits_here {
                 gate.enter(ticket, &need, until);
@@ -178,8 +199,7 @@ impl Admission<'_, '_> {
             }
             pool.tidy(key);
         }
-        let cause = if shortage.until.is_some() { Wait::RateLimit } else { Wait::Pool };
-        Answer::Wait { cause, until }
+        Answer::Wait { pool: self.1[blocker], limit, until }
     }
 
     /// Takes a request out of all lines.
@@ -204,11 +224,11 @@ impl Admission<'_, '_> {
         let (now, mut gives_up) = (self.clock(now), false);
         if let Some(Ending { key, started_at, throttled: Some(wait), .. }) = ending {
             for pool in &mut *self.0 {
-                let throttled_for = match pool.key_gate(key) {
-                    Some(gate) => gate.throttled(now, started_at, wait),
-                    None => pool.gate.throttled(now, started_at, wait),
+                let patience = pool.limits.patience();
+                gives_up |= match pool.key_gate(key) {
+                    Some(gate) => gate.throttled(now, started_at, wait, patience),
+                    None => pool.gate.throttled(now, started_at, wait, patience),
                 };
-                gives_up |= throttled_for >= pool.limits.patience();
             }
         }
         let key = slots.or(ending.as_ref().map(|ending| ending.key)).unwrap_or_default();
@@ -216,7 +236,7 @@ impl Admission<'_, '_> {
             if let Some(Ending { started_at, estimate, spent, succeeded, .. }) = ending {
                 gate.settle(now, started_at, estimate, spent);
                 if succeeded {
-                    gate.succeeded(started_at);
+                    gate.succeeded(now, started_at);
                 }
             }
             if slots.is_some() {

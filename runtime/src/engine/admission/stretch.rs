@@ -57,6 +57,16 @@ impl Stretch {
         }
     }
 
+    /// Takes in what was spent at any earlier moment.
+    pub(super) fn recall(&mut self, then: Time, amount: f64) {
+        match self.spent.binary_search_by_key(&then, |&(at, _)| at) {
+            Ok(found) => self.spent[found].1 += amount,
+            Err(place) if amount > 0.0 => self.spent.insert(place, (then, amount)),
+            Err(_) => return,
+        }
+        self.sum += amount;
+    }
+
     /// What was spent at `then` was off by `error`. An overrun whose period is over counts from now.
     pub(super) fn correct(&mut self, now: Time, then: Time, error: f64) {
         match self.spent.binary_search_by_key(&then, |&(at, _)| at) {

@@ -21,14 +21,17 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             Some(Due::Job(job)) => job.costs(),
             None => Costs::NONE,
         };
-        let budgets = limits.budgets.iter().zip(&*reserved);
+        let budgets = limits.budgets.iter_mut().zip(&*reserved);
         let mut own = budgets.filter(|(budget, _)| rules.pools.contains(&budget.pool));
         let passed = own.find(|(budget, (reserved, _))| {
             exceeds(budget.spent + reserved + costs.of(&budget.unit), budget.limit)
         });
         match passed {
             None => return true,
-            Some((_, (_, 0))) => self.stop(Stop::BudgetSpent),
+            Some((budget, (_, 0))) => {
+                budget.refused = Some(costs.of(&budget.unit));
+                self.stop(Stop::BudgetSpent)
+            }
             Some(_) => queues.over_budget.push(turn),
         }
         false

@@ -11,6 +11,7 @@ use crate::model::name::NodeIndex;
 use crate::model::pool::{Costs, Key, UnitRate};
 use crate::model::portable::Portable;
 use crate::model::time::Time;
+use crate::model::usage::{Hold, Limit};
 
 /// How often a lane may be woken in vain before all its pools keep room for it.
 const MISSES: u32 = 8;
@@ -63,13 +64,15 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 self.leave_lane(id);
                 self.start(turn, waited_for, admitted_at)
             }
-            Answer::Wait { cause, until } => {
+            Answer::Wait { pool, limit, until } => {
+                let cause = if limit == Limit::Size { Wait::Pool } else { Wait::RateLimit };
                 // A slot that is missing at the very moment when a rate lets go was not the longer wait.
                 if cause != Wait::Pool || lane.timer != now {
                     lane.cause = cause;
                 }
                 lane.turns.push(turn);
                 self.set_lane_timer(id, until);
+                self.set_hold(id, Some(Hold::Pool(pool, limit)));
                 self.offer_held_back(turn.node);
                 None
             }
@@ -107,9 +110,18 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.state.timers.extend(due.known().map(|due| (due, Timer::Lane(id))));
     }
 
+    fn set_hold(&mut self, id: LaneId, hold: Option<Hold>) {
+        let State { queues, ledger, now, .. } = self.state;
+        let Some(lane) = queues.lanes.get_mut(&id) else { return };
+        lane.hold.iter().for_each(|earlier| ledger.waits.end(*now, earlier));
+        hold.iter().for_each(|hold| ledger.waits.begin(*now, hold));
+        lane.hold = hold;
+    }
+
     /// Ends a lane's wait, and sends its best turn to wait for a worker.
     fn leave_lane(&mut self, id: LaneId) {
         self.set_lane_timer(id, Time::NEVER);
+        self.set_hold(id, None);
         let Some(lane) = self.state.queues.lanes.get_mut(&id) else { return };
         (lane.ticket, lane.misses) = (None, 0);
         match lane.turns.pop() {
@@ -196,6 +208,10 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         ending: Option<Ending<'_>>,
     ) -> bool {
         let (now, pools, mut woken) = (self.state.now, &self.rules(node).pools, Vec::new());
+        if ending.as_ref().is_some_and(|ending| ending.throttled.is_some()) {
+            let throttled = &mut self.state.ledger.waits.throttled;
+            pools.iter().for_each(|&pool| *throttled.entry(pool).or_default() += 1);
+        }
         let gives_up =
             self.state.pools.with(pools, |pools| pools.release(now, slots, ending, &mut woken));
         self.wake(woken);

@@ -13,6 +13,7 @@ use crate::model::pool::Key;
 use crate::model::portable::Portable;
 use crate::model::time::Time;
 use crate::model::topology::Class;
+use crate::model::usage::Hold;
 
 /// The ranks of nodes that have not started lie above this. Below it, a stage's rank is its depth in
 /// its stream. So later stages are served first, and neither a long list nor a flaky op starves a node.
@@ -127,6 +128,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let stage = self.state.stage(stage);
         let is_full = stage.running >= rules.concurrency;
         stage.held_back.extend(is_full.then_some(key));
+        if is_full && !rules.pools.is_empty() {
+            self.state.ledger.waits.begin(self.state.now, &Hold::Concurrency(node));
+        }
         is_full
     }
 
@@ -138,6 +142,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             && stage.running < rules.concurrency
             && let Some(key) = stage.held_back.pop_front()
         {
+            if !rules.pools.is_empty() {
+                self.state.ledger.waits.end(self.state.now, &Hold::Concurrency(node));
+            }
             self.enqueue(node, key);
         }
     }
@@ -223,6 +230,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             id: self.state.running.vacancy(),
             attempt: Try { node, item, number: job.attempts },
         };
+        let items = job.items.len();
         if job.pricing.is_some() {
             self.reserve(&job);
         }
@@ -247,7 +255,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if rules.policy.timeout.is_some() || rules.policy.always {
             self.start_clock(task.id);
         }
-        self.emit(|_| Happened::Started(task.attempt, queued, waited_for));
+        self.emit(|_| Happened::Started(task.attempt, queued, waited_for, items));
         self.turn_used(node, turn.key);
         Some(task)
     }

@@ -240,7 +240,8 @@ impl Scenario {
         let is_kept =
             |node: NodeIndex, dependants: &[Edge]| dependants.is_empty() || kept[node.index()];
         let topology = Topology::new(edges(&ops), (0..ops.len() as u32).collect(), rules, is_kept);
-        let budget = Budget { pool: 0, unit: "tokens".into(), limit: 80.0, spent: 0.0 };
+        let budget =
+            Budget { pool: 0, unit: "tokens".into(), limit: 80.0, spent: 0.0, refused: None };
         let limits = Limits {
             max_workers: dice.one_in(2).then(|| 1 + dice.below(3)),
             default_threads: 1 + dice.below(2),

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::stage::NotedFailure;
-use crate::engine::protocol::{ItemOutput, Known, Opened, Outcome, Returned};
+use crate::engine::protocol::{Budget, ItemOutput, Known, Opened, Outcome, Returned};
 use crate::engine::results::{Made, Results};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::pool::Costs;
 use crate::model::portable::Portable;
 use crate::model::record::{FailedItem, ItemCounts, Origin, Record, Stop};
+use crate::model::usage::Waits;
 
 /// Why a node has no output.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -116,6 +117,7 @@ pub(crate) struct Ledger<V> {
     /// For each output that was not computed.
     pub(crate) origins: BTreeMap<NodeIndex, Origin>,
     pub(crate) spent: BTreeMap<NodeIndex, Costs>,
+    pub(crate) waits: Waits,
     #[serde(skip, default = "Released::default")]
     pub(crate) released: Released<V>,
 }
@@ -128,6 +130,7 @@ impl<V> Ledger<V> {
             whys: BTreeMap::new(),
             origins: BTreeMap::new(),
             spent: BTreeMap::new(),
+            waits: Waits::default(),
             released: Released::default(),
         }
     }
@@ -174,13 +177,37 @@ pub(crate) struct Ended<V> {
     pub(crate) items: BTreeMap<NodeIndex, ItemCounts>,
     pub(crate) failed_items: BTreeMap<NodeIndex, Vec<NotedFailure>>,
     pub(crate) spent: BTreeMap<NodeIndex, Costs>,
+    pub(crate) budgets: Vec<Budget>,
+    pub(crate) waits: Waits,
 }
 
 impl<V> Ended<V> {
     /// The same, for a host whose values are not yet what the caller gets.
     pub(crate) fn with_outputs<W>(self, outputs: BTreeMap<NodeIndex, W>) -> Ended<W> {
-        let Ended { stopped_by, records, whys, origins, items, failed_items, spent, .. } = self;
-        Ended { stopped_by, records, outputs, whys, origins, items, failed_items, spent }
+        let Ended {
+            stopped_by,
+            records,
+            whys,
+            origins,
+            items,
+            failed_items,
+            spent,
+            budgets,
+            waits,
+            ..
+        } = self;
+        Ended {
+            stopped_by,
+            records,
+            outputs,
+            whys,
+            origins,
+            items,
+            failed_items,
+            spent,
+            budgets,
+            waits,
+        }
     }
 
     /// The failure of each node that has no output. Those that one node has blocked share theirs.

@@ -18,6 +18,7 @@ use crate::model::pool::Key;
 use crate::model::serial;
 use crate::model::time::Time;
 use crate::model::topology::Class;
+use crate::model::usage::Hold;
 
 /// The greater turn comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -79,6 +80,8 @@ pub(crate) struct Lane {
     /// What held it up last, and until when. Older turns waited for that.
     pub(crate) cause: Wait,
     pub(crate) held_up_until: Time,
+    /// What it waits for now.
+    pub(crate) hold: Option<Hold>,
 }
 
 impl Lane {
@@ -92,6 +95,7 @@ impl Lane {
             misses: 0,
             cause: Wait::Worker,
             held_up_until: Time::default(),
+            hold: None,
         }
     }
 }

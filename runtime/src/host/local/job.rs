@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::core::AttemptHandle;
 use super::port::RunPort;
 use super::shared::Shared;
+use super::spending::Tab;
 use super::step::Step;
 use crate::engine::{Input, ItemOutput, Outcome, Retry, Returned, Task};
 use crate::exec::{Signal, is_true, made_of, results_of, retry_of};
@@ -24,6 +25,7 @@ pub(super) struct Job {
     pub(super) shows_spans: bool,
     /// What the store knows its items by.
     keys: Vec<Value>,
+    pub(super) tab: Option<Arc<Tab>>,
 }
 
 impl Job {
@@ -52,6 +54,9 @@ impl Step<'_> {
         (job.context, job.shows_spans) = (None, false);
         if self.shared.plan.graph.node(node).needs_extras() {
             self.equip(job);
+        }
+        if self.shared.store.is_some() {
+            job.tab = self.open_tab(task, job.context.as_ref());
         }
         // Slots are given out in order, so this one is known or the next.
         if self.core.handles.len() <= task.id.slot as usize {
@@ -85,7 +90,11 @@ impl Step<'_> {
 
     #[inline]
     pub(super) fn hand_in(&mut self, job: &Job, outcome: Outcome<Value>) {
-        if let Some(spent) = job.context.as_ref().and_then(Context::take_spent) {
+        let spent = job.context.as_ref().and_then(Context::take_spent);
+        if let Some(tab) = &job.tab {
+            return self.close_tab(tab, job.task, spent, outcome);
+        }
+        if let Some(spent) = spent {
             self.handle(Input::Spent(job.task.id, spent));
         }
         self.handle(Input::Finished(job.task.id, outcome));

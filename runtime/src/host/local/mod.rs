@@ -18,6 +18,7 @@ mod registry;
 mod remote;
 mod runner;
 mod shared;
+mod spending;
 mod step;
 mod supervisor;
 mod threads;

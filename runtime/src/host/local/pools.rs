@@ -3,11 +3,15 @@
 use std::sync::{Arc, Mutex};
 
 use crate::engine::{Admission, PoolState, Pools};
-use crate::model::pool::PoolLimits;
+use crate::model::pool::{Charge, Key, PoolLimits};
+use crate::model::random;
 use crate::model::sync::lock;
+use crate::model::time::Time;
 
 /// It is locked for one question at a time, by a run that holds its own lock and takes no other run's.
 pub(crate) struct SharedPool {
+    /// Tells it from the pools of other processes too.
+    pub(super) id: u64,
     state: Mutex<PoolState>,
     /// A pool that its attempts take from as well.
     outer: Option<Arc<SharedPool>>,
@@ -20,7 +24,16 @@ impl SharedPool {
 
     pub(crate) fn within(outer: Option<Arc<SharedPool>>, limits: &PoolLimits) -> Arc<SharedPool> {
         debug_assert!(outer.as_ref().is_none_or(|outer| outer.outer.is_none()));
-        Arc::new(SharedPool { state: Mutex::new(PoolState::new(limits.clone())), outer })
+        let state = Mutex::new(PoolState::new(limits.clone()));
+        Arc::new(SharedPool { id: random::fresh(), state, outer })
+    }
+
+    pub(super) fn paused_until(&self, key: Key) -> Time {
+        lock(&self.state).paused_until(key)
+    }
+
+    pub(super) fn recall(&self, then: Time, charge: &Charge) {
+        lock(&self.state).recall(then, charge);
     }
 }
 
@@ -33,14 +46,16 @@ impl Pools for RunPools {
         if let &[only] = which
             && self.0[only].outer.is_none()
         {
-            return work(Admission(&mut [&mut lock(&self.0[only].state)]));
+            return work(Admission(&mut [&mut lock(&self.0[only].state)], which));
         }
         // Other workflows have other names for them, or two for one.
-        let named = which.iter().map(|&pool| &self.0[pool]);
-        let mut pools = Vec::from_iter(named.flat_map(|pool| pool.outer.iter().chain([pool])));
-        pools.sort_by_key(|pool| Arc::as_ptr(pool));
-        pools.dedup_by_key(|pool| Arc::as_ptr(pool));
-        let mut locked = Vec::from_iter(pools.iter().map(|pool| lock(&pool.state)));
-        work(Admission(&mut Vec::from_iter(locked.iter_mut().map(|pool| &mut **pool))))
+        let mut pools = Vec::from_iter(which.iter().flat_map(|&at| {
+            self.0[at].outer.iter().chain([&self.0[at]]).map(move |pool| (pool, at))
+        }));
+        pools.sort_by_key(|(pool, _)| Arc::as_ptr(pool));
+        pools.dedup_by_key(|(pool, _)| Arc::as_ptr(pool));
+        let (mut locked, positions): (Vec<_>, Vec<_>) =
+            pools.iter().map(|&(pool, at)| (lock(&pool.state), at)).unzip();
+        work(Admission(&mut Vec::from_iter(locked.iter_mut().map(|pool| &mut **pool)), &positions))
     }
 }

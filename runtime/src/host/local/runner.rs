@@ -12,9 +12,11 @@ use tracing::{Level, Span};
 use super::core::Effects;
 use super::job::Job;
 use super::shared::{PanicAlarm, Shared};
+use super::spending::Tab;
 use super::step::Step;
 use crate::exec::{self, Underway};
 use crate::model::failure::{Failure, drop_quietly};
+use crate::model::race::unless;
 use crate::model::time::Time;
 use crate::model::topology::Class;
 use crate::op::{Attempted, FailedAttempt};
@@ -134,6 +136,14 @@ impl Runner {
     fn begin(&mut self) -> Underway {
         let Runner { alarm: PanicAlarm(shared), job, effects, .. } = self;
         let span = shared.announce(job, effects);
+        if let Some(reservation) = job.tab.as_ref().and_then(Tab::reservation) {
+            let executor = Arc::clone(&shared.executor);
+            let (attempt, mut call) = (job.task.attempt, std::mem::take(&mut job.call));
+            return Box::pin(async move {
+                reservation.await?;
+                exec::begin(span, || executor.execute(attempt, &mut call)).await
+            });
+        }
         exec::begin(span, || shared.executor.execute(job.task.attempt, &mut job.call))
     }
 
@@ -200,10 +210,17 @@ impl Runner {
         loop {
             let mut has_job = self.first_job().is_some();
             while has_job {
-                let (span, Job { signal, task, call, .. }) =
+                let (span, Job { signal, task, call, tab, .. }) =
                     (shared.announce(&self.job, &mut self.effects), &mut self.job);
                 let execute = || shared.executor.execute(task.attempt, call);
-                let attempted = exec::run_blocking(&shared.runtime, span, signal, execute);
+                let reserved =
+                    tab.as_ref().and_then(Tab::reservation).map_or(Ok(()), |reservation| {
+                        let raised = poll_fn(|cx| signal.poll_raised(cx));
+                        let waited = shared.runtime.block_on(unless(raised, reservation));
+                        waited.unwrap_or_else(|| Err(FailedAttempt::interrupted()))
+                    });
+                let attempted = reserved
+                    .and_then(|()| exec::run_blocking(&shared.runtime, span, signal, execute));
                 has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));
             }
             if !shared.threads.wait() {

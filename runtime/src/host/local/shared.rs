@@ -13,6 +13,7 @@ use super::clock;
 use super::core::Core;
 use super::launch::Launch;
 use super::pace::Pace;
+use super::pools::RunPools;
 use super::threads::Threads;
 use crate::engine::{Engine, Limits, Saved};
 use crate::exec::Executor;
@@ -30,6 +31,7 @@ pub(super) struct Shared {
     pub(super) resources: Arc<[Value]>,
     pub(super) executor: Arc<dyn Executor>,
     pub(super) store: Option<Arc<dyn Store>>,
+    pub(super) pools: RunPools,
     pub(super) runtime: Handle,
     /// The caller's span and, if it has one, subscriber, which other threads would not see.
     pub(super) span: Span,
@@ -73,7 +75,7 @@ impl Shared {
         Shared {
             number,
             core: Mutex::new(Core {
-                engine: Engine::new(topology, limits, pools, saved, now),
+                engine: Engine::new(topology, limits, pools.clone(), saved, now),
                 standby: [false; 2],
                 alarm: None,
                 handles: Vec::new(),
@@ -93,6 +95,7 @@ impl Shared {
             plan,
             executor,
             store,
+            pools,
             observers,
             runtime,
             subscriber,

@@ -18,8 +18,9 @@ use crate::model::sync::lock;
 use crate::model::time::Time;
 use crate::model::topology::Class;
 use crate::model::value::Value;
-use crate::observe::{LiveRun, Watcher};
+use crate::observe::{LiveRun, Standing, Watcher};
 use crate::op::{self, Call, Element, Extras};
+use crate::report::Usage;
 use crate::store::Lookup;
 
 /// With more events than this waiting, the run waits for its watchers.
@@ -180,6 +181,15 @@ impl Shared {
 }
 
 impl LiveRun for Shared {
+    fn standing(&self) -> Standing {
+        let _clock = self.runtime.enter();
+        let engine = &lock(&self.core).engine;
+        Standing {
+            usage: Usage::new(&self.plan, engine.usage(), clock::now()),
+            loads: engine.loads(),
+        }
+    }
+
     fn running(&self, visit: &mut dyn FnMut(Attempt, Duration)) {
         let mut watchers = lock(&self.watchers);
         let mut core = lock(&self.core);

@@ -8,6 +8,7 @@ use super::lanes::Micros;
 use crate::model::duration::micros;
 use crate::model::event::{Attempt, Wait};
 use crate::model::failure::Failure;
+use crate::model::record::ItemCounts;
 
 /// Error messages are cut to so many characters.
 const MAX_ERROR_CHARS: usize = 2000;
@@ -27,6 +28,8 @@ pub(super) struct Details<'a> {
     pub(super) span: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) items: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) counts: Option<ItemCounts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) queued_us: Option<Micros>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +65,11 @@ impl<'a> Details<'a> {
             Wait::RateLimit => "rate_limit",
         };
         Self { queued_us: Some(micros(queued)), waited_for: Some(waited_for), ..self }
+    }
+
+    /// For an attempt that works on `items`.
+    pub(super) fn batch(self, items: usize) -> Self {
+        Self { items: (items > 1).then_some(items), ..self }
     }
 
     pub(super) fn ended(

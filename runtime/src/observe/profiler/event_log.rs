@@ -76,8 +76,8 @@ fn describe(what: &What) -> Option<(&'static str, Details<'_>)> {
         EventKind::FannedOut { node, items } => {
             ("fanned_out", Details { items: Some(items.total), ..Details::of_node(node) })
         }
-        EventKind::AttemptStarted { attempt, queued, waited_for } => {
-            ("attempt_started", Details::of(attempt).queued(*queued, *waited_for))
+        EventKind::AttemptStarted { attempt, queued, waited_for, items } => {
+            ("attempt_started", Details::of(attempt).queued(*queued, *waited_for).batch(*items))
         }
         EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in } => {
             ("attempt_ended", Details::of(attempt).ended(*took, failure.as_ref(), *retry_in))
@@ -90,6 +90,9 @@ fn describe(what: &What) -> Option<(&'static str, Details<'_>)> {
             let outcome = Some(if *ok { "succeeded" } else { "failed" });
             ("run_ended", Details { outcome, ..Details::default() })
         }
-        EventKind::ItemsCounted { .. } | EventKind::Missed { .. } => return None,
+        EventKind::ItemsCounted { node, items } => {
+            ("items_counted", Details { counts: Some(*items), ..Details::of_node(node) })
+        }
+        EventKind::Missed { .. } => return None,
     })
 }

@@ -44,7 +44,8 @@ struct Canvas {
 
 struct RunState {
     tag: Arc<RunTag>,
-    open: BTreeMap<Key, Open>,
+    /// Behind a `flatten`, an item whose position is not known yet may share its key with another.
+    open: BTreeMap<Key, Vec<Open>>,
     /// For each node that has had an attempt: a point in its last slice, where arrows leave.
     exits: std::collections::HashMap<NodeIndex, Option<(Row, Micros)>, RandomState>,
 }
@@ -58,8 +59,9 @@ struct Open {
     reached: Micros,
     /// `None` if it started before the recording.
     queued: Option<(Duration, Wait)>,
-    /// The arrows from the node's deps point here.
-    is_first: bool,
+    items: usize,
+    /// For a node's first attempt, each dep, and where its arrow leaves if it has had an attempt by then.
+    arrows: Vec<(NodeIndex, Option<(Row, Micros)>)>,
     spans: Vec<(SpanTag, Micros)>,
 }
 
@@ -83,8 +85,10 @@ impl Timeline {
         }
         if let What::SpanStarted(span) | What::SpanEnded(span) = &record.what {
             // Blocking code may mark spans after its attempt has timed out.
-            let open =
-                self.runs.get_mut(&tag.key).and_then(|run| run.open.get_mut(&key(&span.attempt)));
+            let open = self
+                .runs
+                .get_mut(&tag.key)
+                .and_then(|run| run.open.get_mut(&key(&span.attempt))?.first_mut());
             let Some(open) = open else { return Ok(()) };
             open.reached = open.reached.max(at);
             if let What::SpanEnded(_) = record.what {
@@ -100,9 +104,10 @@ impl Timeline {
             exits: Default::default(),
         });
         match &record.what {
-            What::Running(attempt) => run.begin(canvas, attempt, at, None),
-            What::Event(EventKind::AttemptStarted { attempt, queued, waited_for }) => {
-                run.begin(canvas, attempt, at, Some((*queued, *waited_for)));
+            What::Running(attempt) => run.catch_up(canvas, attempt, at),
+            What::Event(EventKind::AttemptStarted { attempt, queued, waited_for, items }) => {
+                let open = run.begin(canvas, attempt, at);
+                (open.queued, open.items) = (Some((*queued, *waited_for)), *items);
                 let since = micros(record.at.saturating_sub(*queued));
                 canvas.wait(
                     attempt,
@@ -112,15 +117,11 @@ impl Timeline {
                 )?;
             }
             What::Event(EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in }) => {
+                let start = micros(record.at.saturating_sub(*took)).max(canvas.began);
                 // It may have ended before the profiler had caught up with it.
-                run.begin(
-                    canvas,
-                    attempt,
-                    micros(record.at.saturating_sub(*took)).max(canvas.began),
-                    None,
-                );
+                run.catch_up(canvas, attempt, start);
                 let ending = Ending { took: *took, failure: failure.as_ref(), retry_in: *retry_in };
-                if let Some(open) = run.open.remove(&key(attempt)) {
+                if let Some(open) = run.take(attempt, start) {
                     run.end(canvas, open, at, Some(ending))?;
                 }
             }
@@ -169,19 +170,47 @@ impl Canvas {
 
 impl RunState {
     /// Does nothing for an attempt that has begun already.
-    fn begin(
-        &mut self,
-        canvas: &mut Canvas,
-        attempt: &Attempt,
-        start: Micros,
-        queued: Option<(Duration, Wait)>,
-    ) {
-        self.open.entry(key(attempt)).or_insert_with(|| {
-            let is_first = !self.exits.contains_key(&attempt.node.position());
-            self.exits.entry(attempt.node.position()).or_default();
-            let (attempt, lane) = (attempt.clone(), canvas.running.take(start));
-            Open { attempt, lane, start, reached: start, queued, is_first, spans: Vec::new() }
+    fn catch_up(&mut self, canvas: &mut Canvas, attempt: &Attempt, start: Micros) {
+        if !self.open.contains_key(&key(attempt)) {
+            self.begin(canvas, attempt, start);
+        }
+    }
+
+    fn begin(&mut self, canvas: &mut Canvas, attempt: &Attempt, start: Micros) -> &mut Open {
+        let node = attempt.node.position();
+        let deps = if self.exits.contains_key(&node) { &[] } else { self.tag.deps.of(node) };
+        let arrows = deps.iter().map(|dep| (dep.node, self.exit_of(dep.node, start))).collect();
+        self.exits.entry(node).or_default();
+        let (own, lane) = (self.open.entry(key(attempt)).or_default(), canvas.running.take(start));
+        let (attempt, spans, place) = (attempt.clone(), Vec::new(), own.len());
+        own.push(Open {
+            attempt,
+            lane,
+            start,
+            reached: start,
+            queued: None,
+            items: 0,
+            arrows,
+            spans,
         });
+        &mut own[place]
+    }
+
+    /// The end of a node's last slice; or `now` in that of a source, which goes on while it is read.
+    fn exit_of(&self, node: NodeIndex, now: Micros) -> Option<(Row, Micros)> {
+        let running =
+            self.open.range((node, None, 0)..(node, Some(0), 0)).flat_map(|(_, open)| open);
+        let running = running.last().map(|open| (Row::Running(open.lane), now.max(open.start)));
+        running.or(*self.exits.get(&node)?)
+    }
+
+    fn take(&mut self, attempt: &Attempt, start: Micros) -> Option<Open> {
+        let own = self.open.get_mut(&key(attempt))?;
+        let open = own.remove((0..own.len()).min_by_key(|&at| own[at].start.abs_diff(start))?);
+        if own.is_empty() {
+            self.open.remove(&key(attempt));
+        }
+        Some(open)
     }
 
     /// Writes an attempt's slice. Without an `ending`, it is still running.
@@ -202,7 +231,7 @@ impl RunState {
         let partial = cut_short || open.queued.is_none();
         let mut details = Details { run: Some(&self.tag.id), partial, ..Details::of(attempt) };
         if let Some((queued, waited_for)) = open.queued {
-            details = details.queued(queued, waited_for);
+            details = details.queued(queued, waited_for).batch(open.items);
         }
         if let Some(Ending { took, failure, retry_in }) = ending {
             details = details.ended(took, failure, retry_in);
@@ -217,9 +246,10 @@ impl RunState {
         }
 
         let node = attempt.node.position();
-        for dep in self.tag.deps.of(node).iter().filter(|_| open.is_first) {
-            if let Some(&Some(exit)) = self.exits.get(&dep.node) {
-                canvas.file.arrow(exit, (row, start))?;
+        for &(dep, at_start) in &open.arrows {
+            // A reader starts before its stream has an item.
+            if let Some(exit) = at_start.or_else(|| *self.exits.get(&dep)?) {
+                canvas.file.arrow(exit, (row, exit.1.clamp(start, end)))?;
             }
         }
         // Just before the end, which already belongs to the next slice of the row.
@@ -230,6 +260,7 @@ impl RunState {
     fn cut_off(mut self, canvas: &mut Canvas, at: Micros) -> io::Result<()> {
         std::mem::take(&mut self.open)
             .into_values()
+            .flatten()
             .try_for_each(|open| self.end(canvas, open, at, None))
     }
 }

@@ -1,7 +1,9 @@
 //! Makes the diagram of a workflow, or of a run.
 
+use std::collections::BTreeSet;
+
 use super::diagram::{Diagram, DrawnNode, Edge};
-use crate::graph::Graph;
+use crate::graph::{Graph, Plan};
 use crate::model::duration::Rounded;
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
@@ -13,7 +15,7 @@ impl Report {
     /// The graph of the run, to be drawn in the colours of its outcomes. The SVG also marks the
     /// critical path.
     pub fn diagram(&self) -> Diagram {
-        let mut diagram = Diagram::of(self.graph());
+        let mut diagram = Diagram::of(&self.facts().plan);
         for (node, report) in diagram.nodes.iter_mut().zip(self.nodes()) {
             (node.state, node.note) = (Some(report.state()), outcome(report));
         }
@@ -31,7 +33,7 @@ impl Report {
 }
 
 impl Diagram {
-    pub(crate) fn of(graph: &Graph) -> Diagram {
+    pub(crate) fn of(Plan { graph, topology, .. }: &Plan) -> Diagram {
         let mut diagram = Diagram { nodes: Vec::new(), edges: Vec::new() };
         for node in graph.ids() {
             let mut deps = graph.deps.of(node).to_vec();
@@ -42,12 +44,15 @@ impl Diagram {
                 state: None,
                 critical: false,
             });
+            let streams = topology.deps.of(node).iter().filter(|edge| edge.streams);
+            let streams = BTreeSet::from_iter(streams.map(|edge| edge.node));
             deps.sort_by_key(|dep| (dep.node, precedence(dep.kind)));
             deps.dedup_by_key(|dep| dep.node);
             diagram.edges.extend(deps.iter().map(|dep| Edge {
                 from: dep.node.index(),
                 to: node.index(),
                 kind: dep.kind,
+                streams: streams.contains(&dep.node),
                 critical: false,
             }));
         }
@@ -75,6 +80,8 @@ fn options(graph: &Graph, node: NodeIndex) -> String {
     let policy = &options.policy;
     let notes = [
         op.map(|op| op.link.name).filter(|&op| op != graph.name(node)).map(|op| format!("op {op}")),
+        policy.stream.then(|| "stream".to_owned()),
+        policy.batch.map(|size| format!("batch {size}")),
         policy.always.then(|| "always".to_owned()),
         (!policy.pools.is_empty()).then(|| format!("pool {}", policy.pools.join(" + "))),
         (policy.retries > 0).then(|| format!("retries {}", policy.retries)),

@@ -9,7 +9,8 @@ use crate::model::record::NodeState;
 ///
 /// A node that fans out is a stack of boxes. An edge that does more than pass a value has a line
 /// and a label of its own: `each`, `when`, `unless`, `optional`, `outcome`, or `after` for a dep
-/// that only orders.
+/// that only orders. One along which items stream has long dashes and a colour of its own, and its
+/// label starts with `stream`.
 #[derive(Debug, Clone)]
 pub struct Diagram {
     pub(super) nodes: Vec<DrawnNode>,
@@ -32,6 +33,7 @@ pub(super) struct Edge {
     pub(super) from: usize,
     pub(super) to: usize,
     pub(super) kind: EdgeKind,
+    pub(super) streams: bool,
     pub(super) critical: bool,
 }
 
@@ -41,6 +43,7 @@ pub(super) enum Line {
     Bold,
     Dashed,
     Dotted,
+    Flowing,
 }
 
 pub(super) struct EdgeLook {
@@ -49,8 +52,21 @@ pub(super) struct EdgeLook {
     pub(super) colour: &'static str,
 }
 
+impl Edge {
+    pub(super) fn look(&self) -> EdgeLook {
+        let label = match self.kind {
+            _ if !self.streams => return self.kind.look(),
+            EdgeKind::Each => "stream each",
+            EdgeKind::Gather => "stream gather",
+            EdgeKind::Reader => "stream reader",
+            _ => "stream after",
+        };
+        EdgeLook { label: Some(label), line: Line::Flowing, colour: "#0891b2" }
+    }
+}
+
 impl EdgeKind {
-    pub(super) fn look(self) -> EdgeLook {
+    fn look(self) -> EdgeLook {
         let (label, line, colour) = match self {
             Self::Value => (None, Line::Solid, "#64748b"),
             Self::Order => (Some("after"), Line::Dotted, "#64748b"),

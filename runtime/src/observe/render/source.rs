@@ -32,16 +32,20 @@ impl Diagram {
                 writeln!(f, "    style n{index} fill:{fill},stroke:{border},color:#0f172a")?;
             }
         }
-        for edge in &self.edges {
-            let EdgeLook { label, line, .. } = edge.kind.look();
+        for (index, edge) in self.edges.iter().enumerate() {
+            let EdgeLook { label, line, colour } = edge.look();
             let arrow = match line {
                 Line::Solid => "-->",
                 Line::Bold => "==>",
                 Line::Dashed => "-.->",
+                Line::Flowing => "==>",
                 Line::Dotted => "-.-o",
             };
             let label = label.map(|label| format!("|{label}|")).unwrap_or_default();
             writeln!(f, "    n{} {arrow}{label} n{}", edge.from, edge.to)?;
+            if line == Line::Flowing {
+                writeln!(f, "    linkStyle {index} stroke:{colour},stroke-dasharray:9 3")?;
+            }
         }
         Ok(())
     }
@@ -65,16 +69,18 @@ impl Diagram {
             writeln!(f, "\", fillcolor=\"{fill}\", color=\"{border}\"{stack}];")?;
         }
         for edge in &self.edges {
-            let EdgeLook { label, line, colour } = edge.kind.look();
+            let EdgeLook { label, line, colour } = edge.look();
             let style = match line {
                 Line::Solid => "solid",
                 Line::Bold => "bold",
                 Line::Dashed => "dashed",
+                Line::Flowing => "\"bold,dashed\"",
                 Line::Dotted => "dotted",
             };
             write!(f, "    n{} -> n{} [style={style}, color=\"{colour}\"", edge.from, edge.to)?;
             if let Some(label) = label {
-                write!(f, ", label={label}, fontcolor=\"{colour}\"")?;
+                let quote = if label.contains(' ') { "\"" } else { "" };
+                write!(f, ", label={quote}{label}{quote}, fontcolor=\"{colour}\"")?;
             }
             writeln!(f, "];")?;
         }

@@ -54,7 +54,7 @@ impl<'a> Drawing<'a> {
                 let steep = ((pair[0].y - pair[1].y).abs() / 4.0).clamp(0.0, 120.0).round();
                 gaps[pair[1].column] = gaps[pair[1].column].max(36.0 + steep);
             }
-            let label = edge.kind.look().label.map_or(0.0, |label| width(label, NOTE_SIZE));
+            let label = edge.look().label.map_or(0.0, |label| width(label, NOTE_SIZE));
             gaps[to.column] = gaps[to.column].max(label.ceil() + 40.0);
             arrivals[edge.to].push((route.last().unwrap_or(&from).y, index));
         }
@@ -98,10 +98,11 @@ impl<'a> Drawing<'a> {
                 write!(f, "{start}{x0} {y0:.1}C{x} {y0:.1} {x} {y1:.1} {x1} {y1:.1}")
             })
         });
-        let EdgeLook { line, colour, .. } = edge.kind.look();
+        let EdgeLook { line, colour, .. } = edge.look();
         let stroke = match line {
             Line::Solid => r#"stroke-width="1.3""#,
             Line::Bold => r#"stroke-width="3""#,
+            Line::Flowing => r#"stroke-width="3" stroke-dasharray="9 3""#,
             Line::Dashed => r#"stroke-width="1.5" stroke-dasharray="6 3""#,
             Line::Dotted => r#"stroke-width="1.5" stroke-dasharray="1.5 3""#,
         };
@@ -113,7 +114,7 @@ impl<'a> Drawing<'a> {
 
     /// The arrow's head and the label, which lie on top of all lines and boxes.
     fn marks(&self, f: &mut fmt::Formatter<'_>, index: usize, edge: &Edge) -> fmt::Result {
-        let EdgeLook { label, colour, .. } = edge.kind.look();
+        let EdgeLook { label, colour, .. } = edge.look();
         let (x, y) = (self.columns[self.layout.nodes[edge.to].column].0, self.ports[index]);
         writeln!(f, r#"<path d="M{x} {y:.1}l-{ARROW} -4v8z" fill="{colour}"/>"#)?;
         let Some(label) = label else { return Ok(()) };

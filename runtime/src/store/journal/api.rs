@@ -56,7 +56,7 @@ impl Session {
         .await
     }
 
-    async fn work<T: Send + 'static>(
+    pub(super) async fn work<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Session, &Wait) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
@@ -72,7 +72,7 @@ impl Session {
     }
 
     /// For a cleanup, the wait is short, and `otherwise` stands in for an error.
-    async fn work_for<T: Send + 'static>(
+    pub(super) async fn work_for<T: Send + 'static>(
         self: &Arc<Self>,
         node: NodeIndex,
         otherwise: impl FnOnce() -> T,

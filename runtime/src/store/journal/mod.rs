@@ -27,6 +27,7 @@ mod runs;
 mod save;
 mod session;
 mod sight;
+mod spending;
 mod sql;
 mod status;
 mod store;

@@ -13,7 +13,7 @@ use crate::model::sync::lock;
 use crate::model::value::{BoxFuture, Value};
 use crate::op::{Input, wired};
 use crate::report::Report;
-use crate::store::seam::{Answer, Commit, Lookup, Recalled, Store};
+use crate::store::seam::{Answer, Charged, Commit, Lookup, PoolCharge, Recalled, Store};
 
 pub(crate) struct SessionStore {
     session: Arc<Session>,
@@ -98,6 +98,19 @@ impl Store for SessionStore {
 
     fn commit(&self, node: NodeIndex, Commit { output, took }: Commit) -> Answer<'_, ()> {
         Box::pin(async move { self.session.commit(node, output, took).await.map_err(Failure::new) })
+    }
+
+    fn charge(&self, charge: PoolCharge) {
+        self.session.charge(charge);
+    }
+
+    fn commit_charges(&self, node: NodeIndex) -> Answer<'_, ()> {
+        Box::pin(async move { self.session.commit_charges(node).await.map_err(Failure::new) })
+    }
+
+    fn take_charges(&self, pool: &str, taker: u64) -> Answer<'_, Charged> {
+        let taken = self.session.take_charges(pool.to_owned(), taker);
+        Box::pin(async move { taken.await.map_err(Failure::new) })
     }
 
     fn settled(&self, node: NodeIndex, state: NodeState) {

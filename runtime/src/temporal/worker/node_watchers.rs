@@ -40,7 +40,12 @@ impl NodeWatchers {
 
     pub(super) fn started(&self, attempt: &Attempt) {
         let (attempt, queued) = (attempt.clone(), Duration::ZERO);
-        self.emit(EventKind::AttemptStarted { attempt, queued, waited_for: Wait::Worker });
+        self.emit(EventKind::AttemptStarted {
+            items: attempt.item.iter().len(),
+            attempt,
+            queued,
+            waited_for: Wait::Worker,
+        });
     }
 
     pub(super) fn ended(&self, attempt: Attempt, took: Duration, failure: Option<Failure>) {

@@ -11,7 +11,7 @@ use crate::model::duration::micros;
 use crate::model::failure::FailureKind;
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Origin};
-use crate::report::Report;
+use crate::report::{Report, amounts};
 
 /// More than a picture can hold, so that a picture's nodes are all there, at their own positions.
 const MAX_NODES: usize = 10_000;
@@ -49,6 +49,7 @@ pub(super) fn of(run: &Finished) -> Value {
         "attempts": recording.attempts,
         "failed_attempts": tallies.clone().map(|tally| tally.failed_attempts).sum::<u64>(),
         "waits": waits(run, &Vec::from_iter(report.graph().ids())),
+        "usage": report.facts().usage.lines(),
         "outcomes": Value::from_iter(outcomes),
         "node_count": report.nodes().len(),
         "nodes": Value::from_iter(shown.into_iter().map(|id| node(run, id, critical[id.index()]))),
@@ -88,6 +89,7 @@ fn node(run: &Finished, id: NodeIndex, critical: bool) -> Value {
         "items": items,
         "attempts": node.attempts(),
         "failed_attempts": tally.failed_attempts,
+        "spent": amounts(&node.spent),
         "busy": micros(tally.busy),
         "p50": tally.durations.percentile(50),
         "p95": tally.durations.percentile(95),
@@ -110,7 +112,18 @@ fn waits(Finished { report, recording, .. }: &Finished, nodes: &[NodeIndex]) -> 
             let is_own = rules.policy.concurrency.is_some();
             by_pool == (!is_own && rules.concurrency != DEFAULT_CONCURRENCY)
         });
-        total(matching.map(|(_, tally)| tally.saturated))
+        total(matching.map(|(node, tally)| {
+            let topology = &report.facts().plan.topology;
+            let is_stage = topology.deps.of(node).iter().any(|edge| edge.streams);
+            // Between its other starts, a stage has waited for its stream.
+            match tally.peak {
+                _ if !is_stage => tally.saturated,
+                (most, time) if most >= topology.rules(node).concurrency => {
+                    time.min(tally.saturated)
+                }
+                _ => Duration::ZERO,
+            }
+        }))
     };
     json!({
         "deps": total(nodes.iter().filter_map(|node| report.nodes()[node.index()].ready_at())),
@@ -128,7 +141,7 @@ fn without_waits(Finished { report, recording, .. }: &Finished) -> u64 {
         let attempt = recording.nodes.get(&node).and_then(|tally| tally.durations.percentile(100));
         Duration::from_micros(attempt.unwrap_or(0))
     };
-    total(report.longest_chain(longest).into_iter().map(longest))
+    micros(report.longest_chain(longest).1)
 }
 
 fn total(durations: impl Iterator<Item = Duration>) -> u64 {

@@ -60,6 +60,8 @@ function showSummary() {
   $("figures").append(...figures.map(([name, value]) => element("div", {}, element("b", {}, value), element("small", {}, name))));
   if (run.restarts) $("restarts").textContent = `This is start ${run.restarts + 1} of the run. What earlier ones finished shows as reused.`;
   $("path").textContent = run.critical.text;
+  $("usage").hidden = !run.usage.length;
+  $("usage").append(...run.usage.map((line) => element("p", {}, line)));
   $("waits").append(...bars(run.waits));
 }
 
@@ -75,6 +77,7 @@ function showDetails(node) {
     ["running, in sum", duration(node.busy)],
     ["items", items.map(([name, number]) => `${count(number)} ${name}`).join(", ")],
     ["attempts", count(node.attempts) + (node.failed_attempts ? `, ${count(node.failed_attempts)} failed` : "")],
+    ["spent", node.spent],
     ["p50, p95, max", node.p50 == null ? "" : [node.p50, node.p95, node.max].map(duration).join(", ")],
   ].filter(([, value]) => value);
   const parts = [

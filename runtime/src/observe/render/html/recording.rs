@@ -8,8 +8,9 @@ use crate::model::event::{Attempt, Event, EventKind, Wait};
 use crate::model::failure::{Failure, FailureKind};
 use crate::model::name::NodeIndex;
 
-/// Beyond so many attempts the timeline is thinned out. The figures still count every one.
-const MAX_SLICES: usize = 250_000;
+/// Beyond so many attempts the timeline is thinned out. The figures still count every one. A slice
+/// takes up to 30 bytes of the page, which is to stay under 2 MB.
+const MAX_SLICES: usize = 60_000;
 /// Distinct messages per node, and the characters of each.
 const MAX_ERRORS: usize = 10;
 const MAX_MESSAGE: usize = 2_000;
@@ -50,6 +51,10 @@ pub(super) struct Tally {
     /// The same since the last first try. It counts once another shows that items were left.
     maybe_saturated: Duration,
     last_start: Option<Duration>,
+    /// How many attempts run now, and since when.
+    running: (usize, Duration),
+    /// The most that have run at once, and for how long in all.
+    pub(super) peak: (usize, Duration),
     pub(super) failed_attempts: u64,
     pub(super) errors: Vec<ErrorGroup>,
 }
@@ -64,8 +69,9 @@ pub(super) struct ErrorGroup {
 impl Recording {
     pub(super) fn add(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::AttemptStarted { attempt, queued, waited_for } => {
+            EventKind::AttemptStarted { attempt, queued, waited_for, .. } => {
                 let tally = self.nodes.entry(attempt.node.position()).or_default();
+                tally.set_running(tally.running.0 + 1, event.at);
                 let sum = match waited_for {
                     Wait::Worker => &mut tally.worker,
                     Wait::Pool => &mut tally.pool,
@@ -83,6 +89,7 @@ impl Recording {
             EventKind::AttemptEnded { attempt, elapsed: took, failure, retry_in } => {
                 let Attempt { ref node, item, number } = *attempt;
                 let tally = self.nodes.entry(node.position()).or_default();
+                tally.set_running(tally.running.0.saturating_sub(1), event.at);
                 tally.durations.add(micros(*took));
                 tally.busy = tally.busy.saturating_add(*took);
                 tally.backoff = tally.backoff.saturating_add(retry_in.unwrap_or_default());
@@ -125,6 +132,15 @@ impl Slice {
 }
 
 impl Tally {
+    fn set_running(&mut self, running: usize, now: Duration) {
+        let (before, since) = std::mem::replace(&mut self.running, (running, now));
+        if running > self.peak.0 {
+            self.peak = (running, Duration::ZERO);
+        } else if before == self.peak.0 {
+            self.peak.1 += now.saturating_sub(since);
+        }
+    }
+
     fn add_failure(&mut self, failure: &Failure, item: Option<usize>) {
         self.failed_attempts += 1;
         let message = shortened(failure);

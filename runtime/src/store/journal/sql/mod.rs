@@ -1,5 +1,6 @@
 //! The SQLite file: opening and sharing it, and every statement that a run needs.
 
+pub(super) mod charges;
 pub(super) mod claim;
 pub(super) mod file;
 pub(super) mod format1;

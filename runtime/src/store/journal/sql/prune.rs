@@ -96,6 +96,7 @@ impl Pruning<'_> {
                     return Ok((0, (is_running || !has_succeeded).then_some(started)));
                 }
                 execute(sql, "DELETE FROM nodes WHERE run = ?", [run])?;
+                super::charges::remove(sql, run)?;
                 let rows = execute(sql, "DELETE FROM runs WHERE id = ?", [run])?;
                 holder.map_or(Ok(()), |holder| runs::forget_holder(sql, self.path, holder))?;
                 Ok((rows, None))

@@ -100,3 +100,23 @@ CREATE TABLE equals (
 ) WITHOUT ROWID;
 CREATE INDEX equals_by_lineage ON equals (node, content, lineage, pass) WHERE k > 0;
 CREATE INDEX equals_by_pass ON equals (node, content, pass, k) WHERE k > 0;
+
+-- What a run has spent or reserved in each of its pools.
+CREATE TABLE spending (
+    run      INTEGER NOT NULL,
+    pool     TEXT NOT NULL,
+    unit     TEXT NOT NULL,
+    amount   REAL NOT NULL,
+    PRIMARY KEY (run, pool, unit)
+) WITHOUT ROWID;
+
+-- The starts, costs and pauses that a pool still goes by. Its times are in microseconds.
+CREATE TABLE charges (
+    run      INTEGER NOT NULL,
+    pool     TEXT NOT NULL,
+    known_to INTEGER NOT NULL,      -- the pool in memory that has counted it
+    made     INTEGER NOT NULL,
+    expires  INTEGER NOT NULL,
+    charge   BLOB NOT NULL
+);
+CREATE INDEX charges_by_expiry ON charges (run, expires);
