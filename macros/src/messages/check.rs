@@ -2,7 +2,7 @@
 
 use syn::{Error, Fields, Ident, ItemEnum};
 
-use super::{Field, Message, Protocol, WireName};
+use super::protocol::{Field, Message, Protocol, WireName};
 use crate::kinds::snake_case;
 
 /// What rules out generating anything.

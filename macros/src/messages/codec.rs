@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::{Fields, Ident, ItemEnum, Path};
 
-use super::{Field, Message, Protocol};
+use super::protocol::{Field, Message, Protocol};
 use crate::kinds::generated;
 
 pub(super) fn all(protocol: &Protocol) -> TokenStream {

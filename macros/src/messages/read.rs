@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, ExprLit, ItemEnum, Lit, LitStr, Path, Result, Token, Variant};
 use syn::{Ident, parse_quote, parse_quote_spanned};
 
-use super::{Field, Message, Protocol, WireName};
+use super::protocol::{Field, Message, Protocol, WireName};
 use crate::kinds::{generated, snake_case, suffixed, suggest};
 
 /// As much of the protocol as can be read, and what could not.

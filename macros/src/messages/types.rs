@@ -5,7 +5,7 @@ use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Attribute, Field as TupleField, Fields, Ident, ItemEnum};
 
-use super::{Field, Message, Protocol};
+use super::protocol::{Field, Message, Protocol};
 use crate::kinds::{generated, snake_case, suffixed};
 
 pub(super) fn all(protocol: &Protocol) -> TokenStream {

@@ -2,7 +2,7 @@
 
 use syn::{Error, Ident};
 
-use super::{Machine, State};
+use super::machine::{Machine, State};
 use crate::kinds::suggest;
 
 /// The errors of the first check that fails. Later checks would report its consequences: a

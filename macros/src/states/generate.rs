@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::{Machine, State};
+use super::machine::{Machine, State};
 use crate::kinds::generated;
 
 pub(super) fn all(machine: &Machine) -> TokenStream {

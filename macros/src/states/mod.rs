@@ -2,50 +2,11 @@
 
 mod check;
 mod generate;
+mod machine;
 mod read;
 
 use proc_macro2::TokenStream;
-use syn::{Data, DeriveInput, Error, Ident, Path};
-
-use crate::kinds::Kinds;
-
-/// A state machine as the user declared it.
-struct Machine<'a> {
-    input: &'a DeriveInput,
-    library: Path,
-    flags: Vec<Ident>,
-    from_any: Vec<Ident>,
-    states: Vec<State<'a>>,
-}
-
-struct State<'a> {
-    ident: &'a Ident,
-    /// `TIMED_OUT`.
-    name: String,
-    /// The word `initial`, where the state has it.
-    initial: Option<Ident>,
-    terminal: bool,
-    flags: Vec<Ident>,
-    to: Vec<Ident>,
-}
-
-impl Machine<'_> {
-    /// Whether the move is declared, by `to` or by `from_any`.
-    fn allows(&self, from: &State, to: &State) -> bool {
-        !from.terminal && (from.to.contains(to.ident) || self.from_any.contains(to.ident))
-    }
-
-    fn kinds(&self) -> Kinds<'_> {
-        Kinds {
-            library: &self.library,
-            attrs: &self.input.attrs,
-            vis: &self.input.vis,
-            of: &self.input.ident,
-            noun: "state",
-            variants: self.states.iter().map(|state| (state.ident, &*state.name)).collect(),
-        }
-    }
-}
+use syn::{Data, DeriveInput, Error};
 
 /// The code is generated in spite of errors, so that its uses raise no more of them.
 pub(crate) fn expand(input: TokenStream) -> TokenStream {

@@ -4,7 +4,7 @@ use syn::meta::ParseNestedMeta;
 use syn::parse::Parse;
 use syn::{Attribute, DeriveInput, Error, Ident, Path, Result, Token, Variant, parse_quote, token};
 
-use super::{Machine, State};
+use super::machine::{Machine, State};
 use crate::kinds::{snake_case, suggest};
 
 /// Names that the options and the generated methods have taken.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures::StreamExt;
 use serde::Deserialize;
@@ -16,8 +16,7 @@ use tokio::time::Instant;
 use super::connect::{connect, describe};
 use super::driver::{Restart, RunSpec};
 use super::error::{TemporalError, root_cause};
-use super::follow::Follower;
-use super::group::TemporalGroup;
+use super::follow::{Follower, task_timeout};
 use super::host::RunWorkflow;
 use super::names::shared_queue;
 use super::prepare::Prepared;
@@ -99,11 +98,6 @@ impl Client {
         Ok(RemoteRun::follow(follower, true))
     }
 
-    /// The workers as a group for a [`Controller`](crate::Controller), which then runs the workflow.
-    pub fn group(&self, workflow: &Workflow) -> TemporalGroup {
-        TemporalGroup::new(self.clone(), Prepared::new(workflow))
-    }
-
     pub(super) fn surveyor<'a>(&'a self, prepared: &'a mut Prepared) -> Surveyor<'a> {
         let Prepared { ops, faults, .. } = prepared;
         Surveyor { client: &self.temporal, config: &self.config, ops, faults }
@@ -143,7 +137,13 @@ impl Client {
             }
             Err(error) => return Err(TemporalError::failed("start the run", root_cause(&error))),
         }
-        Ok(Follower::new(self.clone(), prepared, values, SystemTime::now()))
+        Ok(Follower::new(
+            self.temporal.clone(),
+            Arc::clone(&self.config),
+            prepared,
+            values,
+            SystemTime::now(),
+        ))
     }
 
     /// Follows a run that this or another client started, and that may have ended already.
@@ -176,7 +176,13 @@ impl Client {
         let store = spec.run.store.as_ref().map(|named| own.as_ref().unwrap_or(named));
         let (values, started) =
             (Self::values(store, run_id)?, epoch.unwrap_or_else(SystemTime::now));
-        Ok(Follower::new(self.clone(), prepared, values, started))
+        Ok(Follower::new(
+            self.temporal.clone(),
+            Arc::clone(&self.config),
+            prepared,
+            values,
+            started,
+        ))
     }
 
     /// Reads the run's input from the first event of its history, which needs no worker.
@@ -207,12 +213,6 @@ impl Client {
         head.epoch = head.epoch.or(first.event_time.and_then(|time| time.try_into().ok()));
         Ok(head)
     }
-}
-
-/// How long a worker may take over one step of a run before another takes over. It must be enough
-/// to replay a whole history.
-pub(super) fn task_timeout(heartbeat_timeout: Duration) -> Duration {
-    heartbeat_timeout.clamp(Duration::from_secs(5), Duration::from_secs(60))
 }
 
 impl Debug for Client {

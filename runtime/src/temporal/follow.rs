@@ -14,7 +14,6 @@ use temporalio_client::{
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::client::{Client, task_timeout};
 use super::connect::{describe, is_transient};
 use super::dispatcher::WorkerReport;
 use super::driver::{Restart, Summary};
@@ -23,6 +22,7 @@ use super::host::RunWorkflow;
 use super::prepare::Prepared;
 use super::relay::Relay;
 use super::values::Values;
+use crate::config::client::ClientConfig;
 use crate::graph::Plan;
 use crate::model::time::Time;
 use crate::op::SharedMap;
@@ -75,7 +75,8 @@ impl Ended {
 }
 
 pub(super) struct Follower {
-    client: Client,
+    temporal: temporalio_client::Client,
+    config: Arc<ClientConfig>,
     pub(super) run_id: String,
     pub(super) started: SystemTime,
     plan: Arc<Plan>,
@@ -86,7 +87,8 @@ pub(super) struct Follower {
 
 impl Follower {
     pub(super) fn new(
-        client: Client,
+        temporal: temporalio_client::Client,
+        config: Arc<ClientConfig>,
         prepared: &Prepared,
         values: Values,
         started: SystemTime,
@@ -96,14 +98,14 @@ impl Follower {
         let observers = [&launch.observers[..], &[observer]].concat();
         let relay = Relay::new(&observers, &run_id, &launch.plan.graph, started);
         let (plan, map) = (Arc::clone(&launch.plan), Arc::clone(&launch.map));
-        (Self { client, run_id, started, plan, map, values, relay }, events)
+        (Self { temporal, config, run_id, started, plan, map, values, relay }, events)
     }
 
     pub(super) async fn follow(
         mut self,
         orders: watch::Receiver<Orders>,
     ) -> Result<Ended, TemporalError> {
-        let handle: Handle = self.client.temporal.get_workflow_handle(&self.run_id);
+        let handle: Handle = self.temporal.get_workflow_handle(&self.run_id);
         let run_id = self.run_id.clone();
         let asking = tokio::sync::Mutex::new(());
         let finished = async {
@@ -123,7 +125,7 @@ impl Follower {
 
     /// Passes events on, until the run has been out of reach for too long.
     async fn listen(&mut self, handle: &Handle, asking: &tokio::sync::Mutex<()>) -> TemporalError {
-        let config = &self.client.config;
+        let config = &self.config;
         // A run needs some time to leave a worker that has died.
         let patience =
             config.startup_timeout.saturating_add(task_timeout(config.heartbeat_timeout));
@@ -235,4 +237,10 @@ async fn obey(handle: &Handle, mut orders: watch::Receiver<Orders>) -> Infallibl
             return pending().await;
         }
     }
+}
+
+/// How long a worker may take over one step of a run before another takes over. It must be enough
+/// to replay a whole history.
+pub(super) fn task_timeout(heartbeat_timeout: Duration) -> Duration {
+    heartbeat_timeout.clamp(Duration::from_secs(5), Duration::from_secs(60))
 }

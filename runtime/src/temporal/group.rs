@@ -17,6 +17,7 @@ use crate::controller::{RunAttempt, ScalingDecision, WorkerGroup};
 use crate::model::sync::lock;
 use crate::model::text::counted;
 use crate::report::{Error, ErrorKind, Run};
+use crate::workflow::Workflow;
 
 /// Runs a workflow on Temporal under a [`Controller`](crate::Controller). See [`Client::group`].
 ///
@@ -50,8 +51,15 @@ pub struct TemporalGroup {
     pub(crate) tallies: Arc<Mutex<Vec<WorkerReport>>>,
 }
 
+impl Client {
+    /// The workers as a group for a [`Controller`](crate::Controller), which then runs the workflow.
+    pub fn group(&self, workflow: &Workflow) -> TemporalGroup {
+        TemporalGroup::new(self.clone(), Prepared::new(workflow))
+    }
+}
+
 impl TemporalGroup {
-    pub(super) fn new(client: Client, prepared: Result<Prepared, Error>) -> Self {
+    fn new(client: Client, prepared: Result<Prepared, Error>) -> Self {
         let surveyed = Router::new(Rules::of(&client.config));
         Self {
             client,

@@ -13,7 +13,7 @@ use crate::{cpu, floor};
 
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/ops.rs"));
-    pub type Last = op999;
+    pub type Last = op899;
 }
 
 /// How long an engine runs untimed before its turn on a small shape. It would otherwise pay for what
@@ -48,7 +48,7 @@ pub fn run() {
         let [own, tokio, operese, dagx, dagrs, floor, serial] = medians(
             21,
             [
-                &mut contestant(runtime, shape, engines::opweave),
+                &mut contestant(runtime, shape, crate::workflow::run),
                 &mut contestant(runtime, shape, engines::tokio),
                 &mut contestant(runtime, shape, with_operese::run),
                 &mut contestant(runtime, shape, with_dagx::run),
@@ -93,7 +93,7 @@ pub fn trivial() {
         let [own, tokio] = medians(
             51,
             [
-                &mut contestant(runtime, &shape, engines::opweave),
+                &mut contestant(runtime, &shape, crate::workflow::run),
                 &mut contestant(runtime, &shape, engines::tokio),
             ],
         );
@@ -108,19 +108,19 @@ pub fn trivial() {
     diamond(runtime);
 }
 
-/// Only opweave on the fan, for a profiler. On one thread, no runner spins on standby.
+/// Only opweave on the fan, for a profiler.
 pub fn repeat_fan() {
     let runtime = tokio::runtime::Builder::new_current_thread().build().expect("a runtime");
     let shape = Shape::fan(10_000);
     for _ in 0..1_000 {
-        assert_eq!(runtime.block_on(engines::opweave(&shape)), shape.expected);
+        assert_eq!(runtime.block_on(crate::workflow::run(&shape)), shape.expected);
     }
 }
 
 fn diamond(runtime: &Runtime) {
     const RUNS: u32 = 10_000;
     let shape = Shape::grid(2);
-    let (workflow, last) = engines::workflow(&shape);
+    let (workflow, last) = crate::workflow::of(&shape);
     let repeated =
         |run: &dyn Fn() -> u64| timed(|| (0..RUNS).for_each(|_| assert_eq!(run(), shape.expected)));
     let own = async || {
@@ -149,7 +149,7 @@ fn uneven(runtime: &Runtime) {
     let times = medians(
         5,
         [
-            &mut contestant(runtime, shape, engines::opweave),
+            &mut contestant(runtime, shape, crate::workflow::run),
             &mut contestant(runtime, shape, engines::tokio),
             &mut contestant(runtime, shape, with_operese::run),
             &mut contestant(runtime, shape, with_dagx::run),
@@ -171,7 +171,7 @@ fn uneven(runtime: &Runtime) {
 }
 
 fn declared(runtime: &Runtime) {
-    let shape = &Shape::chain(1000);
+    let shape = &Shape::grid(30);
     let ops = async |_: &Shape| {
         let run = Workflow::of::<generated::Last>().run().await.expect("the run succeeds");
         *run.output::<generated::Last>().expect("it is the target")
@@ -187,6 +187,9 @@ fn declared(runtime: &Runtime) {
             &mut || timed(|| assert_eq!(black_box(shape).serial(), shape.expected)),
         ],
     )
-    .map(|seconds| seconds * 1e6);
-    against_others("a chain of 1,000 `#[op]`s", own, others, "ns per node", |_| Target::None);
+    .map(|seconds| seconds * 1e9 / 900.0);
+    against_others("a 30 × 30 grid of `#[op]`s", own, others, "ns per node", |other| match other {
+        TOKIO => Target::AtLeast(1.25),
+        _ => Target::None,
+    });
 }

@@ -60,7 +60,8 @@ fn filling(size: Size, fill: impl FnOnce(&Path)) -> Duration {
 }
 
 /// With the journal's own settings, so that both are equally safe.
-fn insert(size: Size, path: &Path) {
+pub fn bare_inserts(items: u32, bytes: usize, path: &Path) {
+    let size = Size { items, bytes };
     let mut sql = Connection::open(path).unwrap();
     sql.pragma_update(None, "journal_mode", "wal").unwrap();
     sql.pragma_update(None, "synchronous", "normal").unwrap();
@@ -130,7 +131,9 @@ pub fn run() {
         };
         let [ours, bare] = medians(
             7,
-            [&mut || filling(size, fan_out), &mut || filling(size, |path| insert(size, path))],
+            [&mut || filling(size, fan_out), &mut || {
+                filling(size, |path| bare_inserts(ITEMS, bytes, path))
+            }],
         );
         let rate = |seconds: f64| f64::from(ITEMS) / seconds / 1e3;
         let measure = format!("journalled fan-out / bare batched inserts, values of {bytes} bytes");

@@ -13,15 +13,21 @@ mod journal;
 mod order;
 mod pipeline;
 mod profiler;
+mod release;
 mod scale;
 mod shape;
 mod source;
+mod streams;
+mod usage;
+mod workflow;
 
 use std::process::ExitCode;
 
 const TOPICS: &[(&str, fn())] = &[
     ("graphs", graphs::run),
     ("scale", scale::run),
+    ("streams", streams::run),
+    ("release", release::run),
     ("order", order::run),
     ("profiler", profiler::run),
     ("journal", journal::run),
@@ -33,7 +39,8 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     match args[..] {
-        ["--peak", engine] => scale::print_peak(engine),
+        ["--long-chain", engine] => scale::long_chain(engine).print(),
+        ["--stream", items, ref journal @ ..] => streams::alone(items, journal).print(),
         ["--trivial"] => graphs::trivial(),
         ["--repeat-fan"] => graphs::repeat_fan(),
         _ if args.iter().all(|arg| TOPICS.iter().any(|(name, _)| name == arg)) => {

@@ -28,7 +28,7 @@ pub fn run() {
     for workers in [4, 8] {
         let mut totals = [0.0; 2];
         for shape in (0..10).map(random_shape) {
-            let (workflow, last) = engines::workflow(&shape);
+            let (workflow, last) = crate::workflow::of(&shape);
             let ranked = workflow.max_workers(workers);
             let first_come = ranked.clone().first_come_first_served();
             let time = |workflow: &opweave::Workflow| {

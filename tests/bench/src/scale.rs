@@ -1,7 +1,5 @@
 //! A million nodes, and a million items.
 
-use std::process::Command;
-
 use futures::StreamExt;
 use opweave::Workflow;
 
@@ -9,6 +7,7 @@ use crate::engines;
 use crate::graphs::contestant;
 use crate::harness::{Target, heading, medians, ratio, runtime, timed};
 use crate::shape::Shape;
+use crate::usage::Usage;
 
 pub fn run() {
     let runtime = &runtime();
@@ -17,8 +16,8 @@ pub fn run() {
     let [small, large] = medians(
         5,
         [
-            &mut contestant(runtime, &small, engines::opweave),
-            &mut contestant(runtime, &large, engines::opweave),
+            &mut contestant(runtime, &small, crate::workflow::run),
+            &mut contestant(runtime, &large, crate::workflow::run),
         ],
     );
     ratio(
@@ -30,8 +29,8 @@ pub fn run() {
     );
     ratio(
         "chain of 1,000,000: opweave / tokio by hand",
-        peak_of("opweave"),
-        peak_of("tokio"),
+        Usage::apart(&["--long-chain", "opweave"]).added_mib,
+        Usage::apart(&["--long-chain", "tokio"]).added_mib,
         "MiB at the peak",
         Target::AtMost(1.0),
     );
@@ -84,37 +83,14 @@ pub fn run() {
     );
 }
 
-/// In a process of its own, since a peak cannot be undone.
-fn peak_of(engine: &str) -> f64 {
-    let own = std::env::current_exe().expect("the benchmark's path");
-    let output = Command::new(own).args(["--peak", engine]).output().expect("the benchmark starts");
-    String::from_utf8_lossy(&output.stdout)
-        .trim()
-        .parse()
-        .expect("a peak, which only Linux reports")
-}
-
-/// Prints by how many MiB an engine raises the peak of this process.
-pub fn print_peak(engine: &str) {
-    let peak = || {
-        let status = std::fs::read_to_string("/proc/self/status").ok()?;
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))?
-            .trim()
-            .strip_suffix(" kB")?
-            .parse::<f64>()
-            .ok()
-    };
+/// The work whose peak `run` compares.
+pub fn long_chain(engine: &str) -> Usage {
     let (runtime, shape) = (runtime(), Shape::chain(1_000_000));
-    let before = peak();
-    let result = if engine == "tokio" {
-        runtime.block_on(engines::tokio(&shape))
-    } else {
-        runtime.block_on(engines::opweave(&shape))
-    };
-    assert_eq!(result, shape.expected);
-    if let Some((before, after)) = before.zip(peak()) {
-        println!("{}", (after - before) / 1024.0);
-    }
+    Usage::of(|| {
+        let result = match engine {
+            "tokio" => runtime.block_on(engines::tokio(&shape)),
+            _ => runtime.block_on(crate::workflow::run(&shape)),
+        };
+        assert_eq!(result, shape.expected);
+    })
 }

@@ -21,18 +21,26 @@ pub fn ops(count: usize, deps: usize, order: Order) -> String {
                 .wrapping_mul(0xbf58_476d_1ce4_e5b9)
         }),
     }
-    let op = |n: usize| {
-        let names: Vec<String> =
-            (n.saturating_sub(deps)..n).map(|dep| format!("op{dep}")).collect();
-        let parameters: Vec<String> = names.iter().map(|name| format!("{name}: &u64")).collect();
-        let sum: String = names.iter().map(|name| format!(".wrapping_add(*{name})")).collect();
-        format!(
-            "#[opweave::op(deps = [{}])]\npub async fn op{n}({}) -> u64 {{ 1u64{sum} }}\n",
-            names.join(", "),
-            parameters.join(", ")
-        )
-    };
-    numbers.into_iter().map(op).collect()
+    numbers.into_iter().map(|n| op(n, n.saturating_sub(deps)..n)).collect()
+}
+
+/// Each op reads the one above it and the one to its left.
+#[allow(dead_code, reason = "the build script uses it")]
+pub fn grid(side: usize) -> String {
+    let deps =
+        |n: usize| n.checked_sub(side).into_iter().chain((!n.is_multiple_of(side)).then(|| n - 1));
+    (0..side * side).map(|n| op(n, deps(n))).collect()
+}
+
+fn op(n: usize, deps: impl Iterator<Item = usize>) -> String {
+    let names: Vec<String> = deps.map(|dep| format!("op{dep}")).collect();
+    let parameters: Vec<String> = names.iter().map(|name| format!("{name}: &u64")).collect();
+    let sum: String = names.iter().map(|name| format!(".wrapping_add(*{name})")).collect();
+    format!(
+        "#[opweave::op(deps = [{}])]\npub async fn op{n}({}) -> u64 {{ 1u64{sum} }}\n",
+        names.join(", "),
+        parameters.join(", ")
+    )
 }
 
 /// A crate of about so many lines. It is the worst case for the hash of code: each op reaches all of it.
