@@ -32,13 +32,13 @@ fn decode(bytes: &[u8]) -> Result<String> {
 /// Writes a file, which appears whole or not at all, and the folders above it.
 ///
 /// It refuses to replace one of `inputs`, or the pipeline or fault file of this command.
-pub fn write_file<'a>(
+pub fn write_file(
     path: &Path,
     contents: impl AsRef<[u8]>,
-    inputs: impl IntoIterator<Item = &'a str>,
+    inputs: impl IntoIterator<Item = PathBuf>,
 ) -> Result<()> {
     if let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) {
-        let mut inputs = inputs.into_iter().map(PathBuf::from).chain(files_of_flags());
+        let mut inputs = inputs.into_iter().chain(files_of_flags());
         if inputs.any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
             bail!("{} is an input of this run; give `output` another file", path.display());
         }

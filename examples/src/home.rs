@@ -17,7 +17,13 @@ pub fn optional_path<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PathBu
     Ok(Option::<String>::deserialize(from)?.map(|text| expanded(&text)))
 }
 
-pub(crate) fn expanded(text: &str) -> PathBuf {
+/// For `#[serde(deserialize_with)]` on a `Vec<PathBuf>`.
+pub fn paths<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    Ok(Vec::<String>::deserialize(from)?.iter().map(|text| expanded(text)).collect())
+}
+
+/// `text` as a path, with the home folder for a leading `~`.
+pub fn expanded(text: &str) -> PathBuf {
     let home = || env::home_dir()?.into_os_string().into_string().ok();
     shellexpand::tilde_with_context(text, home).into_owned().into()
 }

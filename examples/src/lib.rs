@@ -1,8 +1,9 @@
-//! What the examples share: reading text and CSV as people save them, and writing results.
+//! What the examples share: reading text and CSV as people save them, writing results, and HTTP.
 //! The workflows themselves are in `src/bin/`.
 
 mod file;
 pub mod home;
+pub mod http;
 mod table;
 
 pub use file::{read_text, write_file};

@@ -1,8 +1,6 @@
 //! `check`, `list`, `--pipeline`, `--faults`, and progress where there is no terminal.
 
-use std::process::Command;
-
-use crate::support::Example;
+use crate::support::{Example, command};
 
 const KGQA: &str = env!("CARGO_BIN_EXE_kgqa");
 
@@ -125,13 +123,13 @@ fn progress_is_plain_lines_where_there_is_no_terminal() {
 
 #[test]
 fn closed_pipes_are_no_failure() {
-    for command in [&["list"][..], &["check"], &["run", "--json"]] {
+    for args in [&["list"][..], &["check"], &["run", "--json"]] {
         let (reader, closed) = std::io::pipe().unwrap();
         drop(reader);
         let kgqa = kgqa();
-        let mut program = Command::new(KGQA);
-        program.args(command).current_dir(&kgqa.folder);
+        let mut program = command(KGQA);
+        program.args(args).current_dir(&kgqa.folder);
         let status = program.stdout(closed.try_clone().unwrap()).stderr(closed).status().unwrap();
-        assert_eq!(status.code(), Some(0), "{command:?}");
+        assert_eq!(status.code(), Some(0), "{args:?}");
     }
 }

@@ -59,9 +59,9 @@ fn a_tilde_is_the_home_folder_in_flags_and_params() {
 mod unix {
     use std::fs::{self, File, Permissions};
     use std::os::unix::fs::{PermissionsExt, symlink};
-    use std::process::Command;
 
     use super::kgqa;
+    use crate::support::command;
 
     /// The arguments that write each kind of file, and text that it then has.
     const WRITERS: [(&str, &str); 3] =
@@ -74,7 +74,7 @@ mod unix {
             kgqa.write("out/file", "old");
             // No file may grow beyond one block.
             let script = format!("trap '' XFSZ; ulimit -f 1; exec \"$0\" run {flag}out/file");
-            let mut shell = Command::new("sh");
+            let mut shell = command("sh");
             shell.args(["-c", &script, env!("CARGO_BIN_EXE_kgqa")]).current_dir(&kgqa.folder);
             let said = String::from_utf8(shell.output().unwrap().stderr).unwrap();
             assert!(said.contains("out/file") && said.contains("File too large"), "{said}");
@@ -112,7 +112,7 @@ mod unix {
 
             kgqa.write("log", "earlier\n");
             let log = File::options().append(true).open(kgqa.folder.path().join("log")).unwrap();
-            let mut program = Command::new(env!("CARGO_BIN_EXE_kgqa"));
+            let mut program = command(env!("CARGO_BIN_EXE_kgqa"));
             program.args(args).current_dir(&kgqa.folder).stdout(log).output().unwrap();
             let log = kgqa.take("log").unwrap();
             assert!(log.starts_with("earlier\n") && log.contains(text), "{flag}");

@@ -88,6 +88,28 @@ fn bad_input_is_an_error_that_names_its_cause() {
 }
 
 #[test]
+fn records_without_text_are_left_out_with_a_count() {
+    let kgqa = kgqa();
+    let image = json!({ "type": "image", "content": { "img_path": "a.png" } });
+    kgqa.write("a.jsonl", format!("{}\n{image}\n{{}}", json!({ "content": RHINE })));
+    kgqa.run("--set read.input_file=a.jsonl", 0).says("in `content`: 2 (the first: record 2 of a.jsonl)");
+    assert_eq!(records(&kgqa, "qa.jsonl").len(), 1);
+
+    kgqa.write("a.jsonl", image.to_string());
+    kgqa.run("--set read.input_file=a.jsonl", 1).says("a.jsonl holds no text");
+    kgqa.write("a.jsonl", format!("{}\n{{oops", json!({ "content": RHINE })));
+    kgqa.run("--set read.input_file=a.jsonl", 1).says("cannot read a.jsonl").says("line 2");
+    assert_eq!(kgqa.take("qa.jsonl"), None);
+}
+
+#[test]
+fn no_document_or_chunk_is_held_until_the_input_ends() {
+    let checked = kgqa().call(&["check"]);
+    let said = checked.stdout + &checked.stderr;
+    assert!(said.contains("ok: 6 nodes") && !said.contains("held whole"), "{said}");
+}
+
+#[test]
 fn an_edit_repeats_the_extraction_of_its_own_chunk_alone() {
     let kgqa = kgqa();
     let text: String =

@@ -3,11 +3,15 @@
 mod commands;
 mod crossval;
 mod files;
+mod graphgen;
 mod hello;
 mod journal;
 mod kgqa;
 mod linkcheck;
+mod model;
 mod pictures;
+#[cfg(feature = "external")]
+mod server;
 #[cfg(unix)]
 mod profiling;
 mod support;

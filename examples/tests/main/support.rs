@@ -6,9 +6,20 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// A command that cannot reach the model, or the proxy, of whoever runs the tests.
+pub(crate) fn command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    for name in ["SYNTHESIZER_MODEL", "SYNTHESIZER_BASE_URL", "SYNTHESIZER_API_KEY"] {
+        command.env_remove(name);
+    }
+    command.env("NO_PROXY", "127.0.0.1");
+    command
+}
+
 pub(crate) struct Example {
     program: &'static str,
     pub(crate) folder: TempDir,
+    pub(crate) variables: Vec<(&'static str, String)>,
 }
 
 pub(crate) struct Finished {
@@ -19,14 +30,15 @@ pub(crate) struct Finished {
 
 impl Example {
     pub(crate) fn new(program: &'static str) -> Self {
-        Self { program, folder: TempDir::new().unwrap() }
+        Self { program, folder: TempDir::new().unwrap(), variables: Vec::new() }
     }
 
     pub(crate) fn call(&self, args: &[&str]) -> Finished {
-        let output = Command::new(self.program)
+        let output = command(self.program)
             .args(args)
             .current_dir(&self.folder)
             .env("HOME", self.folder.path().join("home"))
+            .envs(self.variables.iter().cloned())
             .output();
         let output = output.unwrap();
         Finished {
@@ -64,6 +76,12 @@ impl Finished {
     pub(crate) fn node(&self, id: &str) -> Value {
         let run: Value = serde_json::from_str(&self.stdout).unwrap();
         run["nodes"].as_array().unwrap().iter().find(|node| node["id"] == id).unwrap().clone()
+    }
+
+    /// What `report.spent` would say.
+    pub(crate) fn spent(&self, unit: &str) -> f64 {
+        let run: Value = serde_json::from_str(&self.stdout).unwrap();
+        run["spent"][unit].as_f64().unwrap_or_else(|| panic!("no `{unit}` in {run}"))
     }
 
     #[track_caller]

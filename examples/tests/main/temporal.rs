@@ -1,4 +1,4 @@
-//! The examples on two worker processes give the same bytes as in one process.
+//! An example on two worker processes gives the same bytes as in one process.
 
 #[path = "../../../tests/src/temporal/server.rs"]
 mod server;
@@ -10,7 +10,9 @@ use serde_json::Value;
 use self::server::{Process, Server};
 use crate::support::Example;
 
-fn gives_the_same_on_two_workers(program: &'static str, file: &str) {
+#[test]
+fn crossval_gives_the_same_on_two_workers() {
+    let (program, file) = (env!("CARGO_BIN_EXE_crossval"), "model.json");
     let example = Example::new(program);
     example.run("", 0);
     let local = example.take(file).unwrap();
@@ -26,14 +28,4 @@ fn gives_the_same_on_two_workers(program: &'static str, file: &str) {
     assert!(example.take(file).unwrap() == local);
     let busy = run["workers"].as_array().unwrap().iter().filter(|worker| worker["attempts"] != 0);
     assert_eq!(Vec::from_iter(busy.map(|worker| &worker["name"])), ["a", "b"]);
-}
-
-#[test]
-fn kgqa() {
-    gives_the_same_on_two_workers(env!("CARGO_BIN_EXE_kgqa"), "qa.jsonl");
-}
-
-#[test]
-fn crossval() {
-    gives_the_same_on_two_workers(env!("CARGO_BIN_EXE_crossval"), "model.json");
 }

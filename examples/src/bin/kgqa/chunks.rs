@@ -113,7 +113,7 @@ mod tests {
     use super::*;
 
     fn chunked(text: &str, chunk_size: usize, chunk_overlap: usize) -> Vec<String> {
-        let document = Document { source: String::new(), file: None, text: text.into() };
+        let document = Document { source: String::new(), text: text.into() };
         let chunks = split(&document, &ChunkParams { chunk_size, chunk_overlap });
         chunks.iter().map(|chunk| chunk.sentences.join("|")).collect()
     }

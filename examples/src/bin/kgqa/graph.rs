@@ -44,13 +44,10 @@ impl Default for Limits {
 
 /// Puts each distinct relation into exactly one community. The maps are only looked up, never
 /// iterated, so the result follows from the order of the input alone.
-pub(crate) fn communities<'a>(
-    relations: impl Iterator<Item = &'a Relation>,
-    params: &PartitionParams,
-) -> Vec<Community> {
+pub(crate) fn communities(relations: &[Relation], params: &PartitionParams) -> Vec<Community> {
     // Where chunks overlap, a relation is found twice.
     let mut seen = HashSet::new();
-    let relations: Vec<_> = relations.filter(|r| seen.insert((&r.question, &r.passage))).collect();
+    let relations: Vec<_> = relations.iter().filter(|r| seen.insert((&r.question, &r.passage))).collect();
     let entities = |at: usize| iter::once(&relations[at].head).chain(&relations[at].tails);
     let mut unvisited: HashMap<&String, VecDeque<usize>> = HashMap::new();
     for at in 0..relations.len() {
@@ -98,7 +95,7 @@ mod tests {
             source: String::new(),
         });
         let method_params = Limits { max_units_per_community: units.try_into().unwrap() };
-        let found = communities(relations.iter(), &PartitionParams { method, method_params });
+        let found = communities(&relations, &PartitionParams { method, method_params });
         let edges = |c: &Community| c.iter().map(|r| &*r.passage).collect::<Vec<_>>().join(" ");
         found.iter().map(edges).collect()
     }

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use opweave::{Context, Items, Workflow, op};
+use opweave::{Context, Items, Pool, Workflow, op};
 use opweave_examples::write_file;
 use reqwest::{StatusCode, Url};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,10 @@ struct HomeParams {
 }
 
 /// Fetches the start page.
-#[op(pool = "http", timeout = "5s", retries = 3, min_backoff = "100ms", retry_if = may_pass)]
+#[op(
+    pool = "http", key = web::host(params.url.as_deref().unwrap_or_default()),
+    timeout = "5s", retries = 3, min_backoff = "100ms", retry_if = may_pass,
+)]
 async fn home(
     #[params] params: &HomeParams,
     #[resource] web: &Web,
@@ -59,7 +62,8 @@ fn pages(home: &Page) -> Vec<Url> {
 /// Fetches each of those pages, for the links on it.
 #[op(
     deps = [pages], each = pages, max_failed_items = "100%",
-    pool = "http", timeout = "5s", retries = 3, min_backoff = "100ms", retry_if = may_pass,
+    pool = "http", key = web::host(pages.as_str()),
+    timeout = "5s", retries = 3, min_backoff = "100ms", retry_if = may_pass,
 )]
 async fn visit(
     pages: &Url,
@@ -91,7 +95,8 @@ fn links(home: &Page, visit: &Items<Page>) -> Vec<Link> {
 /// Asks for each link. A 404 is an answer; a 503 or silence is tried again.
 #[op(
     deps = [links], each = links, max_failed_items = "100%",
-    pool = "http", timeout = "2s", retries = 3, min_backoff = "100ms", jitter, retry_if = may_pass,
+    pool = "http", key = web::host(&links.target),
+    timeout = "2s", retries = 3, min_backoff = "100ms", jitter, retry_if = may_pass,
 )]
 async fn probe(
     links: &Link,
@@ -157,9 +162,11 @@ fn summary(
 }
 
 fn main() -> Result<ExitCode> {
+    let second = Duration::from_secs(1);
+    let each_host = Pool::new().size(4).rate(20, second).paced();
+    let http = Pool::new().size(8).rate(50, second).per_key(each_host);
     let workflow = Workflow::all()
-        .pool("http", 8)
-        .rate_limit("http", 50, Duration::from_secs(1))
+        .pool("http", http.give_up_after(2 * web::MAX_RETRY_AFTER))
         .resource(Web::new()?)
         .resource(Site::default());
     Ok(opweave::cli::main(workflow))

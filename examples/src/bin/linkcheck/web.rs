@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use opweave::Context;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use opweave_examples::http;
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Response, StatusCode, Url};
 
-const MAX_PAGE_MIB: usize = 16;
 /// A server that asks for a longer pause gets this one.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+pub(crate) const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum WebError {
@@ -23,7 +23,7 @@ pub(crate) enum WebError {
     BadUrl(String),
     #[error("this build cannot follow https links; build it with `--features https`")]
     NoTls,
-    #[error("the page is larger than {MAX_PAGE_MIB} MiB")]
+    #[error("the page is larger than {} MiB", http::MAX_BODY_MIB)]
     TooLarge,
     #[error("the start page answered {0}")]
     NoStartPage(StatusCode),
@@ -48,6 +48,11 @@ pub(crate) fn parse(text: &str) -> Result<Url, WebError> {
     }
 }
 
+/// What a limit per host counts as one. Addresses without a host share the empty name.
+pub(crate) fn host(address: &str) -> String {
+    Url::parse(address).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
+}
+
 fn is_http(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
@@ -56,11 +61,7 @@ pub(crate) struct Web(Client);
 
 impl Web {
     pub(crate) fn new() -> reqwest::Result<Self> {
-        // This fails only if a provider is installed already, which serves as well.
-        #[cfg(feature = "https")]
-        #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to compile")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        Client::builder().user_agent("opweave-linkcheck").no_proxy().build().map(Self)
+        http::client("opweave-linkcheck").no_proxy().build().map(Self)
     }
 
     pub(crate) async fn status(&self, url: &Url, cx: &Context) -> Result<StatusCode, WebError> {
@@ -68,18 +69,14 @@ impl Web {
     }
 
     pub(crate) async fn page(&self, url: &Url, cx: &Context) -> Result<Page, WebError> {
-        let mut response = self.get(url, cx).await?;
-        let (status, mut body) = (response.status(), Vec::new());
+        let response = self.get(url, cx).await?;
+        let (url, status) = (response.url().clone(), response.status());
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-        if status.is_success() && kind.is_none_or(|kind| kind.to_lowercase().contains("html")) {
-            while let Some(bytes) = response.chunk().await? {
-                body.extend_from_slice(&bytes);
-                if body.len() > MAX_PAGE_MIB << 20 {
-                    return Err(WebError::TooLarge);
-                }
-            }
-        }
-        let url = response.url().clone();
+        let is_html = kind.is_none_or(|kind| kind.to_lowercase().contains("html"));
+        let body = match status.is_success() && is_html {
+            true => http::body(response).await?.ok_or(WebError::TooLarge)?,
+            false => Vec::new(),
+        };
         Ok(Page { links: links(&String::from_utf8_lossy(&body), &url), url, status })
     }
 
@@ -90,9 +87,12 @@ impl Web {
         if !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS {
             return Ok(response);
         }
-        let header = response.headers().get(RETRY_AFTER);
-        if let Some(seconds) = header.and_then(|value| value.to_str().ok()?.parse().ok()) {
-            cx.retry_after(Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
+        let wait = http::retry_after(response.headers()).map(|wait| wait.min(MAX_RETRY_AFTER));
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            // This is about the host, so all its links wait, and no retry is used up.
+            cx.throttled(wait);
+        } else if let Some(wait) = wait {
+            cx.retry_after(wait);
         }
         Err(WebError::Busy(status))
     }

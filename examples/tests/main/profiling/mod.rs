@@ -12,7 +12,7 @@ use flate2::read::GzDecoder;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Example, Finished};
+use crate::support::{Example, Finished, command};
 
 const KGQA: &str = env!("CARGO_BIN_EXE_kgqa");
 
@@ -30,7 +30,7 @@ impl Stage {
     fn spawn(name: &'static str, transport: &str) -> Stage {
         let folder = TempDir::new().unwrap();
         assert!(Command::new("mkfifo").arg("out").current_dir(&folder).status().unwrap().success());
-        let mut child = Command::new(KGQA)
+        let mut child = command(KGQA)
             .args(["run", "--set", "generate.output=out", "--profile-dir", "prof", "--stage", name])
             .args(["--control", &any_endpoint(transport, folder.path())])
             .current_dir(&folder)

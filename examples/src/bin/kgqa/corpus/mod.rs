@@ -1,19 +1,19 @@
-//! Documents from files: plain text, Markdown, and records with a `content` field.
+//! Documents from files and folders, one at a time.
 
+mod formats;
 mod markdown;
 
 use std::fmt::{self, Display};
-use std::path::Path;
+use std::iter;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use opweave_examples::{Table, read_text};
+use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tracing::warn;
 use unicode_segmentation::UnicodeSegmentation;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-const FORMATS: &str = ".txt, .md, .json, .jsonl or .csv";
+use formats::{FORMATS, Texts};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Document {
@@ -21,8 +21,6 @@ pub(crate) struct Document {
     /// and any edit would repeat all its chunks. Nor has it a record number, which an insertion
     /// would shift for every later record.
     pub(crate) source: String,
-    /// Where it was read from, so that no output replaces it. `None` if it is built in.
-    pub(crate) file: Option<String>,
     pub(crate) text: String,
 }
 
@@ -33,89 +31,125 @@ pub(crate) fn built_in() -> Vec<Document> {
         ("rivers-zh.txt", include_str!("rivers-zh.txt")),
     ];
     files
-        .map(|(source, text)| Document { source: source.into(), file: None, text: text.into() })
+        .map(|(source, text)| Document { source: source.into(), text: text.into() })
         .into()
 }
 
-/// Reads a file, or all below a folder in the order of their names. Hidden files are left out.
-pub(crate) fn load(input: &Path) -> Result<Vec<Document>> {
-    let (mut documents, mut others) = (Vec::new(), Vec::new());
-    let walk = WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter();
-    let hidden = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !hidden(entry)) {
-        let entry = entry.map_err(|error| anyhow!("cannot read {}: {error}", input.display()))?;
-        let path = entry.path();
-        if !entry.file_type().is_file() {
-            continue;
-        }
-        let source = match entry.depth() {
-            0 => entry.file_name().display().to_string(),
-            _ => path.strip_prefix(input)?.display().to_string(),
-        };
-        let Some(parse) = parser(path) else {
-            others.push(source);
-            continue;
-        };
-        let texts = parse(&read_text(path)?);
-        let texts = texts.with_context(|| format!("cannot read {}", path.display()))?;
-        let texts = texts.into_iter().filter(|text| !text.trim().is_empty());
-        let file = Some(path.display().to_string());
-        documents.extend(texts.map(|text| Document {
-            source: source.clone(),
-            file: file.clone(),
-            text,
-        }));
-    }
-    ensure!(
-        !documents.is_empty(),
-        "{} holds no text that kgqa reads; give it {FORMATS}",
-        input.display()
-    );
-    if let Some(first) = others.first() {
-        warn!("files left out, as they are not {FORMATS}: {} (the first: {first})", others.len());
-    }
-    Ok(documents)
+/// The file, or all below the folder in the order of their names. Hidden files are left out.
+fn walk(input: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
+    let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let entries = WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter();
+    entries
+        .filter_entry(move |entry| entry.depth() == 0 || !is_hidden(entry))
+        .filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()))
 }
 
-/// From a file's text to the texts of its documents.
-type Parse = fn(&str) -> Result<Vec<String>>;
+/// The files of `input` that [`load`] reads.
+pub(crate) fn files(input: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    walk(input).flatten().map(DirEntry::into_path).filter(|path| formats::reader(path).is_some())
+}
 
-fn parser(path: &Path) -> Option<Parse> {
-    Some(match path.extension()?.to_ascii_lowercase().to_str()? {
-        "txt" => |text| Ok(vec![text.to_owned()]),
-        "md" => |text| Ok(vec![markdown::prose(text)]),
-        "json" | "jsonl" => json_records,
-        "csv" => csv_records,
-        _ => return None,
+/// Reads no more of `input` than the next document needs. It ends at the first error.
+pub(crate) fn load(input: &Path) -> impl Iterator<Item = Result<Document>> + use<> {
+    let mut loader = Loader {
+        input: input.to_owned(),
+        files: walk(input),
+        open: None,
+        has_text: false,
+        other_files: LeftOut::default(),
+        empty_records: LeftOut::default(),
+    };
+    let mut is_over = false;
+    iter::from_fn(move || {
+        let next = if is_over { None } else { loader.next().transpose() };
+        is_over = !matches!(next, Some(Ok(_)));
+        next
     })
 }
 
-/// Takes an array of records and a record per line alike, whatever the extension says.
-fn json_records(text: &str) -> Result<Vec<String>> {
-    let mut records = Vec::new();
-    for value in serde_json::Deserializer::from_str(text).into_iter() {
-        match value.context("it is not valid JSON")? {
-            Value::Array(values) => records.extend(values),
-            value => records.push(value),
+struct Loader<F> {
+    input: PathBuf,
+    files: F,
+    open: Option<OpenFile>,
+    has_text: bool,
+    other_files: LeftOut,
+    empty_records: LeftOut,
+}
+
+struct OpenFile {
+    path: PathBuf,
+    source: String,
+    texts: iter::Enumerate<Texts>,
+}
+
+impl<F: Iterator<Item = walkdir::Result<DirEntry>>> Loader<F> {
+    fn next(&mut self) -> Result<Option<Document>> {
+        loop {
+            if let Some(document) = self.next_in_file()? {
+                self.has_text = true;
+                return Ok(Some(document));
+            }
+            let Some(entry) = self.files.next() else { break };
+            let input = self.input.display();
+            self.open(entry.map_err(|error| anyhow!("cannot read {input}: {error}"))?)?;
+        }
+        self.empty_records.warn("records left out, as they have no text in `content`");
+        ensure!(
+            self.has_text,
+            "{} holds no text that kgqa reads; give it {FORMATS}",
+            self.input.display()
+        );
+        self.other_files.warn(&format!("files left out, as they are not {FORMATS}"));
+        Ok(None)
+    }
+
+    fn next_in_file(&mut self) -> Result<Option<Document>> {
+        let Some(OpenFile { path, source, texts }) = &mut self.open else { return Ok(None) };
+        for (index, text) in texts {
+            let text = text.map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+            if !text.trim().is_empty() {
+                return Ok(Some(Document { source: source.clone(), text }));
+            }
+            self.empty_records.add(|| format!("record {} of {source}", index + 1));
+        }
+        self.open = None;
+        Ok(None)
+    }
+
+    fn open(&mut self, entry: DirEntry) -> Result<()> {
+        let source = match entry.depth() {
+            0 => entry.file_name().display().to_string(),
+            _ => entry.path().strip_prefix(&self.input)?.display().to_string(),
+        };
+        let path = entry.into_path();
+        match formats::reader(&path) {
+            Some(read) => self.open = Some(OpenFile { texts: read(&path)?.enumerate(), path, source }),
+            None => self.other_files.add(|| source),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct LeftOut {
+    count: usize,
+    first: Option<String>,
+}
+
+impl LeftOut {
+    fn add(&mut self, name: impl FnOnce() -> String) {
+        self.count += 1;
+        self.first.get_or_insert_with(name);
+    }
+
+    fn warn(&self, what: &str) {
+        if let Some(first) = &self.first {
+            warn!("{what}: {} (the first: {first})", self.count);
         }
     }
-    let content = |(record, number): (Value, usize)| {
-        let mut fields = record.as_object().into_iter().flatten();
-        match fields.find(|(key, _)| key.trim().eq_ignore_ascii_case("content")) {
-            Some((_, Value::String(text))) => Ok(text.clone()),
-            Some(_) => bail!("the `content` of record {number} is not text"),
-            None => bail!("record {number} has no `content` field"),
-        }
-    };
-    records.into_iter().zip(1..).map(content).collect()
 }
 
-fn csv_records(text: &str) -> Result<Vec<String>> {
-    let Table { key, rows, .. } = Table::parse(text, "content")?;
-    Ok(rows.into_iter().map(|mut row| row.cells.swap_remove(key)).collect())
-}
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Statistics {
     documents: usize,
     /// A Chinese character counts as a word.
@@ -124,13 +158,10 @@ pub(crate) struct Statistics {
 }
 
 impl Statistics {
-    pub(crate) fn of(documents: &[Document]) -> Self {
-        let total = |count: fn(&str) -> usize| documents.iter().map(|d| count(&d.text)).sum();
-        Self {
-            documents: documents.len(),
-            words: total(|text| text.unicode_words().count()),
-            characters: total(|text| text.chars().count()),
-        }
+    pub(crate) fn add(&mut self, document: &Document) {
+        self.documents += 1;
+        self.words += document.text.unicode_words().count();
+        self.characters += document.text.chars().count();
     }
 }
 
@@ -138,17 +169,5 @@ impl Display for Statistics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { documents, words, characters } = self;
         write!(f, "documents: {documents}, words: {words}, characters: {characters}")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_record_without_text_is_named() {
-        assert_eq!(json_records(r#"[{"content":"a"}] {"Content":"b"}"#).unwrap(), ["a", "b"]);
-        let error = json_records("{\"content\":\"a\"}\n{\"text\":\"b\"}").unwrap_err();
-        assert_eq!(error.to_string(), "record 2 has no `content` field");
     }
 }
