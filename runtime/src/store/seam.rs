@@ -39,10 +39,21 @@ pub(crate) struct Lookup {
     pub(crate) elements: Vec<(usize, Element)>,
 }
 
+/// An item that has failed for good, by its own fault.
+pub(crate) struct FailedItem {
+    /// From [`Store::look_up`]. The item of a source has none.
+    pub(crate) key: Option<Value>,
+    pub(crate) position: Option<usize>,
+    pub(crate) attempts: u32,
+    pub(crate) failure: Failure,
+}
+
 /// A node whose work is done.
 pub(crate) struct Commit {
     /// A stream has none, unless it is kept whole.
     pub(crate) output: Option<Value>,
+    /// See [`Known::shape`](crate::engine::Known::shape).
+    pub(crate) shape: Option<Vec<usize>>,
     /// The time from its first start.
     pub(crate) took: Duration,
 }
@@ -68,8 +79,8 @@ pub(crate) type Charged = (Costs, Vec<(Duration, Charge)>);
 /// The methods that return futures are called, and their futures run, in tasks of their own. They let go
 /// of the values that they are lent before they answer.
 pub(crate) trait Store: Send + Sync {
-    /// Asked when a node is ready, before it takes any slot. `inputs` has one entry per edge that reads. Not
-    /// asked for a provided node, nor for one that a restart has kept.
+    /// Asked when a node is ready, before it takes any slot. `inputs` has one entry per edge that reads. A
+    /// stage or reader is ready when its stream has begun. Not asked for a provided node, nor for one that a restart has kept.
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled>;
 
     /// For each item, the key that the store knows it by, and its stored result as the function returned
@@ -86,6 +97,10 @@ pub(crate) trait Store: Send + Sync {
 
     /// What is to be saved of an item's result. It is called on the thread that made that.
     fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value>;
+
+    /// What is to be saved of a failed item. The run may be locked.
+    #[expect(dead_code, reason = "the engine does not report failed items yet")]
+    fn record_failure(&self, item: FailedItem) -> Value;
 
     /// Answers once the records are safe.
     fn save(&self, node: NodeIndex, records: Vec<Value>) -> Answer<'_, ()>;

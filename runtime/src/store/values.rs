@@ -72,6 +72,9 @@ pub(crate) struct Inspected {
     /// Whether values of equal content are equal, and stay so.
     pub(crate) is_faithful: bool,
     pub(crate) paths: Vec<PathBuf>,
+    /// Left out for a long list.
+    #[cfg_attr(not(feature = "journal"), expect(dead_code))]
+    pub(crate) encoded: Option<Vec<u8>>,
 }
 
 /// Hashes a value and finds its paths, if it can be encoded at all. `store` is the option of the op
@@ -85,7 +88,7 @@ pub(crate) fn inspect(ty: ValueType, store: Storing, value: &dyn Any, paths: boo
     });
     let content = guarded(|| survey.hash(|| (codec.encode)(value))).ok();
     let is_faithful = store == Storing::Vouched || ty.lossy.is_empty() && survey.mutable.is_none();
-    Inspected { content, is_faithful, paths: survey.paths }
+    Inspected { content, is_faithful, paths: survey.paths, encoded: survey.encoded }
 }
 
 impl Inspected {

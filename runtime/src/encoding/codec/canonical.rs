@@ -39,6 +39,10 @@ pub(super) struct SeqHasher {
 }
 
 impl SeqHasher {
+    pub(super) fn is_empty(&self) -> bool {
+        self.sorted.is_none()
+    }
+
     pub(super) fn add_elements(&mut self, elements: &[u8]) -> Result<(), CodecError> {
         let form = |keeps_order| {
             let (mut form, mut input) =

@@ -34,6 +34,8 @@ pub(crate) struct Survey {
     pub(crate) paths: Vec<PathBuf>,
     /// The first type met that can change behind `&`.
     pub(crate) mutable: Option<&'static str>,
+    /// The value that was hashed, unless it was a long list.
+    pub(crate) encoded: Option<Vec<u8>>,
 }
 
 impl Survey {
@@ -64,7 +66,11 @@ impl Survey {
     ) -> Result<Content, CodecError> {
         self.hasher = Some(SeqHasher::default());
         let rest = self.watch(encode);
-        self.hasher.take().unwrap_or_default().finish(&rest?)
+        let (hasher, rest) = (self.hasher.take().unwrap_or_default(), rest?);
+        let is_whole = hasher.is_empty();
+        let content = hasher.finish(&rest);
+        self.encoded = is_whole.then_some(rest);
+        content
     }
 
     pub(super) fn borrow_active() -> Option<Survey> {

@@ -127,7 +127,8 @@ impl Shared {
         let mut committed = Ok(());
         if self.store.is_some() && closing == Closing::Output {
             let output = known.as_ref().map_or(output, |known| known.value.clone());
-            committed = self.ask(|store| store.commit(node, Commit { output, took })).await;
+            let shape = known.as_ref().and_then(|known| known.shape.clone());
+            committed = self.ask(|store| store.commit(node, Commit { output, shape, took })).await;
         }
         Input::Closed(node, known, committed)
     }

@@ -34,13 +34,19 @@ pub(crate) struct Followed(PathBuf, Folders, State, Option<Stat>);
 enum State {
     Missing,
     File([u8; 32]),
-    /// A file that may not be read.
+    /// A file that may not be read, or had changed before it was.
     Closed(Stat),
     Folder([u8; 32]),
     /// A folder that is not listed, or a journal.
     Name,
     /// A pipe or a device, which is never read.
     Unknown,
+}
+
+/// What a path stands for at one moment, with the reading of an old file left for later.
+pub(crate) enum Glance {
+    Followed(Followed),
+    Unread(PathBuf, Folders, Stat),
 }
 
 /// Whether a path still stands for the same.
@@ -88,6 +94,28 @@ impl Files {
             Ok(_) => (State::Folder(listing(path)), None),
         };
         Followed(path.to_owned(), folders, state, stat)
+    }
+
+    /// It reads only a folder's listing, and a file so new that a further write might not show.
+    pub(crate) fn glance(&self, path: &Path, folders: Folders) -> Glance {
+        match Stat::at(path).filter(|stat| stat.is_telling(SystemTime::now())) {
+            Some(stat) if !is_spared(path) => Glance::Unread(path.to_owned(), folders, stat),
+            _ => Glance::Followed(self.follow(path, folders)),
+        }
+    }
+
+    /// A file that has changed since the glance counts as changed from then on.
+    pub(crate) fn complete(&self, glance: Glance) -> Followed {
+        match glance {
+            Glance::Followed(followed) => followed,
+            Glance::Unread(path, folders, then) => {
+                let followed = self.follow(&path, folders);
+                match Stat::at(&path) == Some(then) {
+                    true => followed,
+                    false => Followed(path, folders, State::Closed(then), None),
+                }
+            }
+        }
     }
 
     /// Brings `followed` up to date, and says how it had stood.

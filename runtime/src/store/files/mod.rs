@@ -6,6 +6,6 @@ mod stat;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use followed::{Files, Folders, Followed, Verdict};
+pub(crate) use followed::{Files, Folders, Followed, Glance, Verdict};
 pub(crate) use spared::Spared;
 pub(crate) use stat::Stat;

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use super::node_plan::{NodePlan, NotReusable};
 use super::recipe::Role;
 use crate::graph::{Graph, Plan, Settings};
-use crate::model::edges::{Edge, EdgeKind};
+use crate::model::edges::Edge;
 use crate::model::name::{NodeId, NodeIndex};
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::quoted_list;
@@ -55,6 +55,7 @@ pub(crate) fn cache_problems(plan: &Plan, settings: &Settings) -> Vec<Problem> {
             }
             // It was cached before paths were followed, so it only runs every time.
             Err(NotReusable::UnseenPath(_)) => return None,
+            Err(bar @ NotReusable::StreamedPaths) => (bar.to_string(), "make those `String`s"),
             Err(bar @ (NotReusable::NoEncoding(lack) | NotReusable::Params(lack))) => {
                 (bar.to_string(), lack.fix())
             }
@@ -110,7 +111,7 @@ pub(crate) fn repeats(plan: &Plan, settings: &Settings) -> Vec<(NodeIndex, Strin
                 } else if !is_opaque(graph, edge) {
                     None
                 } else if may_repeat {
-                    let what = if edge.kind == EdgeKind::Each { "list" } else { "output" };
+                    let what = if edge.kind.is_per_item() { "list" } else { "output" };
                     Some(format!("if `{dep}` is repeated, because that {what} has no encoding"))
                 } else {
                     Some(format!("every time, because the provided `{dep}` has no encoding"))
@@ -153,7 +154,7 @@ pub(crate) fn path_notes(plan: &Plan, settings: &Settings) -> Vec<(NodeIndex, St
         for edge in graph.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
             let Some(dep) = graph.node(edge.node).op() else { continue };
             let folders =
-                if edge.kind == EdgeKind::Each { Folders::Listed } else { Folders::Named };
+                if edge.kind.is_per_item() { Folders::Listed } else { Folders::Named };
             add(graph.name(edge.node), dep.output, folders, &|_| dep.output.codec.is_some());
         }
         let parts = [

@@ -7,22 +7,21 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use tracing::Dispatch;
 
 use super::error::{Cause, JournalError, Result};
-use super::item::{ItemEnd, ItemKey, LookedUp, Page, Recall, Supply};
+use super::item::{ItemEnd, LookedUp, Page, Recall};
 use super::session::{Opening, Session};
 use super::sql::wait::{SHORT_WAIT, Wait};
 use super::sql::{runs, writer};
 use super::status::RunStatus;
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Stop};
-use crate::model::value::Value;
 use crate::op::Input;
 use crate::report::Report;
+use crate::store::Commit;
 
 type Answer<T> = std::result::Result<T, JournalError>;
 
@@ -100,11 +99,10 @@ impl Session {
 
     /// Asked once, when a node is ready, and not for a provided one. `inputs` has one entry per edge
     /// that reads. The deps that have ended must have been [settled](Session::settled).
-    pub(crate) async fn recall(
+    pub(super) async fn recall(
         self: &Arc<Self>,
         node: NodeIndex,
         inputs: Vec<Input>,
-        supply: Supply,
     ) -> Answer<Recall> {
         if let Some(reused) = self.keep_promise(node) {
             return Ok(reused);
@@ -121,52 +119,39 @@ impl Session {
             Recall::Run(None)
         };
         self.work_for(node, unrecorded, move |session, wait| {
-            session.decide(node, &inputs, supply, wait)
+            session.decide(node, &inputs, wait)
         })
         .await
     }
 
     /// What goes into the idempotency key of a node that is no fan-out, once it has been recalled.
     /// Only a lease that is taken again, and its cleanup, have something.
-
     pub(crate) fn identity(&self, node: NodeIndex) -> Option<u128> {
         self.node(node).progress().latest.recipe.as_ref()?.retaking()
     }
 
     /// For a fan-out that has been recalled to run. Each item is looked up once.
-    pub(crate) async fn look_up(self: &Arc<Self>, node: NodeIndex, page: Page) -> Answer<LookedUp> {
+    pub(super) async fn look_up(self: &Arc<Self>, node: NodeIndex, page: Page) -> Answer<LookedUp> {
         let length = page.items.len();
-        let unrecorded = || LookedUp { items: vec![Default::default(); length], why: None };
+        let unrecorded = || LookedUp::nothing(length);
         self.work_for(node, unrecorded, move |session, wait| {
             session.look_up_page(node, &page, wait)
         })
         .await
     }
 
-    /// Completes when the items are committed. It looks at their files first, so call it before
-    /// anything that follows them starts.
-    pub(crate) async fn save(
+    /// Completes when the items are committed.
+    pub(super) async fn save(
         self: &Arc<Self>,
         node: NodeIndex,
-        page: Vec<(ItemKey, ItemEnd)>,
+        page: Vec<ItemEnd>,
     ) -> Answer<()> {
         self.work_for(node, || (), move |session, wait| session.save_page(node, page, wait)).await
     }
 
-    /// Makes a node's result safe, after all its items have been saved. A stream has no `output`.
-    /// `took` is the time from its first start.
-    pub(crate) async fn commit(
-        self: &Arc<Self>,
-        node: NodeIndex,
-        output: Option<Value>,
-        took: Duration,
-    ) -> Answer<()> {
-        self.work_for(
-            node,
-            || (),
-            move |session, wait| session.record(node, output.as_ref(), took, wait),
-        )
-        .await
+    /// Makes a node's result safe, after all its items have been saved.
+    pub(super) async fn commit(self: &Arc<Self>, node: NodeIndex, commit: Commit) -> Answer<()> {
+        self.work_for(node, || (), move |session, wait| session.record(node, commit, wait)).await
     }
 
     /// A node has ended. It takes only a short lock.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::recipe::{Change, Hash};
-use crate::store::files::{Files, Folders, Followed, Verdict};
+use crate::store::files::{Files, Folders, Followed, Glance, Verdict};
 
 /// Paths that are to be followed.
 pub(super) type ToFollow = Vec<(PathBuf, Folders)>;
@@ -27,6 +27,8 @@ pub(super) struct Basis {
     pub(super) written: Written,
     /// Whether some of the items have a [`Seen`] of their own.
     pub(super) has_item_files: bool,
+    /// Whether its equal elements are told apart by their places, and not counted.
+    pub(super) has_places: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +74,11 @@ impl Sight {
         self
     }
 
+    pub(super) fn glance(&self, files: &Files, written: &Written) -> Vec<Glance> {
+        let paths = self.paths.iter().filter(|(path, _)| !written.contains(path));
+        paths.map(|(path, folders)| files.glance(path, *folders)).collect()
+    }
+
     pub(super) fn look(&self, files: &Files, written: &Written) -> Seen {
         let paths = self.paths.iter().filter(|(path, _)| !written.contains(path));
         Seen(self.uses, paths.map(|(path, folders)| files.follow(path, *folders)).collect())
@@ -106,7 +113,7 @@ impl Basis {
 
     pub(super) fn of_code(code: Code) -> Basis {
         let (seen, written) = Default::default();
-        Basis { code, seen, uses_inputs: false, written, has_item_files: false }
+        Basis { code, seen, uses_inputs: false, written, has_item_files: false, has_places: false }
     }
 
     pub(super) fn is_format1(&self) -> bool {

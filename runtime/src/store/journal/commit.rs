@@ -1,12 +1,11 @@
 //! How the result of a node goes into the journal, and the end of a run.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use super::error::Result;
-use super::item::Supply;
+use super::node_plan::Output;
 use super::pass::Pass;
-use super::recipe::{Extent, Flaw, Kept, Order, Outcome, Role, Stamp, bytes_of};
+use super::recipe::{Extent, Flaw, Kept, Order, Outcome, Role, Stamp, bytes_of, hash_of};
 use super::session::{Running, Session};
 use super::sql::results::{self, ResultRow};
 use super::sql::runs;
@@ -15,51 +14,47 @@ use super::status::RunStatus;
 use crate::encoding::codec::Content;
 use crate::model::name::NodeIndex;
 use crate::model::value::Value;
-use crate::store::values::BadValue;
+use crate::store::Commit;
+use crate::store::values::{BadValue, Encoding};
 
 impl Session {
-    pub(super) fn record(
-        &self,
-        id: NodeIndex,
-        output: Option<&Value>,
-        took: Duration,
-        wait: &Wait,
-    ) -> Result<()> {
-        let node = self.node(id);
-        let Some(Running { sight, earlier }) = node.progress().running.take() else {
+    pub(super) fn record(&self, id: NodeIndex, commit: Commit, wait: &Wait) -> Result<()> {
+        let (node, output) = (self.node(id), commit.output.as_ref());
+        let pass = self.end_pass(id);
+        let Some(Running { sight, earlier, .. }) = node.progress().running.take() else {
             return Ok(());
         };
-        let pass = self.end_pass(id);
+        self.rely_on_streams(id);
         // The deps of a stage or a reader had not ended when it began.
         let recipe = self.recipe(id, self.taking(id), |dep| self.ending(dep));
-        let (kept, value) = self.keep(id, output, pass.as_deref());
-        let is_read = self
-            .plan
-            .topology
-            .dependants
-            .of(id)
-            .iter()
-            .any(|edge| Role::of(edge.kind) != Some(Role::Order));
+        let (kept, value) = self.keep(id, &commit, pass.as_deref());
+        let mut dependants = self.plan.topology.dependants.of(id).iter();
+        let is_read = dependants.any(|edge| !edge.streams && Role::of(edge.kind) != Some(Role::Order));
         let content = match (&value, output) {
-            (Some(bytes), _) => Content::of(bytes).ok(),
-            (None, Some(output)) if is_read => self.inspect(id, output).comparable(),
+            (Some(bytes), _) if kept == Kept::Value => Content::of(bytes).ok(),
+            (_, Some(output)) if is_read => self.inspect(id, output).comparable(),
             _ => None,
         };
-        let mut outcome = Outcome::new(Stamp::fresh(), content, kept);
-        let has_run = pass.as_ref().is_none_or(|pass| pass.reused < pass.looked_up);
-        if let Some(earlier) = earlier.filter(|_| !has_run)
-            && (earlier.content == outcome.content || earlier.order == Order::Unknown)
-        {
-            outcome.stamp = earlier.stamp;
-        }
-
-        let took = pass.as_ref().is_none_or(|pass| pass.reused == 0).then_some(took);
+        let shape = commit.shape.as_ref().map(hash_of);
+        let outcome = Outcome { shape, ..Outcome::new(Stamp::fresh(), content, kept) };
+        let has_run = pass.as_ref().map_or(!node.plan.streams(), |pass| pass.reused < pass.looked_up);
+        let took = pass.as_ref().is_none_or(|pass| pass.reused == 0).then_some(commit.took);
         let (basis, pass) = match pass {
             Some(pass) => (pass.basis, Some(pass.id)),
-            None => (self.basis(id, &sight), None),
+            None => (self.basis(id, &sight), node.progress().latest.pass.filter(|_| node.plan.streams())),
         };
-        let owner = if outcome.kept.has_value() { node.owner() } else { node.row };
-        let row = ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass };
+        let is_shared = outcome.kept.has_value() || node.plan.streams() && outcome.kept == Kept::Nothing;
+        let owner = if is_shared { node.owner() } else { node.row };
+        let mut row = ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass };
+        let mut replaced = None;
+        if node.plan.streams() {
+            row.outcome.stamp = self.final_stamp(id, &row, earlier.as_ref(), has_run);
+            replaced = earlier.map(|earlier| (self.owners(id, None), earlier.key, earlier.outcome.stamp));
+        } else if let Some(ResultRow { outcome: earlier, .. }) = earlier.filter(|_| !has_run)
+            && (earlier.content == row.outcome.content || earlier.order == Order::Unknown)
+        {
+            row.outcome.stamp = earlier.stamp;
+        }
         {
             let mut progress = node.progress();
             progress.outcome = Some(row.outcome.clone());
@@ -69,6 +64,9 @@ impl Session {
         let (node_row, result) = (node.row, Arc::new(OnceLock::new()));
         let added = Arc::clone(&result);
         self.writer.queue(move |sql| {
+            if let Some((owners, key, stamp)) = replaced {
+                results::remove_execution(sql, owners, key, stamp)?;
+            }
             let result = results::add(sql, owner, &row, value.as_deref())?;
             added.get_or_init(|| result);
             runs::finish_node(sql, node_row, &bytes_of(&recipe), result, None, took)
@@ -79,28 +77,30 @@ impl Session {
     }
 
     /// Where the output is kept, and the value for the result's row.
-    fn keep(
-        &self,
-        id: NodeIndex,
-        output: Option<&Value>,
-        pass: Option<&Pass>,
-    ) -> (Kept, Option<Vec<u8>>) {
+    fn keep(&self, id: NodeIndex, commit: &Commit, pass: Option<&Pass>) -> (Kept, Option<Vec<u8>>) {
         let node = self.node(id);
-        let kept = match (node.plan.storage, pass, output) {
+        let (unstored, has_failures) = {
+            let mut progress = node.progress();
+            (progress.unstored_item.take(), progress.failed_items > 0)
+        };
+        let kept = match (node.plan.storage, pass, &commit.output) {
             _ if let Some(flaw) = self.hidden_use(id) => Kept::Flawed(flaw),
+            _ if has_failures => Kept::Flawed(Flaw::ItemsFailed),
             (Err(_), ..) | (_, None, None) => Kept::Nothing,
-            (Ok(_), Some(pass), _) => {
+            (Ok(_), Some(pass), output) => {
                 let total = pass.length.unwrap_or(pass.looked_up);
-                match node.progress().unstored_item.take() {
-                    Some(kept) => kept,
-                    None if pass.reused + pass.saved < total => Kept::Flawed(Flaw::ItemsFailed),
-                    None if pass.supply == Supply::Whole => Kept::Items(total),
-                    // A stream is never loaded whole: its items are looked up as they come.
-                    None => Kept::Nothing,
+                match (unstored, output) {
+                    (Some(kept), _) => kept,
+                    _ if pass.reused + pass.saved < total => Kept::Flawed(Flaw::ItemsFailed),
+                    _ if pass.unplaced == 0 => Kept::Items(total),
+                    (_, Some(list)) => return self.keep_list(id, list, &commit.shape),
+                    (_, None) => Kept::Nothing,
                 }
             }
             (Ok(encoding), None, Some(output)) => match encoding.encode(&**output) {
                 Ok(bytes) => return (Kept::Value, Some(bytes)),
+                // It can be had by running the source again.
+                Err(_) if node.plan.output == Output::Source => Kept::Nothing,
                 Err(BadValue::Mutable(name)) => Kept::Mutable(name.to_owned()),
                 Err(error) => {
                     tracing::warn!(node = self.plan.graph.name(id), %error, "the output is not stored");
@@ -111,8 +111,28 @@ impl Session {
         (kept, None)
     }
 
+    /// For a stage whose items were stored before it was known where they stand.
+    fn keep_list(&self, id: NodeIndex, list: &Value, shape: &Option<Vec<usize>>) -> (Kept, Option<Vec<u8>>) {
+        match self.list_encoding(id).and_then(|encoding| encoding.encode(&**list).ok()) {
+            Some(mut bytes) => {
+                let kept = Kept::List(bytes.len());
+                bytes.extend(bytes_of(shape));
+                (kept, Some(bytes))
+            }
+            None => (Kept::Nothing, None),
+        }
+    }
+
+    pub(super) fn list_encoding(&self, id: NodeIndex) -> Option<Encoding> {
+        let def = self.plan.graph.node(id);
+        Encoding::of(def.op()?.output, def.options().store).ok()
+    }
+
     pub(super) fn record_end(&self, status: RunStatus, wait: &Wait) -> Result<()> {
-        self.plan.graph.ids().for_each(|id| drop(self.end_pass(id)));
+        for id in self.plan.graph.ids() {
+            self.record_unfinished(id, true);
+            self.end_pass(id);
+        }
         let run = self.run;
         self.writer.queue(move |sql| runs::end(sql, run, status));
         self.writer.flush(wait)

@@ -70,7 +70,7 @@ impl JournalError {
             Cause::NothingToResume => JournalErrorKind::NothingToResume,
             Cause::Overtaken { .. } => JournalErrorKind::Overtaken,
             Cause::Claimed(_) => JournalErrorKind::Claimed,
-            Cause::Io(_) => JournalErrorKind::Io,
+            Cause::TooManyItems | Cause::Io(_) => JournalErrorKind::Io,
         }
     }
 }
@@ -121,6 +121,8 @@ pub(super) enum Cause {
     Overtaken { run: String, by: String },
     #[error("run `{}` is already running; wait for it to end, or stop its process", Printable(.0))]
     Claimed(String),
+    #[error("it takes at most 2 billion items of one node; split the input")]
+    TooManyItems,
     #[error("{0}; check the file, and the space left on its disk")]
     Io(String),
 }

@@ -1,11 +1,12 @@
 //! Whether a recipe still holds: finding the stored result, or the passes, that stand for it.
 
-use super::basis::{Basis, Judging, Sight, Today, Written};
+use super::basis::{Basis, Judging, Seen, Sight, Today, Written};
 use super::error::Result;
 use super::pass::Sources;
 use super::recipe::{Change, Extent, Hash, Recipe, bytes_of};
 use super::session::{Found, Session};
-use super::sql::items::{self, Indexing, ItemRow};
+use super::sql::index::Indexing;
+use super::sql::items;
 use super::sql::results::{self, Owners, ResultRow};
 use super::sql::wait::Wait;
 use crate::model::name::NodeIndex;
@@ -14,7 +15,7 @@ use crate::model::name::NodeIndex;
 pub(super) type Search<T> = std::result::Result<T, Option<Change>>;
 
 impl Session {
-    fn owners(&self, id: NodeIndex, latest: Option<i64>) -> Owners {
+    pub(super) fn owners(&self, id: NodeIndex, latest: Option<i64>) -> Owners {
         let node = self.node(id);
         Owners { node: node.row, other: node.owner(), latest: latest.filter(|_| !node.is_lease) }
     }
@@ -80,7 +81,7 @@ impl Session {
                             // Its items are accepted too, for the day that the list changes.
                             _ = self.earlier_passes(id, recipe, uses, wait)?;
                         }
-                        return Ok(Ok(Found { recipe: recipe.clone(), row, is_updated }));
+                        return Ok(Ok(Found { recipe: recipe.clone(), row, is_updated, shape: None }));
                     }
                     Err(change) => _ = nearest.get_or_insert(change),
                 }
@@ -118,8 +119,9 @@ impl Session {
                 break;
             };
             from = next;
+            self.writer.keep_up(wait)?;
             for (_, mut item) in page {
-                if let Err(change) = self.judge_item_files(&mut item, written, judging) {
+                if let Err(change) = self.judge_item_files(item.id, &mut item.seen, written, judging) {
                     count += 1;
                     first.get_or_insert(change);
                 }
@@ -130,15 +132,16 @@ impl Session {
 
     pub(super) fn judge_item_files(
         &self,
-        item: &mut ItemRow,
+        item: i64,
+        seen: &mut Option<std::result::Result<Seen, ()>>,
         written: &Written,
         judging: Judging,
     ) -> std::result::Result<(), Change> {
-        let Some(seen) = &mut item.seen else { return Ok(()) };
+        let Some(seen) = seen else { return Ok(()) };
         let seen = seen.as_mut().map_err(|_| Change::Uses)?;
         if seen.judge_files(&self.files, written, judging)? {
-            let (id, seen) = (item.id, bytes_of(seen));
-            self.writer.queue(move |sql| items::set_seen(sql, id, &seen));
+            let seen = bytes_of(seen);
+            self.writer.queue(move |sql| items::set_seen(sql, item, &seen));
         }
         Ok(())
     }
@@ -202,6 +205,7 @@ impl Session {
             if !families.contains(&pass.family) {
                 families.push(pass.family);
             }
+            sources.has_places |= pass.basis.has_places;
             sources.passes.insert(pass.id, pass.basis);
         }
         Ok((sources, nearest))

@@ -5,6 +5,9 @@
 //! recipe still holds. Then [`Forecast::spread`] passes "may run" on: down to all that depends on such a
 //! node, and up to each dep whose output it needs and cannot have. A node that may run can still be
 //! reused when its turn comes.
+//!
+//! A stream that such a node needs flows again. That is passed up in the same way, but not down: its
+//! other dependants have had the same stream.
 
 use std::sync::Arc;
 
@@ -28,7 +31,8 @@ struct Forecast<'a> {
     endings: Vec<Option<NodeState>>,
     found: Vec<Option<Found>>,
     outputs: Vec<Option<Value>>,
-    /// Nodes that may run, and have not passed that on yet.
+    flows_again: Vec<bool>,
+    /// Nodes that may run or flow again, and have not passed that on yet.
     unspread: Vec<NodeIndex>,
 }
 
@@ -51,6 +55,7 @@ impl Session {
                 .ids()
                 .map(|node| self.plan.provided.get(&node).cloned())
                 .collect(),
+            flows_again: vec![false; topology.len()],
             unspread: Vec::new(),
         };
         for node in topology.dependants.sorted() {
@@ -60,16 +65,19 @@ impl Session {
         }
         forecast.spread()?;
         for node in self.plan.graph.ids() {
-            let mut edges = topology.dependants.of(node).iter();
-            if topology.kept[node.index()] || edges.any(|edge| Role::of(edge.kind).is_none()) {
+            let edges = topology.dependants.of(node);
+            if topology.kept[node.index()] || edges.iter().any(|edge| Role::of(edge.kind).is_none()) {
                 forecast.demand(node, true)?;
-                forecast.spread()?;
+            } else if edges.is_empty() && forecast.is_unfinished(node) {
+                forecast.flow_again(node);
             }
+            forecast.spread()?;
         }
-        for ((node, found), output) in
-            self.plan.graph.ids().zip(forecast.found).zip(forecast.outputs)
-        {
-            self.node(node).progress().promised = found.map(|found| (Arc::new(found), output));
+        let nodes = self.plan.graph.ids().zip(forecast.flows_again);
+        for (((node, flows_again), found), output) in nodes.zip(forecast.found).zip(forecast.outputs) {
+            let mut progress = self.node(node).progress();
+            progress.flows_again = flows_again;
+            progress.promised = found.filter(|_| !flows_again).map(|found| (Arc::new(found), output));
         }
         *lacks_forecast = false;
         Ok(())
@@ -82,7 +90,7 @@ impl<'a> Forecast<'a> {
     }
 
     fn deps(&self, node: NodeIndex) -> impl Iterator<Item = &'a Edge> + use<'a> {
-        self.session.plan.graph.deps.of(node).iter()
+        self.session.edges(node).iter()
     }
 
     /// How the node ends if none of its deps runs.
@@ -142,7 +150,7 @@ impl<'a> Forecast<'a> {
     fn inputs(&mut self, id: NodeIndex) -> Result<Option<Vec<Input>>> {
         let session = self.session;
         let input = |edge: &Edge| match self.ending(edge.node) {
-            Some(NodeState::Succeeded) if edge.kind != EdgeKind::Each => {
+            Some(NodeState::Succeeded) if !edge.kind.is_per_item() && !edge.streams => {
                 Ok(self.output(edge.node)?.map(Ok))
             }
             _ => Ok(Some(Err(Failure::skipped()))),
@@ -175,17 +183,33 @@ impl<'a> Forecast<'a> {
 
     fn may_run(&mut self, node: NodeIndex) {
         (self.found[node.index()], self.outputs[node.index()]) = (None, None);
+        self.flows_again[node.index()] = false;
         if !self.session.plan.provided.contains_key(&node) {
             self.session.node(node).progress().outcome = None;
         }
         self.unspread.extend(self.endings[node.index()].take().map(|_| node));
     }
 
+    /// The node's output is needed, and is not to be had from the journal.
+    fn flow_again(&mut self, node: NodeIndex) {
+        if !self.session.can_repeat_stream(node) {
+            self.may_run(node);
+        } else if !std::mem::replace(&mut self.flows_again[node.index()], true) {
+            self.outputs[node.index()] = None;
+            self.unspread.push(node);
+        }
+    }
+
+    fn is_unfinished(&self, node: NodeIndex) -> bool {
+        self.found[node.index()].as_ref().is_some_and(|found| found.row.outcome.kept == Kept::Unfinished)
+    }
+
     fn spread(&mut self) -> Result<()> {
         let session = self.session;
         let topology = &session.plan.topology;
         while let Some(node) = self.unspread.pop() {
-            for edge in topology.dependants.of(node) {
+            let may_differ = self.ending(node).is_none();
+            for edge in topology.dependants.of(node).iter().filter(|_| may_differ) {
                 let only_waits =
                     edge.kind == EdgeKind::Order && session.node(edge.node).plan.is_releasing;
                 if self.ending(edge.node).is_some()
@@ -203,11 +227,17 @@ impl<'a> Forecast<'a> {
                     && (!is_cleanup || self.has_released(node, edge.node))
                 {
                     self.may_run(edge.node);
+                } else if edge.streams && edge.kind.reads() {
+                    if self.found[edge.node.index()].is_some() {
+                        self.flow_again(edge.node);
+                    }
                 } else if edge.kind != EdgeKind::Order || !is_cleanup {
                     // A cleanup runs however its deps ended, so it needs none that it does not read.
                     self.demand(edge.node, edge.kind != EdgeKind::Order)?;
                 }
             }
+            // A shape is known only with its list.
+            session.flattens_between(node).try_for_each(|flatten| self.demand(flatten, true))?;
         }
         Ok(())
     }
@@ -223,11 +253,12 @@ impl<'a> Forecast<'a> {
 
     /// Something that may run needs this node: its output, or only that it has run.
     fn demand(&mut self, id: NodeIndex, needs_output: bool) -> Result<()> {
-        let Some(found) = &self.found[id.index()] else { return Ok(()) };
-        let is_stored =
-            found.row.outcome.kept.has_value() && self.session.node(id).plan.storage.is_ok();
+        let found = self.found[id.index()].as_ref().filter(|_| !self.flows_again[id.index()]);
+        let Some(kept) = found.map(|found| &found.row.outcome.kept) else { return Ok(()) };
+        let plan = &self.session.node(id).plan;
+        let is_stored = plan.storage.is_ok() && (kept.has_value() || plan.streams() && *kept == Kept::Nothing);
         if !is_stored || needs_output && self.output(id)?.is_none() {
-            self.may_run(id);
+            self.flow_again(id);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use super::recipe::{Hash, Kept, Order, Stamp};
 use super::session::{Found, Session};
 use super::sql::wait::Wait;
 use super::sql::{format1, items, results};
+use crate::encoding::codec;
 use crate::exec::{assemble, made_of};
 use crate::model::name::NodeIndex;
 use crate::model::value::Value;
@@ -12,6 +13,9 @@ use crate::store::values::BadValue;
 
 /// A value that cannot be had is no error of the journal's: its node runs again.
 pub(super) type Loaded<T = Value> = std::result::Result<T, BadValue>;
+
+/// A list and, under `flatten`, its shape.
+type Shaped = (Value, Option<Vec<usize>>);
 
 /// So many items of format 1's cache are read at once.
 const PAGE: usize = 256;
@@ -22,11 +26,21 @@ impl Session {
         let row = &mut found.row;
         let value = || self.writer.read(wait, |sql| results::value(sql, row.id));
         let loaded = match (&row.outcome.kept, row.pass) {
+            (&Kept::List(length), _) => {
+                let bytes = value()?.unwrap_or_default();
+                let (list, shape) = bytes.split_at_checked(length).unwrap_or_default();
+                found.shape = codec::decode(shape).unwrap_or_default();
+                self.list_encoding(id).ok_or(BadValue::Gone).and_then(|encoding| encoding.decode(list))
+            }
             (Kept::Value, _) => {
                 value()?.ok_or(BadValue::Gone).and_then(|bytes| self.decode(id, &bytes))
             }
             (&Kept::Items(total), pass) => {
-                self.load_items(id, pass.unwrap_or_default(), total, wait)?
+                let known = self.load_items(id, pass.unwrap_or_default(), total, wait)?;
+                known.map(|(list, shape)| {
+                    found.shape = shape;
+                    list
+                })
             }
             (Kept::Cache, _) => {
                 self.load_format1(id, &value()?.unwrap_or_default(), row.outcome.stamp, wait)?
@@ -41,7 +55,7 @@ impl Session {
         Ok(loaded)
     }
 
-    fn load_items(&self, id: NodeIndex, pass: i64, total: usize, wait: &Wait) -> Result<Loaded> {
+    fn load_items(&self, id: NodeIndex, pass: i64, total: usize, wait: &Wait) -> Result<Loaded<Shaped>> {
         let mut values = Vec::new();
         while values.len() < total {
             wait.check()?;
@@ -95,7 +109,7 @@ impl Session {
             let keys = Vec::from_iter(entries.iter().map(|(entry, _)| entry.key));
             self.writer.queue(move |sql| format1::note_use(sql, &keys));
         }
-        Ok(self.gather(id, values))
+        Ok(self.gather(id, values).map(|(list, _)| list))
     }
 
     /// Decodes an output or, for a fan-out, an item.
@@ -103,12 +117,12 @@ impl Session {
         self.node(id).plan.storage.map_err(|_| BadValue::Gone)?.decode(bytes)
     }
 
-    fn gather(&self, id: NodeIndex, items: Vec<Value>) -> Loaded {
+    fn gather(&self, id: NodeIndex, items: Vec<Value>) -> Loaded<Shaped> {
         let def = self.plan.graph.node(id);
         let items = items
             .into_iter()
             .enumerate()
             .map(|(position, result)| (position, Ok(made_of(def, result))));
-        assemble(def, items.collect()).ok().and_then(|known| known.value).ok_or(BadValue::Gone)
+        assemble(def, items.collect()).ok().and_then(|known| Some((known.value?, known.shape))).ok_or(BadValue::Gone)
     }
 }

@@ -9,9 +9,13 @@
 mod advice;
 mod api;
 mod basis;
+mod begin_pass;
 mod commit;
+mod element;
+mod equals;
 mod error;
 mod find;
+mod find_item;
 mod forecast;
 mod item;
 mod load;
@@ -31,6 +35,7 @@ mod spending;
 mod sql;
 mod status;
 mod store;
+mod streams;
 #[cfg(test)]
 mod tests;
 

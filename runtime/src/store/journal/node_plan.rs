@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::params::Params;
 use super::recipe::{Method, Recipe};
 use crate::graph::{Plan, Settings};
+use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::value::Type;
 use crate::op::{Storing, Uses, registry};
@@ -22,6 +23,8 @@ pub(super) enum NotReusable {
     Params(NoEncoding),
     #[error("its params have a default path, which cannot be followed as `{0}` lacks `Serialize`")]
     UnseenPath(Type),
+    #[error("it reads a stream whose elements hold paths, which are not followed")]
+    StreamedPaths,
     #[error("it has `store = false`")]
     NotStored,
     #[error("its output type `{}` {}", .0.ty(), .0)]
@@ -35,7 +38,20 @@ impl NotReusable {
     }
 }
 
+/// How a node gives its output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Output {
+    Whole,
+    /// As a stream, whose items are not stored.
+    Source,
+    /// As a stream, whose items are stored.
+    Stage,
+}
+
 pub(super) struct NodePlan {
+    pub(super) output: Output,
+    /// Its output is needed in one piece.
+    pub(super) is_collected: bool,
     /// Without its inputs.
     pub(super) recipe: Recipe,
     /// How its output, or each of its items, is stored; or why it is not.
@@ -56,7 +72,16 @@ impl NodePlan {
     pub(super) fn of(plan: &Plan, settings: &Settings, node: NodeIndex) -> NodePlan {
         let def = plan.graph.node(node);
         let reads_a_dep = plan.graph.deps.of(node).iter().any(|edge| edge.kind.reads());
+        let topology = &plan.topology;
+        let stage = topology.rules(node).stage.map(|stage| &topology.flows.stages[stage as usize]);
+        let stream = stage.filter(|stage| stage.streams);
         let closure = NodePlan {
+            output: match stream {
+                None => Output::Whole,
+                Some(stage) if stage.fans_out() => Output::Stage,
+                Some(_) => Output::Source,
+            },
+            is_collected: stream.is_none_or(|stage| stage.is_collected),
             recipe: Recipe::default(),
             storage: Err(NotReusable::Closure),
             cache: false,
@@ -73,6 +98,8 @@ impl NodePlan {
         let (content, paths, unseen_paths) = params
             .map(|params| (Some(params.content), params.paths, params.unseen))
             .unwrap_or_default();
+        let mut read = topology.deps.of(node).iter().filter(|edge| edge.streams && edge.kind == EdgeKind::Reader);
+        let reads_paths = read.any(|edge| plan.graph.node(edge.node).op().is_some_and(|dep| !dep.output.paths.is_empty()));
         let storage = match (content, op.params) {
             _ if options.policy.always && !closure.is_releasing => Err(NotReusable::Always),
             (Some(Err(lack)), _) => Err(NotReusable::Params(lack)),
@@ -80,6 +107,7 @@ impl NodePlan {
             (_, Some(ty)) if !unseen_paths.is_empty() && op.fan.is_none() => {
                 Err(NotReusable::UnseenPath(ty.value.ty))
             }
+            _ if reads_paths => Err(NotReusable::StreamedPaths),
             _ if options.store == Storing::Never => Err(NotReusable::NotStored),
             _ => Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), options.store)
                 .map_err(NotReusable::NoEncoding),
@@ -113,6 +141,10 @@ impl NodePlan {
 
     pub(super) fn always_runs(&self) -> bool {
         self.storage.is_err_and(NotReusable::is_absolute)
+    }
+
+    pub(super) fn streams(&self) -> bool {
+        self.output != Output::Whole
     }
 
     pub(super) fn reach(&self) -> u128 {

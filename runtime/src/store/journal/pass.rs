@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use super::basis::{Basis, Seen};
-use super::item::Supply;
-use super::recipe::{Hash, Ingredient, bytes_of};
+use super::equals::{Claims, Equals};
+use super::recipe::{Fingerprint, Hash, bytes_of};
+use super::sql::items::pass_of;
 use crate::store::files::{Files, Followed, Stat, Verdict};
 
 /// How many of the files that single items name are remembered, to notice that items share one.
@@ -13,16 +14,20 @@ const ITEM_FILES: usize = 4096;
 
 pub(super) struct Pass {
     pub(super) id: i64,
-    pub(super) supply: Supply,
-    pub(super) list: Ingredient,
-    /// The length of a whole list.
+    /// With its place, this stands for an element that has no encoding.
+    pub(super) lists: Hash,
+    /// What format 1 had for that.
+    pub(super) first_list: Fingerprint,
+    /// How many items it has, if its lists are whole.
     pub(super) length: Option<usize>,
     /// See `Recipe::retaking`.
     pub(super) retaking: Option<u128>,
     pub(super) basis: Basis,
     pub(super) sources: Sources,
-    /// For a whole list, how many equal elements have come so far.
-    pub(super) equals: HashMap<u128, u32, foldhash::fast::RandomState>,
+    pub(super) equals: Equals,
+    pub(super) claims: Claims,
+    /// Whether one of its items has `uses` or files of its own.
+    pub(super) has_sights: bool,
     pub(super) unplaced: u32,
     pub(super) looked_up: usize,
     pub(super) reused: usize,
@@ -39,6 +44,8 @@ pub(super) struct Sources {
     /// What they are indexed under; and the same for those of format 1.
     pub(super) families: Vec<i64>,
     pub(super) format1_families: Vec<i64>,
+    /// See [`Basis::has_places`].
+    pub(super) has_places: bool,
     /// The key of the items' recipe in format 1's cache.
     pub(super) format1_cache: Option<Hash>,
 }
@@ -60,6 +67,11 @@ impl Watch {
 }
 
 impl Sources {
+    /// Whether the item is of one of these passes, and of that format.
+    pub(super) fn has(&self, item: i64, is_format1: bool) -> bool {
+        self.passes.get(&pass_of(item)).is_some_and(|basis| basis.is_format1() == is_format1)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.passes.is_empty() && self.format1_cache.is_none()
     }

@@ -1,15 +1,14 @@
 //! Decides about a node that is ready: it is reused, or it starts.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::basis::{Judging, Sight};
+use super::basis::Sight;
 use super::error::Result;
-use super::item::{Recall, Supply};
+use super::item::Recall;
+use super::node_plan::Output;
 use super::notice;
-use super::pass::{Pass, Sources, Watch};
 use super::reason::Reason;
-use super::recipe::{Change, Extent, Kept, Order, Outcome, Recipe, Role, bytes_of};
+use super::recipe::{Extent, Kept, Order, Outcome, Recipe, Stamp, bytes_of};
 use super::session::{Found, Running, Session};
 use super::sql::format1;
 use super::sql::results::{self, ResultRow};
@@ -18,8 +17,6 @@ use super::sql::runs::{self, NodeRow};
 use super::sql::wait::Wait;
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
-use crate::model::sync::lock;
-use crate::model::text::counted;
 use crate::model::value::Value;
 use crate::op::Input;
 use crate::store::values::BadValue;
@@ -31,22 +28,20 @@ struct Miss {
     /// A result of this very recipe, which the new one replaces.
     void: Option<i64>,
     /// See [`Running::earlier`].
-    earlier: Option<Outcome>,
+    earlier: Option<ResultRow>,
 }
 
 impl Session {
     /// Reuses a node if the forecast has decided so. Does not block.
     pub(super) fn keep_promise(&self, id: NodeIndex) -> Option<Recall> {
         let (found, output) = self.node(id).progress().promised.clone()?;
-        self.reuse(id, found);
-        Some(Recall::Reused(output))
+        Some(self.reuse(id, found, output))
     }
 
     pub(super) fn decide(
         &self,
         id: NodeIndex,
         inputs: &[Input],
-        supply: Supply,
         wait: &Wait,
     ) -> Result<Recall> {
         self.forecast(wait)?;
@@ -55,14 +50,23 @@ impl Session {
         }
         let node = self.node(id);
         let latest = node.progress().latest.clone();
-        let recipe = self.recipe(id, latest.releases, |dep| self.ending(dep));
+        // A stage of leases flows again only for a cleanup, which has to get those that were taken.
+        let flows_again = std::mem::take(&mut node.progress().flows_again);
+        let keeps_leases = flows_again && node.plan.output == Output::Stage;
+        let taking = if keeps_leases { self.taking(id) } else { latest.releases };
+        let recipe = self.recipe(id, taking, |dep| self.ending(dep));
         let sight = if node.plan.always_runs() { Sight::default() } else { self.sight(id, inputs) };
         let mut miss = Miss::default();
-        if node.plan.storage.is_ok()
+        if (node.plan.storage.is_ok() || self.can_repeat_stream(id))
             && let Some((found, output)) = self.search(id, &recipe, &sight, &mut miss, wait)?
         {
-            self.reuse(id, found.into());
-            return Ok(Recall::Reused(Some(output)));
+            return Ok(self.reuse(id, found.into(), Some(output)));
+        }
+        if node.plan.streams() {
+            let can_repeat = self.can_repeat_stream(id) && (keeps_leases || !node.is_lease);
+            miss.earlier.take_if(|_| !can_repeat);
+            // What it repeats goes on standing until it has ended again.
+            miss.void.take_if(|_| miss.earlier.is_some());
         }
 
         let before = match latest.recipe {
@@ -76,14 +80,14 @@ impl Session {
         };
         let mut reason = self.explain(id, &recipe, &before).or(miss.reason.take());
         self.end_pass(id);
-        self.start(id, &recipe, miss.void);
+        self.start(id, &recipe, &miss);
         let releases = self.release_leases(id);
         if self.plan.graph.node(id).fan().is_some() {
-            self.begin_pass(id, &recipe, &sight, (inputs, supply), (&before, &mut reason), wait)?;
+            self.begin_pass(id, &recipe, (&sight, inputs), (&before, &mut reason), wait)?;
         } else if let Some(reason) = &reason {
             notice::redoing(self.plan.graph.name(id), "its stored result", reason);
         }
-        node.progress().running = Some(Running { sight, earlier: miss.earlier });
+        node.progress().running = Some(Running { sight, earlier: miss.earlier, is_relied_on: false });
         // Once the op has begun, earlier effects are uncertain even if this process dies.
         if before.result.is_some() || releases {
             self.writer.flush(wait)
@@ -125,8 +129,8 @@ impl Session {
         match &found.row.outcome.kept {
             Kept::Flawed(flaw) => miss.reason = Some(Reason::Flaw(flaw.clone())),
             Kept::Mutable(name) => miss.reason = Some(Reason::Mutable(name.clone())),
-            kept if *kept == Kept::Nothing || self.needs_its_items(id, is_format1) => {
-                miss.earlier = Some(found.row.outcome);
+            kept if !kept.has_value() || self.must_flow(id) || self.needs_its_items(id, is_format1) => {
+                miss.earlier = Some(found.row);
             }
             _ => match self.load(id, &mut found, wait)? {
                 Ok(output) => {
@@ -137,7 +141,7 @@ impl Session {
                 }
                 Err(error) => {
                     (miss.reason, miss.earlier) =
-                        (Some(Reason::Unusable(error)), Some(found.row.outcome));
+                        (Some(Reason::Unusable(error)), Some(found.row));
                 }
             },
         }
@@ -153,7 +157,8 @@ impl Session {
         miss: &mut Miss,
         wait: &Wait,
     ) -> Result<Option<(Found, Value)>> {
-        if !(self.node(id).takes_format1 && self.node(id).is_cached()) {
+        let node = self.node(id);
+        if !node.takes_format1 || !node.is_cached() || node.plan.streams() {
             return Ok(None);
         }
         let entry =
@@ -161,7 +166,9 @@ impl Session {
         let Some(entry) = entry.filter(|entry| entry.taken.is_none()) else { return Ok(None) };
         if self.needs_its_items(id, true) {
             let (stamp, order) = (entry.stamp, Order::Unknown);
-            miss.earlier = Some(Outcome { stamp, content: None, order, kept: Kept::Cache });
+            let outcome = Outcome { stamp, content: None, order, shape: None, kept: Kept::Cache };
+            let (key, basis) = (recipe.key(Extent::Node), self.basis(id, sight));
+            miss.earlier = Some(ResultRow { id: 0, key, basis, outcome, pass: None });
             return Ok(None);
         }
         let keys = format1::cache_keys(recipe);
@@ -180,12 +187,12 @@ impl Session {
             format1::take(sql, &entry.key, 0)?;
             results::add(sql, CACHE, &row, Some(&keys))
         })?;
-        Ok(Some((Found { recipe: recipe.clone(), row, is_updated: false }, output)))
+        Ok(Some((Found { recipe: recipe.clone(), row, is_updated: false, shape: None }, output)))
     }
 
     /// Does not block.
-    fn reuse(&self, id: NodeIndex, found: Arc<Found>) {
-        let node = self.node(id);
+    fn reuse(&self, id: NodeIndex, found: Arc<Found>, value: Option<Value>) -> Recall {
+        let (node, shape) = (self.node(id), found.shape.clone());
         {
             let mut progress = node.progress();
             progress.outcome = Some(found.row.outcome.clone());
@@ -195,7 +202,7 @@ impl Session {
         }
         let node = node.row;
         self.writer.queue(move |sql| {
-            let Found { recipe, row, is_updated } = &*found;
+            let Found { recipe, row, is_updated, .. } = &*found;
             if *is_updated {
                 results::update(sql, row)?;
             }
@@ -203,6 +210,7 @@ impl Session {
             let items = if let Kept::Items(total) = row.outcome.kept { Some(total) } else { None };
             runs::finish_node(sql, node, &bytes_of(recipe), row.id, items, None)
         });
+        Recall::Reused { value, shape }
     }
 
     /// What speaks against the work that the node did last, short of its files and `uses`.
@@ -215,14 +223,18 @@ impl Session {
         }
     }
 
-    fn start(&self, id: NodeIndex, recipe: &Recipe, void: Option<i64>) {
+    fn start(&self, id: NodeIndex, recipe: &Recipe, miss: &Miss) {
         let node = self.node(id);
+        let stamp = miss.earlier.as_ref().map_or_else(Stamp::fresh, |row| row.outcome.stamp);
         {
             let mut progress = node.progress();
-            (progress.outcome, progress.paths, progress.unstored_item) = (None, None, None);
+            progress.outcome = node.plan.streams().then(|| Outcome::new(stamp, None, Kept::Unfinished));
+            (progress.paths, progress.unstored_item, progress.failed_items) = (None, None, 0);
             (progress.latest.recipe, progress.latest.result) = (Some(recipe.clone()), None);
+            progress.latest.pass.take_if(|_| node.plan.output == Output::Source);
         }
-        let (row, recipe, is_stored) = (node.row, bytes_of(recipe), node.plan.storage.is_ok());
+        let (row, recipe, void) = (node.row, bytes_of(recipe), miss.void);
+        let is_stored = node.plan.storage.is_ok() || miss.earlier.is_some();
         self.writer.queue(move |sql| {
             // A result that is not stored stands for something outside, which the op is about to replace.
             if !is_stored {
@@ -241,93 +253,5 @@ impl Session {
             self.writer.queue(move |sql| runs::set_releases(sql, row, releases));
         }
         self.node(cleanup).plan.is_releasing
-    }
-
-    fn begin_pass(
-        &self,
-        id: NodeIndex,
-        recipe: &Recipe,
-        sight: &Sight,
-        (inputs, supply): (&[Input], Supply),
-        (before, reason): (&NodeRow, &mut Option<Reason>),
-        wait: &Wait,
-    ) -> Result<()> {
-        let node = self.node(id);
-        let Some(list) = recipe.inputs.iter().find(|input| input.role == Role::List) else {
-            return Ok(());
-        };
-        let (sources, change) = match node.plan.storage {
-            Ok(_) => self.sources(id, recipe, sight.uses, wait)?,
-            Err(_) => Default::default(),
-        };
-        let has_told = self.tell_of_items(id, recipe, &sources, change, (before, reason), wait)?;
-        let (key, basis) = (recipe.key(Extent::Items), self.basis(id, sight));
-        let pass = self
-            .writer
-            .transact(wait, |sql| results::add_pass(sql, node.row, node.owner(), key, &basis))?;
-        node.progress().latest.pass = Some(pass);
-        let whole = self.list(id, inputs).filter(|_| supply == Supply::Whole);
-        let length =
-            whole.zip(self.plan.graph.node(id).fan()).map(|(list, fan)| (fan.list.length)(list));
-        *lock(&node.pass) = Some(Box::new(Pass {
-            id: pass,
-            supply,
-            list: list.clone(),
-            length,
-            retaking: recipe.retaking(),
-            watch: Watch::new(&basis.seen),
-            basis,
-            sources,
-            equals: HashMap::with_capacity_and_hasher(length.unwrap_or(0), Default::default()),
-            unplaced: 0,
-            looked_up: 0,
-            reused: 0,
-            saved: 0,
-            has_told,
-        }));
-        Ok(())
-    }
-
-    /// The list among the inputs of a fan-out.
-    pub(super) fn list<'a>(&self, id: NodeIndex, inputs: &'a [Input]) -> Option<&'a Value> {
-        self.read_edges(id)
-            .zip(inputs)
-            .find(|(edge, _)| edge.kind == EdgeKind::Each)?
-            .1
-            .as_ref()
-            .ok()
-    }
-
-    /// Says how many of the items that the node had last are going to be redone, if any are known
-    /// to be. `change` speaks against a pass of the same recipe.
-    fn tell_of_items(
-        &self,
-        id: NodeIndex,
-        recipe: &Recipe,
-        sources: &Sources,
-        change: Option<Change>,
-        (before, reason): (&NodeRow, &mut Option<Reason>),
-        wait: &Wait,
-    ) -> Result<bool> {
-        let node = self.node(id);
-        let newest = sources.passes.values().next_back();
-        let (count, change) = match (newest, before.pass) {
-            _ if node.plan.storage.is_err() => return Ok(false),
-            (None, _) => {
-                let of_recipe =
-                    before.recipe.as_ref().and_then(|old| recipe.change_from(old, Extent::Items));
-                (before.items, of_recipe.or(change))
-            }
-            (Some(basis), Some(pass))
-                if basis.has_item_files && node.judging == Judging::Strictly =>
-            {
-                self.stale_items(pass, &basis.written, node.judging, usize::MAX, wait)?
-            }
-            _ => return Ok(false),
-        };
-        let Some(why) = change.filter(|_| count > 0).map(Reason::Change) else { return Ok(false) };
-        notice::redoing(self.plan.graph.name(id), counted(count, "stored item"), &why);
-        *reason = Some(why);
-        Ok(true)
     }
 }

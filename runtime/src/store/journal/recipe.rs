@@ -40,6 +40,9 @@ pub(super) struct Recipe {
     /// For a cleanup, the `taking` of each lease that it releases.
     #[serde(default)]
     pub(super) releases: Vec<u32>,
+    /// For a join or gather over whole lists, which of their elements belong together.
+    #[serde(default)]
+    pub(super) shapes: Vec<Fingerprint>,
 }
 
 /// The part of a recipe that is known before the run. Names are without their modules, so that
@@ -105,6 +108,8 @@ pub(super) struct Outcome {
     /// The [`Content::hash`] of an output that is read and can be compared.
     pub(super) content: Option<Hash>,
     pub(super) order: Order,
+    /// Under `flatten`, a hash of how many elements each item has made.
+    pub(super) shape: Option<Hash>,
     pub(super) kept: Kept,
 }
 
@@ -119,7 +124,7 @@ pub(super) enum Order {
 impl Outcome {
     pub(super) fn new(stamp: Stamp, content: Option<Content>, kept: Kept) -> Outcome {
         let order = Order::Known(content.and_then(|content| content.order));
-        Outcome { stamp, content: content.map(|content| content.hash), order, kept }
+        Outcome { stamp, content: content.map(|content| content.hash), order, shape: None, kept }
     }
 
     /// What a dependant that reads the output gets, and its order.
@@ -141,6 +146,10 @@ pub(super) enum Kept {
     Items(usize),
     /// In format 1's cache. The result's row has the keys.
     Cache,
+    /// In the result's row: so many bytes of a stage's whole list, and then its shape.
+    List(usize),
+    /// Nowhere, and the stream had not ended. The result only stands for what its readers got of it.
+    Unfinished,
     /// Nowhere. The result stands for as long as nothing needs the value.
     Nothing,
     /// Nowhere, because the value holds a type of this name, which can change.
@@ -151,7 +160,7 @@ pub(super) enum Kept {
 
 impl Kept {
     pub(super) fn has_value(&self) -> bool {
-        matches!(self, Kept::Value | Kept::Items(_) | Kept::Cache)
+        matches!(self, Kept::Value | Kept::Items(_) | Kept::List(_) | Kept::Cache)
     }
 }
 
@@ -192,6 +201,8 @@ pub(super) enum Change {
     Input(String),
     #[error("its dep `{0}` ran again")]
     DepRan(String),
+    #[error("other elements of its lists belong together")]
+    Shapes,
     #[error("a cleanup has released its output")]
     Released,
     #[error("what it `uses` changed")]
@@ -245,7 +256,7 @@ impl Recipe {
                 Some(Change::DepRan(dep.clone()))
             }
             Some((now, _)) => Some(Change::Input(now.dep.clone())),
-            None => None,
+            None => (extent == Extent::Node && self.shapes != old.shapes).then_some(Change::Shapes),
         };
         let released = (self.taking != old.taking).then_some(Change::Released);
         self.method_change_from(old).or(of_inputs).or(released)
@@ -256,7 +267,14 @@ impl Recipe {
         let Method { op, module, node, code: _, version, params, output } = &self.method;
         let inputs: Vec<_> = self.inputs.iter().map(|input| input.essence(extent)).collect();
         let method = (op, module, node, version, params, self.params_order, output);
-        hash_of(&(extent, method, inputs, self.taking, &self.releases))
+        let shapes = (extent == Extent::Node).then_some(&self.shapes);
+        hash_of(&(extent, method, inputs, self.taking, &self.releases, shapes))
+    }
+
+    /// Stands for all the lists of a fan-out.
+    pub(super) fn lists(&self) -> Hash {
+        let lists = self.inputs.iter().filter(|input| input.role == Role::List);
+        hash_of(&(Vec::from_iter(lists.map(|list| list.essence(Extent::Node))), &self.shapes))
     }
 
     /// What sets the idempotency keys of a lease that is taken again, and of its cleanup, apart from

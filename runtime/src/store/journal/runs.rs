@@ -47,7 +47,7 @@ pub struct JournalRun {
     pub resumes: u32,
     /// The number of its nodes.
     pub node_count: usize,
-    /// How many of them have succeeded or were skipped.
+    /// How many of them have succeeded, were skipped, or were stopped since nothing needed their rest.
     pub done_count: usize,
 }
 
@@ -143,7 +143,7 @@ impl View<'_> {
         let text = format!(
             "SELECT {holder}, name, outcome, started, updated, sittings,
                 (SELECT count(*) FROM nodes WHERE run = runs.id AND state != 'left_out'),
-                (SELECT count(*) FROM nodes WHERE run = runs.id AND state IN ('succeeded', 'skipped'))
+                (SELECT count(*) FROM nodes WHERE run = runs.id AND state IN ('succeeded', 'skipped', 'stopped'))
              FROM runs WHERE id BETWEEN ? AND ? ORDER BY id"
         );
         all(self.sql, &text, [first, last], |row| {

@@ -1,23 +1,40 @@
 //! How items go into the journal.
 
+use std::sync::Arc;
+
+use super::basis::{Basis, Seen};
+use super::equals::Equals;
 use super::error::Result;
-use super::item::{ItemEnd, ItemKey, Read};
+use super::item::{ItemEnd, ItemKey};
+use super::node_plan::Output;
 use super::pass::Pass;
-use super::recipe::{Flaw, Kept};
+use super::recipe::{Flaw, Hash, Kept, bytes_of};
 use super::session::Session;
-use super::sql::items::{self, FailedItem};
+use super::sql::items::{self, FailureRow, NewItem};
 use super::sql::results;
 use super::sql::wait::Wait;
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, drop_quietly};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::value::Value;
-use crate::op::{Storing, Use};
-use crate::store::values::{BadValue, Encoding};
+use crate::op::Use;
+use crate::store::files::Glance;
+use crate::store::seam::FailedItem;
+use crate::store::values::BadValue;
 
 impl Session {
-    /// `None` if the item is not stored. Does not block.
-    pub(super) fn encoded_item(&self, id: NodeIndex, value: &Value) -> Option<Vec<u8>> {
+    /// What is to be saved of an item that has just succeeded.
+    pub(super) fn item_end(&self, id: NodeIndex, key: Arc<ItemKey>, result: &Value) -> ItemEnd {
+        let node = self.node(id);
+        let files = key.sight.as_ref().filter(|_| node.plan.streams()).map(|sight| {
+            let written = Arc::clone(&node.progress().written);
+            sight.glance(&self.files, &written)
+        });
+        ItemEnd::Succeeded { key, value: self.encoded_item(id, result), files }
+    }
+
+    /// `None` if the item is not stored.
+    fn encoded_item(&self, id: NodeIndex, value: &Value) -> Option<Vec<u8>> {
         let encoding = self.node(id).plan.storage.ok().filter(|_| self.hidden_use(id).is_none())?;
         let encoded = encoding.encode(&**value).map_err(|error| {
             let kept = match &error {
@@ -31,48 +48,93 @@ impl Session {
         encoded.ok()
     }
 
-    pub(super) fn save_page(
-        &self,
-        id: NodeIndex,
-        page: Vec<(ItemKey, ItemEnd)>,
-        wait: &Wait,
-    ) -> Result<()> {
+    pub(super) fn save_page(&self, id: NodeIndex, page: Vec<ItemEnd>, wait: &Wait) -> Result<()> {
         let node = self.node(id);
         let is_pinned = node.plan.has_context && self.map.was_used(id, Use::Position);
-        if let Some(pass) = lock(&node.pass).as_deref_mut() {
-            let (mut succeeded, mut failed) = (Vec::with_capacity(page.len()), Vec::new());
-            for (key, end) in page {
-                match end {
-                    ItemEnd::Succeeded(Some(value)) => {
-                        succeeded.push(self.new_item(pass, &key, value, is_pinned))
-                    }
-                    // The node's whole result depends on its files all the same.
-                    ItemEnd::Succeeded(None) if key.sight.is_some() => {
-                        succeeded.push(self.new_item(pass, &key, Vec::new(), false));
-                    }
-                    ItemEnd::Succeeded(None) => {}
-                    ItemEnd::Failed { attempts, failure, element } => {
-                        failed.push(failed_item(&key, attempts, &failure, element));
-                    }
+        let mut pass = lock(&node.pass);
+        let (mut rows, mut turns, mut failed) = (Vec::with_capacity(page.len()), Vec::new(), Vec::new());
+        for end in page {
+            match (end, pass.as_deref_mut()) {
+                (ItemEnd::Failed(item), _) => failed.push(failure_row(item)),
+                // Without a value, the node's whole result depends on the item's files all the same.
+                (ItemEnd::Succeeded { key, value, files }, Some(pass)) if value.is_some() || key.sight.is_some() => {
+                    turns.push(key.turn);
+                    rows.push(self.new_item(pass, &key, value.unwrap_or_default(), files, is_pinned));
                 }
+                (ItemEnd::Succeeded { .. }, _) => {}
             }
-            let stored = succeeded.iter().filter(|item| !item.value.is_empty()).count();
+        }
+        if let Some(pass) = pass.as_deref_mut() {
+            let stored = rows.iter().filter(|item| !item.value.is_empty()).count();
             pass.saved += stored;
-            succeeded.sort_unstable_by_key(|item| item.number);
+            if let Equals::Placed(under_way) = &mut pass.equals {
+                turns.sort_unstable();
+                rows.extend(under_way.overtaken_by(&turns));
+            }
+            rows.sort_unstable_by_key(|item| item.number);
             pass.watch_shared(&self.files, false);
-            self.save_news(pass);
+            self.save_news(id, pass);
             let (node, pass) = (node.row, pass.id);
             self.writer.queue(move |sql| {
-                failed.iter().try_for_each(|item| items::add_failure(sql, pass, item))?;
-                items::add(sql, pass, &succeeded)?;
+                items::add(sql, pass, &rows)?;
                 items::count_for(sql, node, stored)
             });
         }
+        drop(pass);
+        self.save_failures(id, failed, wait)?;
         self.writer.flush(wait)
     }
 
-    pub(super) fn save_news(&self, pass: &mut Pass) {
-        for (pass, basis) in pass.take_news() {
+    fn save_failures(&self, id: NodeIndex, failed: Vec<FailureRow>, wait: &Wait) -> Result<()> {
+        let node = self.node(id);
+        if failed.is_empty() {
+            return Ok(());
+        }
+        node.progress().failed_items += failed.len();
+        let mut pass = node.progress().latest.pass;
+        if pass.is_none() && node.plan.output == Output::Source {
+            let basis = Basis::new(node.plan.reach(), &Default::default(), Seen::default());
+            let add = |sql: &_| results::add_pass(sql, node.row, node.row, Hash::default(), &basis);
+            pass = Some(self.writer.transact(wait, add)?);
+            node.progress().latest.pass = pass;
+        }
+        if let Some(pass) = pass {
+            self.writer.queue(move |sql| failed.iter().try_for_each(|item| items::add_failure(sql, pass, item)));
+        }
+        Ok(())
+    }
+
+    /// Without `files`, it looks at the item's files as they are now.
+    pub(super) fn new_item(
+        &self,
+        pass: &mut Pass,
+        key: &ItemKey,
+        value: Vec<u8>,
+        files: Option<Vec<Glance>>,
+        is_pinned: bool,
+    ) -> NewItem {
+        let seen = key.sight.as_ref().map(|sight| match files {
+            Some(files) => Seen(sight.uses, files.into_iter().map(|file| self.files.complete(file)).collect()),
+            None => sight.look(&self.files, &pass.basis.written),
+        });
+        seen.iter().for_each(|seen| pass.watch_item(seen));
+        NewItem {
+            number: key.number,
+            input: key.input,
+            value,
+            seen: seen.as_ref().map(bytes_of),
+            // Without a position, no later item matches this.
+            pinned: is_pinned.then_some(key.number),
+            place: key.place,
+        }
+    }
+
+    pub(super) fn save_news(&self, id: NodeIndex, pass: &mut Pass) {
+        let news = pass.take_news();
+        if !news.is_empty() {
+            self.node(id).progress().written = Arc::new(pass.basis.written.clone());
+        }
+        for (pass, basis) in news {
             self.writer.queue(move |sql| results::update_pass(sql, pass, &basis));
         }
     }
@@ -81,21 +143,15 @@ impl Session {
     pub(super) fn end_pass(&self, id: NodeIndex) -> Option<Box<Pass>> {
         let mut pass = lock(&self.node(id).pass).take()?;
         pass.watch_shared(&self.files, true);
-        self.save_news(&mut pass);
+        self.save_news(id, &mut pass);
         Some(pass)
     }
 }
 
-/// The element is only for showing, so it may be lossy. One with `store = false` stays out.
-fn failed_item(
-    key: &ItemKey,
-    attempts: u32,
-    failure: &Failure,
-    element: Option<Read>,
-) -> FailedItem {
-    let element = element
-        .filter(|read| read.store != Storing::Never)
-        .and_then(|read| Encoding::of(read.ty, Storing::Vouched).ok()?.encode(&*read.value).ok());
+fn failure_row(FailedItem { key, position, attempts, failure }: FailedItem) -> FailureRow {
+    let key = key.map(ItemKey::of);
     let error = Failure::catch(|| format!("{failure:#}")).unwrap_or_else(|panic| panic.to_string());
-    FailedItem { number: key.number, attempts, error, element }
+    drop_quietly(failure);
+    let number = key.as_ref().map_or(position.unwrap_or_default() as u32, |key| key.number);
+    FailureRow { number, position, attempts, error, element: key.and_then(|key| key.element.clone()) }
 }

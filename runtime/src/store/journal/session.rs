@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use tokio::sync::Semaphore;
 use tracing::Dispatch;
 
-use super::basis::{Judging, Sight};
+use super::basis::{Judging, Sight, Written};
 use super::error::{Cause, Result};
 use super::node_plan::NodePlan;
 use super::notice;
@@ -24,6 +24,7 @@ use super::sql::runs::{self, Claims, Differences, NodeRow, Resume, Resumed};
 use super::sql::wait::Wait;
 use super::sql::writer::{self, Writer};
 use crate::graph::{Plan, Settings};
+use crate::model::edges::Edge;
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
 use crate::model::sync::lock;
@@ -92,7 +93,13 @@ pub(super) struct Progress {
     pub(super) paths: Option<Arc<[PathBuf]>>,
     /// The forecast has decided that the node is reused, with this value if one is needed.
     pub(super) promised: Option<(Arc<Found>, Option<Value>)>,
+    /// The forecast has decided that its stream flows again, although nothing has changed for it.
+    pub(super) flows_again: bool,
     pub(super) running: Option<Running>,
+    /// How many items of the running node have failed.
+    pub(super) failed_items: usize,
+    /// A copy of what its pass has found to be written, for those who must not wait for the pass.
+    pub(super) written: Arc<Written>,
     /// Why an item of the running node could not be stored.
     pub(super) unstored_item: Option<Kept>,
     pub(super) ended: Option<NodeState>,
@@ -105,12 +112,17 @@ pub(super) struct Found {
     pub(super) row: ResultRow,
     /// It differs from the row in the file.
     pub(super) is_updated: bool,
+    /// Under `flatten`, once its output is loaded.
+    pub(super) shape: Option<Vec<usize>>,
 }
 
 pub(super) struct Running {
     pub(super) sight: Sight,
     /// The result of a fan-out that goes on standing if no item runs, and the content is the same.
-    pub(super) earlier: Option<Outcome>,
+    /// For a stream, the result that it repeats.
+    pub(super) earlier: Option<ResultRow>,
+    /// A reader has succeeded with a part of its stream.
+    pub(super) is_relied_on: bool,
 }
 
 impl SessionNode {
@@ -275,18 +287,20 @@ impl Session {
         ending: impl Fn(NodeIndex) -> Option<NodeState>,
     ) -> Recipe {
         let (graph, plan) = (&self.plan.graph, &self.node(id).plan);
-        let inputs = graph.deps.of(id).iter().filter_map(|edge| {
+        let inputs = self.edges(id).iter().filter_map(|edge| {
             // What a cleanup merely waits for gives it no reason to release a lease twice.
             let role =
                 Role::of(edge.kind).filter(|&role| role != Role::Order || !plan.is_releasing)?;
             let print = match (ending(edge.node), &self.node(edge.node).progress().outcome) {
+                (Some(NodeState::Skipped), _) => (Fingerprint::Skipped, None),
+                // A stream has its stamp from its beginning on, and no content before its end.
+                (_, Some(outcome)) if edge.streams => (Fingerprint::Execution(outcome.stamp), None),
                 (Some(NodeState::Succeeded), Some(outcome)) if role != Role::Order => {
                     outcome.print()
                 }
                 (Some(NodeState::Succeeded), Some(outcome)) => {
                     (Fingerprint::Execution(outcome.stamp), None)
                 }
-                (Some(NodeState::Skipped), _) => (Fingerprint::Skipped, None),
                 _ => (Fingerprint::Execution(Stamp::fresh()), None),
             };
             Some(Ingredient {
@@ -297,7 +311,22 @@ impl Session {
             })
         });
         let releases = self.plan.topology.leases_of(id).map(|lease| self.taking(lease)).collect();
-        Recipe { inputs: inputs.collect(), taking, releases, ..plan.recipe.clone() }
+        let shapes = self.flattens_between(id).map(|node| match &self.node(node).progress().outcome {
+            Some(Outcome { shape: Some(shape), .. }) => Fingerprint::Content(*shape),
+            outcome => Fingerprint::Execution(outcome.as_ref().map_or_else(Stamp::fresh, |it| it.stamp)),
+        });
+        Recipe { inputs: inputs.collect(), taking, releases, shapes: shapes.collect(), ..plan.recipe.clone() }
+    }
+
+    /// The node's own edges, without those by which a cleanup waits for the users of its leases.
+    pub(super) fn edges(&self, id: NodeIndex) -> &[Edge] {
+        &self.plan.topology.deps.of(id)[..self.plan.graph.deps.of(id).len()]
+    }
+
+    /// The nodes whose shapes say which elements of the node's whole lists belong together.
+    pub(super) fn flattens_between(&self, id: NodeIndex) -> impl Iterator<Item = NodeIndex> {
+        let between = if self.node(id).plan.streams() { &[] } else { &self.plan.topology.rules(id).between[..] };
+        between.iter().flatten().copied()
     }
 
     /// The `taking` of the node's latest recipe.
@@ -329,7 +358,7 @@ impl Session {
         let def = self.plan.graph.node(id);
         let Some(op) = def.op() else { return Inspected::default() };
         let mut dependants = self.plan.topology.dependants.of(id).iter();
-        let is_read_whole = dependants.any(|edge| Role::of(edge.kind) == Some(Role::Value));
+        let is_read_whole = dependants.any(|edge| !edge.streams && Role::of(edge.kind) == Some(Role::Value));
         let mut inspected =
             values::inspect(op.output, def.options().store, &**output, is_read_whole);
         self.node(id).progress().paths = Some(std::mem::take(&mut inspected.paths).into());

@@ -15,7 +15,7 @@ use crate::store::files::Folders;
 impl Session {
     /// The edges that a node's inputs stand for.
     pub(super) fn read_edges(&self, id: NodeIndex) -> impl Iterator<Item = &Edge> {
-        self.plan.graph.deps.of(id).iter().filter(|edge| edge.kind.reads())
+        self.edges(id).iter().filter(|edge| edge.kind.reads())
     }
 
     /// What the node sees or, for a fan-out, what all its items share.
@@ -23,7 +23,7 @@ impl Session {
         let plan = &self.node(id).plan;
         let mut sight = self.shared_uses(id, inputs);
         sight.paths.extend(plan.paths.iter().map(|path| (path.clone(), plan.folders)));
-        for (edge, input) in self.read_edges(id).zip(inputs) {
+        for (edge, input) in self.read_edges(id).zip(inputs).filter(|(edge, _)| !edge.streams) {
             let (Some(Role::Value), Ok(output)) = (Role::of(edge.kind), input) else { continue };
             let known = || self.node(edge.node).progress().paths.clone();
             let paths = known().or_else(|| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use super::item::{ItemEnd, ItemKey, Page, Recall, Supply};
+use super::item::{self, ItemEnd, ItemKey, Page, Recall};
 use super::session::Session;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -13,7 +13,7 @@ use crate::model::sync::lock;
 use crate::model::value::{BoxFuture, Value};
 use crate::op::{Input, wired};
 use crate::report::Report;
-use crate::store::seam::{Answer, Charged, Commit, Lookup, PoolCharge, Recalled, Store};
+use crate::store::seam::{Answer, Charged, Commit, FailedItem, Lookup, PoolCharge, Recalled, Store};
 
 pub(crate) struct SessionStore {
     session: Arc<Session>,
@@ -27,21 +27,15 @@ impl SessionStore {
     }
 }
 
-fn item_key(key: &Value) -> &ItemKey {
-    wired(key.downcast_ref())
-}
-
 impl Store for SessionStore {
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled> {
-        let (topology, plan) = (&self.session.plan.topology, &self.session.node(node).plan);
+        let topology = &self.session.plan.topology;
         let stage = topology.rules(node).stage.map(|stage| &topology.flows.stages[stage as usize]);
-        let supply =
-            if stage.is_some_and(|stage| stage.streams) { Supply::Stream } else { Supply::Whole };
-        let looks_up = stage.is_some_and(|stage| stage.fans_out())
-            && (!plan.always_runs() || plan.has_context);
+        // A failure is recorded by its item's key, so even an item that is never reused is looked up.
+        let looks_up = stage.is_some_and(|stage| stage.fans_out());
         Box::pin(async move {
-            Ok(match self.session.recall(node, inputs, supply).await.map_err(Failure::new)? {
-                Recall::Reused(value) => Recalled::Reused { value, shape: None },
+            Ok(match self.session.recall(node, inputs).await.map_err(Failure::new)? {
+                Recall::Reused { value, shape } => Recalled::Reused { value, shape },
                 Recall::Run(why) => {
                     lock(&self.reruns).insert(node, (why, !looks_up));
                     Recalled::Run { looks_up }
@@ -61,33 +55,33 @@ impl Store for SessionStore {
                 self.session.look_up(node, Page { inputs, items }).await.map_err(Failure::new)?;
             if let Some((why, has_run)) = lock(&self.reruns).get_mut(&node) {
                 *why = why.take().or(found.why);
-                *has_run |= found.items.iter().any(|(_, result)| result.is_none());
+                *has_run |= found.items.iter().any(|answer| matches!(answer, item::Answer::ToRun(_)));
             }
-            let key = |key: ItemKey, result: &Option<Value>| {
-                result.is_none().then(|| Arc::new(key) as Value)
-            };
-            Ok(found.items.into_iter().map(|(own, result)| (key(own, &result), result)).collect())
+            let answers = found.items.into_iter().map(|answer| match answer {
+                item::Answer::Stored(result) => (None, Some(result)),
+                item::Answer::ToRun(key) => (Some(Arc::new(key) as Value), None),
+            });
+            Ok(answers.collect())
         })
     }
 
     fn identity(&self, node: NodeIndex, keys: &[Value]) -> Option<u128> {
-        let mut identities = keys.iter().map(|key| item_key(key).identity());
+        let mut identities = keys.iter().map(|key| wired(key.downcast_ref::<ItemKey>()).identity);
         let first = identities.next().unwrap_or_else(|| self.session.identity(node))?;
         // A batch is known by its items, in their order.
         identities.try_fold(first, |all, next| Some(all.rotate_left(7).wrapping_mul(31) ^ next?))
     }
 
     fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value> {
-        Some(Arc::new((
-            item_key(key).clone(),
-            ItemEnd::Succeeded(self.session.encoded_item(node, result)),
-        )))
+        Some(Arc::new(self.session.item_end(node, ItemKey::of(Arc::clone(key)), result)))
+    }
+
+    fn record_failure(&self, item: FailedItem) -> Value {
+        Arc::new(ItemEnd::Failed(item))
     }
 
     fn save(&self, node: NodeIndex, records: Vec<Value>) -> Answer<'_, ()> {
-        let own = |record: Value| {
-            wired(record.downcast::<(ItemKey, ItemEnd)>().ok().and_then(Arc::into_inner))
-        };
+        let own = |record: Value| wired(record.downcast::<ItemEnd>().ok().and_then(Arc::into_inner));
         Box::pin(async move {
             self.session
                 .save(node, records.into_iter().map(own).collect())
@@ -96,8 +90,8 @@ impl Store for SessionStore {
         })
     }
 
-    fn commit(&self, node: NodeIndex, Commit { output, took }: Commit) -> Answer<'_, ()> {
-        Box::pin(async move { self.session.commit(node, output, took).await.map_err(Failure::new) })
+    fn commit(&self, node: NodeIndex, commit: Commit) -> Answer<'_, ()> {
+        Box::pin(async move { self.session.commit(node, commit).await.map_err(Failure::new) })
     }
 
     fn charge(&self, charge: PoolCharge) {

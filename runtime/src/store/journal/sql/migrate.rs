@@ -30,6 +30,7 @@ const MOVE_IN: &str = "
     ALTER TABLE items ADD COLUMN made INTEGER;
     ALTER TABLE items ADD COLUMN seen BLOB;
     ALTER TABLE items ADD COLUMN pinned INTEGER;
+    ALTER TABLE items ADD COLUMN place INTEGER;
     -- No new pass may get the number of a node whose items are left behind.
     INSERT INTO sqlite_sequence (name, seq) SELECT 'passes', coalesce(max(id), 0) FROM old_nodes;
 
@@ -94,7 +95,7 @@ fn move_node(
     }
     let Some(OldResult { stamp, content, kept, is_released }) = result else { return Ok(()) };
     let keys = (kept == Kept::Cache).then(|| cache_keys(&recipe));
-    let outcome = bytes_of(&Outcome { stamp, content, order: Order::Unknown, kept });
+    let outcome = bytes_of(&Outcome { stamp, content, order: Order::Unknown, shape: None, kept });
     execute(
         sql,
         "INSERT INTO results (owner, key, basis, outcome, pass, made, used, value)

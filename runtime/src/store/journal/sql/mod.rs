@@ -4,6 +4,7 @@ pub(super) mod charges;
 pub(super) mod claim;
 pub(super) mod file;
 pub(super) mod format1;
+pub(super) mod index;
 pub(super) mod items;
 mod migrate;
 pub(super) mod prune;

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use super::row::{all, blob, execute, first, now, record};
 use crate::store::journal::basis::Basis;
 use crate::store::journal::error::Result;
-use crate::store::journal::recipe::{Hash, Outcome, bytes_of, hash_of, short};
+use crate::store::journal::recipe::{Hash, Outcome, Stamp, bytes_of, hash_of, short};
 
 /// Where the results of a node are looked for.
 #[derive(Clone, Copy)]
@@ -83,6 +83,12 @@ fn note_use_of_pass(sql: &Connection, pass: Option<i64>) -> Result<()> {
 
 pub(crate) fn remove(sql: &Connection, result: i64) -> Result<()> {
     execute(sql, "DELETE FROM results WHERE id = ?", [result]).map(drop)
+}
+
+/// Removes the results of the same key that have this stamp.
+pub(crate) fn remove_execution(sql: &Connection, owners: Owners, key: Hash, stamp: Stamp) -> Result<()> {
+    let rows = results(sql, owners, key)?;
+    rows.iter().filter(|row| row.outcome.stamp == stamp).try_for_each(|row| remove(sql, row.id))
 }
 
 pub(crate) fn remove_all_of(sql: &Connection, node: i64) -> Result<()> {

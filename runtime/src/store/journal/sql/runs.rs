@@ -145,7 +145,7 @@ fn latest_unfinished(sql: &Connection, names: &Names) -> Result<String> {
 /// A later successful run that has done something that `run` would now do with its older data. If it
 /// has nothing left to do, any node in common counts.
 fn overtaker(sql: &Connection, run: i64, names: &Names) -> Result<Option<String>> {
-    let text = "SELECT name FROM nodes WHERE run = ? AND state IN ('succeeded', 'skipped')";
+    let text = "SELECT name FROM nodes WHERE run = ? AND state IN ('succeeded', 'skipped', 'stopped')";
     let done = BTreeSet::from_iter(all::<String>(sql, text, [run], |row| row.get(0))?);
     let is_whole = names.iter().all(|name| done.contains(name));
     let text = "SELECT runs.name FROM runs CROSS JOIN nodes ON nodes.run = runs.id
@@ -159,7 +159,7 @@ fn overtaker(sql: &Connection, run: i64, names: &Names) -> Result<Option<String>
 
 pub(crate) fn reopen(sql: &Connection, run: i64) -> Result<()> {
     let text = "UPDATE nodes SET state = 'pending'
-        WHERE run = ? AND state NOT IN ('succeeded', 'skipped', 'left_out', 'left_undone')";
+        WHERE run = ? AND state NOT IN ('succeeded', 'skipped', 'stopped', 'left_out', 'left_undone')";
     execute(sql, text, [run])?;
     execute(sql, "UPDATE runs SET outcome = NULL, sittings = sittings + 1 WHERE id = ?", [run])
         .map(drop)
@@ -216,7 +216,7 @@ pub(crate) fn nodes(
     left_out.retain(|name| names.find(name).is_none());
     for name in &left_out {
         let text = "UPDATE nodes
-            SET state = iif(added OR state IN ('succeeded', 'skipped', 'left_out'), 'left_out', 'left_undone')
+            SET state = iif(added OR state IN ('succeeded', 'skipped', 'stopped', 'left_out'), 'left_out', 'left_undone')
             WHERE run = ? AND name = ?";
         execute(sql, text, params![run, name])?;
     }

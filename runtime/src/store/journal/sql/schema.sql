@@ -58,12 +58,14 @@ CREATE INDEX passes_by_key ON passes (owner, key);
 -- The items that a pass made.
 CREATE TABLE items (
     id       INTEGER PRIMARY KEY,
-    input    BLOB NOT NULL,         -- the hash of what it read, plus the number of equal ones before it
+    input    BLOB NOT NULL,         -- the hash of what it read, plus the number of equal ones before
+                                    -- it unless it has a `place`
     value    BLOB NOT NULL,         -- what the function returned, which may be a list or `None`;
-                                    -- empty if that is not stored, and the row is there for `seen`
+                                    -- empty in a row that is only there for `seen` or `place`
     made     INTEGER,               -- null if format 1 stored it
     seen     BLOB,                  -- its own uses and files
-    pinned   INTEGER                -- its position, if it may have asked for that
+    pinned   INTEGER,               -- its position, if it may have asked for that
+    place    INTEGER                -- its lineage, on a stream whose equal elements are not counted
 );
 
 -- The items that a pass reused: `count` of them from `id` on are those from `target` on.
@@ -76,6 +78,7 @@ CREATE INDEX links_by_target ON links (target);
 
 CREATE TABLE failures (
     id       INTEGER PRIMARY KEY,
+    position INTEGER,
     attempts INTEGER NOT NULL,
     error    TEXT NOT NULL,
     element  BLOB
@@ -85,11 +88,12 @@ CREATE TABLE failures (
 CREATE TABLE item_keys (
     family   INTEGER NOT NULL,      -- a hash of the pass's owner and key
     input    BLOB NOT NULL,
+    place    INTEGER NOT NULL,      -- -1 if it has none
     item     INTEGER NOT NULL,
-    PRIMARY KEY (family, input, item)
+    PRIMARY KEY (family, input, place, item)
 ) WITHOUT ROWID;
 
--- On a stream, which of the equal elements of a node is the k-th.
+-- On a stream, which of the equal elements is the k-th, for a node that must know before an item starts.
 CREATE TABLE equals (
     node     INTEGER NOT NULL,
     content  BLOB NOT NULL,

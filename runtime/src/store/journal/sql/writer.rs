@@ -31,6 +31,9 @@ const TURN: Duration = Duration::from_millis(50);
 const REST: Duration = Duration::from_millis(2);
 const IDLE: Duration = Duration::from_millis(500);
 
+/// So many writes may wait for the thread.
+const BACKLOG: usize = 64;
+
 type Write = Box<dyn FnOnce(&Connection) -> Result<()> + Send>;
 
 /// By the path as it was given, before anything blocks; and by where that leads.
@@ -145,6 +148,12 @@ impl Writer {
         let ticket = lock(&self.shared.queue).tickets;
         self.note_failure(self.shared.commit_up_to(ticket, wait))?;
         self.check()
+    }
+
+    /// For one who queues writes without end: waits for them if many have gathered.
+    pub(crate) fn keep_up(&self, wait: &Wait) -> Result<()> {
+        let is_behind = lock(&self.shared.queue).entries.len() > BACKLOG;
+        if is_behind { self.flush(wait) } else { Ok(()) }
     }
 
     /// Commits a write that has an answer, after all that is queued.
