@@ -37,7 +37,9 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let wait = match text(RETRY_AFTER)?.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         // Counted from the server's own time, since its clock and ours may differ.
-        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok(),
+        Err(_) => {
+            date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()
+        }
     };
     wait.filter(|wait| !wait.is_zero())
 }

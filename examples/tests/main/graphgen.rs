@@ -42,7 +42,8 @@ fn a_file_runs_and_its_idle_settings_are_noted() {
 
 #[test]
 fn each_of_several_outputs_has_its_own_file() {
-    let second = "{ id: chat, op_name: generate, dependencies: [parts], params: { data_format: ChatML } }";
+    let second =
+        "{ id: chat, op_name: generate, dependencies: [parts], params: { data_format: ChatML } }";
     let kgqa = kgqa(&format!("{FILE}  - {second}"));
     kgqa.run("--pipeline g.yaml", 0);
     assert!(kgqa.take("qa.jsonl").unwrap().contains("instruction"));

@@ -92,7 +92,8 @@ fn records_without_text_are_left_out_with_a_count() {
     let kgqa = kgqa();
     let image = json!({ "type": "image", "content": { "img_path": "a.png" } });
     kgqa.write("a.jsonl", format!("{}\n{image}\n{{}}", json!({ "content": RHINE })));
-    kgqa.run("--set read.input_file=a.jsonl", 0).says("in `content`: 2 (the first: record 2 of a.jsonl)");
+    kgqa.run("--set read.input_file=a.jsonl", 0)
+        .says("in `content`: 2 (the first: record 2 of a.jsonl)");
     assert_eq!(records(&kgqa, "qa.jsonl").len(), 1);
 
     kgqa.write("a.jsonl", image.to_string());

@@ -10,10 +10,10 @@ mod kgqa;
 mod linkcheck;
 mod model;
 mod pictures;
-#[cfg(feature = "external")]
-mod server;
 #[cfg(unix)]
 mod profiling;
+#[cfg(feature = "external")]
+mod server;
 mod support;
 #[cfg(feature = "temporal")]
 mod temporal;

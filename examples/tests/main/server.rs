@@ -13,7 +13,8 @@ pub(crate) fn free_port() -> u16 {
 impl Server {
     /// Returns once `is_ready` says so of a connection to `port`.
     pub(crate) fn start(command: &mut Command, port: u16, is_ready: fn(TcpStream) -> bool) -> Self {
-        let missing = format!("cannot start {:?}, which `.ci/external` installs", command.get_program());
+        let missing =
+            format!("cannot start {:?}, which `.ci/external` installs", command.get_program());
         let mut server = Self(command.spawn().expect(&missing));
         while !TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok_and(is_ready) {
             assert_eq!(server.0.try_wait().unwrap(), None, "the server has ended");

@@ -181,7 +181,11 @@ impl Default for PublishParams {
 // The journal follows `output`, so a resumed run writes it again only if it was changed or deleted.
 #[op(deps = [train, load], when = gate)]
 fn publish(train: &Candidate, load: &Input, #[params] params: &PublishParams) -> Result<()> {
-    write_file(&params.output, serde_json::to_string_pretty(train)? + "\n", load.file.iter().map(PathBuf::from))?;
+    write_file(
+        &params.output,
+        serde_json::to_string_pretty(train)? + "\n",
+        load.file.iter().map(PathBuf::from),
+    )?;
     info!("published {}: test accuracy {:.3}", params.output.display(), train.test.accuracy);
     Ok(())
 }

@@ -34,7 +34,9 @@ pub(crate) fn main(mut workflow: Workflow) -> ExitCode {
     let file = PipelineFile::among(&args);
 
     // A pool from code would win over the file's, which only a flag should.
-    if cli.limits.are_given() || file.as_ref().is_none_or(|file| file.tree["pools"]["llm"].is_null()) {
+    if cli.limits.are_given()
+        || file.as_ref().is_none_or(|file| file.tree["pools"]["llm"].is_null())
+    {
         workflow = workflow.pool("llm", cli.limits.pool());
     }
     if let Some(file) = file.filter(|file| file.tree.get("nodes").is_some()) {

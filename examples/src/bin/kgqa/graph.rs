@@ -47,7 +47,8 @@ impl Default for Limits {
 pub(crate) fn communities(relations: &[Relation], params: &PartitionParams) -> Vec<Community> {
     // Where chunks overlap, a relation is found twice.
     let mut seen = HashSet::new();
-    let relations: Vec<_> = relations.iter().filter(|r| seen.insert((&r.question, &r.passage))).collect();
+    let relations: Vec<_> =
+        relations.iter().filter(|r| seen.insert((&r.question, &r.passage))).collect();
     let entities = |at: usize| iter::once(&relations[at].head).chain(&relations[at].tails);
     let mut unvisited: HashMap<&String, VecDeque<usize>> = HashMap::new();
     for at in 0..relations.len() {

@@ -54,7 +54,9 @@ fn read(
     #[context] cx: &Context,
 ) -> impl Iterator<Item = Result<Document>> {
     let inputs = params.input_file.as_ref().map_or(&params.input_path[..], std::slice::from_ref);
-    cx.update(INPUTS, |others: Option<&Vec<_>>| [others.map_or(&[][..], |all| all), inputs].concat());
+    cx.update(INPUTS, |others: Option<&Vec<_>>| {
+        [others.map_or(&[][..], |all| all), inputs].concat()
+    });
     let built_in = if inputs.is_empty() { corpus::built_in() } else { Vec::new() };
     built_in.into_iter().map(Ok).chain(inputs.iter().flat_map(|input| corpus::load(input)))
 }

@@ -36,7 +36,9 @@ pub(super) struct Provider {
 
 impl Provider {
     /// `script` gets each request with its number, from 0.
-    pub(super) fn new(script: impl Fn(usize, &Request) -> Response + Clone + Send + Sync + 'static) -> Self {
+    pub(super) fn new(
+        script: impl Fn(usize, &Request) -> Response + Clone + Send + Sync + 'static,
+    ) -> Self {
         let requests = Arc::<Mutex<Vec<Request>>>::default();
         let log = requests.clone();
         let answer = move |headers, body: String| {

@@ -30,11 +30,15 @@ fn the_model_words_the_question_and_its_usage_settles_the_cost() {
     let kgqa = kgqa(&provider, 3);
     let finished = kgqa.run(INPUT, 0);
     assert_eq!((finished.spent("tokens"), finished.spent("requests")), (3.0 * TOKENS, 3.0));
-    let pair = r#"{"input":"","instruction":"1. it is <0>?","output":"it is <0>","sources":["in.jsonl"]}"#;
+    let pair =
+        r#"{"input":"","instruction":"1. it is <0>?","output":"it is <0>","sources":["in.jsonl"]}"#;
     assert_eq!(kgqa.take("qa.jsonl").unwrap().lines().next(), Some(pair));
     let request = &provider.requests()[0];
     assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
-    assert_eq!((&request.body["model"], &request.body["max_completion_tokens"]), (&json!("small"), &json!(2048)));
+    assert_eq!(
+        (&request.body["model"], &request.body["max_completion_tokens"]),
+        (&json!("small"), &json!(2048))
+    );
 }
 
 #[test]
@@ -42,7 +46,13 @@ fn params_win_over_variables_and_shape_the_request() {
     let provider = Provider::new(|_, request| answer(request));
     let request = "build_kg.request={max_completion_tokens: null, max_tokens: 9}";
     let finished = kgqa(&provider, 1).call(&[
-        "run", "--set", "read.input_file=in.jsonl", "--set", "build_kg.model=big", "--set", request,
+        "run",
+        "--set",
+        "read.input_file=in.jsonl",
+        "--set",
+        "build_kg.model=big",
+        "--set",
+        request,
     ]);
     assert_eq!(finished.status, Some(0), "{}", finished.stderr);
     let body = &provider.requests()[0].body;
@@ -128,7 +138,10 @@ fn a_useless_answer_is_one_failed_item_and_is_paid_for() {
     let provider = Provider::new(|_, request| match request.text().trim() {
         "1. it is <0>" => completion(r#"{"relations": []}"#, "length"),
         "1. it is <1>" => completion("Sure! Here are the facts.", "stop"),
-        "1. it is <2>" => completion(r#"{"relations":[{"sentence":2,"head":"a","tail":"b","question":"c"}]}"#, "stop"),
+        "1. it is <2>" => completion(
+            r#"{"relations":[{"sentence":2,"head":"a","tail":"b","question":"c"}]}"#,
+            "stop",
+        ),
         "1. it is <3>" => completion("", "content_filter"),
         "1. it is <4>" => error(400, "invalid_request_error", "too long"),
         "1. it is <5>" => completion("```json\n{\"relations\": []}\n```", "stop"),
@@ -163,7 +176,8 @@ fn the_key_is_never_printed_or_stored() {
         let kgqa = kgqa(&provider, 1);
         let run = kgqa.run(&format!("{INPUT} --journal runs.db --report r.html --trace t.json"), 1);
         let check = kgqa.call(&["check"]);
-        let files = fs::read_dir(&kgqa.folder).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
+        let files =
+            fs::read_dir(&kgqa.folder).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
         let files = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         for text in files.chain([run.stdout, run.stderr, check.stdout, check.stderr]) {
             assert!(!text.contains(KEY), "{status}: {text}");

@@ -153,8 +153,7 @@ pub(crate) fn path_notes(plan: &Plan, settings: &Settings) -> Vec<(NodeIndex, St
         }
         for edge in graph.deps.of(node).iter().filter(|edge| edge.kind.reads()) {
             let Some(dep) = graph.node(edge.node).op() else { continue };
-            let folders =
-                if edge.kind.is_per_item() { Folders::Listed } else { Folders::Named };
+            let folders = if edge.kind.is_per_item() { Folders::Listed } else { Folders::Named };
             add(graph.name(edge.node), dep.output, folders, &|_| dep.output.codec.is_some());
         }
         let parts = [

@@ -118,10 +118,8 @@ impl Session {
             self.release_leases(node);
             Recall::Run(None)
         };
-        self.work_for(node, unrecorded, move |session, wait| {
-            session.decide(node, &inputs, wait)
-        })
-        .await
+        self.work_for(node, unrecorded, move |session, wait| session.decide(node, &inputs, wait))
+            .await
     }
 
     /// What goes into the idempotency key of a node that is no fan-out, once it has been recalled.
@@ -141,11 +139,7 @@ impl Session {
     }
 
     /// Completes when the items are committed.
-    pub(super) async fn save(
-        self: &Arc<Self>,
-        node: NodeIndex,
-        page: Vec<ItemEnd>,
-    ) -> Answer<()> {
+    pub(super) async fn save(self: &Arc<Self>, node: NodeIndex, page: Vec<ItemEnd>) -> Answer<()> {
         self.work_for(node, || (), move |session, wait| session.save_page(node, page, wait)).await
     }
 

@@ -39,7 +39,10 @@ impl Session {
         let streams = node.plan.streams();
         let length = if streams { None } else { self.length(id, inputs) };
         let equals = match length {
-            Some(length) => Equals::CountedInMemory(HashMap::with_capacity_and_hasher(length, Default::default())),
+            Some(length) => Equals::CountedInMemory(HashMap::with_capacity_and_hasher(
+                length,
+                Default::default(),
+            )),
             None if node.plan.has_context => Equals::CountedOnDisk,
             None => Equals::Placed(UnderWay::default()),
         };

@@ -29,7 +29,8 @@ impl Session {
         let recipe = self.recipe(id, self.taking(id), |dep| self.ending(dep));
         let (kept, value) = self.keep(id, &commit, pass.as_deref());
         let mut dependants = self.plan.topology.dependants.of(id).iter();
-        let is_read = dependants.any(|edge| !edge.streams && Role::of(edge.kind) != Some(Role::Order));
+        let is_read =
+            dependants.any(|edge| !edge.streams && Role::of(edge.kind) != Some(Role::Order));
         let content = match (&value, output) {
             (Some(bytes), _) if kept == Kept::Value => Content::of(bytes).ok(),
             (_, Some(output)) if is_read => self.inspect(id, output).comparable(),
@@ -37,19 +38,25 @@ impl Session {
         };
         let shape = commit.shape.as_ref().map(hash_of);
         let outcome = Outcome { shape, ..Outcome::new(Stamp::fresh(), content, kept) };
-        let has_run = pass.as_ref().map_or(!node.plan.streams(), |pass| pass.reused < pass.looked_up);
+        let has_run =
+            pass.as_ref().map_or(!node.plan.streams(), |pass| pass.reused < pass.looked_up);
         let took = pass.as_ref().is_none_or(|pass| pass.reused == 0).then_some(commit.took);
         let (basis, pass) = match pass {
             Some(pass) => (pass.basis, Some(pass.id)),
-            None => (self.basis(id, &sight), node.progress().latest.pass.filter(|_| node.plan.streams())),
+            None => (
+                self.basis(id, &sight),
+                node.progress().latest.pass.filter(|_| node.plan.streams()),
+            ),
         };
-        let is_shared = outcome.kept.has_value() || node.plan.streams() && outcome.kept == Kept::Nothing;
+        let is_shared =
+            outcome.kept.has_value() || node.plan.streams() && outcome.kept == Kept::Nothing;
         let owner = if is_shared { node.owner() } else { node.row };
         let mut row = ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass };
         let mut replaced = None;
         if node.plan.streams() {
             row.outcome.stamp = self.final_stamp(id, &row, earlier.as_ref(), has_run);
-            replaced = earlier.map(|earlier| (self.owners(id, None), earlier.key, earlier.outcome.stamp));
+            replaced =
+                earlier.map(|earlier| (self.owners(id, None), earlier.key, earlier.outcome.stamp));
         } else if let Some(ResultRow { outcome: earlier, .. }) = earlier.filter(|_| !has_run)
             && (earlier.content == row.outcome.content || earlier.order == Order::Unknown)
         {
@@ -112,7 +119,12 @@ impl Session {
     }
 
     /// For a stage whose items were stored before it was known where they stand.
-    fn keep_list(&self, id: NodeIndex, list: &Value, shape: &Option<Vec<usize>>) -> (Kept, Option<Vec<u8>>) {
+    fn keep_list(
+        &self,
+        id: NodeIndex,
+        list: &Value,
+        shape: &Option<Vec<usize>>,
+    ) -> (Kept, Option<Vec<u8>>) {
         match self.list_encoding(id).and_then(|encoding| encoding.encode(&**list).ok()) {
             Some(mut bytes) => {
                 let kept = Kept::List(bytes.len());

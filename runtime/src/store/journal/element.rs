@@ -67,14 +67,16 @@ impl Session {
     fn lists(&self, id: NodeIndex) -> BTreeMap<usize, List> {
         let (graph, between) = (&self.plan.graph, &self.plan.topology.rules(id).between);
         let edges = self.read_edges(id).enumerate().filter(|(_, edge)| edge.kind.is_per_item());
-        let lists = edges.zip(graph.node(id).lists()).enumerate().map(|(nth, ((slot, edge), list))| {
-            let maker = graph.node(edge.node);
-            let (lossy, paths) =
-                maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
-            let is_finest = edge.kind == EdgeKind::Each && between.get(nth).is_none_or(Vec::is_empty);
-            let ty = ValueType { lossy, paths, ..list.element_type };
-            (slot, List { list, ty, store: maker.options().store, is_finest })
-        });
+        let lists =
+            edges.zip(graph.node(id).lists()).enumerate().map(|(nth, ((slot, edge), list))| {
+                let maker = graph.node(edge.node);
+                let (lossy, paths) =
+                    maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
+                let is_finest =
+                    edge.kind == EdgeKind::Each && between.get(nth).is_none_or(Vec::is_empty);
+                let ty = ValueType { lossy, paths, ..list.element_type };
+                (slot, List { list, ty, store: maker.options().store, is_finest })
+            });
         lists.collect()
     }
 
@@ -91,7 +93,10 @@ impl Session {
 }
 
 impl Element {
-    fn of<'a>(reads: impl Iterator<Item = (usize, &'a List, &'a dyn Any)>, mut sight: Sight) -> Element {
+    fn of<'a>(
+        reads: impl Iterator<Item = (usize, &'a List, &'a dyn Any)>,
+        mut sight: Sight,
+    ) -> Element {
         let mut shown = None;
         let parts = reads.map(|(slot, list, value)| {
             let mut inspected = values::inspect(list.ty, list.store, value, true);

@@ -41,7 +41,10 @@ impl UnderWay {
     /// Gives a row that is due.
     pub(super) fn begin(&mut self, key: &ItemKey) -> Option<NewItem> {
         let ItemKey { number, input, place, .. } = *key;
-        self.0.push_back((key.turn, NewItem { number, input, place, value: Vec::new(), seen: None, pinned: None }));
+        self.0.push_back((
+            key.turn,
+            NewItem { number, input, place, value: Vec::new(), seen: None, pinned: None },
+        ));
         (self.0.len() > UNDER_WAY).then(|| self.0.pop_front()).flatten().map(|(_, row)| row)
     }
 

@@ -81,7 +81,12 @@ impl Session {
                             // Its items are accepted too, for the day that the list changes.
                             _ = self.earlier_passes(id, recipe, uses, wait)?;
                         }
-                        return Ok(Ok(Found { recipe: recipe.clone(), row, is_updated, shape: None }));
+                        return Ok(Ok(Found {
+                            recipe: recipe.clone(),
+                            row,
+                            is_updated,
+                            shape: None,
+                        }));
                     }
                     Err(change) => _ = nearest.get_or_insert(change),
                 }
@@ -121,7 +126,9 @@ impl Session {
             from = next;
             self.writer.keep_up(wait)?;
             for (_, mut item) in page {
-                if let Err(change) = self.judge_item_files(item.id, &mut item.seen, written, judging) {
+                if let Err(change) =
+                    self.judge_item_files(item.id, &mut item.seen, written, judging)
+                {
                     count += 1;
                     first.get_or_insert(change);
                 }

@@ -80,14 +80,24 @@ impl Session {
     }
 
     /// The result of an equal element that no item of this pass has taken.
-    fn unclaimed(&self, id: NodeIndex, pass: &mut Pass, key: &ItemKey, element: u128, wait: &Wait) -> Result<Choice> {
+    fn unclaimed(
+        &self,
+        id: NodeIndex,
+        pass: &mut Pass,
+        key: &ItemKey,
+        element: u128,
+        wait: &Wait,
+    ) -> Result<Choice> {
         let mut nearest = None;
         for family in pass.sources.families.clone() {
             loop {
                 let after = pass.claims.searched(family, element);
-                let mut entries = self.writer.read(wait, |sql| index::equals(sql, family, element, after))?;
+                let mut entries =
+                    self.writer.read(wait, |sql| index::equals(sql, family, element, after))?;
                 let more_after = entries.get(EQUALS_AT_ONCE - 1).copied();
-                entries.retain(|entry| !pass.claims.has(entry.item) && pass.sources.has(entry.item, false));
+                entries.retain(|entry| {
+                    !pass.claims.has(entry.item) && pass.sources.has(entry.item, false)
+                });
                 entries.sort_by_key(|entry| Reverse(pass_of(entry.item)));
                 for entry in entries {
                     let item = self.writer.read(wait, |sql| items::by_id(sql, entry.item))?;
@@ -104,7 +114,13 @@ impl Session {
     }
 
     /// The first of the candidates that stands. `reuse` accepts another only if none does.
-    fn choose_item(&self, id: NodeIndex, pass: &mut Pass, key: &ItemKey, mut candidates: Vec<ItemRow>) -> Choice {
+    fn choose_item(
+        &self,
+        id: NodeIndex,
+        pass: &mut Pass,
+        key: &ItemKey,
+        mut candidates: Vec<ItemRow>,
+    ) -> Choice {
         candidates.retain(|item| {
             !item.value.is_empty()
                 && !pass.claims.has(item.id)
@@ -173,7 +189,8 @@ impl Session {
             };
             // It did not record whether an item had asked its context for its position.
             let fits = |item: &ItemRow| !has_context || Some(item.id as u32) == position;
-            let item = self.stored(&pass.sources, true, input, NO_PLACE, wait)?.into_iter().find(fits);
+            let item =
+                self.stored(&pass.sources, true, input, NO_PLACE, wait)?.into_iter().find(fits);
             found = item.map(|item| (Old::Row(item.id), item.value, has_context));
         }
         if let (None, Some(recipe), Some(content)) =

@@ -66,7 +66,8 @@ impl Session {
         forecast.spread()?;
         for node in self.plan.graph.ids() {
             let edges = topology.dependants.of(node);
-            if topology.kept[node.index()] || edges.iter().any(|edge| Role::of(edge.kind).is_none()) {
+            if topology.kept[node.index()] || edges.iter().any(|edge| Role::of(edge.kind).is_none())
+            {
                 forecast.demand(node, true)?;
             } else if edges.is_empty() && forecast.is_unfinished(node) {
                 forecast.flow_again(node);
@@ -74,10 +75,13 @@ impl Session {
             forecast.spread()?;
         }
         let nodes = self.plan.graph.ids().zip(forecast.flows_again);
-        for (((node, flows_again), found), output) in nodes.zip(forecast.found).zip(forecast.outputs) {
+        for (((node, flows_again), found), output) in
+            nodes.zip(forecast.found).zip(forecast.outputs)
+        {
             let mut progress = self.node(node).progress();
             progress.flows_again = flows_again;
-            progress.promised = found.filter(|_| !flows_again).map(|found| (Arc::new(found), output));
+            progress.promised =
+                found.filter(|_| !flows_again).map(|found| (Arc::new(found), output));
         }
         *lacks_forecast = false;
         Ok(())
@@ -201,7 +205,9 @@ impl<'a> Forecast<'a> {
     }
 
     fn is_unfinished(&self, node: NodeIndex) -> bool {
-        self.found[node.index()].as_ref().is_some_and(|found| found.row.outcome.kept == Kept::Unfinished)
+        self.found[node.index()]
+            .as_ref()
+            .is_some_and(|found| found.row.outcome.kept == Kept::Unfinished)
     }
 
     fn spread(&mut self) -> Result<()> {
@@ -256,7 +262,8 @@ impl<'a> Forecast<'a> {
         let found = self.found[id.index()].as_ref().filter(|_| !self.flows_again[id.index()]);
         let Some(kept) = found.map(|found| &found.row.outcome.kept) else { return Ok(()) };
         let plan = &self.session.node(id).plan;
-        let is_stored = plan.storage.is_ok() && (kept.has_value() || plan.streams() && *kept == Kept::Nothing);
+        let is_stored =
+            plan.storage.is_ok() && (kept.has_value() || plan.streams() && *kept == Kept::Nothing);
         if !is_stored || needs_output && self.output(id)?.is_none() {
             self.flow_again(id);
         }

@@ -69,7 +69,10 @@ pub(super) struct LookedUp {
 impl LookedUp {
     /// For so many items of a cleanup that goes on without the journal.
     pub(super) fn nothing(length: usize) -> LookedUp {
-        LookedUp { items: (0..length).map(|_| Answer::ToRun(ItemKey::default())).collect(), why: None }
+        LookedUp {
+            items: (0..length).map(|_| Answer::ToRun(ItemKey::default())).collect(),
+            why: None,
+        }
     }
 }
 

@@ -30,7 +30,9 @@ impl Session {
                 let bytes = value()?.unwrap_or_default();
                 let (list, shape) = bytes.split_at_checked(length).unwrap_or_default();
                 found.shape = codec::decode(shape).unwrap_or_default();
-                self.list_encoding(id).ok_or(BadValue::Gone).and_then(|encoding| encoding.decode(list))
+                self.list_encoding(id)
+                    .ok_or(BadValue::Gone)
+                    .and_then(|encoding| encoding.decode(list))
             }
             (Kept::Value, _) => {
                 value()?.ok_or(BadValue::Gone).and_then(|bytes| self.decode(id, &bytes))
@@ -55,7 +57,13 @@ impl Session {
         Ok(loaded)
     }
 
-    fn load_items(&self, id: NodeIndex, pass: i64, total: usize, wait: &Wait) -> Result<Loaded<Shaped>> {
+    fn load_items(
+        &self,
+        id: NodeIndex,
+        pass: i64,
+        total: usize,
+        wait: &Wait,
+    ) -> Result<Loaded<Shaped>> {
         let mut values = Vec::new();
         while values.len() < total {
             wait.check()?;
@@ -123,6 +131,9 @@ impl Session {
             .into_iter()
             .enumerate()
             .map(|(position, result)| (position, Ok(made_of(def, result))));
-        assemble(def, items.collect()).ok().and_then(|known| Some((known.value?, known.shape))).ok_or(BadValue::Gone)
+        assemble(def, items.collect())
+            .ok()
+            .and_then(|known| Some((known.value?, known.shape)))
+            .ok_or(BadValue::Gone)
     }
 }

@@ -35,7 +35,9 @@ impl Session {
                 true => None,
                 false => self.find_item(id, pass, (item, &key, &element), &mut findings, wait)?,
             };
-            if let (None, Equals::Placed(under_way), Ok(_)) = (&value, &mut pass.equals, node.plan.storage) {
+            if let (None, Equals::Placed(under_way), Ok(_)) =
+                (&value, &mut pass.equals, node.plan.storage)
+            {
                 findings.rows.extend(under_way.begin(&key));
             }
             answers.push(value.map_or(Answer::ToRun(key), Answer::Stored));
@@ -91,14 +93,21 @@ impl Session {
             Equals::CountedOnDisk => self.writer.transact(wait, |sql| {
                 for (item, element) in page.items.iter().zip(&mut *elements) {
                     let Some(content) = element.content.as_ref().map(short) else { continue };
-                    element.k = index::claim_k(sql, self.node(id).row, pass.id, content, item.lineage)?;
+                    element.k =
+                        index::claim_k(sql, self.node(id).row, pass.id, content, item.lineage)?;
                 }
                 Ok(())
             }),
         }
     }
 
-    fn key(&self, id: NodeIndex, pass: &mut Pass, item: &Lookup, element: &mut Element) -> Result<ItemKey> {
+    fn key(
+        &self,
+        id: NodeIndex,
+        pass: &mut Pass,
+        item: &Lookup,
+        element: &mut Element,
+    ) -> Result<ItemKey> {
         let position =
             item.position.and_then(|at| u32::try_from(at).ok()).filter(|&at| at < UNPLACED);
         let number = match position {

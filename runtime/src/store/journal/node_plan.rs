@@ -98,8 +98,14 @@ impl NodePlan {
         let (content, paths, unseen_paths) = params
             .map(|params| (Some(params.content), params.paths, params.unseen))
             .unwrap_or_default();
-        let mut read = topology.deps.of(node).iter().filter(|edge| edge.streams && edge.kind == EdgeKind::Reader);
-        let reads_paths = read.any(|edge| plan.graph.node(edge.node).op().is_some_and(|dep| !dep.output.paths.is_empty()));
+        let mut read = topology
+            .deps
+            .of(node)
+            .iter()
+            .filter(|edge| edge.streams && edge.kind == EdgeKind::Reader);
+        let reads_paths = read.any(|edge| {
+            plan.graph.node(edge.node).op().is_some_and(|dep| !dep.output.paths.is_empty())
+        });
         let storage = match (content, op.params) {
             _ if options.policy.always && !closure.is_releasing => Err(NotReusable::Always),
             (Some(Err(lack)), _) => Err(NotReusable::Params(lack)),

@@ -38,12 +38,7 @@ impl Session {
         Some(self.reuse(id, found, output))
     }
 
-    pub(super) fn decide(
-        &self,
-        id: NodeIndex,
-        inputs: &[Input],
-        wait: &Wait,
-    ) -> Result<Recall> {
+    pub(super) fn decide(&self, id: NodeIndex, inputs: &[Input], wait: &Wait) -> Result<Recall> {
         self.forecast(wait)?;
         if let Some(reused) = self.keep_promise(id) {
             return Ok(reused);
@@ -87,7 +82,8 @@ impl Session {
         } else if let Some(reason) = &reason {
             notice::redoing(self.plan.graph.name(id), "its stored result", reason);
         }
-        node.progress().running = Some(Running { sight, earlier: miss.earlier, is_relied_on: false });
+        node.progress().running =
+            Some(Running { sight, earlier: miss.earlier, is_relied_on: false });
         // Once the op has begun, earlier effects are uncertain even if this process dies.
         if before.result.is_some() || releases {
             self.writer.flush(wait)
@@ -129,7 +125,10 @@ impl Session {
         match &found.row.outcome.kept {
             Kept::Flawed(flaw) => miss.reason = Some(Reason::Flaw(flaw.clone())),
             Kept::Mutable(name) => miss.reason = Some(Reason::Mutable(name.clone())),
-            kept if !kept.has_value() || self.must_flow(id) || self.needs_its_items(id, is_format1) => {
+            kept if !kept.has_value()
+                || self.must_flow(id)
+                || self.needs_its_items(id, is_format1) =>
+            {
                 miss.earlier = Some(found.row);
             }
             _ => match self.load(id, &mut found, wait)? {
@@ -140,8 +139,7 @@ impl Session {
                     return Ok(Some((found, output)));
                 }
                 Err(error) => {
-                    (miss.reason, miss.earlier) =
-                        (Some(Reason::Unusable(error)), Some(found.row));
+                    (miss.reason, miss.earlier) = (Some(Reason::Unusable(error)), Some(found.row));
                 }
             },
         }
@@ -228,7 +226,8 @@ impl Session {
         let stamp = miss.earlier.as_ref().map_or_else(Stamp::fresh, |row| row.outcome.stamp);
         {
             let mut progress = node.progress();
-            progress.outcome = node.plan.streams().then(|| Outcome::new(stamp, None, Kept::Unfinished));
+            progress.outcome =
+                node.plan.streams().then(|| Outcome::new(stamp, None, Kept::Unfinished));
             (progress.paths, progress.unstored_item, progress.failed_items) = (None, None, 0);
             (progress.latest.recipe, progress.latest.result) = (Some(recipe.clone()), None);
             progress.latest.pass.take_if(|_| node.plan.output == Output::Source);

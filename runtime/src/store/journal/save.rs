@@ -52,14 +52,23 @@ impl Session {
         let node = self.node(id);
         let is_pinned = node.plan.has_context && self.map.was_used(id, Use::Position);
         let mut pass = lock(&node.pass);
-        let (mut rows, mut turns, mut failed) = (Vec::with_capacity(page.len()), Vec::new(), Vec::new());
+        let (mut rows, mut turns, mut failed) =
+            (Vec::with_capacity(page.len()), Vec::new(), Vec::new());
         for end in page {
             match (end, pass.as_deref_mut()) {
                 (ItemEnd::Failed(item), _) => failed.push(failure_row(item)),
                 // Without a value, the node's whole result depends on the item's files all the same.
-                (ItemEnd::Succeeded { key, value, files }, Some(pass)) if value.is_some() || key.sight.is_some() => {
+                (ItemEnd::Succeeded { key, value, files }, Some(pass))
+                    if value.is_some() || key.sight.is_some() =>
+                {
                     turns.push(key.turn);
-                    rows.push(self.new_item(pass, &key, value.unwrap_or_default(), files, is_pinned));
+                    rows.push(self.new_item(
+                        pass,
+                        &key,
+                        value.unwrap_or_default(),
+                        files,
+                        is_pinned,
+                    ));
                 }
                 (ItemEnd::Succeeded { .. }, _) => {}
             }
@@ -99,7 +108,9 @@ impl Session {
             node.progress().latest.pass = pass;
         }
         if let Some(pass) = pass {
-            self.writer.queue(move |sql| failed.iter().try_for_each(|item| items::add_failure(sql, pass, item)));
+            self.writer.queue(move |sql| {
+                failed.iter().try_for_each(|item| items::add_failure(sql, pass, item))
+            });
         }
         Ok(())
     }
@@ -114,7 +125,9 @@ impl Session {
         is_pinned: bool,
     ) -> NewItem {
         let seen = key.sight.as_ref().map(|sight| match files {
-            Some(files) => Seen(sight.uses, files.into_iter().map(|file| self.files.complete(file)).collect()),
+            Some(files) => {
+                Seen(sight.uses, files.into_iter().map(|file| self.files.complete(file)).collect())
+            }
             None => sight.look(&self.files, &pass.basis.written),
         });
         seen.iter().for_each(|seen| pass.watch_item(seen));
@@ -153,5 +166,11 @@ fn failure_row(FailedItem { key, position, attempts, failure }: FailedItem) -> F
     let error = Failure::catch(|| format!("{failure:#}")).unwrap_or_else(|panic| panic.to_string());
     drop_quietly(failure);
     let number = key.as_ref().map_or(position.unwrap_or_default() as u32, |key| key.number);
-    FailureRow { number, position, attempts, error, element: key.and_then(|key| key.element.clone()) }
+    FailureRow {
+        number,
+        position,
+        attempts,
+        error,
+        element: key.and_then(|key| key.element.clone()),
+    }
 }

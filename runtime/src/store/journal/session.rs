@@ -311,11 +311,20 @@ impl Session {
             })
         });
         let releases = self.plan.topology.leases_of(id).map(|lease| self.taking(lease)).collect();
-        let shapes = self.flattens_between(id).map(|node| match &self.node(node).progress().outcome {
-            Some(Outcome { shape: Some(shape), .. }) => Fingerprint::Content(*shape),
-            outcome => Fingerprint::Execution(outcome.as_ref().map_or_else(Stamp::fresh, |it| it.stamp)),
-        });
-        Recipe { inputs: inputs.collect(), taking, releases, shapes: shapes.collect(), ..plan.recipe.clone() }
+        let shapes =
+            self.flattens_between(id).map(|node| match &self.node(node).progress().outcome {
+                Some(Outcome { shape: Some(shape), .. }) => Fingerprint::Content(*shape),
+                outcome => Fingerprint::Execution(
+                    outcome.as_ref().map_or_else(Stamp::fresh, |it| it.stamp),
+                ),
+            });
+        Recipe {
+            inputs: inputs.collect(),
+            taking,
+            releases,
+            shapes: shapes.collect(),
+            ..plan.recipe.clone()
+        }
     }
 
     /// The node's own edges, without those by which a cleanup waits for the users of its leases.
@@ -325,7 +334,11 @@ impl Session {
 
     /// The nodes whose shapes say which elements of the node's whole lists belong together.
     pub(super) fn flattens_between(&self, id: NodeIndex) -> impl Iterator<Item = NodeIndex> {
-        let between = if self.node(id).plan.streams() { &[] } else { &self.plan.topology.rules(id).between[..] };
+        let between = if self.node(id).plan.streams() {
+            &[]
+        } else {
+            &self.plan.topology.rules(id).between[..]
+        };
         between.iter().flatten().copied()
     }
 
@@ -358,7 +371,8 @@ impl Session {
         let def = self.plan.graph.node(id);
         let Some(op) = def.op() else { return Inspected::default() };
         let mut dependants = self.plan.topology.dependants.of(id).iter();
-        let is_read_whole = dependants.any(|edge| !edge.streams && Role::of(edge.kind) == Some(Role::Value));
+        let is_read_whole =
+            dependants.any(|edge| !edge.streams && Role::of(edge.kind) == Some(Role::Value));
         let mut inspected =
             values::inspect(op.output, def.options().store, &**output, is_read_whole);
         self.node(id).progress().paths = Some(std::mem::take(&mut inspected.paths).into());

@@ -13,7 +13,9 @@ use crate::model::sync::lock;
 use crate::model::value::{BoxFuture, Value};
 use crate::op::{Input, wired};
 use crate::report::Report;
-use crate::store::seam::{Answer, Charged, Commit, FailedItem, Lookup, PoolCharge, Recalled, Store};
+use crate::store::seam::{
+    Answer, Charged, Commit, FailedItem, Lookup, PoolCharge, Recalled, Store,
+};
 
 pub(crate) struct SessionStore {
     session: Arc<Session>,
@@ -55,7 +57,8 @@ impl Store for SessionStore {
                 self.session.look_up(node, Page { inputs, items }).await.map_err(Failure::new)?;
             if let Some((why, has_run)) = lock(&self.reruns).get_mut(&node) {
                 *why = why.take().or(found.why);
-                *has_run |= found.items.iter().any(|answer| matches!(answer, item::Answer::ToRun(_)));
+                *has_run |=
+                    found.items.iter().any(|answer| matches!(answer, item::Answer::ToRun(_)));
             }
             let answers = found.items.into_iter().map(|answer| match answer {
                 item::Answer::Stored(result) => (None, Some(result)),
@@ -81,7 +84,8 @@ impl Store for SessionStore {
     }
 
     fn save(&self, node: NodeIndex, records: Vec<Value>) -> Answer<'_, ()> {
-        let own = |record: Value| wired(record.downcast::<ItemEnd>().ok().and_then(Arc::into_inner));
+        let own =
+            |record: Value| wired(record.downcast::<ItemEnd>().ok().and_then(Arc::into_inner));
         Box::pin(async move {
             self.session
                 .save(node, records.into_iter().map(own).collect())

@@ -19,7 +19,9 @@ impl Session {
             Output::Whole => false,
             Output::Source => !plan.always_runs(),
             Output::Stage => {
-                plan.storage.is_ok() && !plan.has_uses_per_item() && self.has_comparable_elements(id)
+                plan.storage.is_ok()
+                    && !plan.has_uses_per_item()
+                    && self.has_comparable_elements(id)
             }
         }
     }
@@ -33,7 +35,13 @@ impl Session {
 
     /// The stamp of a stream that has ended with this key. It loses that of the result which it was
     /// to repeat if it has turned out otherwise.
-    pub(super) fn final_stamp(&self, id: NodeIndex, ended: &ResultRow, earlier: Option<&ResultRow>, has_run: bool) -> Stamp {
+    pub(super) fn final_stamp(
+        &self,
+        id: NodeIndex,
+        ended: &ResultRow,
+        earlier: Option<&ResultRow>,
+        has_run: bool,
+    ) -> Stamp {
         let has_differed = earlier.is_some_and(|earlier| {
             earlier.key != ended.key || has_run && earlier.outcome.kept != Kept::Unfinished
         });
@@ -67,8 +75,13 @@ impl Session {
         let pass = lock(&node.pass);
         let (sight, outcome, key) = {
             let progress = node.progress();
-            let running = progress.running.as_ref().filter(|it| it.is_relied_on && it.earlier.is_none());
-            let (Some(running), Some(outcome), Some(recipe)) = (running, &progress.outcome, &progress.latest.recipe) else { return };
+            let running =
+                progress.running.as_ref().filter(|it| it.is_relied_on && it.earlier.is_none());
+            let (Some(running), Some(outcome), Some(recipe)) =
+                (running, &progress.outcome, &progress.latest.recipe)
+            else {
+                return;
+            };
             if progress.failed_items > 0 {
                 return;
             }

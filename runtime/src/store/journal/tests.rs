@@ -7,8 +7,8 @@ use std::time::Duration;
 use opweave_macros::op;
 use tempfile::TempDir;
 
-use super::sql::wait::Wait;
 use super::sql::items;
+use super::sql::wait::Wait;
 use super::{Opening, Resume, Session};
 use crate::graph::{Draft, Plan, Settings};
 use crate::model::failure::Failure;
@@ -89,7 +89,13 @@ async fn a_lease_that_is_taken_again_has_another_identity() {
         let output: Value = Arc::new(Vec::<String>::new());
         session.recall(lease, Vec::new()).await.unwrap();
         identities.push(session.identity(lease));
-        session.commit(lease, Commit { output: Some(output.clone()), shape: None, took: Duration::ZERO }).await.unwrap();
+        session
+            .commit(
+                lease,
+                Commit { output: Some(output.clone()), shape: None, took: Duration::ZERO },
+            )
+            .await
+            .unwrap();
         session.settled(lease, NodeState::Succeeded);
         session.recall(cleanup, vec![Ok(output)]).await.unwrap();
         session.close().await;
@@ -109,7 +115,12 @@ fn dropping_the_future_ends_its_wait_for_a_locked_file() {
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     runtime.block_on(async {
         assert!(
-            tokio::time::timeout(Duration::from_millis(10), session.recall(node, vec![Err(Failure::skipped())])).await.is_err()
+            tokio::time::timeout(
+                Duration::from_millis(10),
+                session.recall(node, vec![Err(Failure::skipped())])
+            )
+            .await
+            .is_err()
         );
     });
     // This waits for the blocking call. Had that run out of patience, the journal would have failed.

@@ -22,7 +22,9 @@ pub(super) fn reader(path: &Path) -> Option<fn(&Path) -> Result<Texts>> {
     Some(match path.extension()?.to_ascii_lowercase().to_str()? {
         "txt" => |path| Ok(Box::new(iter::once(Ok(read_text(path)?)))),
         "md" => |path| Ok(Box::new(iter::once(Ok(markdown::prose(&read_text(path)?))))),
-        "json" | "jsonl" => |path| Ok(json_records(File::open(path).with_context(|| cannot(path))?)),
+        "json" | "jsonl" => {
+            |path| Ok(json_records(File::open(path).with_context(|| cannot(path))?))
+        }
         "csv" => csv_records,
         _ => return None,
     })

@@ -30,9 +30,7 @@ pub(crate) fn built_in() -> Vec<Document> {
         ("rivers.txt", include_str!("rivers.txt")),
         ("rivers-zh.txt", include_str!("rivers-zh.txt")),
     ];
-    files
-        .map(|(source, text)| Document { source: source.into(), text: text.into() })
-        .into()
+    files.map(|(source, text)| Document { source: source.into(), text: text.into() }).into()
 }
 
 /// The file, or all below the folder in the order of their names. Hidden files are left out.
@@ -123,7 +121,9 @@ impl<F: Iterator<Item = walkdir::Result<DirEntry>>> Loader<F> {
         };
         let path = entry.into_path();
         match formats::reader(&path) {
-            Some(read) => self.open = Some(OpenFile { texts: read(&path)?.enumerate(), path, source }),
+            Some(read) => {
+                self.open = Some(OpenFile { texts: read(&path)?.enumerate(), path, source })
+            }
             None => self.other_files.add(|| source),
         }
         Ok(())

@@ -80,7 +80,12 @@ impl Llm {
         }
     }
 
-    async fn ask(&self, chunk: &Chunk, params: &ModelParams, cx: &Context) -> Result<String, LlmError> {
+    async fn ask(
+        &self,
+        chunk: &Chunk,
+        params: &ModelParams,
+        cx: &Context,
+    ) -> Result<String, LlmError> {
         let response = self.send(chunk, params).await.inspect_err(|error| {
             // Where a request may have arrived, its estimate has to stand.
             if !matches!(error, LlmError::Transport(error) if !error.is_connect()) {
@@ -105,12 +110,14 @@ impl Llm {
 
     async fn send(&self, chunk: &Chunk, params: &ModelParams) -> Result<Response, LlmError> {
         self.check()?;
-        let (model, base_url) = self.model(params).zip(self.base_url(params)).ok_or(Fatal::HalfNamed)?;
+        let (model, base_url) =
+            self.model(params).zip(self.base_url(params)).ok_or(Fatal::HalfNamed)?;
         // The key and the documents go where they were told to, and nowhere else.
         let build = async || http::client("opweave-kgqa").redirect(Policy::none()).build();
         let mut request = self.client.get_or_try_init(build).await?.post(endpoint(base_url)?);
         if let Some(key) = &self.key {
-            let mut bearer = HeaderValue::try_from(format!("Bearer {key}")).or(Err(Fatal::UnusableKey))?;
+            let mut bearer =
+                HeaderValue::try_from(format!("Bearer {key}")).or(Err(Fatal::UnusableKey))?;
             bearer.set_sensitive(true);
             request = request.header(AUTHORIZATION, bearer);
         }
@@ -138,7 +145,8 @@ impl Llm {
 
     /// A provider's words as one short line, without the key.
     fn harmless(&self, message: &str) -> String {
-        let message = self.key.as_ref().map_or(message.to_owned(), |key| message.replace(key, "***"));
+        let message =
+            self.key.as_ref().map_or(message.to_owned(), |key| message.replace(key, "***"));
         message.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_MESSAGE).collect()
     }
 }

@@ -28,7 +28,9 @@ pub(crate) enum LlmError {
 /// What every other request would run into as well.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Fatal {
-    #[error("a model needs both `model` and `base_url`, or SYNTHESIZER_MODEL and SYNTHESIZER_BASE_URL")]
+    #[error(
+        "a model needs both `model` and `base_url`, or SYNTHESIZER_MODEL and SYNTHESIZER_BASE_URL"
+    )]
     HalfNamed,
     #[error("the model's base URL is not an address like https://host/v1")]
     BadUrl,

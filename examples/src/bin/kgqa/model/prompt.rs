@@ -77,8 +77,8 @@ pub(super) fn relations(answer: &str, chunk: &Chunk) -> Result<Vec<Relation>, Ll
         serde_json::from_str(json).map_err(|error| LlmError::Malformed(error.to_string()))?;
     let relation = |Found { sentence, head, tail, question }| {
         let passage = sentence.checked_sub(1).and_then(|at| chunk.sentences.get(at));
-        let passage =
-            passage.ok_or_else(|| LlmError::Malformed(format!("there is no sentence {sentence}")))?;
+        let passage = passage
+            .ok_or_else(|| LlmError::Malformed(format!("there is no sentence {sentence}")))?;
         let [head, tail, question] = [head, tail, question].map(|text| text.trim().to_owned());
         if head.is_empty() || question.is_empty() {
             return Err(LlmError::Malformed("a relation lacks its head or question".into()));

@@ -26,22 +26,42 @@ pub(crate) struct Entry {
 }
 
 /// The indexed items of a family that read `input` at `place`, the newest first.
-pub(crate) fn exactly(sql: &Connection, family: i64, input: u128, place: i64) -> Result<Vec<ItemRow>> {
+pub(crate) fn exactly(
+    sql: &Connection,
+    family: i64,
+    input: u128,
+    place: i64,
+) -> Result<Vec<ItemRow>> {
     let text = "SELECT id, value, seen, pinned, made FROM item_keys k CROSS JOIN items ON id = item
         WHERE family = ? AND k.input = ? AND k.place = ? ORDER BY item DESC";
     all(sql, text, params![family, input.to_be_bytes(), place], read_item)
 }
 
 /// The next few entries after `after`, of the items whose element has this hash.
-pub(crate) fn equals(sql: &Connection, family: i64, element: u128, after: Option<Entry>) -> Result<Vec<Entry>> {
+pub(crate) fn equals(
+    sql: &Connection,
+    family: i64,
+    element: u128,
+    after: Option<Entry>,
+) -> Result<Vec<Entry>> {
     let text = "SELECT input, place, item FROM item_keys
         WHERE family = ? AND (input, place, item) > (?, ?, ?) AND input <= ?
         ORDER BY input, place, item LIMIT ?";
-    let Entry { input, place, item } = after.unwrap_or(Entry { input: element, place: NO_PLACE, item: 0 });
+    let Entry { input, place, item } =
+        after.unwrap_or(Entry { input: element, place: NO_PLACE, item: 0 });
     let last = element.saturating_add(u32::MAX.into()).to_be_bytes();
-    all(sql, text, params![family, input.to_be_bytes(), place, item, last, EQUALS_AT_ONCE as i64], |row| {
-        Ok(Entry { input: u128::from_be_bytes(row.get(0)?), place: row.get(1)?, item: row.get(2)? })
-    })
+    all(
+        sql,
+        text,
+        params![family, input.to_be_bytes(), place, item, last, EQUALS_AT_ONCE as i64],
+        |row| {
+            Ok(Entry {
+                input: u128::from_be_bytes(row.get(0)?),
+                place: row.get(1)?,
+                item: row.get(2)?,
+            })
+        },
+    )
 }
 
 /// Puts the items of a pass into `item_keys`, a step at a time.
@@ -61,7 +81,8 @@ impl Indexing {
 
     /// Whether more is left.
     pub(crate) fn step(&mut self, sql: &Connection) -> Result<bool> {
-        let text = "SELECT id, input, place FROM items WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?";
+        let text =
+            "SELECT id, input, place FROM items WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?";
         let mut keys = all(sql, text, [self.next, ids_of(self.pass)[1], INDEX_STEP], |row| {
             let input = blob(row, 1);
             let mut key = input.first_chunk().map_or(0, |half| u128::from_be_bytes(*half));
@@ -73,7 +94,8 @@ impl Indexing {
         })?;
         self.next = keys.last().map_or(self.next, |(.., id)| id + 1);
         keys.sort_unstable();
-        let mut insert = sql.prepare_cached("INSERT OR IGNORE INTO item_keys VALUES (?, ?, ?, ?)")?;
+        let mut insert =
+            sql.prepare_cached("INSERT OR IGNORE INTO item_keys VALUES (?, ?, ?, ?)")?;
         for (input, place, item) in &keys {
             insert.execute(params![self.family, input.to_be_bytes(), place, item])?;
         }

@@ -100,7 +100,8 @@ pub(crate) fn count_for(sql: &Connection, node: i64, more: usize) -> Result<()> 
 }
 
 pub(crate) fn add_failure(sql: &Connection, pass: i64, item: &FailureRow) -> Result<()> {
-    let text = "REPLACE INTO failures (id, position, attempts, error, element) VALUES (?, ?, ?, ?, ?)";
+    let text =
+        "REPLACE INTO failures (id, position, attempts, error, element) VALUES (?, ?, ?, ?, ?)";
     let (id, position) = (id_of(pass, item.number), item.position.map(|position| position as i64));
     execute(sql, text, params![id, position, item.attempts, item.error, item.element]).map(drop)
 }
@@ -115,7 +116,13 @@ pub(crate) fn remove(sql: &Connection, item: i64) -> Result<()> {
 
 pub(super) fn read_item(row: &Row<'_>) -> rusqlite::Result<ItemRow> {
     let seen = (!blob(row, 2).is_empty()).then(|| record(row, 2).ok_or(()));
-    Ok(ItemRow { id: row.get(0)?, value: blob(row, 1).to_vec(), seen, pinned: row.get(3)?, made: row.get(4)? })
+    Ok(ItemRow {
+        id: row.get(0)?,
+        value: blob(row, 1).to_vec(),
+        seen,
+        pinned: row.get(3)?,
+        made: row.get(4)?,
+    })
 }
 
 /// `None` if it has been pruned.

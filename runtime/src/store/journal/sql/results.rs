@@ -86,7 +86,12 @@ pub(crate) fn remove(sql: &Connection, result: i64) -> Result<()> {
 }
 
 /// Removes the results of the same key that have this stamp.
-pub(crate) fn remove_execution(sql: &Connection, owners: Owners, key: Hash, stamp: Stamp) -> Result<()> {
+pub(crate) fn remove_execution(
+    sql: &Connection,
+    owners: Owners,
+    key: Hash,
+    stamp: Stamp,
+) -> Result<()> {
     let rows = results(sql, owners, key)?;
     rows.iter().filter(|row| row.outcome.stamp == stamp).try_for_each(|row| remove(sql, row.id))
 }

@@ -145,7 +145,8 @@ fn latest_unfinished(sql: &Connection, names: &Names) -> Result<String> {
 /// A later successful run that has done something that `run` would now do with its older data. If it
 /// has nothing left to do, any node in common counts.
 fn overtaker(sql: &Connection, run: i64, names: &Names) -> Result<Option<String>> {
-    let text = "SELECT name FROM nodes WHERE run = ? AND state IN ('succeeded', 'skipped', 'stopped')";
+    let text =
+        "SELECT name FROM nodes WHERE run = ? AND state IN ('succeeded', 'skipped', 'stopped')";
     let done = BTreeSet::from_iter(all::<String>(sql, text, [run], |row| row.get(0))?);
     let is_whole = names.iter().all(|name| done.contains(name));
     let text = "SELECT runs.name FROM runs CROSS JOIN nodes ON nodes.run = runs.id
