@@ -1,5 +1,10 @@
 //! Pools and rate limits, within a run and across runs.
 
+mod aims;
+mod limits;
+mod provider;
+mod spending;
+
 use opweave::builder::{Builder, NodeOptions};
 use opweave::{EventKind, NodeState, Wait, Workflow};
 use tokio::time::sleep;

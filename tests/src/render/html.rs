@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::{AWKWARD, after, recorded, sample};
 
 /// The JSON in a page, as a browser would cut it out.
-fn data(page: &str) -> Value {
+pub(super) fn data(page: &str) -> Value {
     let rest = page.split_once(r#"type="application/json">"#).unwrap().1;
     serde_json::from_str(rest.split_once("</script").unwrap().0).unwrap()
 }
 
-fn node<'a>(data: &'a Value, id: &str) -> &'a Value {
+pub(super) fn node<'a>(data: &'a Value, id: &str) -> &'a Value {
     data["nodes"].as_array().unwrap().iter().find(|node| node["id"] == id).unwrap()
 }
 

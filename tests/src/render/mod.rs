@@ -6,6 +6,7 @@ mod browser;
 mod chromium;
 mod html;
 mod pictures;
+mod streams;
 
 use std::sync::Arc;
 use std::time::Duration;
