@@ -29,4 +29,7 @@ pub mod op {
     pub use crate::op::typing::{lend_element, lend_elements};
     pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
     pub use crate::op::{Lossy, LossyKind, Outlet, Shape, Used};
+
+    /// What a bare `jitter` means.
+    pub const JITTER: f64 = crate::model::policy::Policy::JITTER;
 }

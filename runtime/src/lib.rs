@@ -130,7 +130,7 @@ pub use opweave_macros::op;
 #[cfg(feature = "profiler")]
 #[doc(no_inline)]
 pub use profiler::ProfilerControlClient;
-pub use report::{CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
+pub use report::{ChildReport, DryRun, DryRunNode, Verdict, CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
 #[cfg(feature = "temporal")]
 #[doc(no_inline)]
 pub use temporal::ClientConfig;

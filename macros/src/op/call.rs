@@ -109,6 +109,9 @@ impl Call {
     }
 
     pub(super) fn entry(&self, op: &Op) -> TokenStream {
+        if op.is_input {
+            return quote!(__o::Entry::INPUT);
+        }
         let (name, arguments) = (&op.function.sig.ident, &self.arguments);
         let awaited = op.function.sig.asyncness.map(|_| quote!(.await));
         // A stream is async code, whatever the function is that makes it.

@@ -71,6 +71,10 @@ fn items(op: &Op, call: &Call) -> TokenStream {
     let copy = quote!(__o::Probe::<__Element>::COPY);
     if op.options.stream {
         return quote!(__def.source::<__Element>(#copy););
+    } else if op.is_input {
+        return quote!(__def.input(__o::Probe::<__Value>::READ););
+    } else if !op.options.has_items() {
+        return quote!(__def.as_source(__o::Probe::<__Value>::AS_SOURCE););
     }
     let lists = call.lists().enumerate().map(|(nth, index)| {
         let (list, item) = (op.list(index), codec(op, &quote!(__Item)));
@@ -115,11 +119,8 @@ fn estimate(op: &Op, call: &Call) -> Option<TokenStream> {
         |((_, amount), unit)| quote_spanned!(at(amount.span())=> __estimate.cost(#unit, #amount);),
     );
     let key = op.options.pool_key.as_ref();
-    let (keyed, key) =
-        (key.is_some(), key.map(|key| quote_spanned!(at(key.span())=> __estimate.key(&(#key));)));
-    Some(quote! {
-        __def.estimate(&[#(#units),*], #keyed, |__call, __estimate| { #bindings #(#costs)* #key });
-    })
+    let key = key.map(|key| quote_spanned!(at(key.span())=> __estimate.key(&(#key));));
+    Some(quote!(__def.estimate(&[#(#units),*], |__call, __estimate| { #bindings #(#costs)* #key });))
 }
 
 fn doc(op: &Op) -> TokenStream {

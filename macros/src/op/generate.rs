@@ -6,7 +6,6 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::ItemFn;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
@@ -16,9 +15,12 @@ use super::signature::Role;
 use super::{code, lints};
 use crate::common::at;
 
-fn marker(function: &ItemFn) -> TokenStream {
+fn marker(Op { function, is_input, .. }: &Op) -> TokenStream {
     let (visibility, name) = (&function.vis, &function.sig.ident);
-    let doc = format!("Names the op [`{0}`](fn@{0}) in `deps` and in workflows.", name.unraw());
+    let doc = match is_input {
+        true => "Names an input, in `deps` and in `Workflow::provide`.".to_owned(),
+        false => format!("Names the op [`{0}`](fn@{0}) in `deps` and in workflows.", name.unraw()),
+    };
     // As generated code the name raises no lint. An `allow` would clash with a user's `forbid`.
     let mut name = name.clone();
     name.set_span(at(name.span()));
@@ -34,7 +36,7 @@ fn marker(function: &ItemFn) -> TokenStream {
 /// The type of an op that has errors, with as much of its output as is known, so that its
 /// dependants have no errors of their own.
 pub(super) fn stub(op: &Op) -> TokenStream {
-    let (marker, library) = (marker(op.function), &op.options.library);
+    let (marker, library) = (marker(op), &op.options.library);
     let tolerant = op.is_tolerant();
     let types = op.types(&quote!(#tolerant));
     quote! {
@@ -47,7 +49,7 @@ pub(super) fn stub(op: &Op) -> TokenStream {
 }
 
 pub(super) fn op(op: &Op) -> TokenStream {
-    let (marker, library) = (marker(op.function), &op.options.library);
+    let (marker, library) = (marker(op), &op.options.library);
     let aliases = op.wiring.deps.iter().enumerate().map(|(index, dep)| {
         let (alias, path) = (op.dep(index), &dep.path);
         quote!(type #alias = #path;)

@@ -16,29 +16,35 @@ mod wiring;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::{Error, FnArg, Item, ItemFn};
+use syn::{Error, FnArg, ForeignItemFn, Item, ItemFn};
 
 use self::model::Op;
 
 pub(crate) fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
-    let function = match syn::parse2::<Item>(item.clone()) {
+    let input = syn::parse2::<ForeignItemFn>(item.clone()).ok();
+    let is_input = input.is_some();
+    let parsed = match input {
+        Some(ForeignItemFn { attrs, vis, sig, .. }) => syn::parse2(quote!(#(#attrs)* #vis #sig {})),
+        None => syn::parse2::<Item>(item.clone()),
+    };
+    let function = match parsed {
         Ok(Item::Fn(function)) => function,
         Ok(other) => {
-            let message = "`#[op]` goes on a function with a body";
+            let message = "`#[op]` goes on a function";
             let error = Error::new(first_span(&other), message).to_compile_error();
             return quote!(#item #error);
         }
         // The compiler has a better message for a syntax error.
         Err(_) => return item,
     };
-    let (op, read) = Op::read(attribute, &function);
+    let (op, read) = Op::read(attribute, &function, is_input);
     let generated = match read {
         Ok(()) => generate::op(&op),
         // Inside an `impl` there is no room for a type.
         Err(error) if function.sig.receiver().is_some() => error.to_compile_error(),
         Err(error) => [error.to_compile_error(), generate::stub(&op)].into_iter().collect(),
     };
-    let function = callable(function.clone());
+    let function = (!is_input).then(|| callable(function.clone()));
     quote!(#function #generated)
 }
 

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::format_ident;
 use syn::spanned::Spanned;
-use syn::{Ident, ItemFn, Result, Type};
+use syn::{Error, Ident, ItemFn, Result, Type};
 
 use super::closure::Captures;
 use super::options::{self, Options};
@@ -14,6 +14,8 @@ use crate::common::{at, combine};
 
 pub(super) struct Op<'a> {
     pub(super) function: &'a ItemFn,
+    /// It was written without a body.
+    pub(super) is_input: bool,
     pub(super) options: Options,
     pub(super) parameters: Vec<Parameter>,
     pub(super) returns: Returns,
@@ -22,7 +24,7 @@ pub(super) struct Op<'a> {
 
 impl Op<'_> {
     /// The op as far as it can be read, and what is wrong with it.
-    pub(super) fn read(attribute: TokenStream, function: &ItemFn) -> (Op<'_>, Result<()>) {
+    pub(super) fn read(attribute: TokenStream, function: &ItemFn, is_input: bool) -> (Op<'_>, Result<()>) {
         let (options, mut errors) = options::read(attribute);
         let signature = &function.sig;
         let (mut parameters, mut returns) = (Vec::new(), Returns::unknown());
@@ -36,6 +38,9 @@ impl Op<'_> {
                 }
             }
         }
+        if is_input {
+            errors.extend(check_input(&options, function).err());
+        }
         let expressions = [
             ("uses", Captures::of(signature, options.uses.iter().flatten())),
             ("cost", Captures::of(signature, options.cost.iter().map(|(_, amount)| amount))),
@@ -46,7 +51,7 @@ impl Op<'_> {
         }
         // A misread option or parameter would only make the wiring complain about its absence.
         let wiring = combine(errors).and_then(|()| wiring::wire(&options, &parameters));
-        let mut op = Op { function, options, parameters, returns, wiring: Wiring::default() };
+        let mut op = Op { function, is_input, options, parameters, returns, wiring: Wiring::default() };
         let read = wiring.map(|wiring| op.wiring = wiring);
         (op, read)
     }
@@ -74,5 +79,17 @@ impl Op<'_> {
 
     pub(super) fn is_batched(&self) -> bool {
         self.options.key("batch").is_some()
+    }
+}
+
+/// An input does not run, so it has no use for parameters, deps or most options.
+fn check_input(options: &Options, function: &ItemFn) -> Result<()> {
+    const FIX: &str = "an op without a body is an input, which a run is given with `provide`";
+    if let Some(parameter) = function.sig.inputs.first() {
+        return Err(Error::new_spanned(parameter, format!("{FIX}; drop its parameters, or give it a body")));
+    }
+    match options.keys.iter().find(|key| !["name", "crate", "store"].iter().any(|own| key == own)) {
+        Some(key) => Err(Error::new(key.span(), format!("{FIX}; drop `{key}`, or give it a body"))),
+        None => Ok(()),
     }
 }

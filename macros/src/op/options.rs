@@ -253,7 +253,7 @@ impl Options {
                 if has_value {
                     values::jitter(input)?
                 } else {
-                    quote!(::core::option::Option::None)
+                    quote!(__o::JITTER)
                 },
             ),
             "version" => self.set(&key, values::version(input)?),

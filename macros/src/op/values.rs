@@ -124,9 +124,7 @@ pub(super) fn tolerance(input: ParseStream) -> Result<TokenStream> {
 pub(super) fn jitter(input: ParseStream) -> Result<TokenStream> {
     let value = Value::read(input)?;
     let share = match (&value, value.number()) {
-        (Value::Literal(Lit::Bool(flag)), _) if flag.value => {
-            return Ok(quote!(::core::option::Option::None));
-        }
+        (Value::Literal(Lit::Bool(flag)), _) if flag.value => quote!(__o::JITTER),
         (Value::Literal(Lit::Bool(_)), _) => quote!(0.0),
         (_, Some(share @ 0.0..=1.0)) => quote!(#share),
         (Value::Other(expr), _) => quote!(#expr),
@@ -134,7 +132,7 @@ pub(super) fn jitter(input: ParseStream) -> Result<TokenStream> {
             "`jitter` stands alone, or is the share of a wait that it may take off, from 0 to 1",
         ),
     };
-    Ok(quote!(::core::option::Option::Some(#share)))
+    Ok(share)
 }
 
 pub(super) fn uses(input: ParseStream) -> Result<Vec<Expr>> {

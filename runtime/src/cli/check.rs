@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Display};
-use std::time::Duration;
 
 use console::style;
 
 use super::args::WorkflowArgs;
+use super::check_options::{self, Row, Shown};
 use super::notes::notes;
 use super::output::{self, Status};
 use crate::config::pipeline::{At, PipelineFile, Stage, Wire};
@@ -14,7 +14,7 @@ use crate::encoding::tree::{Place, Tree};
 use crate::graph::Plan;
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
-use crate::model::policy::Policy;
+use crate::model::pool::PoolLimits;
 use crate::model::text::{Name, OneLine, counted, quoted_list};
 use crate::op::OpDef;
 use crate::workflow::Workflow;
@@ -85,6 +85,7 @@ impl Listing<'_> {
         }));
         let mut text: String = sections.iter().map(|section| format!("{section}\n")).collect();
         text.extend(notes(self.workflow, self.plan).into_iter().map(|note| note + "\n"));
+        text.push_str(&super::check_lists::notes(self.plan));
         #[cfg(feature = "journal")]
         text.push_str(&super::check_journal::notes(self.workflow, self.plan));
         text + &format!("ok: {}", counted(graph.len(), "node"))
@@ -102,21 +103,17 @@ impl Listing<'_> {
                 Some(given) if is_the_files => given.place.to_string(),
                 _ => CODE.to_owned(),
             };
-            if let Some(size) = limits.size {
-                let origin = origin(given.is_some_and(|given| given.value.size == limits.size));
-                section.row(format_args!("pools.{name}"), shown(size, given), origin);
-            }
-            if let Some(rate) = limits.rate {
-                let origin = origin(given.is_some_and(|given| given.value.rate == limits.rate));
-                let value = format!("{} per {}", rate.starts, exact(rate.per));
-                section.row(format_args!("pools.{name}.rate"), shown(value, given), origin);
+            let from_file = given.map(|given| pool_rows(&given.value)).unwrap_or_default();
+            for row in pool_rows(limits) {
+                let (origin, (key, value)) = (origin(from_file.contains(&row)), row);
+                section.row(format_args!("pools.{name}{key}"), shown(value, given), origin);
             }
         }
         let given = file.and_then(|file| file.deadline.as_ref());
-        let deadline = settings.deadline.map_or("none".to_owned(), exact);
+        let deadline = settings.deadline.shown();
         section.row("deadline", shown(deadline, given), origin(settings.deadline, given));
         let given = file.and_then(|file| file.grace.as_ref());
-        section.row("grace", shown(exact(settings.grace()), given), origin(settings.grace, given));
+        section.row("grace", shown(settings.grace().shown(), given), origin(settings.grace, given));
         let given = file.and_then(|file| file.fail_fast.as_ref());
         let fail_fast = (settings.fail_fast || given.is_some()).then_some(settings.fail_fast);
         section.row("fail_fast", shown(settings.fail_fast, given), origin(fail_fast, given));
@@ -184,7 +181,12 @@ impl Listing<'_> {
                 }
                 Some(Wire::Declared) | None => listed.clone(),
             };
-            let each = if edge.kind == EdgeKind::Each { " (each)" } else { "" };
+            let each = match edge.kind {
+                EdgeKind::Each => " (each)",
+                EdgeKind::Gather => " (gather)",
+                EdgeKind::Reader => " (Reader)",
+                _ => "",
+            };
             section.row(format_args!("inputs.{parameter}"), format_args!("{dep}{each}"), origin);
         }
     }
@@ -192,41 +194,14 @@ impl Listing<'_> {
     /// The options that are set, and the defaults that matter because of those.
     fn options(&self, section: &mut Section, node: NodeIndex, stage: Option<&Stage>) {
         let def = self.plan.graph.node(node);
-        let (options, policy) = (def.options(), &def.options().policy);
-        let mut row = |key: &str, value: &dyn Display, is_set: bool, matters: bool| match stage
-            .and_then(|stage| stage.options.iter().find(|(given, _)| *given == key))
-        {
-            Some((_, given)) => section.row(key, shown(value, Some(given)), &given.place),
-            None if is_set => section.row(key, value, def.op().map_or(CODE, |_| ATTRIBUTE)),
-            None if matters => section.row(key, value, DEFAULT),
-            None => {}
-        };
-        let retries = policy.retries > 0;
-        let has_min_backoff = policy.min_backoff != Policy::DEFAULT.min_backoff;
-        row("retries", &policy.retries, retries, false);
-        row("min_backoff", &exact(policy.min_backoff), has_min_backoff, retries);
-        row("max_backoff", &exact(policy.backoff_cap()), policy.max_backoff.is_some(), retries);
-        row("jitter", &policy.jitter, policy.jitter > 0.0, false);
-        let timeout = policy.timeout.map_or("none".to_owned(), exact);
-        row("timeout", &timeout, policy.timeout.is_some(), false);
-        row("pool", &format!("[{}]", policy.pools.join(", ")), !policy.pools.is_empty(), false);
-        if self.plan.graph.node(node).fan().is_some() {
-            row(
-                "concurrency",
-                &self.plan.topology.rules(node).concurrency,
-                policy.concurrency.is_some(),
-                true,
-            );
+        for Row { key, value, is_set, matters } in check_options::rows(self.plan, node) {
+            match stage.and_then(|stage| stage.options.iter().find(|(given, _)| *given == key)) {
+                Some((_, given)) => section.row(key, shown(value, Some(given)), &given.place),
+                None if is_set => section.row(key, value, def.op().map_or(CODE, |_| ATTRIBUTE)),
+                None if matters => section.row(key, value, DEFAULT),
+                None => {}
+            }
         }
-        if let Some(tolerance) = policy.max_failed_items {
-            row("max_failed_items", &tolerance, true, true);
-        }
-        row("always", &policy.always, policy.always, false);
-        row("cache", &options.cache, options.cache, false);
-        if let Some(version) = &options.version {
-            row("version", version, true, true);
-        }
-        row("store", &options.store, options.store != crate::op::Storing::IfFaithful, false);
     }
 
     fn params(&self, section: &mut Section, node: NodeIndex, op: &OpDef, overrides: &[Tree]) {
@@ -249,6 +224,22 @@ impl Listing<'_> {
             None => leaves(section, "params", &given, Some(&given), &rest),
         }
     }
+}
+
+/// Each limit of a pool, by what follows the pool's name in its key.
+fn pool_rows(limits: &PoolLimits) -> Vec<(String, String)> {
+    let mut rows = Vec::from_iter(limits.size.map(|size| (String::new(), size.to_string())));
+    let rates = limits.rate.iter().chain(&limits.longer_rates);
+    rows.extend(rates.map(|rate| (".rate".to_owned(), format!("{} per {}", rate.starts, rate.per.shown()))));
+    let flags = [(".adaptive", limits.adaptive), (".paced", limits.paced)].into_iter();
+    rows.extend(flags.filter(|&(_, is_on)| is_on).map(|(key, _)| (key.to_owned(), true.shown())));
+    let rates = limits.rates.iter();
+    rows.extend(rates.map(|rate| (format!(".rates.{}", rate.unit), format!("{} per {}", rate.limit, rate.per.shown()))));
+    rows.extend(limits.budget.iter().map(|(unit, limit)| (format!(".budget.{unit}"), limit.shown())));
+    let of_keys = limits.per_key.iter().flat_map(|limits| pool_rows(limits));
+    rows.extend(of_keys.map(|(key, value)| (format!(".per_key{key}"), value)));
+    rows.extend(limits.give_up_after.map(|wait| (".give_up_after".to_owned(), wait.shown())));
+    rows
 }
 
 /// A row for each value in `all`. Its origin is its place in `given`, else `rest`. What `given` has
@@ -304,6 +295,3 @@ fn origin<T: PartialEq>(effective: Option<T>, in_file: Option<&At<T>>) -> String
     }
 }
 
-fn exact(duration: Duration) -> String {
-    humantime::format_duration(duration).to_string()
-}

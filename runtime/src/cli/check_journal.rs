@@ -2,7 +2,7 @@
 
 use crate::graph::Plan;
 use crate::model::text::Printable;
-use crate::store::journal::path_notes;
+use crate::store::journal::{cache_notes, path_notes};
 use crate::workflow::Workflow;
 
 /// Whole lines, safe on a terminal.
@@ -12,5 +12,8 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> String {
     let paths = path_notes(plan, workflow.settings()).into_iter();
     let paths =
         paths.map(|(node, note)| format!("with a journal, `{}` {note}", plan.graph.name(node)));
-    repeats.chain(paths).map(|note| format!("note: {}\n", Printable(note))).collect()
+    let caches = cache_notes(plan, workflow.settings()).into_iter().map(|(node, cause)| {
+        format!("the `cache` of `{}` can never hit in a new run, because {cause}", plan.graph.name(node))
+    });
+    repeats.chain(paths).chain(caches).map(|note| format!("note: {}\n", Printable(note))).collect()
 }

@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 use super::output::{self, Status};
 use super::run::RunArgs;
 use super::{check, graph, home, list, progress};
+use crate::host::local::drain;
 use crate::workflow::Workflow;
 
 /// Our commands and flags, to flatten into a `clap` 4 parser that has flags of your own.
@@ -65,6 +66,9 @@ enum Command {
     /// List or prune the runs of a journal
     #[cfg(feature = "journal")]
     Runs(super::runs::RunsArgs),
+    /// Print what a journal has of a node
+    #[cfg(feature = "journal")]
+    Show(super::show::ShowArgs),
     /// Start or stop the profilers of running processes
     #[cfg(feature = "profiler")]
     #[command(subcommand)]
@@ -88,7 +92,7 @@ pub fn main(workflow: Workflow) -> ExitCode {
 
 /// Like [`main`], inside a runtime that you started.
 ///
-/// Dropping the future stops a run without its cleanup. The signal handlers stay.
+/// Dropping the future cancels a run, whose cleanups go on in the background. The signal handlers stay.
 #[must_use = "return it from `main`, or a failed run exits with 0"]
 pub async fn run(workflow: Workflow) -> ExitCode {
     match Standalone::try_parse() {
@@ -107,9 +111,12 @@ impl Args {
             );
             return Status::BadUsage.into();
         }
+        let grace = workflow.settings().grace();
         match tokio::runtime::Runtime::new() {
             Ok(runtime) => {
                 let status = runtime.block_on(self.run(workflow));
+                // The cleanups of runs that ops have dropped.
+                runtime.block_on(async { tokio::time::timeout(grace, drain()).await.ok() });
                 // An abandoned op must not keep the process alive.
                 runtime.shutdown_background();
                 status
@@ -132,6 +139,8 @@ impl Args {
             Command::Graph(args) => graph::graph(workflow, &args),
             #[cfg(feature = "journal")]
             Command::Runs(args) => super::runs::runs(&workflow, &args),
+            #[cfg(feature = "journal")]
+            Command::Show(args) => super::show::show(&workflow, &args),
             #[cfg(feature = "profiler")]
             Command::Profile(command) => super::profile::profile(command).await,
             #[cfg(feature = "temporal")]

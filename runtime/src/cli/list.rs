@@ -42,7 +42,11 @@ impl Display for Description<'_> {
             write!(f, "\n    {} {}", style(format!("{key:9}")).dim(), OneLine(value))
         };
         for input in &op.inputs {
-            let key = if input.kind == EdgeKind::Each { "each" } else { "input" };
+            let key = match input.kind {
+                EdgeKind::Each => "each",
+                EdgeKind::Gather => "gather",
+                _ => "input",
+            };
             row(key, format!("{}: {}, from {}", input.name, input.ty(), input.dep.name))?;
         }
         for dep in op.order_only() {
@@ -60,7 +64,7 @@ impl Display for Description<'_> {
         for resource in &op.resources {
             row("resource", resource.to_string())?;
         }
-        for pool in &op.options.policy.pools {
+        for pool in &op.options.policy.pool {
             row("pool", pool.clone())?;
         }
         Ok(())

@@ -17,6 +17,8 @@ mod command;
 mod check;
 #[cfg(feature = "journal")]
 mod check_journal;
+mod check_lists;
+mod check_options;
 mod graph;
 mod list;
 #[cfg(feature = "profiler")]
@@ -24,6 +26,8 @@ mod profile;
 mod run;
 #[cfg(feature = "journal")]
 mod runs;
+#[cfg(feature = "journal")]
+mod show;
 #[cfg(feature = "temporal")]
 mod worker;
 

@@ -29,13 +29,13 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> Vec<String> {
 
 /// A misspelt pool would silently limit nothing. One that another op of the program names is not that.
 fn unused_pools(workflow: &Workflow, plan: &Plan) -> Vec<String> {
-    let named = plan.whole.ids().flat_map(|node| &plan.whole.node(node).options().policy.pools);
+    let named = plan.whole.ids().flat_map(|node| &plan.whole.node(node).options().policy.pool);
     let named: BTreeSet<&str> = named.map(String::as_str).collect();
     let pools = workflow.settings().pools.keys();
     let mut unused = Vec::from_iter(pools.filter(|pool| !named.contains(pool.as_str())));
     if !unused.is_empty() {
         let ops = registry::ops().into_iter().map(|link| (link.describe)());
-        let declared: BTreeSet<String> = ops.flat_map(|op| op.options.policy.pools).collect();
+        let declared: BTreeSet<String> = ops.flat_map(|op| op.options.policy.pool).collect();
         unused.retain(|&pool| !declared.contains(pool));
     }
     let note = |(count, pool): (usize, &String)| {
@@ -57,7 +57,7 @@ fn idle_faults<'a>(workflow: &'a Workflow, plan: &'a Plan) -> impl Iterator<Item
 /// That `cache` does nothing in a run without a journal.
 pub(super) fn idle_caches(plan: &Plan) -> Option<String> {
     let graph = &plan.graph;
-    let cached = graph.ops().filter(|&(node, _)| graph.node(node).options().cache);
+    let cached = graph.ops().filter(|&(node, _)| graph.node(node).options().policy.cache.is_on());
     let ids = Vec::from_iter(cached.map(|(node, _)| graph.name(node)));
     let fix = if cfg!(feature = "journal") {
         "add `--journal FILE`"

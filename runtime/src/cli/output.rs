@@ -23,7 +23,11 @@ impl From<Status> for ExitCode {
 /// Writes a line to standard output. A reader that has gone away is no failure; a full disk is.
 pub(super) fn print(text: impl Display) -> Status {
     let mut out = io::stdout().lock();
-    match writeln!(out, "{text}").and_then(|()| out.flush()) {
+    status_after(writeln!(out, "{text}").and_then(|()| out.flush()))
+}
+
+pub(super) fn status_after(printing: io::Result<()>) -> Status {
+    match printing {
         Err(cause) if cause.kind() != IoKind::BrokenPipe => {
             error(format_args!("cannot write to standard output: {cause}"));
             Status::Failed
@@ -51,13 +55,25 @@ pub(super) fn fail(cause: &Error) -> Status {
     if cause.kind() == ErrorKind::Invalid { Status::BadUsage } else { Status::Failed }
 }
 
+#[cfg(feature = "journal")]
+pub(super) fn no_journal() -> Status {
+    error("there is no journal to read; name it with `--journal FILE`");
+    Status::BadUsage
+}
+
+#[cfg(feature = "journal")]
+pub(super) fn journal_failed(cause: &crate::store::journal::JournalError) -> Status {
+    error(cause);
+    status_of(cause)
+}
+
 /// Naming the wrong file or run is bad usage.
 #[cfg(feature = "journal")]
-pub(super) fn status_of(error: &crate::store::journal::JournalError) -> Status {
+fn status_of(error: &crate::store::journal::JournalError) -> Status {
     use crate::store::journal::JournalErrorKind::*;
     match error.kind() {
         Missing | NoFolder | NotAJournal | NewerFormat | UnknownRun | NothingToResume
-        | Overtaken => Status::BadUsage,
+        | Overtaken | UnknownNode | NotStored => Status::BadUsage,
         _ => Status::Failed,
     }
 }

@@ -6,8 +6,10 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use super::output::{self, Status};
+use super::progress::failed_item;
+use super::show;
 use crate::model::duration::{self, Rounded};
-use crate::model::text::{Printable, counted};
+use crate::model::text::{Name, counted, table};
 use crate::store::journal::{Journal, JournalError, JournalNode, JournalRun};
 use crate::workflow::Workflow;
 
@@ -32,8 +34,7 @@ pub(super) struct RunsArgs {
 
 pub(super) fn runs(workflow: &Workflow, args: &RunsArgs) -> Status {
     let Some(path) = args.journal.as_deref().or(workflow.journal_path()) else {
-        output::error("there is no journal to read; name it with `--journal FILE`");
-        return Status::BadUsage;
+return output::no_journal();
     };
     match Journal::open(path).and_then(|journal| answer(&journal, args)) {
         Ok((_, mut json)) if args.json => {
@@ -41,10 +42,7 @@ pub(super) fn runs(workflow: &Workflow, args: &RunsArgs) -> Status {
             output::print(json)
         }
         Ok((text, _)) => output::print(text),
-        Err(error) => {
-            output::error(&error);
-            output::status_of(&error)
-        }
+        Err(error) => output::journal_failed(&error),
     }
 }
 
@@ -58,15 +56,17 @@ fn answer(journal: &Journal, args: &RunsArgs) -> Result<(String, Value), Journal
     }
     let Some(id) = &args.run else {
         let runs = journal.runs()?;
+        // Those of the latest run. Any other shows its own when it is named.
+        let latest = runs.last().filter(|run| run.failed_count > 0).map(|run| journal.nodes(&run.id));
         return Ok((
-            runs_table(&runs),
+            runs_table(&runs) + &failed_items(&latest.transpose()?.unwrap_or_default()),
             json!({ "runs": Value::from_iter(runs.iter().map(run_json)) }),
         ));
     };
     let (run, nodes) = (journal.run(id)?, journal.nodes(id)?);
     let mut json = run_json(&run);
     json["nodes"] = nodes.iter().map(node_json).collect();
-    Ok((format!("{}\n\n{}", runs_table(&[run]), nodes_table(&nodes)), json))
+    Ok((format!("{}\n\n{}{}", runs_table(&[run]), nodes_table(&nodes), failed_items(&nodes)), json))
 }
 
 fn timestamp(time: SystemTime) -> String {
@@ -82,21 +82,31 @@ fn run_json(run: &JournalRun) -> Value {
         "resumes": run.resumes,
         "nodes_total": run.node_count,
         "nodes_done": run.done_count,
+        "failed_count": run.failed_count,
     })
 }
 
 fn node_json(node: &JournalNode) -> Value {
     let seconds = node.elapsed.map(|took| took.as_secs_f64());
-    json!({ "id": node.id, "state": node.status.as_str(), "seconds": seconds, "items": node.stored_items })
+    let failed = node.failed_items.iter().filter_map(|item| serde_json::from_str::<Value>(&show::json(item)).ok());
+    json!({
+        "id": node.id,
+        "state": node.status.as_str(),
+        "seconds": seconds,
+        "items": node.stored_items,
+        "failed_count": node.failed_count,
+        "failed_items": Value::from_iter(failed),
+    })
 }
 
 fn runs_table(runs: &[JournalRun]) -> String {
     let row = |run: &JournalRun| {
         let (started, updated) = (timestamp(run.started_at), timestamp(run.updated_at));
         let done = format!("{} of {}", run.done_count, run.node_count);
-        [run.id.clone(), run.status.to_string(), started, updated, done, run.resumes.to_string()]
+        let failed = if run.failed_count > 0 { counted(run.failed_count, "failed item") } else { String::new() };
+[run.id.clone(), run.status.to_string(), started, updated, done, run.resumes.to_string(), failed]
     };
-    table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES"], runs.iter().map(row))
+    table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES", ""], runs.iter().map(row))
 }
 
 fn nodes_table(nodes: &[JournalNode]) -> String {
@@ -109,15 +119,13 @@ fn nodes_table(nodes: &[JournalNode]) -> String {
     table(["NODE", "STATE", "TOOK", "STORED ITEMS"], nodes.iter().map(row))
 }
 
-fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows = rows.map(|row| row.map(|cell| Printable(cell).to_string()));
-    let rows: Vec<[String; N]> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60)
+
+/// The first failed items of each node, each line after a line break.
+fn failed_items(nodes: &[JournalNode]) -> String {
+    let lines = nodes.iter().filter(|node| node.failed_count > 0).flat_map(|node| {
+        let (id, count) = (Name(&node.id), counted(node.failed_count, "failed item"));
+        let items = node.failed_items.iter().map(|item| failed_item(item.position, item.element.as_deref(), &item.error));
+        [format!("\n`{id}` has {count}, which `show {id} --failed` lists:")].into_iter().chain(items)
     });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    lines.map(|line| format!("\n{line}")).collect()
 }

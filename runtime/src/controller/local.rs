@@ -108,7 +108,7 @@ impl Progress {
         let mut launch = self.launch.clone();
         launch.limits.deadline = time_left;
         let finished = launch.run(Some(remote), &mut self.saved).await?;
-        (self.saved, self.launch.limits.budgets) = (Some(finished.saved), finished.budgets);
+        self.saved = Some(finished.saved);
         finished.report.into_result()
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::admission::Pools;
-use super::protocol::{Budget, Command, Input, Limits, Read, Saved, Task, TaskId};
+use super::admission::{Account, Pools};
+use super::protocol::{Command, Input, ItemRecord, Limits, Read, Saved, Task, TaskId};
 use super::results::{Page, Results};
 use super::rules::Step;
 use super::state::{Ended, Released, State};
@@ -118,7 +118,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
     }
 
     /// The records for [`Command::Save`].
-    pub(crate) fn take_unsaved(&mut self, node: NodeIndex) -> Vec<V> {
+    pub(crate) fn take_unsaved(&mut self, node: NodeIndex) -> Vec<ItemRecord<V>> {
         let Some(stage) = self.topology.rules(node).stage else { return Vec::new() };
         let own = self.state.stage(stage);
         debug_assert_eq!(own.saving, Some(0), "one save is under way at a time");
@@ -158,11 +158,6 @@ impl<V: Clone, P: Pools> Engine<V, P> {
         Step { topology: &self.topology, state: &mut self.state }.leave_pools();
     }
 
-    /// The budgets, with what has been spent of them.
-    pub(crate) fn budgets(&self) -> &[Budget] {
-        &self.state.limits.budgets
-    }
-
     /// What a restart need not do again. For a run that is done, before [`Engine::end`].
     pub(crate) fn take_saved(&mut self) -> Saved<V> {
         debug_assert!(self.is_done());
@@ -196,7 +191,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
             items,
             failed_items,
             spent: std::mem::take(&mut ledger.spent),
-            budgets: limits.budgets.clone(),
+            budgets: limits.budgets.iter().map(Account::budget).collect(),
             waits: std::mem::take(&mut ledger.waits),
         }
     }

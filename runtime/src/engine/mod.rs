@@ -19,10 +19,10 @@ mod simulation;
 mod state;
 mod view;
 
-pub(crate) use admission::{Admission, PoolState, Pools, Ticket};
+pub(crate) use admission::{Account, Admission, Budget, PoolState, Pools, Ticket};
 pub(crate) use machine::Engine;
 pub(crate) use protocol::{
-    Budget, Closing, Command, Estimate, Found, Happened, Input, ItemOutput, Known, Limits,
+    Closing, Command, Estimate, Found, Happened, Input, ItemOutput, ItemRecord, Known, Limits,
     ListFacts, Opened, Outcome, Read, Retry, Returned, Saved, Task, TaskId, Try,
 };
 pub(crate) use results::{Made, Page, Ranges, Results};

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::admission::Ticket;
+use super::admission::{Account, Ticket};
 use super::results::{Made, Results};
 use crate::model::event::{Attempt, EventKind, Wait};
 use crate::model::failure::Failure;
 use crate::model::name::{NodeId, NodeIndex};
-use crate::model::pool::{Costs, Key, Unit};
+use crate::model::pool::{Costs, Key};
 use crate::model::portable::Portable;
 use crate::model::record::{ItemCounts, NodeState, Origin, Stop};
 use crate::model::serial;
@@ -37,22 +37,15 @@ pub(crate) struct Limits {
     pub(crate) may_restart: bool,
     /// Attempts wait in queues elsewhere, so only the host knows when one has had its time.
     pub(crate) host_times_attempts: bool,
-    pub(crate) budgets: Vec<Budget>,
+    /// No op really runs, so each item is tried once, and a node fails if any would have run.
+    pub(crate) is_dry_run: bool,
+    /// The most items that a source gives, or a fan-out takes from a list that was not made by one.
+    pub(crate) limit: Option<usize>,
+    pub(crate) budgets: Vec<Account>,
     /// From [`Topology::ranks`](crate::model::topology::Topology::ranks): the highest starts first.
     /// Without them, the first to be ready does.
     #[serde(with = "serial::shared_slice")]
     pub(crate) ranks: Option<Arc<[u64]>>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Budget {
-    pub(crate) pool: usize,
-    pub(crate) unit: Unit,
-    pub(crate) limit: f64,
-    /// By the attempts that have ended, also before a resume or a restart.
-    pub(crate) spent: f64,
-    /// The estimate that did not fit, and so ended the run.
-    pub(crate) refused: Option<f64>,
 }
 
 /// Work that need not be done: provided outputs, and what a failed run leaves to its restart.
@@ -126,6 +119,8 @@ pub(crate) enum Input<V> {
     MaxWorkers(usize),
     /// Another run has made room in a pool.
     Woken(Ticket),
+    /// Another run has settled an estimate in a budget that they share.
+    BudgetSettled,
     /// Answers [`Command::Open`]. It is ignored if the node was stopped meanwhile, as are the next two.
     Opened(NodeIndex, Result<Opened<V>, Failure>),
     /// Answers [`Command::LookUp`], for each item in turn.
@@ -134,6 +129,13 @@ pub(crate) enum Input<V> {
     Estimated(Vec<Result<Estimate, Failure>>),
     /// What an attempt that is about to finish has really cost.
     Spent(TaskId, Costs),
+    /// The elements of an attempt that is about to fail, as its report shows them.
+    Shown(TaskId, Vec<Option<String>>),
+    /// An attempt has begun a child, and does without its slots.
+    ChildBegan(TaskId),
+    /// With what the child has spent. After its last one the attempt waits for its slots, until
+    /// [`Command::Resume`].
+    ChildEnded(TaskId, Costs),
     /// An attempt has come back, be it after an interrupt.
     Finished(TaskId, Outcome<V>),
     /// Under [`Limits::host_times_attempts`]: an attempt has run for so long, which was its limit.
@@ -149,7 +151,7 @@ pub(crate) enum Input<V> {
 
 pub(crate) enum Opened<V> {
     Run {
-        /// Its items go through [`Command::LookUp`].
+        /// Its items go through [`Command::LookUp`], unless it is a source, and its failed ones are saved.
         looks_up: bool,
         /// For a fan-out over whole lists, one per list.
         lists: Vec<ListFacts>,
@@ -170,6 +172,19 @@ pub(crate) struct Found<V> {
     /// What it knows the item by. The engine only keeps it.
     pub(crate) key: Option<V>,
     pub(crate) result: Option<Made<V>>,
+    /// The item had no position yet, and the store wants it as an [`ItemRecord::Placed`].
+    pub(crate) awaits_position: bool,
+}
+
+/// What the store is to keep of an item.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ItemRecord<V> {
+    /// From [`ItemOutput::record`].
+    Succeeded(V),
+    /// For good, and by its own fault. The item of a source has no key.
+    Failed { key: Option<V>, position: Option<usize>, attempts: u32, failure: Portable },
+    /// The item of this key has got its position.
+    Placed(V, usize),
 }
 
 /// An attempt's `key` and `cost`.
@@ -252,6 +267,8 @@ pub(crate) enum Command {
     HurryStore,
     /// Pass [`Input::Woken`] to the run of this ticket.
     Wake(Ticket),
+    /// Pass [`Input::BudgetSettled`] to this run.
+    WakeRun(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -273,6 +290,9 @@ pub(crate) enum Happened {
     /// With how long it took, its failure, and its backoff.
     Ended(Try, Duration, Option<Portable>, Option<Duration>),
     Settled(NodeIndex, NodeState, Option<Origin>),
+    /// Only the local host has children, and it tells of them itself.
+    #[serde(skip)]
+    InChild(Try, Arc<str>, Box<EventKind>),
 }
 
 impl Happened {
@@ -291,6 +311,7 @@ impl Happened {
                 let (attempt, failure) = (attempt.public(name), failure.map(|failure| failure.0));
                 EventKind::AttemptEnded { attempt, elapsed, failure, retry_in }
             }
+            Happened::InChild(parent, key, kind) => EventKind::InChild { parent: parent.public(name), key, kind },
             Happened::Settled(node, state, origin) => {
                 EventKind::NodeSettled { node: name(node), state, origin }
             }

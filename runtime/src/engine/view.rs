@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::machine::Engine;
 use super::protocol::{TaskId, Try};
 use super::results::Made;
-use super::state::{Cell, Fate, ItemId, Phase, Why};
+use super::state::{Attempt, Cell, Fate, ItemId, Phase, Why};
 use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::flow::{Reach, StagePlan};
@@ -35,7 +35,7 @@ impl<V, P> Engine<V, P> {
 
     #[inline]
     pub(crate) fn stage(&self, node: NodeIndex) -> Option<&StagePlan> {
-        self.topology.rules(node).stage.map(|stage| &self.topology.flows.stages[stage as usize])
+        self.topology.stage(node)
     }
 
     /// Whether an answer to `Command::Open` is still wanted.
@@ -72,6 +72,11 @@ impl<V, P> Engine<V, P> {
         own.chain(saved).filter_map(|(node, output)| Some((node, output.as_ref()?)))
     }
 
+    /// How many items the node has, so far.
+    pub(crate) fn item_count(&self, node: NodeIndex) -> usize {
+        self.topology.rules(node).stage.map_or(0, |stage| self.state.stages[stage as usize].counts.total)
+    }
+
     pub(crate) fn has_settled(&self, node: NodeIndex) -> bool {
         self.state.nodes[node.index()].state().is_some()
     }
@@ -103,6 +108,30 @@ impl<V, P> Engine<V, P> {
     /// Whether an attempt has been interrupted, or has ended.
     pub(crate) fn is_told_to_stop(&self, id: TaskId) -> bool {
         self.state.running.get(id).is_none_or(|attempt| attempt.fate != Fate::Open)
+    }
+
+    /// Whether a source that may not pull is to succeed, having reached the run's `limit`.
+    pub(crate) fn has_given_enough(&self, id: TaskId) -> bool {
+        let open = self.state.running.get(id).filter(|attempt| attempt.fate == Fate::Open);
+        open.and_then(|it| self.topology.rules(it.job.node).stage).is_some_and(|it| self.state.has_given_enough(it))
+    }
+
+    pub(crate) fn holds_slots(&self, id: TaskId) -> bool {
+        self.state.running.get(id).is_some_and(|attempt| attempt.holds_slots)
+    }
+
+    /// Whether a parent whose child has ended has to wait for [`Command::Resume`](super::Command::Resume).
+    pub(crate) fn awaits_slots(&self, id: TaskId) -> bool {
+        self.state.running.get(id).is_some_and(|it| it.awaits_slots && !matches!(it.fate, Fate::Decided(_)))
+    }
+
+    /// The items of an attempt, if the report would show their elements should they fail.
+    pub(crate) fn to_show(&self, id: TaskId) -> &[ItemId] {
+        let noted = |attempt: &&Attempt| {
+            let stage = self.topology.rules(attempt.job.node).stage;
+            stage.is_some_and(|stage| self.state.stages[stage as usize].notes_failures())
+        };
+        self.state.running.get(id).filter(noted).map_or(&[], |attempt| &attempt.job.items)
     }
 
     /// The items of a running attempt, and what it is estimated to cost.

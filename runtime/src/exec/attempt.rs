@@ -1,5 +1,6 @@
 //! Running an attempt, so that nothing it does can take its host with it.
 
+use std::fmt::Display;
 use std::task::{Context, Poll};
 use std::{io, thread};
 
@@ -91,4 +92,12 @@ pub(crate) struct NoThread(io::Error);
 /// if they never end.
 pub(crate) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<(), NoThread> {
     thread::Builder::new().name("opweave".to_owned()).spawn(work).map(drop).map_err(NoThread)
+}
+
+/// Marks the span of a run or an attempt as OpenTelemetry has it. `cause` may be the user's code.
+pub(crate) fn mark_failed(span: &Span, cause: impl Display) {
+    if !span.is_none() {
+        let cause = Failure::catch(|| cause.to_string()).unwrap_or_default();
+        span.record("otel.status_code", "ERROR").record("otel.status_description", cause);
+    }
 }

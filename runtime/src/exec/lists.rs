@@ -20,7 +20,7 @@ pub(crate) fn open(
     looks_up: bool,
 ) -> Opened<Value> {
     let stage =
-        plan.topology.rules(node).stage.map(|stage| &plan.topology.flows.stages[stage as usize]);
+        plan.topology.stage(node);
     let whole = stage
         .iter()
         .flat_map(|stage| &stage.ties)

@@ -6,18 +6,20 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::closure::{Batches, returned, started, values, with_element};
+use super::closure::{Sites, iterated, returned, started, values, with_batch, with_element};
 use super::inputs::Wiring;
 use super::{Draft, Graph, Inputs, Node, Row};
 use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::items::Items;
 use crate::model::name::NodeIndex;
+use crate::model::options::with_options;
 use crate::model::policy::{Policy, Tolerance};
 use crate::model::random;
 use crate::model::topology::Class;
 use crate::model::value::BoxError;
-use crate::op::{Call, FanType, List, Op, Work, wired};
+use crate::op::parts::split;
+use crate::op::{AsSource, Call, FanType, List, Op, Work, wired};
 
 /// Makes a workflow from closures, when its shape is known only at run time.
 ///
@@ -42,7 +44,7 @@ use crate::op::{Call, FanType, List, Op, Work, wired};
 #[must_use = "a builder does nothing until it is built and run"]
 pub struct Builder {
     draft: Draft,
-    batches: Batches,
+    sites: Sites,
     tag: u32,
 }
 
@@ -50,7 +52,7 @@ impl Builder {
     pub(crate) fn new() -> Builder {
         Builder {
             draft: Draft::default(),
-            batches: Batches::default(),
+            sites: Sites::default(),
             tag: random::fresh() as u32 | 1,
         }
     }
@@ -130,6 +132,46 @@ impl Builder {
         )
     }
 
+    /// Adds an async node that runs once per `size` elements of `list`, and returns one result for each.
+    #[track_caller]
+    pub fn batch<L, I, T, F>(
+        &mut self,
+        id: impl Display,
+        list: Node<L>,
+        size: usize,
+        inputs: I,
+        run: impl Fn(&[&L::Element], I::Values) -> F + Send + Sync + 'static,
+    ) -> NodeOptions<'_, L::Of<T>>
+    where
+        L: List,
+        I: Inputs,
+        T: Send + Sync + 'static,
+        F: Future<Output = Result<Vec<T>, BoxError>> + Send + 'static,
+    {
+        let fan = || FanType { unbatch: Some(split::<Vec<T>>), ..FanType::of::<L, T>() };
+        let source = Source { fan, ..Source::of::<L, T>(list) };
+        self.add(id, Class::Async, Some(source), inputs, move |inputs, call| {
+            started(with_batch::<L, I, F>(inputs, call, &run))
+        })
+        .policy(|policy| policy.batch = Some(size))
+    }
+
+    /// Adds a source that runs off the async threads. Its iterator is pulled only as there is room.
+    #[track_caller]
+    pub fn source<I: Inputs, S: IntoIterator<Item: Send + Sync + 'static>>(
+        &mut self,
+        id: impl Display,
+        inputs: I,
+        run: impl Fn(I::Values) -> Result<S, BoxError> + Send + Sync + 'static,
+    ) -> NodeOptions<'_, Vec<S::Item>> {
+        let source = self.add(id, Class::Blocking, None, inputs, move |inputs, call| {
+            iterated(inputs, call, &run)
+        });
+        let source = source.stream();
+        source.wiring.draft.last_options().as_source.iter_mut().for_each(|list| list.split = None);
+        source
+    }
+
     /// Adds an op with all that it needs, unless it is here already, so that closures can read it.
     pub fn op<O: Op>(&mut self) -> Node<O::Output> {
         self.draft.add_ops(&[O::link()]);
@@ -155,7 +197,7 @@ impl Builder {
         });
         inputs.wire(&mut wiring);
         let (body, slot) =
-            self.batches.add(&mut wiring.draft.code, (inputs, run), Location::caller(), fan);
+            self.sites.add(&mut wiring.draft.code, (inputs, run), Location::caller(), fan);
         let (context, bare) = (wiring.context, fan.is_none());
         wiring.draft.add_row(Row {
             body,
@@ -240,26 +282,6 @@ impl<T> NodeOptions<'_, T> {
         self.policy(|policy| policy.always = true)
     }
 
-    /// How many tries may follow the first. The default is none.
-    pub fn retries(self, retries: u32) -> Self {
-        self.policy(|policy| policy.retries = retries)
-    }
-
-    /// The wait before the first retry, which doubles with each further one. The default is a second.
-    pub fn min_backoff(self, wait: Duration) -> Self {
-        self.policy(|policy| policy.min_backoff = wait)
-    }
-
-    /// The longest wait before a retry. The default is a minute.
-    pub fn max_backoff(self, wait: Duration) -> Self {
-        self.policy(|policy| policy.max_backoff = Some(wait))
-    }
-
-    /// Takes up to this share, from 0 to 1, off each wait, by chance.
-    pub fn jitter(self, share: f64) -> Self {
-        self.policy(|policy| policy.jitter = share)
-    }
-
     /// Retries only the errors of which `retry` says so; see [`Failure::downcast_ref`]. Timeouts
     /// and injected failures are retried without asking, and panics never.
     pub fn retry_if(self, retry: impl Fn(&Failure) -> bool + Send + Sync + 'static) -> Self {
@@ -267,23 +289,37 @@ impl<T> NodeOptions<'_, T> {
         self
     }
 
-    /// The time allowed for each attempt.
-    pub fn timeout(self, limit: Duration) -> Self {
-        self.policy(|policy| policy.timeout = Some(limit))
-    }
-
     /// Needs a slot of this pool, and of any that were named before.
     pub fn pool(self, name: impl Into<String>) -> Self {
-        self.policy(|policy| policy.pools.push(name.into()))
+        self.policy(|policy| policy.pool.push(name.into()))
+    }
+}
+
+macro_rules! setters {
+    (plain { $($(#[$doc:meta])* $key:ident($value:ident: $given:ty): $ty:ty = $default:expr, $to:ident;)* } other $other:tt) => {
+        impl<T> NodeOptions<'_, T> {
+            $($(#[$doc])* pub fn $key(self, $value: $given) -> Self {
+                self.policy(|policy| policy.$key = $value.into())
+            })*
+        }
+    };
+}
+with_options!(setters);
+
+impl<T: Send + Sync + 'static> NodeOptions<'_, Vec<T>> {
+    /// Is a source: the fan-outs after it pass each element on as soon as they are through with it.
+    /// For items that do not fit into memory, see [`Builder::source`].
+    pub fn stream(self) -> Self {
+        let options = self.wiring.draft.last_options();
+        if !std::mem::replace(&mut options.policy.stream, true) {
+            options.as_source = Some(AsSource::of::<T>());
+        }
+        self.wiring.draft.note_port();
+        self
     }
 }
 
 impl<'a, L: List> NodeOptions<'a, L> {
-    /// For a fan-out: how many items may be in flight.
-    pub fn concurrency(self, items: usize) -> Self {
-        self.policy(|policy| policy.concurrency = Some(items))
-    }
-
     /// For a fan-out: so many items may fail, and the output is an [`Items`].
     pub fn max_failed_items(self, items: usize) -> NodeOptions<'a, Items<L::Element>> {
         self.tolerate(Tolerance::Count(items))

@@ -13,11 +13,11 @@ use super::inputs::Feed;
 use super::{Code, Inputs};
 use crate::model::failure::Failure;
 use crate::model::value::BoxError;
-use crate::op::{Attempted, Body, Call, FailedAttempt, FanType, List, Place, Work, wired};
+use crate::op::{Attempted, Body, Call, FailedAttempt, FanType, List, Outlet, Place, Work, wired};
 
 /// The closures of one call site. They are kept together because an allocation for each would be a
 /// good part of what a trivial node costs.
-struct Batch<I, F> {
+struct Closures<I, F> {
     /// Each gets its inputs too, since they know the shape in which the values are wanted.
     closures: Vec<(I, F)>,
     location: &'static Location<'static>,
@@ -29,13 +29,13 @@ type Site = (usize, TypeId);
 
 /// Which body holds the closures of each call site.
 #[derive(Default)]
-pub(super) struct Batches {
+pub(super) struct Sites {
     bodies: HashMap<Site, u32, FixedState>,
     /// Most nodes are added in a loop.
     last: Option<(Site, u32)>,
 }
 
-impl Batches {
+impl Sites {
     /// Stores a closure. Gives its body, and its slot in that.
     #[inline]
     pub(super) fn add<I: Inputs, F: Fn(&I, &mut Call) -> Work + Send + Sync + 'static>(
@@ -45,15 +45,15 @@ impl Batches {
         location: &'static Location<'static>,
         fan: Option<fn() -> FanType>,
     ) -> (u32, u32) {
-        let site = (std::ptr::from_ref(location).addr(), TypeId::of::<Batch<I, F>>());
+        let site = (std::ptr::from_ref(location).addr(), TypeId::of::<Closures<I, F>>());
         let body = match self.last {
             Some((last, body)) if last == site => body,
             _ => self.turn_to(site, code, &|| {
-                Box::new(Batch::<I, F> { closures: Vec::with_capacity(1), location, fan })
+                Box::new(Closures::<I, F> { closures: Vec::with_capacity(1), location, fan })
             }),
         };
         let batch: &mut dyn Any = code.body_mut(body);
-        let closures = &mut wired(batch.downcast_mut::<Batch<I, F>>()).closures;
+        let closures = &mut wired(batch.downcast_mut::<Closures<I, F>>()).closures;
         closures.push(closure);
         (body, closures.len() as u32 - 1)
     }
@@ -65,7 +65,7 @@ impl Batches {
     }
 }
 
-impl<I: Inputs, F: Fn(&I, &mut Call) -> Work + Send + Sync + 'static> Body for Batch<I, F> {
+impl<I: Inputs, F: Fn(&I, &mut Call) -> Work + Send + Sync + 'static> Body for Closures<I, F> {
     fn call(&self, slot: u32, call: &mut Call) -> Work {
         let (inputs, run) = &self.closures[slot as usize];
         run(inputs, call)
@@ -94,6 +94,31 @@ pub(super) fn with_element<L: List, I: Inputs, R>(
     let (element, mut feed) = (wired(call.elements.pop()).1, Feed::new(call));
     let list = feed.next_input();
     run(wired(element.of::<L>(&list)), inputs.take(&mut feed))
+}
+
+/// Calls `run` with the elements of a batch.
+pub(super) fn with_batch<L: List, I: Inputs, R>(
+    inputs: &I,
+    call: &mut Call,
+    run: impl FnOnce(&[&L::Element], I::Values) -> R,
+) -> R {
+    let (elements, mut feed) = (std::mem::take(&mut call.elements), Feed::new(call));
+    let list = feed.next_input();
+    let elements = Vec::from_iter(elements.iter().map(|(_, element)| wired(element.of::<L>(&list))));
+    run(&elements, inputs.take(&mut feed))
+}
+
+/// Calls a source, and hands its items on.
+pub(super) fn iterated<I: Inputs, S: IntoIterator<Item: Send + Sync + 'static>>(
+    inputs: &I,
+    call: &mut Call,
+    run: impl FnOnce(I::Values) -> Result<S, BoxError>,
+) -> Work {
+    let outlet = Outlet::of(call);
+    match run(values(inputs, call)) {
+        Ok(items) => Work::Done(outlet.iter_blocking(items, |item| Ok(Arc::new(item)))),
+        Err(error) => returned::<()>(Err(error)),
+    }
 }
 
 fn erase<T: Send + Sync + 'static>(returned: Result<T, BoxError>) -> Attempted {

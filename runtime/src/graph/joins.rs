@@ -1,4 +1,4 @@
-//! Checks that the lists of a node with `each = [..]` or `gather` belong together.
+//! Checks the lists that a node takes elements from: that they belong together, and can be taken apart.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use crate::model::edges::EdgeKind;
 use crate::model::lineage::{self, Between, Unrelated};
 use crate::model::name::NodeIndex;
 use crate::model::problem::{Problem, ProblemKind};
+use crate::model::topology::Topology;
 
 /// See [`Rules::between`](crate::model::topology::Rules::between).
 pub(super) type Joins = BTreeMap<NodeIndex, Vec<Between>>;
@@ -46,6 +47,26 @@ impl Selection {
             }
         }
         joins
+    }
+}
+
+impl Graph {
+    /// A `Reader` gives an `Arc` of each element, which cannot be part of a list that is held whole too.
+    pub(super) fn check_readers(&self, topology: &Topology) -> Vec<Problem> {
+        let problem = |node: NodeIndex| {
+            let list = topology.deps.of(node).iter().find(|edge| edge.kind == EdgeKind::Reader)?;
+            let mut others = topology.dependants.of(list.node).iter().filter(|edge| edge.node != node);
+            let is_shared = topology.kept[list.node.index()]
+                || topology.rules(list.node).provided
+                || others.any(|edge| edge.kind.reads());
+            let complaint = format!(
+                "reads `{}` with a `Reader`, and that list is held whole for others too, so it needs copies; \
+                 derive `Clone` for its elements",
+                self.name(list.node)
+            );
+            (is_shared && !list.streams).then(|| self.problem(node, ProblemKind::Wiring, &complaint))
+        };
+        self.ops().filter(|(_, op)| op.reads_originals).filter_map(|(node, _)| problem(node)).collect()
     }
 }
 

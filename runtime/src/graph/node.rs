@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use crate::model::edges::EdgeKind;
 use crate::model::topology::Class;
 use crate::op::{
-    Body, Call, Estimating, FanType, GatherType, ListType, OpDef, Options, Place, Work,
+    Body, Call, Estimating, FanType, GatherType, ListType, OpDef, Options, Outlet, Place, Work,
 };
 
 /// The bodies and options of a graph's nodes.
@@ -76,7 +76,11 @@ impl<'a> NodeDef<'a> {
     /// Makes one attempt. This runs the user's code, which may panic.
     #[inline]
     pub(crate) fn call(self, call: &mut Call) -> Work {
-        self.body().call(self.row.slot, call)
+        let streamed = || self.options().as_source?.split.filter(|_| self.options().policy.stream);
+        match self.row.extras.then(streamed).flatten() {
+            Some(split) => Outlet::of(call).after(self.body().call(self.row.slot, call), split),
+            None => self.body().call(self.row.slot, call),
+        }
     }
 
     pub(crate) fn class(self) -> Class {
@@ -123,14 +127,21 @@ impl<'a> NodeDef<'a> {
 
     /// How its output is made of single elements, if it fans out or is a source.
     pub(crate) fn gather(self) -> Option<GatherType> {
-        let source = || self.op()?.source.filter(|_| self.options().policy.stream);
-        self.fan().map(|fan| fan.output).or_else(source)
+        let listed = || Some(self.options().as_source.filter(|_| self.options().policy.stream)?.output);
+        self.fan().map(|fan| fan.output).or_else(|| self.op()?.source).or_else(listed)
     }
 
-    /// Whether it is a source or a reader.
+    /// Whether it gives its items one by one, be they passed on that way or, under `stream: false`, whole.
+    pub(crate) fn is_source(self) -> bool {
+        self.options().policy.stream || self.op().is_some_and(|op| op.source.is_some())
+    }
+
+    pub(crate) fn has_reader(self) -> bool {
+        self.op().is_some_and(|op| op.inputs.iter().any(|input| input.kind == EdgeKind::Reader))
+    }
+
     pub(crate) fn has_port(self) -> bool {
-        let reads = |op: &OpDef| op.inputs.iter().any(|input| input.kind == EdgeKind::Reader);
-        self.options().policy.stream || self.op().is_some_and(reads)
+        self.is_source() || self.has_reader()
     }
 
     /// Whether it has a `cost` or a `key`.

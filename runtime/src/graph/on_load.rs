@@ -8,7 +8,7 @@ impl Graph {
     /// What is wrong with this graph whatever pools, resources and missing params code may add.
     pub(crate) fn problems_on_load(&self, settings: &Settings) -> Vec<Problem> {
         let mut problems = self.structural_problems();
-        let pools = self.ids().flat_map(|node| &self.node(node).options().policy.pools);
+        let pools = self.ids().flat_map(|node| &self.node(node).options().policy.pool);
         let pools = pools.map(|pool| (pool.clone(), Default::default())).collect();
         let with_all_pools = Settings { pools, ..Settings::default() };
         // A bad override is not the file's problem, and is reported with the rest of the settings.

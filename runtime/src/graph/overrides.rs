@@ -1,6 +1,7 @@
 //! Params that come as trees: from a pipeline file, with `--set` merged on top.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use super::{Graph, Settings};
 use crate::encoding::tree::{Base, Place, Refusal, Serde, Tree, TreeError, read_merged};
@@ -18,7 +19,7 @@ pub(super) fn by_node<'a>(
 ) -> BTreeMap<&'a str, Vec<Tree>> {
     let mut overrides = BTreeMap::<&str, Vec<Tree>>::new();
     for setting in &settings.overrides {
-        match parse(graph, setting) {
+        match parse(graph, setting, flag_of("--set", setting, settings)) {
             Ok((node, tree)) => overrides.entry(node).or_default().push(tree),
             Err(problem) => problems.push(problem),
         }
@@ -26,8 +27,49 @@ pub(super) fn by_node<'a>(
     overrides
 }
 
-fn parse<'a>(graph: &Graph, setting: &'a str) -> Result<(&'a str, Tree), Problem> {
-    let flag = format!("--set {setting}");
+/// Ends the name of a flag whose value must not be shown.
+const RECORDED: &str = "=.., as the run has recorded it";
+
+fn flag_of(flag: &str, setting: &str, settings: &Settings) -> String {
+    match setting.split_once('=').filter(|_| settings.recorded.contains(setting)) {
+        Some((key, _)) => format!("{flag} {key}{RECORDED}"),
+        None => format!("{flag} {setting}"),
+    }
+}
+
+fn problem_in(what: fmt::Arguments<'_>, error: TreeError) -> Problem {
+    let problem = |cause: &str| Problem::new(ProblemKind::Params, format!("in {what}: {cause}"));
+    match &error.place {
+        Place::Code => problem(&error.message),
+        Place::Flag(flag) if flag.ends_with(RECORDED) => problem("it no longer fits; give the flag again").at(flag),
+        place => problem(&error.message).at(place),
+    }
+}
+
+/// The node and the value of an `--input`.
+pub(super) fn input(graph: &Graph, settings: &Settings, setting: &str) -> Result<(NodeIndex, Value), Vec<Problem>> {
+    let flag = flag_of("--input", setting, settings);
+    let refuse = |kind, message: String| vec![Problem::new(kind, message).at(&flag)];
+    let (name, value) = setting.split_once('=').ok_or_else(|| refuse(ProblemKind::Params, "expected `input=value`".into()))?;
+    let inputs = Vec::from_iter(graph.ops().filter(|(_, op)| op.input.is_some()));
+    let Some(&(node, op)) = inputs.iter().find(|(node, _)| graph.name(*node) == name) else {
+        let hint = match inputs.is_empty() {
+            true => "; an input is an op without a body, and this workflow has none".to_owned(),
+            false => suggest(name, inputs.iter().map(|&(node, _)| graph.name(node))).to_string(),
+        };
+        return Err(refuse(ProblemKind::UnknownName, format!("there is no input `{}`{hint}", Name(name))));
+    };
+    let read = op.input.flatten().ok_or_else(|| {
+        refuse(ProblemKind::Params, format!("`{}` needs `Deserialize` to be given by a flag", op.output.ty))
+    })?;
+    let misread = |errors: Vec<TreeError>| {
+        Vec::from_iter(errors.into_iter().map(|error| problem_in(format_args!("the input `{}`", Name(name)), error)))
+    };
+    let tree = Tree::from_flag(value, &flag).map_err(|error| misread(vec![error]))?;
+    Ok((node, (read.tree)(&tree).map_err(misread)?))
+}
+
+fn parse<'a>(graph: &Graph, setting: &'a str, flag: String) -> Result<(&'a str, Tree), Problem> {
     let Some((path, value)) = setting.split_once('=').filter(|(path, _)| path.contains('.')) else {
         return Err(Problem::new(ProblemKind::Params, "expected `node.key=value`").at(flag));
     };
@@ -58,13 +100,7 @@ pub(super) fn read(
         return None;
     }
     let complain = |complaint: &str| vec![graph.problem(node, ProblemKind::Params, complaint)];
-    let misread = |error: TreeError| {
-        let message = format!("in the params of `{}`: {}", Name(graph.name(node)), error.message);
-        match error.place {
-            Place::Code => Problem::new(ProblemKind::Params, message),
-            place => Problem::new(ProblemKind::Params, message).at(place),
-        }
-    };
+    let misread = |error| problem_in(format_args!("the params of `{}`", Name(graph.name(node))), error);
     let merged = || {
         let ty = op.params.ok_or_else(|| {
             complain(

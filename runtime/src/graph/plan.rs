@@ -10,6 +10,7 @@ use super::{Graph, Resource, Settings};
 use crate::model::name::NodeIndex;
 use crate::model::pool::PoolLimits;
 use crate::model::problem::{Problem, ProblemKind};
+use crate::model::text::Name;
 use crate::model::topology::{Class, Topology};
 use crate::model::value::{Type, Value};
 
@@ -31,6 +32,7 @@ pub(crate) struct Plan {
     pub(crate) pools: Vec<(String, PoolLimits)>,
     /// Those that some node needs.
     pub(crate) resources: Vec<Arc<Resource>>,
+    pub(crate) limit: Option<usize>,
 }
 
 impl Plan {
@@ -38,6 +40,7 @@ impl Plan {
     pub(crate) fn new(whole: &Arc<Graph>, settings: &Settings) -> Result<Plan, Vec<Problem>> {
         let mut problems = whole.structural_problems();
         settings.check_limits(&mut problems);
+        whole.check_units(settings, &mut problems);
         let selection = Selection::new(whole, settings, &mut problems);
         let graph = &selection.graph;
 
@@ -50,6 +53,13 @@ impl Plan {
         for node in graph.ids().filter(needs_check) {
             graph.check_options(node, settings, &mut problems);
             let Some(op) = graph.node(node).op() else { continue };
+            if op.input.is_some() {
+                let name = Name(graph.name(node));
+                let complaint = format!(
+                    "is an input, and was not given; call `.provide::<{name}>(..)` on the workflow, or add `--input {name}=VALUE`"
+                );
+                problems.push(graph.problem(node, ProblemKind::Params, &complaint));
+            }
             match sources.params(graph, node, op) {
                 Ok(value) => params.extend(value.map(|value| (node, value))),
                 Err(more) => problems.extend(more),
@@ -70,6 +80,10 @@ impl Plan {
         }
 
         let topology = selection.topology(graph.deps_with_waits(whole), joins, settings);
+        let uncopied = graph.check_readers(&topology);
+        if !uncopied.is_empty() {
+            return Err(uncopied);
+        }
         let blocks = graph.ids().any(|node| topology.rules(node).class == Class::Blocking);
         let has_pools = topology.rules.iter().any(|rules| !rules.pools.is_empty());
         let may_wait = settings.max_workers.is_some() || blocks || has_pools;
@@ -85,7 +99,14 @@ impl Plan {
             provided: selection.provided,
             pools: settings.pools.clone().into_iter().collect(),
             resources,
+            limit: settings.limit,
         })
+    }
+
+    /// The nodes that a plan would have, whatever else is wrong with it.
+    #[cfg(all(feature = "cli", feature = "journal"))]
+    pub(crate) fn nodes(whole: &Arc<Graph>, settings: &Settings) -> Arc<crate::model::name::Names> {
+        Arc::clone(&Selection::new(whole, settings, &mut Vec::new()).graph.names)
     }
 
     /// The node of a run that is `node` in the whole graph.
@@ -106,6 +127,7 @@ fn find_resource(settings: &Settings, ty: Type) -> Result<&Arc<Resource>, String
                 format!("the workflow has a `{other}`, so use `try_resource_with`")
             }
             Some(other) => format!("the workflow has a `{other}`, but the types must be the same"),
+            None if ty.name.starts_with("alloc::sync::Arc<dyn ") => "give the workflow one with `.resource_dyn(..)`".to_owned(),
             None => "give the workflow one with `.resource(..)`".to_owned(),
         };
         format!("needs a resource of type `{ty}`; {hint}")

@@ -1,5 +1,7 @@
 //! Finds what is wrong with a workflow's pools, and with the nodes that name them.
 
+use std::collections::BTreeSet;
+
 use super::{Graph, Settings};
 use crate::model::name::NodeIndex;
 use crate::model::problem::{Problem, ProblemKind};
@@ -13,7 +15,7 @@ impl Graph {
         settings: &Settings,
         problems: &mut Vec<Problem>,
     ) {
-        let named = self.node(node).options().policy.pools.iter();
+        let named = self.node(node).options().policy.pool.iter();
         for pool in named.filter(|&pool| !settings.pools.contains_key(pool)) {
             let known = settings.pools.keys().map(String::as_str);
             let close = (problems.len() < SUGGESTIONS).then(|| nearest(pool, known)).flatten();
@@ -27,6 +29,26 @@ impl Graph {
             let complaint =
                 format!("needs the pool `{pool}`, which has neither a size nor a rate; {hint}");
             problems.push(self.problem(node, ProblemKind::Setting, &complaint));
+        }
+    }
+
+    /// A misspelt unit would silently limit nothing.
+    pub(super) fn check_units(&self, settings: &Settings, problems: &mut Vec<Problem>) {
+        let own = settings.pools.iter().filter(|(name, _)| !settings.inherited_pools.contains(*name));
+        for (name, limits) in own.filter(|(_, limits)| limits.units().next().is_some()) {
+            let users = self.ids().map(|node| self.node(node));
+            let users = Vec::from_iter(users.filter(|def| def.options().policy.pool.contains(name)));
+            let named = BTreeSet::from_iter(users.iter().filter_map(|def| def.op()).flat_map(|op| op.units).copied());
+            let idle = BTreeSet::from_iter(limits.units().filter(|unit| !users.is_empty() && !named.contains(unit)));
+            for unit in idle {
+                let (pool, close, unit) = (Name(name), nearest(unit, named.iter().copied()), Name(unit));
+                let hint = match close {
+                    Some(other) => format!("did you mean `{other}`?"),
+                    None => format!("give one of them an estimate, as in `cost({unit} = 100)`"),
+                };
+                let message = format!("the pool `{pool}` limits `{unit}`, which none of its ops names; {hint}");
+                problems.push(Problem::new(ProblemKind::Setting, message));
+            }
         }
     }
 }

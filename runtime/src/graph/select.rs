@@ -40,11 +40,25 @@ impl Selection {
             targets: resolve(&settings.targets),
             kept: resolve(&settings.kept),
         };
+        #[cfg(feature = "yaml")]
+        let all = all.with_inputs(settings, problems);
         if settings.targets.is_empty() && all.provided.is_empty() {
             all
         } else {
             all.narrowed(settings)
         }
+    }
+
+    /// What code provides gives way to `--input`.
+    #[cfg(feature = "yaml")]
+    fn with_inputs(mut self, settings: &Settings, problems: &mut Vec<Problem>) -> Selection {
+        for setting in &settings.inputs {
+            match super::overrides::input(&self.graph, settings, setting) {
+                Ok((node, value)) => drop(self.provided.insert(node, value)),
+                Err(more) => problems.extend(more),
+            }
+        }
+        self
     }
 
     fn narrowed(self, settings: &Settings) -> Selection {

@@ -1,6 +1,6 @@
 //! What a workflow adds to its graph.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,9 +30,18 @@ pub(crate) struct Settings {
     /// `node.key=value`, to be merged over the params in this order.
     #[cfg(feature = "yaml")]
     pub(crate) overrides: Vec<String>,
+    /// `node=value`, for the inputs. For the same node, the last one counts.
+    #[cfg(feature = "yaml")]
+    pub(crate) inputs: Vec<String>,
+    /// Those of `overrides` and `inputs` that a journal had recorded. Their values are never shown.
+    #[cfg(feature = "yaml")]
+    pub(crate) recorded: BTreeSet<String>,
     /// At most one per type.
     pub(crate) resources: Vec<Arc<Resource>>,
     pub(crate) pools: BTreeMap<String, PoolLimits>,
+    /// Those of them that a child has from its parent.
+    pub(crate) inherited_pools: BTreeSet<String>,
+    pub(crate) limit: Option<usize>,
     pub(crate) max_workers: Option<usize>,
     pub(crate) deadline: Option<Duration>,
     pub(crate) grace: Option<Duration>,

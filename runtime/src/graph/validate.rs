@@ -1,8 +1,9 @@
 //! Finds what is wrong with a graph and its settings.
 
-use super::{Graph, Settings};
+use super::{Graph, NodeDef, Settings};
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
+use crate::model::options::Applies;
 use crate::model::policy::Tolerance;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::Name;
@@ -142,25 +143,25 @@ impl Graph {
         if !(0.0..=1.0).contains(&policy.jitter) {
             complain(&format!("has a `jitter` of {}; it is a share, from 0 to 1", policy.jitter));
         }
-        if policy.concurrency == Some(0) {
-            complain("has a `concurrency` of zero, so no item could start; use at least 1");
+        let counts = [("concurrency", policy.concurrency), ("window", policy.window), ("batch", policy.batch)];
+        for (option, _) in counts.into_iter().filter(|&(_, count)| count == Some(0)) {
+            complain(&format!("has a `{option}` of zero, so no item could start; use at least 1"));
         }
         if let Some(Tolerance::Percent(percent)) = policy.max_failed_items
             && !(0.0..=100.0).contains(&percent)
         {
             complain(&format!("lets {percent}% of its items fail; use 0 to 100"));
         }
-        let options = [
-            ("concurrency", policy.concurrency.is_some()),
-            ("max_failed_items", policy.max_failed_items.is_some()),
-        ];
-        if def.gather().is_none() {
-            for (option, _) in options.into_iter().filter(|&(_, set)| set) {
-                complain(&format!(
-                    "has `{option}`, but does not fan out; it applies only with `each`"
-                ));
+        for (option, applies) in policy.set() {
+            if let Some(why) = why_not(def, applies) {
+                complain(&format!("has `{option}`, but {why}"));
             }
-        } else if policy.max_failed_items.is_some()
+        }
+        if policy.batch.is_none() && why_not(def, Applies::ToBatches).is_none() {
+            complain("takes its elements in batches, so it needs a `batch`; use 1 for single ones");
+        }
+        if policy.max_failed_items.is_some()
+            && def.gather().is_some()
             && def.op().is_some_and(|op| !op.link.gives_items())
         {
             complain(
@@ -171,10 +172,32 @@ impl Graph {
     }
 }
 
+/// What keeps an option from meaning anything on this node.
+fn why_not(def: NodeDef<'_>, applies: Applies) -> Option<&'static str> {
+    let (holds, why) = match applies {
+        Applies::Always => return None,
+        Applies::ToFanOuts => (def.fan().is_some(), "does not fan out; it applies only with `each`"),
+        Applies::ToItems => (def.gather().is_some(), "does not fan out; it applies only with `each` or `stream`"),
+        Applies::ToSources => (def.is_source(), "is no source; it applies only with `stream`"),
+        Applies::ToLists if def.fan().is_some() => (false, "fans out; a fan-out over a stream is a stream already"),
+        Applies::ToLists => (def.gather().is_some(), "does not return a `Vec`, so it has no items to give"),
+        Applies::ToBatches => (
+            def.fan().is_some_and(|fan| fan.unbatch.is_some()),
+            "its code takes no batches; that is written with `batch` in `#[op(..)]`",
+        ),
+        Applies::ToReaders => (def.has_reader(), "has no `Reader` parameter"),
+    };
+    (!holds).then_some(why)
+}
+
 impl Settings {
     pub(super) fn check_limits(&self, problems: &mut Vec<Problem>) {
         if self.max_workers == Some(0) {
             let message = "`max_workers` is zero, so nothing could run; use at least 1";
+            problems.push(Problem::new(ProblemKind::Setting, message));
+        }
+        if self.limit == Some(0) {
+            let message = "`limit` is zero, so no item would run; use at least 1";
             problems.push(Problem::new(ProblemKind::Setting, message));
         }
         self.check_pools(problems);

@@ -1,5 +1,6 @@
 //! What happens during a run, for those who watch it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -80,6 +81,16 @@ pub enum EventKind {
         state: NodeState,
         /// Where the output came from, if it succeeded.
         origin: Option<Origin>,
+    },
+    /// Something has happened in a [child](crate::Context::run).
+    #[non_exhaustive]
+    InChild {
+        /// The attempt that runs it.
+        parent: Attempt,
+        /// Its key.
+        key: Arc<str>,
+        /// What has happened.
+        kind: Box<EventKind>,
     },
     /// The last event of a run.
     #[non_exhaustive]

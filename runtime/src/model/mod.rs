@@ -9,6 +9,7 @@ pub(crate) mod items;
 pub(crate) mod kind;
 pub(crate) mod lineage;
 pub(crate) mod name;
+pub(crate) mod options;
 pub(crate) mod policy;
 pub(crate) mod pool;
 pub(crate) mod portable;

@@ -5,51 +5,38 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// How a node is tried.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Policy {
-    pub(crate) retries: u32,
-    pub(crate) min_backoff: Duration,
-    /// See [`Policy::backoff_cap`] for the default.
-    pub(crate) max_backoff: Option<Duration>,
-    /// The largest share of a wait that chance may take off, from 0 to 1.
-    pub(crate) jitter: f64,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) pools: Vec<String>,
-    pub(crate) concurrency: Option<usize>,
-    pub(crate) max_failed_items: Option<Tolerance>,
-    pub(crate) always: bool,
-    /// It is a source.
-    pub(crate) stream: bool,
-    pub(crate) window: Option<usize>,
-    /// Each item gives any number of elements.
-    pub(crate) flatten: bool,
-    pub(crate) batch: Option<usize>,
-    /// See [`Policy::batch_wait`] for the default.
-    pub(crate) batch_wait: Option<Duration>,
-    /// Its `Reader` gets items as they finish.
-    pub(crate) unordered: bool,
+use super::options::{Applies, with_options};
+
+macro_rules! policy {
+    (
+        plain { $($(#[$doc:meta])* $plain:ident $parameter:tt: $plain_ty:ty = $plain_default:expr, $plain_to:ident;)* }
+        other { $($other:ident: $other_ty:ty = $other_default:expr, $other_to:ident;)* }
+    ) => {
+        policy!($($plain: $plain_ty = $plain_default, $plain_to;)* $($other: $other_ty = $other_default, $other_to;)*);
+    };
+    ($($key:ident: $ty:ty = $default:expr, $to:ident;)*) => {
+        /// The options of a node.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        pub(crate) struct Policy {
+            $(pub(crate) $key: $ty,)*
+            /// Each item gives any number of elements. Only the op's code can say so.
+            pub(crate) flatten: bool,
+        }
+
+        impl Policy {
+            pub(crate) const DEFAULT: Policy = Policy { $($key: $default,)* flatten: false };
+
+            /// The keys of the options that are set, with where those apply.
+            pub(crate) fn set(&self) -> impl Iterator<Item = (&'static str, Applies)> {
+                let default = Policy::DEFAULT;
+                [$((self.$key != default.$key).then_some((stringify!($key), Applies::$to))),*].into_iter().flatten()
+            }
+        }
+    };
 }
+with_options!(policy);
 
 impl Policy {
-    pub(crate) const DEFAULT: Policy = Policy {
-        retries: 0,
-        min_backoff: Duration::from_secs(1),
-        max_backoff: None,
-        jitter: 0.0,
-        timeout: None,
-        pools: Vec::new(),
-        concurrency: None,
-        max_failed_items: None,
-        always: false,
-        stream: false,
-        window: None,
-        flatten: false,
-        batch: None,
-        batch_wait: None,
-        unordered: false,
-    };
-
     /// What a bare `jitter` means.
     pub(crate) const JITTER: f64 = 0.5;
 
@@ -115,5 +102,43 @@ impl Display for Tolerance {
             Tolerance::Count(count) => write!(f, "{count}"),
             Tolerance::Percent(percent) => write!(f, "{percent}%"),
         }
+    }
+}
+
+/// The option `cache`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Caching {
+    Off,
+    On,
+    /// A result that was made longer ago is made again.
+    For(Duration),
+}
+
+impl Caching {
+    pub(crate) fn is_on(self) -> bool {
+        self != Caching::Off
+    }
+}
+
+impl From<bool> for Caching {
+    fn from(cache: bool) -> Caching {
+        if cache { Caching::On } else { Caching::Off }
+    }
+}
+
+/// The option `store`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Storing {
+    /// The default: the output is stored if serde gives it back as it was.
+    IfFaithful,
+    /// `store = false`.
+    Never,
+    /// `store = true`, which vouches for the output and the params.
+    Vouched,
+}
+
+impl From<bool> for Storing {
+    fn from(store: bool) -> Storing {
+        if store { Storing::Vouched } else { Storing::Never }
     }
 }

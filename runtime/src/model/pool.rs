@@ -39,6 +39,12 @@ amounts!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 pub(crate) struct Costs(Vec<(Unit, f64)>);
 
 impl Costs {
+    pub(crate) fn times(&self, factor: f64) -> Costs {
+        let mut product = Costs::default();
+        self.iter().for_each(|(unit, amount)| product.add(unit, amount * factor));
+        product
+    }
+
     pub(crate) const NONE: &Costs = &Costs(Vec::new());
 
     /// Whether a number can be a cost.
@@ -159,6 +165,12 @@ impl PoolLimits {
     pub(crate) fn add_unit_rate(&mut self, rate: UnitRate) {
         self.rates.retain(|own| (&own.unit, own.per) != (&rate.unit, rate.per));
         self.rates.push(rate);
+    }
+
+    /// Those that its rates and budgets limit, for its keys too.
+    pub(crate) fn units(&self) -> impl Iterator<Item = &str> {
+        let rates = self.rates.iter().chain(self.per_key.iter().flat_map(|limits| &limits.rates));
+        rates.map(|rate| &*rate.unit).chain(self.budget.iter().map(|(unit, _)| &**unit))
     }
 
     /// Whether they differ in no more than their budgets, which each run keeps for itself.

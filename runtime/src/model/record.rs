@@ -161,6 +161,9 @@ pub struct FailedItem {
     pub position: usize,
     /// How often it was tried.
     pub attempts: u32,
+    /// What it read of that list, as JSON. That takes the feature `journal` or `temporal`, and an element
+    /// of at most 16 KiB that the journal could store.
+    pub element: Option<String>,
     /// How the last try ended.
     pub failure: Failure,
 }

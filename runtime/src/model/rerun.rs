@@ -29,6 +29,10 @@ pub enum RerunKind {
     Unreadable,
     /// A cleanup had released the output.
     Released,
+    /// `rerun` names the node.
+    Asked,
+    /// The result was made longer ago than `cache` allows.
+    Expired,
 }
 
 impl RerunReason {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::duration::micros;
 use super::edges::{Edge, Edges};
-use super::flow::{Flows, NodeFacts};
+use super::flow::{Flows, NodeFacts, StagePlan};
 use super::lineage::Between;
 use super::name::NodeIndex;
 use super::policy::Policy;
@@ -36,6 +36,8 @@ pub(crate) struct Rules {
     pub(crate) lane: u32,
     /// How many of its attempts may run at once.
     pub(crate) concurrency: usize,
+    /// If it is a source, its dependants get its list whole all the same.
+    pub(crate) passes_whole: bool,
     /// The output is known beforehand.
     pub(crate) provided: bool,
     /// It has a `cost` or a `key`, which the host works out before each attempt.
@@ -59,6 +61,7 @@ impl Rules {
             pools: Vec::new(),
             lane: 0,
             concurrency: 1,
+            passes_whole: false,
             provided: false,
             estimated: false,
             positional: false,
@@ -95,9 +98,10 @@ impl Topology {
         let nodes = NodeIndex::all(rules_of.len());
         let kept = Vec::from_iter(nodes.clone().map(|node| is_kept(node, dependants.of(node))));
         let facts = |node: NodeIndex| {
-            let Rules { policy, concurrency, between, .. } =
+            let Rules { policy, concurrency, between, passes_whole, .. } =
                 &rules[rules_of[node.index()] as usize];
-            NodeFacts { policy, concurrency: *concurrency, between, kept: kept[node.index()] }
+            let (concurrency, passes_whole) = (*concurrency, *passes_whole);
+NodeFacts { policy, concurrency, between, passes_whole, kept: kept[node.index()] }
         };
         let has_sources = rules.iter().any(|rules| rules.policy.stream);
         let flows = Flows::plan(&mut deps, &dependants, has_sources, facts);
@@ -134,11 +138,23 @@ impl Topology {
         &self.rules[self.rules_of[node.index()] as usize]
     }
 
+    /// If the node has items, or reads a stream.
+    #[inline]
+    pub(crate) fn stage(&self, node: NodeIndex) -> Option<&StagePlan> {
+        self.rules(node).stage.map(|stage| &self.flows.stages[stage as usize])
+    }
+
     /// The deps whose outputs a cleanup cannot do without, and is taken to release.
     pub(crate) fn leases_of(&self, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
         let deps = if self.rules(node).policy.always { self.deps.of(node) } else { &[] };
         let taken = deps.iter().filter(|edge| edge.kind.releases());
         taken.map(|edge| edge.node).filter(|&dep| !self.rules(dep).provided)
+    }
+
+    /// Whether a run's `limit` cuts the whole list `dep` short for the fan-out `node`. A cleanup gets
+    /// every lease, and a list that was made item by item has been cut at its origin.
+    pub(crate) fn is_limited(&self, node: NodeIndex, dep: NodeIndex) -> bool {
+        !self.rules(node).policy.always && !self.stage(dep).is_some_and(|plan| plan.fans_out() || plan.streams)
     }
 
     /// Per node, whether some cleanup releases its output.

@@ -1,5 +1,6 @@
 //! What an attempt can see of its run.
 
+use std::any::Any;
 use std::fmt::{self, Debug, Display};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -38,6 +39,8 @@ struct Inner {
     attempt: Attempt,
     /// Stands for the item in the idempotency key, in place of its index; or for a lease that is taken again.
     identity: Option<u128>,
+    /// What its host needs to run a child.
+    host: Option<Box<dyn Any + Send + Sync>>,
     cancelled: AtomicBool,
     /// The op has seen `cancelled`.
     was_told: AtomicBool,
@@ -57,11 +60,16 @@ type OnSpent = Box<dyn Fn(&Costs) + Send>;
 
 impl Context {
     pub(crate) fn new(scope: &Arc<Scope>, attempt: Attempt, identity: Option<u128>) -> Context {
+        Context::hosted(scope, attempt, identity, None)
+    }
+
+    pub(crate) fn hosted(scope: &Arc<Scope>, attempt: Attempt, identity: Option<u128>, host: Option<Box<dyn Any + Send + Sync>>) -> Context {
         let scope = Arc::clone(scope);
         Context(Arc::new(Inner {
             scope,
             attempt,
             identity,
+            host,
             cancelled: AtomicBool::new(false),
             was_told: AtomicBool::new(false),
             said: Mutex::default(),
@@ -86,6 +94,10 @@ impl Context {
             Attempt { node: self.0.attempt.node.clone(), item, number },
             None,
         )
+    }
+
+    pub(crate) fn host<H: Any>(&self) -> Option<&H> {
+        self.0.host.as_ref()?.downcast_ref()
     }
 
     fn note(&self, what: Use) {

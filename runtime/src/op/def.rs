@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::estimate::Estimating;
-use super::list::{GatherType, ListType};
+use super::list::{AsSource, GatherType, ListType};
 use super::parts::{Batch, Flatten, split};
 use super::probe::{Codec, Reader, Writer};
 use super::typing::{Guard, SharedObject};
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
-use super::{Lossy, Shape, Storing, Used, Uses};
+use super::{Lossy, Shape, Used, Uses};
+use crate::model::policy::Storing;
 use crate::model::edges::EdgeKind;
-use crate::model::policy::{Policy, Tolerance};
+use crate::model::options::with_options;
+use crate::model::policy::{Caching, Policy, Tolerance};
 use crate::model::value::{BoxFuture, Type, Value};
 
 /// The generated code that calls the function.
@@ -22,6 +24,11 @@ pub enum Entry {
     Async(fn(Call) -> BoxFuture<'static, Attempted>),
     /// For a plain `fn`.
     Blocking(fn(Call) -> Attempted),
+}
+
+impl Entry {
+    /// For an op without a body.
+    pub const INPUT: Entry = Entry::Async(|_| unreachable!("a run without its inputs is refused"));
 }
 
 /// A type, and its encoding if it has one and a feature needs it.
@@ -92,16 +99,16 @@ pub struct OpDef {
     pub(crate) fan: Option<FanType>,
     /// After the list of `fan`, the others that its items take elements from, in the order of its inputs.
     pub(crate) further_lists: Vec<ListType>,
-    /// How its items are put together, if it can be a source.
+    /// How its items are put together, if its code gives them one by one.
     pub(crate) source: Option<GatherType>,
     /// Works out `cost` and `key`.
     pub(crate) estimate: Option<fn(&Call, &mut Estimating)>,
     /// The names in `cost(..)`.
     pub(crate) units: &'static [&'static str],
-    /// It has a `key`.
-    pub(crate) keyed: bool,
     /// It has a `Reader` of elements that are not `Clone`.
     pub(crate) reads_originals: bool,
+    /// It has no body, so its output has to be provided. It can be read from text if its type can.
+    pub(crate) input: Option<Option<Reader>>,
     pub(crate) params: Option<ParamsType>,
     pub(crate) resources: Vec<Type>,
     pub(crate) context: bool,
@@ -161,8 +168,8 @@ impl OpDef {
             source: None,
             estimate: None,
             units: &[],
-            keyed: false,
             reads_originals: false,
+            input: None,
             params: None,
             resources: Vec::new(),
             context: false,
@@ -224,13 +231,16 @@ impl OpDef {
         self.reads_originals = !can_copy;
     }
 
-    pub fn estimate(
-        &mut self,
-        units: &'static [&'static str],
-        keyed: bool,
-        evaluate: fn(&Call, &mut Estimating),
-    ) {
-        (self.units, self.keyed, self.estimate) = (units, keyed, Some(evaluate));
+    pub fn as_source(&mut self, list: Option<AsSource>) {
+        self.options.as_source = list;
+    }
+
+    pub fn input(&mut self, read: Option<Reader>) {
+        self.input = Some(read);
+    }
+
+    pub fn estimate(&mut self, units: &'static [&'static str], evaluate: fn(&Call, &mut Estimating)) {
+        (self.units, self.estimate) = (units, Some(evaluate));
     }
 
     pub fn params<O: Op>(
@@ -285,10 +295,6 @@ impl OpDef {
         self.context = true;
     }
 
-    pub fn concurrency(&mut self, items: usize) {
-        self.options.policy.concurrency = Some(items);
-    }
-
     pub fn max_failed_items(&mut self, items: usize) {
         self.options.policy.max_failed_items = Some(Tolerance::Count(items));
     }
@@ -297,48 +303,20 @@ impl OpDef {
         self.options.policy.max_failed_items = Some(Tolerance::Percent(percent));
     }
 
-    pub fn retries(&mut self, retries: u32) {
-        self.options.policy.retries = retries;
-    }
-
-    pub fn min_backoff(&mut self, wait: Duration) {
-        self.options.policy.min_backoff = wait;
-    }
-
-    pub fn max_backoff(&mut self, wait: Duration) {
-        self.options.policy.max_backoff = Some(wait);
-    }
-
-    pub fn jitter(&mut self, share: Option<f64>) {
-        self.options.policy.jitter = share.unwrap_or(Policy::JITTER);
-    }
-
-    pub fn timeout(&mut self, limit: Duration) {
-        self.options.policy.timeout = Some(limit);
-    }
-
     pub fn pool(&mut self, name: &str) {
-        self.options.policy.pools.push(name.to_owned());
+        self.options.policy.pool.push(name.to_owned());
     }
 
     pub fn cache(&mut self, cache: bool) {
-        self.options.cache = cache;
+        self.options.policy.cache = cache.into();
     }
 
     pub fn max_age(&mut self, age: Duration) {
-        (self.options.cache, self.options.max_age) = (true, Some(age));
-    }
-
-    pub fn window(&mut self, items: usize) {
-        self.options.policy.window = Some(items);
+        self.options.policy.cache = Caching::For(age);
     }
 
     pub fn batch(&mut self, items: usize) {
         self.options.policy.batch = Some(items);
-    }
-
-    pub fn batch_wait(&mut self, wait: Duration) {
-        self.options.policy.batch_wait = Some(wait);
     }
 
     pub fn unordered(&mut self, unordered: bool) {
@@ -346,13 +324,24 @@ impl OpDef {
     }
 
     pub fn version(&mut self, version: &str) {
-        self.options.version = Some(version.to_owned());
+        self.options.policy.version = Some(version.to_owned());
     }
 
     pub fn store(&mut self, store: bool) {
-        self.options.store = Storing::from(store);
+        self.options.policy.store = store.into();
     }
 }
+
+macro_rules! setters {
+    (plain { $($(#[$doc:meta])* $key:ident($value:ident: $given:ty): $ty:ty = $default:expr, $to:ident;)* } other $other:tt) => {
+        impl OpDef {
+            $($(#[$doc])* pub fn $key(&mut self, $value: $given) {
+                self.options.policy.$key = $value.into();
+            })*
+        }
+    };
+}
+with_options!(setters);
 
 /// A pipeline file shares one descriptor between its nodes; a declared op owns its.
 impl<D: Borrow<OpDef> + Send + Sync + 'static> Body for D {

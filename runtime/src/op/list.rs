@@ -135,13 +135,27 @@ pub(crate) struct GatherType {
 }
 
 impl GatherType {
-    pub(crate) fn of<T: Send + Sync + 'static>() -> GatherType {
+    pub(crate) const fn of<T: Send + Sync + 'static>() -> GatherType {
         GatherType { gather: gather::<T>, copy: None }
     }
 }
 
 /// Takes apart what a function has returned. Nobody else holds that.
 pub(crate) type Split = fn(Value) -> Vec<Value>;
+
+/// A `Vec` that can be passed on element by element, with its type erased.
+#[derive(Clone, Copy)]
+pub struct AsSource {
+    /// `None` if the code gives the elements one by one itself.
+    pub(crate) split: Option<Split>,
+    pub(crate) output: GatherType,
+}
+
+impl AsSource {
+    pub(crate) const fn of<T: Send + Sync + 'static>() -> AsSource {
+        AsSource { split: Some(super::parts::split::<Vec<T>>), output: GatherType::of::<T>() }
+    }
+}
 
 /// A fan-out's list and items, with their types erased.
 #[derive(Clone, Copy)]

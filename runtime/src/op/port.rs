@@ -5,15 +5,23 @@ use std::task::{Context, Poll};
 use crate::model::failure::Failure;
 use crate::model::value::Value;
 
+/// What a source is to do next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pull {
+    Next,
+    /// It has given as many items as the run's `limit`, and succeeds.
+    Enough,
+    Stop,
+}
+
 /// One attempt's way to its streams.
 pub(crate) trait Port: Send + Sync {
-    /// Takes the `item` that a source has just given, if any. Ready once the next may be asked for, or
-    /// with `false` if the source is to stop.
+    /// Takes the `item` that a source has just given, if any. It is pending while there is no room.
     fn poll_pull(
         &self,
         item: &mut Option<Result<Value, Failure>>,
         cx: &mut Context<'_>,
-    ) -> Poll<bool>;
+    ) -> Poll<Pull>;
 
     /// Whether a reader's list comes through [`Port::poll_read`], and not whole among its inputs.
     fn streams_in(&self) -> bool;

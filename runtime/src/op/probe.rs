@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::value::{Error as EmptyMapError, MapDeserializer};
 
+use super::list::AsSource;
 use crate::model::failure::Failure;
 use crate::model::items::Items;
 use crate::model::value::Value;
@@ -26,6 +27,8 @@ pub trait Fallback<T> {
     const IS_ITEMS: bool = false;
     /// `T` is a `Vec` or an `Option`.
     const HOLDS: bool = false;
+    /// `T` is a `Vec`.
+    const AS_SOURCE: Option<AsSource> = None;
     /// `T` is `Clone`.
     const CLONE: Option<fn(&T) -> T> = None;
     /// The same, for a value whose type is erased.
@@ -59,6 +62,11 @@ impl<T> Probe<Items<T>> {
 impl<T> Probe<Vec<T>> {
     /// See [`Fallback`].
     pub const HOLDS: bool = true;
+}
+
+impl<T: Send + Sync + 'static> Probe<Vec<T>> {
+    /// See [`Fallback`].
+    pub const AS_SOURCE: Option<AsSource> = Some(AsSource::of::<T>());
 }
 
 impl<T> Probe<Option<T>> {

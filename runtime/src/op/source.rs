@@ -8,7 +8,9 @@ use std::task::{Context, Poll, Waker};
 use futures_core::Stream;
 
 use super::call::{Attempted, Call, FailedAttempt};
-use super::port::Port;
+use super::body::Work;
+use super::list::Split;
+use super::port::{Port, Pull};
 use crate::model::failure::Failure;
 use crate::model::race::block_on;
 use crate::model::value::Value;
@@ -28,13 +30,13 @@ impl Outlet {
     /// For an iterator from a plain `fn`.
     pub fn iter_blocking<I: IntoIterator>(self, items: I, erase: Erase<I::Item>) -> Attempted {
         let (mut items, mut item) = (items.into_iter(), None);
-        while block_on(|cx| self.0.poll_pull(&mut item, cx)) {
+        loop {
+if let Some(end) = end_of(block_on(|cx| self.0.poll_pull(&mut item, cx))) { return end; }
             item = items.next().map(|next| outcome(erase(next)));
             if item.is_none() {
                 return Ok(Arc::new(()));
             }
         }
-        Err(FailedAttempt::interrupted())
     }
 
     /// For an iterator from an `async fn`.
@@ -61,12 +63,22 @@ impl Outlet {
         self.iter(&mut rest.items, erase).await
     }
 
+    /// For code that returns a `Vec` as if it were no source.
+    pub(crate) fn after(self, work: Work, split: Split) -> Work {
+        match work {
+            Work::Done(list) => Work::Done(list.and_then(|list| self.list_blocking(split(list), Ok))),
+            Work::Async(list) => Work::Async(Box::pin(async move { self.list(split(list.await?), Ok).await })),
+            Work::Delayed(wait, then) => Work::Delayed(wait, Box::new(move || self.after(then(), split))),
+        }
+    }
+
     async fn send(
         self,
         mut poll_next: impl FnMut(&mut Context<'_>) -> Poll<Option<Attempted>>,
     ) -> Attempted {
         let mut item = None;
-        while poll_fn(|cx| self.0.poll_pull(&mut item, cx)).await {
+        loop {
+if let Some(end) = end_of(poll_fn(|cx| self.0.poll_pull(&mut item, cx)).await) { return end; }
             // Before the item is made, since an attempt may be dropped at any await, and the item with it.
             tokio::task::coop::consume_budget().await;
             item = poll_fn(&mut poll_next).await.map(outcome);
@@ -74,7 +86,14 @@ impl Outlet {
                 return Ok(Arc::new(()));
             }
         }
-        Err(FailedAttempt::interrupted())
+    }
+}
+
+fn end_of(pull: Pull) -> Option<Attempted> {
+    match pull {
+        Pull::Next => None,
+        Pull::Enough => Some(Ok(Arc::new(()))),
+        Pull::Stop => Some(Err(FailedAttempt::interrupted())),
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::node::{Children, Grain, NodeReport};
 use super::usage::Usage;
 use crate::engine::Ended;
 use crate::graph::Plan;
@@ -36,6 +37,7 @@ pub(crate) struct Facts {
     pub(crate) reruns: BTreeMap<NodeIndex, RerunReason>,
     pub(crate) failed_items: BTreeMap<NodeIndex, Vec<FailedItem>>,
     pub(crate) spent: BTreeMap<NodeIndex, Costs>,
+    pub(crate) children: BTreeMap<NodeIndex, Children>,
     pub(crate) usage: Usage,
     pub(crate) map: Arc<SharedMap>,
 }
@@ -67,8 +69,34 @@ impl Facts {
             reruns,
             failed_items,
             spent,
+            children: BTreeMap::new(),
             usage,
             map,
+        }
+    }
+
+    pub(super) fn node(&self, node: NodeIndex) -> NodeReport {
+        let (record, def) = (self.records[node.index()], self.plan.graph.node(node));
+        let offset = |moment: Time| moment.known().map(|moment| moment.since(self.started_at));
+        NodeReport {
+            grain: match (def.fan(), def.options().policy.batch) {
+                (None, _) => Grain::Node,
+                (Some(_), None) => Grain::Item,
+                (Some(_), Some(_)) => Grain::Batch,
+            },
+            id: self.plan.graph.public_id(node),
+            state: record.state,
+            attempts: record.attempts,
+            ready_at: offset(record.ready_at),
+            started_at: offset(record.started_at),
+            settled_at: record.settled_at.min(self.ended_at).since(self.started_at),
+            items: self.items.get(&node).copied(),
+            failure: self.failures.get(&node).cloned(),
+            origin: Origin::of(record.state, self.origins.get(&node)),
+            rerun_reason: self.reruns.get(&node).cloned(),
+            failed_items: self.failed_items.get(&node).cloned().unwrap_or_default(),
+            children: self.children.get(&node).cloned().unwrap_or_default(),
+            spent: self.spent.get(&node).cloned().unwrap_or_default(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a run leaves behind: its report, its outputs, or an error.
 
 mod critical;
+mod dry_run;
 mod error;
 mod facts;
 mod node;
@@ -13,9 +14,12 @@ mod whole;
 pub use critical::CriticalPath;
 pub use error::{Error, ErrorKind};
 pub(crate) use facts::Facts;
-pub use node::NodeReport;
+pub(crate) use node::Children;
+pub use node::{ChildReport, NodeReport};
 pub use run::Run;
 pub(crate) use usage::Usage;
 #[cfg_attr(not(feature = "full"), allow(unused_imports))]
 pub(crate) use usage::{PoolUsage, amounts};
 pub use whole::Report;
+pub(crate) use dry_run::Outlook;
+pub use dry_run::{DryRun, DryRunNode, Verdict};

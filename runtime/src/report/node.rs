@@ -2,29 +2,28 @@
 
 use std::time::Duration;
 
-use super::Facts;
 use crate::model::failure::Failure;
-use crate::model::name::{NodeId, NodeIndex};
+use crate::model::name::NodeId;
 use crate::model::pool::Costs;
 use crate::model::record::{FailedItem, ItemCounts, NodeState, Origin};
 use crate::model::rerun::RerunReason;
-use crate::model::time::Time;
 
 /// How one node ended. Its moments count from the start of the run.
 #[derive(Debug, Clone)]
 pub struct NodeReport {
-    id: NodeId,
-    state: NodeState,
-    attempts: u32,
-    ready_at: Option<Duration>,
-    started_at: Option<Duration>,
-    settled_at: Duration,
-    items: Option<ItemCounts>,
-    failure: Option<Failure>,
-    origin: Option<Origin>,
-    rerun_reason: Option<RerunReason>,
-    failed_items: Vec<FailedItem>,
+    pub(super) id: NodeId,
+    pub(super) state: NodeState,
+    pub(super) attempts: u32,
+    pub(super) ready_at: Option<Duration>,
+    pub(super) started_at: Option<Duration>,
+    pub(super) settled_at: Duration,
+    pub(super) items: Option<ItemCounts>,
+    pub(super) failure: Option<Failure>,
+    pub(super) origin: Option<Origin>,
+    pub(super) rerun_reason: Option<RerunReason>,
+    pub(super) failed_items: Vec<FailedItem>,
     pub(crate) spent: Costs,
+    pub(super) children: Children,
     /// How many items each attempt takes.
     pub(super) grain: Grain,
 }
@@ -37,32 +36,28 @@ pub(super) enum Grain {
     Batch,
 }
 
-impl NodeReport {
-    pub(super) fn new(facts: &Facts, node: NodeIndex) -> NodeReport {
-        let record = facts.records[node.index()];
-        let offset = |moment: Time| moment.known().map(|moment| moment.since(facts.started_at));
-        let def = facts.plan.graph.node(node);
-        NodeReport {
-            grain: match (def.fan(), def.options().policy.batch) {
-                (None, _) => Grain::Node,
-                (Some(_), None) => Grain::Item,
-                (Some(_), Some(_)) => Grain::Batch,
-            },
-            id: facts.plan.graph.public_id(node),
-            state: record.state,
-            attempts: record.attempts,
-            ready_at: offset(record.ready_at),
-            started_at: offset(record.started_at),
-            settled_at: record.settled_at.min(facts.ended_at).since(facts.started_at),
-            items: facts.items.get(&node).copied(),
-            failure: facts.failures.get(&node).cloned(),
-            origin: Origin::of(record.state, facts.origins.get(&node)),
-            rerun_reason: facts.reruns.get(&node).cloned(),
-            failed_items: facts.failed_items.get(&node).cloned().unwrap_or_default(),
-            spent: facts.spent.get(&node).cloned().unwrap_or_default(),
-        }
-    }
+/// How a [child](crate::Context::run) ended, from [`NodeReport::children`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ChildReport {
+    /// The key that its parent gave it.
+    pub key: String,
+    /// The item that ran it, if its parent fans out.
+    pub item: Option<usize>,
+    /// The id of its run, under which a journal has it.
+    pub run_id: String,
+    /// Its nodes. Their moments count from its own start.
+    pub nodes: Vec<NodeReport>,
+}
 
+/// The children of one node.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Children {
+    pub(super) count: usize,
+    pub(super) first: Vec<ChildReport>,
+}
+
+impl NodeReport {
     /// The id of the node.
     pub fn id(&self) -> &str {
         &self.id
@@ -111,6 +106,16 @@ impl NodeReport {
     /// What its attempts have cost in `unit`; see [`Report::spent`](crate::Report::spent).
     pub fn spent(&self, unit: &str) -> f64 {
         self.spent.of(unit)
+    }
+
+    /// How many [children](crate::Context::run) its attempts have run.
+    pub fn child_count(&self) -> usize {
+        self.children.count
+    }
+
+    /// The first 100 of those, in the order in which they ended.
+    pub fn children(&self) -> &[ChildReport] {
+        &self.children.first
     }
 
     /// Why it has no output, unless it succeeded. A skipped node has one too.

@@ -14,12 +14,15 @@ use crate::model::text::{Name, OneLine, Printable, counted, quoted_list};
 /// The most failures that an error spells out.
 const FAILURES_SHOWN: usize = 20;
 
+/// The most children, and rows, that a table has of one node.
+const CHILDREN_SHOWN: usize = 5;
+const ROWS_SHOWN: usize = 40;
+
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ids: Vec<String> =
-            self.nodes().iter().map(|node| OneLine(node.id()).to_string()).collect();
-        let width = ids.iter().map(|id| id.chars().count()).max().unwrap_or(0).min(60);
-        for (id, node) in ids.iter().zip(self.nodes()) {
+        let rows = Vec::from_iter(self.nodes().iter().flat_map(NodeReport::rows));
+        let width = rows.iter().map(|(id, _)| id.chars().count()).max().unwrap_or(0).min(60);
+        for (id, node) in rows {
             let elapsed =
                 node.started_at().map(|_| Rounded(node.elapsed()).to_string()).unwrap_or_default();
             let line = format!(
@@ -40,6 +43,21 @@ impl Display for Report {
 }
 
 impl NodeReport {
+    /// Itself and, indented, the nodes of its first children, each with a name that is safe on a terminal.
+    pub(crate) fn rows(&self) -> Vec<(String, &NodeReport)> {
+        let mut rows = vec![(OneLine(self.id()).to_string(), self)];
+        for child in self.children().iter().take(CHILDREN_SHOWN) {
+            let item = child.item.map(|item| format!("[{item}] ")).unwrap_or_default();
+            let own = child.nodes.iter().filter(|node| node.origin() != Some(Origin::Provided)).flat_map(NodeReport::rows);
+            rows.extend(own.map(|(id, node)| match id.starts_with("  ") {
+                true => (format!("  {id}"), node),
+                false => (format!("  {item}{}/{id}", OneLine(&child.key)), node),
+            }));
+        }
+        rows.truncate(ROWS_SHOWN);
+        rows
+    }
+
     /// What is worth saying besides the state and the time.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
@@ -56,6 +74,11 @@ impl NodeReport {
             Grain::Batch => (attempts > 0).then(|| format!("{attempts} batches started")),
             Grain::Item => (attempts > to_try).then(|| counted(attempts, "attempt")),
             Grain::Node => (attempts > 1).then(|| counted(attempts, "attempt")),
+        });
+        remarks.extend(match self.child_count() {
+            0 => None,
+            1 => Some("1 child".to_owned()),
+            count => Some(format!("{count} children")),
         });
         remarks.extend((!self.spent.is_empty()).then(|| amounts(&self.spent)));
         match self.origin() {

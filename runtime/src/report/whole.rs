@@ -5,11 +5,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::facts::Facts;
-use super::node::NodeReport;
+use super::node::{ChildReport, Children, NodeReport};
 use crate::graph::Graph;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
+
+const CHILDREN_KEPT: usize = 100;
 
 /// How each node of a run ended, and the outputs that were kept. Cheap to clone.
 ///
@@ -73,7 +75,7 @@ impl Report {
     /// Every node that was part of the run.
     pub fn nodes(&self) -> &[NodeReport] {
         self.0.1.get_or_init(|| {
-            self.graph().ids().map(|node| NodeReport::new(self.facts(), node)).collect()
+            self.graph().ids().map(|node| self.facts().node(node)).collect()
         })
     }
 
@@ -99,6 +101,17 @@ impl Report {
     /// The value under `key` in the map that the ops shared, if there is one and it is a `T`.
     pub fn shared<T: Send + Sync + 'static>(&self, key: &str) -> Option<Arc<T>> {
         self.facts().map.get(key)
+    }
+}
+
+impl Children {
+    /// It keeps none of the child's outputs, and only the first few children.
+    pub(crate) fn add(&mut self, key: &str, item: Option<usize>, child: &Report) {
+        self.count += 1;
+        if self.first.len() < CHILDREN_KEPT {
+            let (key, run_id) = (key.to_owned(), child.run_id().to_owned());
+            self.first.push(ChildReport { key, item, run_id, nodes: child.nodes().to_vec() });
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Keeping results beyond a run.
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
+pub(crate) mod elements;
+#[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) mod files;
 #[cfg(feature = "journal")]
 pub mod journal;
@@ -8,4 +10,17 @@ mod seam;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) mod values;
 
-pub(crate) use seam::{Commit, Lookup, PoolCharge, Recalled, Store};
+#[cfg(any(feature = "journal", feature = "temporal"))]
+pub(crate) use elements::shown;
+pub(crate) use seam::{ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem};
+
+/// Without a feature that stores results, no element has an encoding to be shown in.
+#[cfg(not(any(feature = "journal", feature = "temporal")))]
+pub(crate) fn shown(
+    _: &crate::graph::Plan,
+    _: crate::model::name::NodeIndex,
+    _: &[crate::op::Input],
+    _: &[Lookup],
+) -> Vec<Option<String>> {
+    Vec::new()
+}

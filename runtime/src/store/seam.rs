@@ -1,15 +1,18 @@
 //! What a host asks of a store. Only whether a result still holds is decided there.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::engine::ItemRecord;
+use crate::graph::{Plan, Settings};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::pool::{Charge, Costs};
 use crate::model::record::NodeState;
 use crate::model::rerun::RerunReason;
 use crate::model::value::{BoxFuture, Value};
-use crate::op::{Element, Input};
+use crate::op::{Element, Input, SharedMap};
 use crate::report::Report;
 
 pub(crate) type Answer<'a, T> = BoxFuture<'a, Result<T, Failure>>;
@@ -39,13 +42,23 @@ pub(crate) struct Lookup {
     pub(crate) elements: Vec<(usize, Element)>,
 }
 
-/// An item that has failed for good, by its own fault.
-pub(crate) struct FailedItem {
-    /// From [`Store::look_up`]. The item of a source has none.
+/// What a store has for an item.
+pub(crate) struct StoredItem {
+    /// What the store knows it by.
     pub(crate) key: Option<Value>,
-    pub(crate) position: Option<usize>,
-    pub(crate) attempts: u32,
-    pub(crate) failure: Failure,
+    /// As the function returned it.
+    pub(crate) result: Option<Value>,
+    /// See [`Found::awaits_position`](crate::engine::Found::awaits_position).
+    pub(crate) awaits_position: bool,
+}
+
+/// A child that is about to start.
+pub(crate) struct ChildOpening {
+    /// The same after a resume.
+    pub(crate) run_id: String,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) map: Arc<SharedMap>,
 }
 
 /// A node whose work is done.
@@ -54,6 +67,7 @@ pub(crate) struct Commit {
     pub(crate) output: Option<Value>,
     /// See [`Known::shape`](crate::engine::Known::shape).
     pub(crate) shape: Option<Vec<usize>>,
+    pub(crate) item_count: usize,
     /// The time from its first start.
     pub(crate) took: Duration,
 }
@@ -83,14 +97,13 @@ pub(crate) trait Store: Send + Sync {
     /// stage or reader is ready when its stream has begun. Not asked for a provided node, nor for one that a restart has kept.
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled>;
 
-    /// For each item, the key that the store knows it by, and its stored result as the function returned
-    /// it. Pages of a whole list come in order.
+    /// Answers for each item in turn. Pages of a whole list come in order.
     fn look_up(
         &self,
         node: NodeIndex,
         inputs: Vec<Input>,
         page: Vec<Lookup>,
-    ) -> Answer<'_, Vec<(Option<Value>, Option<Value>)>>;
+    ) -> Answer<'_, Vec<StoredItem>>;
 
     /// What stands for an attempt in its idempotency key, given the keys of its items. The run is locked.
     fn identity(&self, node: NodeIndex, keys: &[Value]) -> Option<u128>;
@@ -98,12 +111,8 @@ pub(crate) trait Store: Send + Sync {
     /// What is to be saved of an item's result. It is called on the thread that made that.
     fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value>;
 
-    /// What is to be saved of a failed item. The run may be locked.
-    #[expect(dead_code, reason = "the engine does not report failed items yet")]
-    fn record_failure(&self, item: FailedItem) -> Value;
-
     /// Answers once the records are safe.
-    fn save(&self, node: NodeIndex, records: Vec<Value>) -> Answer<'_, ()>;
+    fn save(&self, node: NodeIndex, records: Vec<ItemRecord<Value>>) -> Answer<'_, ()>;
 
     /// Makes a node's output safe. Its items are saved by then, and its dependants wait for this.
     fn commit(&self, node: NodeIndex, commit: Commit) -> Answer<'_, ()>;
@@ -116,6 +125,15 @@ pub(crate) trait Store: Send + Sync {
 
     /// What earlier sittings have charged to `pool`, without the recent charges that `taker` knows.
     fn take_charges(&self, pool: &str, taker: u64) -> Answer<'_, Charged>;
+
+    /// The store of a child that an attempt of `node` runs. It charges inherited pools to this one.
+    fn open_child(self: Arc<Self>, node: NodeIndex, child: ChildOpening) -> Answer<'static, Arc<dyn Store>>;
+
+    /// Closes the store of a child that has ended, and says what that has depended on.
+    fn close_child(&self, has_succeeded: bool) -> BoxFuture<'_, Value>;
+
+    /// An attempt with the items of these keys has succeeded, and depends on all that its children did.
+    fn note_children(&self, node: NodeIndex, keys: &[Value], depended_on: Vec<Value>);
 
     /// A node has settled, before any dependant is recalled. The run is locked.
     fn settled(&self, node: NodeIndex, state: NodeState);

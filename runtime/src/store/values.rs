@@ -8,7 +8,8 @@ use crate::graph::NodeDef;
 use crate::model::failure::Failure;
 use crate::model::value::{Type, Value};
 use crate::op::probe::Codec;
-use crate::op::{Lossy, Storing, ValueType};
+use crate::op::{Lossy, ValueType};
+use crate::model::policy::Storing;
 
 /// SQLite takes rows of up to 10⁹ bytes.
 const MAX_BYTES: usize = 900_000_000;
@@ -42,7 +43,7 @@ impl NoEncoding {
 /// Why an op's output, or each of its items, has no encoding. `None` for a closure too.
 pub(crate) fn why_no_encoding(node: NodeDef<'_>) -> Option<NoEncoding> {
     let op = node.op()?;
-    Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), node.options().store).err()
+    Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), node.options().policy.store).err()
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -73,7 +74,6 @@ pub(crate) struct Inspected {
     pub(crate) is_faithful: bool,
     pub(crate) paths: Vec<PathBuf>,
     /// Left out for a long list.
-    #[cfg_attr(not(feature = "journal"), expect(dead_code))]
     pub(crate) encoded: Option<Vec<u8>>,
 }
 

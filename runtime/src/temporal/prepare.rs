@@ -244,7 +244,7 @@ impl Prepared {
                     .map_err(failed)?;
                 saved.nodes.insert(node, Known::new(Some(blob), is_true(value), Origin::Provided));
             }
-            let own_pools = &plan.topology.rules(node).policy.pools;
+            let own_pools = &plan.topology.rules(node).policy.pool;
             nodes.push(NodeSpec {
                 name: name.to_owned(),
                 op: self.ops.binary_search(&OpRef::of(op)).unwrap_or(0) as u32,

@@ -121,7 +121,7 @@ impl OpRef {
         Self {
             path: format!("{:?}", op.link),
             code: format!("{:032x}", op.reach ^ u128::from(shape)),
-            version: op.options.version.clone(),
+            version: op.options.policy.version.clone(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::runtime::Handle;
@@ -38,16 +39,19 @@ impl Workflow {
     pub fn start(&self) -> RunHandle {
         let (events, observer) = EventSource::new();
         let remote = Remote::default();
-        let launch = self.launch().map(|mut launch| {
-            launch.observers.push(observer);
-            launch
-        });
-        let run = self.run_as(launch, Some(remote.clone()));
+        let mut launch = self.launch();
+        launch.iter_mut().for_each(|launch| launch.observers.push(Arc::clone(&observer)));
+        #[cfg(feature = "journal")]
+        let chosen = launch.as_mut().ok().and_then(|launch| self.with_chosen_run(launch));
+        #[cfg(not(feature = "journal"))]
+        let chosen = None;
+        let id = launch.as_ref().map(|launch| launch.run_id.clone()).unwrap_or_default();
+        let run = chosen.as_ref().unwrap_or(self).run_as(launch, Some(remote.clone()));
         let task = Handle::try_current().ok().map(|runtime| {
             let under_way = UnderWay::soon(&runtime);
             runtime.spawn(async move { (run.await, drop(under_way)).0 })
         });
-        RunHandle { task, events, canceller: Canceller(remote) }
+        RunHandle { id, task, events, canceller: Canceller(remote) }
     }
 }
 
@@ -56,6 +60,7 @@ impl Workflow {
 /// Dropping it cancels the run, as dropping that future does. Its cleanups go on in the background.
 #[must_use = "dropping the handle cancels the run"]
 pub struct RunHandle {
+    id: String,
     /// `None` if there was no runtime.
     task: Option<JoinHandle<Result<Run, Error>>>,
     events: EventSource,
@@ -63,6 +68,11 @@ pub struct RunHandle {
 }
 
 impl RunHandle {
+    /// The id of the run, by which a journal knows it. It is empty if the workflow is invalid.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     /// Stops the run: async ops are dropped, blocking ones see
     /// [`is_cancelled`](crate::Context::is_cancelled), and nothing more starts but cleanup.
     /// Await the handle for the end of that.
@@ -123,7 +133,6 @@ impl Debug for Canceller {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::time::Duration;
 
     use super::*;

@@ -9,15 +9,27 @@ use super::Workflow;
 use crate::graph::Plan;
 use crate::host::local::{Launch, Remote};
 use crate::model::problem::{Problem, ProblemKind};
-use crate::model::text::suggest;
-use crate::report::{Error, ErrorKind, Run};
-use crate::store::journal::{self, Opening, Repeat, Resume, Session, SessionStore};
+use crate::model::text::{Name, suggest};
+use crate::model::name::Names;
+use crate::report::{Error, ErrorKind, Outlook, Run};
+use crate::store::journal::{self, Flags, Journal, Opening, Repeat, Resume, Session, SessionStore};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct JournalSettings {
     path: Option<PathBuf>,
     resume: Option<Resume>,
     reuse: Vec<String>,
+    rerun: Vec<String>,
+    flags: Option<Flags>,
+}
+
+impl JournalSettings {
+    fn resume(&self) -> Option<Resume> {
+        match &self.resume {
+            Some(Resume::LatestUnfinished) if !self.rerun.is_empty() => Some(Resume::Latest),
+            other => other.clone(),
+        }
+    }
 }
 
 impl Workflow {
@@ -71,6 +83,45 @@ impl Workflow {
         self.with_journal(|journal| journal.resume = Some(Resume::LatestUnfinished))
     }
 
+    /// Resumes the latest run of this workflow if it is unfinished, and otherwise starts a new one. It is
+    /// for a job that a timer starts. It is an error if that run is running.
+    pub fn resume_or_start(self) -> Workflow {
+        self.with_journal(|journal| journal.resume = Some(Resume::LatestOrNew))
+    }
+
+    /// Ignores the stored and cached results of these nodes. Their dependants run again only where the
+    /// output has changed, and the old result stays until the new one is committed. With this,
+    /// [`Workflow::resume_latest`] takes a finished run too.
+    pub fn rerun(self, nodes: impl IntoIterator<Item: Into<String>>) -> Workflow {
+        self.with_journal(|journal| journal.rerun.extend(nodes.into_iter().map(Into::into)))
+    }
+
+    /// Settles now which run a resume means, and gives its id and flags. It reads the journal. If that
+    /// fails, the run is left to say so.
+    pub(crate) fn choose_run(&mut self, names: &Names, program: Option<u64>) -> Option<(String, Option<Flags>)> {
+        let journal = self.journal.as_mut()?;
+        let which = journal.resume()?;
+        let chosen = Journal::choose(journal.path.as_ref()?, &which, names, program).ok()?;
+        if !matches!(which, Resume::Id(_)) {
+            Arc::make_mut(journal).resume = chosen.as_ref().map(|(id, _)| Resume::Chosen(id.clone()));
+        }
+        chosen
+    }
+
+    /// For a run whose id is wanted before it has begun.
+    pub(super) fn with_chosen_run(&self, launch: &mut Launch) -> Option<Workflow> {
+        let mut workflow = self.journal.as_ref()?.resume.as_ref().map(|_| self.clone())?;
+        if let Some((id, _)) = workflow.choose_run(&launch.plan.graph.names, None) {
+            launch.run_id = id;
+        }
+        Some(workflow)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn recording(self, flags: Flags) -> Workflow {
+        self.with_journal(|journal| journal.flags = Some(flags))
+    }
+
     /// Accepts the stored results of these nodes although their code or their files have changed,
     /// and records them as current. It is for an edit that is known to change no result.
     pub fn reuse(self, nodes: impl IntoIterator<Item: Into<String>>) -> Workflow {
@@ -113,11 +164,10 @@ impl Workflow {
             let message = "there is no journal to resume from; name it with `.journal(path)` or `--journal FILE`";
             problems.push(Problem::new(ProblemKind::Setting, message));
         }
-        let reused = self.journal.iter().flat_map(|journal| &journal.reuse);
-        for (name, names) in reused.filter_map(|name| Some((name, &plan?.whole.names))) {
-            if names.find(name).is_none() {
-                let message =
-                    format!("there is no node `{name}` to reuse{}", suggest(name, names.iter()));
+        let named = self.journal.iter().flat_map(|journal| [("reuse", &journal.reuse), ("rerun", &journal.rerun)]);
+        for (verb, name) in named.flat_map(|(verb, names)| names.iter().map(move |name| (verb, name))) {
+            if let Some(names) = plan.map(|plan| &plan.whole.names).filter(|names| names.find(name).is_none()) {
+                let message = format!("there is no node `{}` to {verb}{}", Name(name), suggest(name, names.iter()));
                 problems.push(Problem::new(ProblemKind::UnknownName, message));
             }
         }
@@ -130,7 +180,7 @@ impl Workflow {
         launch: &mut Launch,
         remote: Option<&Remote>,
     ) -> Result<OpenJournal, Error> {
-        let Some(JournalSettings { path: Some(path), resume, reuse }) =
+        let Some(JournalSettings { path: Some(path), reuse, rerun, flags, .. }) =
             self.journal.as_deref().cloned()
         else {
             return Ok(OpenJournal(None));
@@ -139,7 +189,8 @@ impl Workflow {
         Handle::try_current().map_err(|_| Error::no_runtime())?;
         let settings = Arc::clone(self.settings());
         let wants_ranks = limits.ranks.is_some();
-        let opening = Opening { path, resume, reuse, run_id, plan, settings, map, wants_ranks };
+        let (resume, is_dry_run) = (self.journal.as_ref().and_then(|journal| journal.resume()), limits.is_dry_run);
+let opening = Opening { path, resume, reuse, rerun, flags, is_dry_run, parent: None, run_id, plan, settings, map, wants_ranks };
         let session = launch
             .prepare(remote, "its journal was being opened", Session::open(opening))
             .await?
@@ -147,7 +198,9 @@ impl Workflow {
         launch.run_id = session.run_id().to_owned();
         launch.limits.ranks = session.ranks().or(launch.limits.ranks.take());
         launch.store = Some(Arc::new(SessionStore::new(Arc::clone(&session))));
-        launch.recall_spending().await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
+        if !is_dry_run {
+            launch.recall_spending().await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
+        }
         Ok(OpenJournal(Some(session)))
     }
 
@@ -172,6 +225,11 @@ impl OpenJournal {
         if let Some(session) = &self.0 {
             session.note_restart();
         }
+    }
+
+    pub(super) async fn outlooks(&self) -> Result<Vec<Outlook>, Error> {
+        let Some(session) = &self.0 else { return Ok(Vec::new()) };
+        session.outlooks().await.map_err(|error| Error::new(ErrorKind::Setup, error))
     }
 
     /// When this is done, the run can be resumed.

@@ -1,7 +1,9 @@
 //! [`Workflow`]: a graph with its settings, and the ways to run it.
 
+mod child;
 #[cfg(feature = "temporal")]
 mod client;
+mod dry_run;
 mod events;
 #[cfg(feature = "test-util")]
 mod explore;
@@ -249,6 +251,9 @@ impl Workflow {
         Ok(Launch {
             run_id: run_id(chance),
             plan: Arc::clone(plan),
+            settings: Arc::clone(settings),
+            depth: 0,
+            within: None,
             topology: Arc::clone(&plan.topology),
             limits: Limits {
                 max_workers: settings.max_workers,
@@ -258,6 +263,7 @@ impl Workflow {
                 fail_fast: settings.fail_fast,
                 seed: settings.seed.unwrap_or(chance),
                 ranks: plan.ranks.clone(),
+                limit: settings.limit,
                 budgets: self.budgets(),
                 ..Limits::default()
             },

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Workflow;
 use super::pool::{IntoPool, LazyPool, Pool};
-use crate::engine::Budget;
+use crate::engine::Account;
 use crate::host::local::{RunPools, SharedPool};
 use crate::model::pool::Rate;
 
@@ -71,16 +71,9 @@ impl Workflow {
         RunPools(pools.collect())
     }
 
-    pub(super) fn budgets(&self) -> Vec<Budget> {
+    pub(super) fn budgets(&self) -> Vec<Account> {
         let budgets = self.settings().pools.values().enumerate().flat_map(|(pool, limits)| {
-            let budget = move |(unit, limit)| Budget {
-                pool,
-                unit: Clone::clone(unit),
-                limit,
-                spent: 0.0,
-                refused: None,
-            };
-            limits.budget.iter().map(budget)
+            limits.budget.iter().map(move |(unit, limit)| Account::new(pool, unit.clone(), limit))
         });
         budgets.collect()
     }

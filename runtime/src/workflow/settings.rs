@@ -24,6 +24,13 @@ impl Workflow {
         })
     }
 
+    /// Tries the workflow on the first `items` of each source, and of each list that a fan-out reads
+    /// and that is not itself made by one. In a journal the run is `partial`, and a resume without the
+    /// limit builds on it.
+    pub fn limit(self, items: usize) -> Workflow {
+        self.with(|settings| settings.limit = Some(items))
+    }
+
     /// How many attempts may run at once in each run. By default async ops have no limit, and plain
     /// functions one of four or the number of cores, whichever is more.
     pub fn max_workers(self, attempts: usize) -> Workflow {

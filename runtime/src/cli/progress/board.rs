@@ -53,6 +53,8 @@ pub(super) struct Activity {
     /// What the run itself has last said, which is more than events can.
     load: Option<Load>,
     failed_attempts: usize,
+    /// What a child of it has started last.
+    pub(super) in_child: Option<String>,
 }
 
 impl Board {
@@ -130,6 +132,23 @@ impl Board {
                 };
                 (node, shows_all.then(news)?)
             }
+            EventKind::InChild { parent, .. } => {
+                let (path, kind) = in_child(&event.kind);
+                // An abandoned attempt may outlive its node.
+                let activity = self.active.get_mut(&parent.node.position())?;
+                match kind {
+                    EventKind::AttemptStarted { attempt, .. } => {
+                        activity.in_child = Some(one_line(format_args!("{path}{}", attempt.node)));
+                        return None;
+                    }
+                    EventKind::NodeSettled { node, state, origin } if shows_all && parent.item.is_none() => {
+                        let known = origin.filter(|&origin| origin != Origin::Computed);
+                        let news = known.map_or(state.as_str(), Origin::as_str);
+                        (&parent.node, one_line(format_args!("{path}{node} {news}")))
+                    }
+                    _ => return None,
+                }
+            }
             EventKind::RunEnded { .. } | EventKind::Missed { .. } => return None,
         };
         Some(line(event.at, node, news))
@@ -152,6 +171,7 @@ impl Board {
             items: None,
             load: None,
             failed_attempts: 0,
+            in_child: None,
         })
     }
 }
@@ -213,8 +233,18 @@ impl Activity {
     }
 }
 
+/// The keys and nodes that lead to the innermost child, and what has happened there.
+fn in_child(mut kind: &EventKind) -> (String, &EventKind) {
+    let mut path = String::new();
+    while let EventKind::InChild { parent, key, kind: inner } = kind {
+        path = if path.is_empty() { format!("{key}/") } else { format!("{path}{}/{key}/", parent.node) };
+        kind = inner;
+    }
+    (path, kind)
+}
+
 /// The beginning of a failure's first line.
-pub(super) fn brief(failure: &Failure) -> String {
+pub(super) fn brief(failure: impl Display) -> String {
     let cause = Printable(failure).to_string();
     console::truncate_str(cause.lines().next().unwrap_or_default(), 200, "..").into_owned()
 }

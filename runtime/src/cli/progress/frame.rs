@@ -130,6 +130,7 @@ fn status(activity: &Activity, now: Duration) -> String {
             let text = format!("attempt {next} in {}", seconds_left(wait));
             style(text).yellow().for_stderr().to_string()
         }
+        None if let Some(child) = &activity.in_child => format!("running {elapsed}, in {child}"),
         None if activity.attempt > 1 => format!("running {elapsed}, attempt {}", activity.attempt),
         None if activity.unread() > 0 => {
             format!("running {elapsed}, {} waiting", activity.unread())
@@ -171,6 +172,7 @@ fn counts(activity: &Activity, load: Load, now: Duration) -> String {
             left.ok().filter(|_| !may_grow).map(|left| format!("{} left", seconds_left(left))),
         );
     }
+    parts.extend(activity.in_child.iter().map(|child| format!("in {child}")));
     if activity.retries > 0 {
         let noun = if activity.retries == 1 { "retry" } else { "retries" };
         parts.push(style(format!("{} {noun}", activity.retries)).yellow().for_stderr().to_string());

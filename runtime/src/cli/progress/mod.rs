@@ -11,3 +11,5 @@ pub(super) use self::logs::show_logs;
 pub(super) use self::observer::show;
 pub(super) use self::screen::{clear_at_exit, say_soon, write};
 pub(super) use self::table::closing_table;
+#[cfg(feature = "journal")]
+pub(super) use table::failed_item;

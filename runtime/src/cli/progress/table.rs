@@ -1,6 +1,7 @@
 //! The table at the end of a run.
 
 use std::cmp::Reverse;
+use std::fmt::Display;
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 
@@ -23,7 +24,8 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
         nodes.truncate(MAX_ROWS);
     }
     nodes.sort_by_key(|node| node.started_at().unwrap_or(node.settled_at()));
-    let ids: Vec<String> = nodes.iter().map(|node| one_line(node.id())).collect();
+    let shown = nodes.len();
+    let (ids, nodes): (Vec<String>, Vec<&NodeReport>) = nodes.into_iter().flat_map(NodeReport::rows).unzip();
     let width = ids.iter().map(|id| measure_text_width(id)).max().unwrap_or(0).clamp(4, 60);
     let states = nodes.iter().map(|node| node.state().as_str().len()).max().unwrap_or(0);
 
@@ -43,8 +45,8 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
         let row = format!("{id}  {state}  {time:>7}  {}", one_line(node.remarks().join(", ")));
         lines.push(row.trim_end().to_owned());
     }
-    if report.nodes().len() > nodes.len() {
-        let more = counted(report.nodes().len() - nodes.len(), "more node");
+    if report.nodes().len() > shown {
+        let more = counted(report.nodes().len() - shown, "more node");
         lines.push(format!("and {more}, which `--json` lists"));
     }
     let path = report.critical_path();
@@ -66,6 +68,13 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
     lines.join("\n")
 }
 
+/// `  item 3 ("a.txt"): no such file`
+pub(in crate::cli) fn failed_item(position: Option<usize>, element: Option<&str>, error: impl Display) -> String {
+    let position = position.map(|position| format!(" {position}")).unwrap_or_default();
+    let element = element.map(|it| format!(" ({})", console::truncate_str(&one_line(it), 60, "..")));
+    format!("  item{position}{}: {}", element.unwrap_or_default(), brief(error))
+}
+
 /// The first failed items of the nodes that did not fail by them. The run's error has those of the others.
 fn tolerated(report: &Report) -> Vec<String> {
     let nodes = report.nodes().iter().filter(|node| node.state() != NodeState::Failed);
@@ -79,7 +88,7 @@ fn tolerated(report: &Report) -> Vec<String> {
         ));
         let shown = node.failed_items().iter().take(FAILED_ITEMS_SHOWN);
         lines.extend(
-            shown.map(|item| format!("  item {}: {}", item.position, brief(&item.failure))),
+            shown.map(|item| failed_item(Some(item.position), item.element.as_deref(), &item.failure)),
         );
         if failed > FAILED_ITEMS_SHOWN {
             lines.push(format!(

@@ -27,6 +27,14 @@ pub(in crate::cli) struct RunArgs {
     #[command(flatten)]
     profiler: ProfilerArgs,
 
+    /// Take only the first N items of each source, and of each list that a fan-out reads
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+
+    /// Run no op and write nothing, but say what would be reused, what would run, and what that may cost
+    #[arg(long)]
+    dry_run: bool,
+
     /// Print the outcome to standard output, as one JSON object
     #[arg(long)]
     json: bool,
@@ -36,7 +44,10 @@ pub(in crate::cli) struct RunArgs {
 }
 
 pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
-    if args.temporal.is_detached() {
+    let workflow = args.limit.into_iter().fold(workflow, Workflow::limit);
+    if args.dry_run {
+        return dry_run(workflow, &args).await.unwrap_or_else(|error| output::fail(&error));
+    } else if args.temporal.is_detached() {
         return args.temporal.start(args.workflow.apply(workflow)).await;
     }
     let has_journal = args.journal.has_journal(&workflow) && !args.temporal.is_wanted();
@@ -63,14 +74,23 @@ pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
     if supervision.was_interrupted() { Status::Interrupted } else { status }
 }
 
+async fn dry_run(workflow: Workflow, args: &RunArgs) -> Result<Status, Error> {
+    if args.temporal.is_wanted() {
+        return Err(Error::bad_setting("`--dry-run` looks into a journal, which a run on Temporal does not use; leave one out"));
+    }
+    let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
+    let dry_run = flags.apply(workflow)?.dry_run().await?;
+    Ok(if args.json { output::print(json::dry_run(&dry_run)) } else { output::print(dry_run) })
+}
+
 async fn execute(
     workflow: Workflow,
     args: &RunArgs,
     supervision: &mut Supervision,
 ) -> Result<Run, Error> {
-    let workflow = progress::show(args.workflow.apply(workflow)?);
-    let workflow = args.journal.apply(workflow);
-    paths::check_distinct(&workflow, &args.workflow, args.profiler.files())?;
+    let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
+    let workflow = progress::show(flags.apply(workflow)?);
+    paths::check_distinct(&workflow, &flags, args.profiler.files())?;
     if let Ok(plan) = workflow.plan() {
         notes(&workflow, plan).into_iter().for_each(output::say);
         if !args.journal.has_journal(&workflow) && !args.temporal.is_wanted() {

@@ -8,7 +8,7 @@ use crate::model::failure::Failure;
 use crate::model::pool::Costs;
 use crate::model::record::Origin;
 use crate::model::usage::Limit;
-use crate::report::{Error, NodeReport, PoolUsage, Report, Run};
+use crate::report::{DryRun, Error, NodeReport, PoolUsage, Report, Run};
 
 /// Raised when a key changes its meaning or goes away. New keys may appear at any time.
 const VERSION: u32 = 1;
@@ -30,6 +30,20 @@ pub(super) fn outcome(result: &Result<Run, Error>) -> Map<String, Value> {
     fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
+pub(super) fn dry_run(dry_run: &DryRun) -> Value {
+    let nodes = dry_run.nodes().iter().map(|node| {
+        json!({
+            "id": node.id(),
+            "verdict": node.verdict().as_str(),
+            "why": node.why(),
+            "items_to_run": node.items_to_run(),
+            "last_items": node.last_items(),
+            "cost": amounts(&node.cost),
+        })
+    });
+    json!({ "version": VERSION, "nodes": Value::from_iter(nodes) })
+}
+
 fn node(node: &NodeReport) -> Value {
     json!({
         "id": node.id(),
@@ -48,8 +62,16 @@ fn node(node: &NodeReport) -> Value {
         })),
         "failed_items": Value::from_iter(node.failed_items().iter().map(|item| json!({
             "position": item.position,
+            "element": item.element.as_deref().and_then(|text| serde_json::from_str::<Value>(text).ok()),
             "attempts": item.attempts,
             "failure": failure(&item.failure),
+        }))),
+        "child_count": node.child_count(),
+        "children": Value::from_iter(node.children().iter().map(|child| json!({
+            "key": child.key,
+            "item": child.item,
+            "run_id": child.run_id,
+            "nodes": Value::from_iter(child.nodes.iter().map(self::node)),
         }))),
         "spent": amounts(&node.spent),
         "failure": node.failure().filter(|_| !node.state().is_ok()).map(failure),

@@ -10,6 +10,7 @@ mod faults;
 mod file;
 mod load;
 mod lookup;
+mod options;
 mod pools;
 mod reader;
 mod stage;

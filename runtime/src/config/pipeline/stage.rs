@@ -1,35 +1,15 @@
 //! One stage of a file's `pipeline` list.
 
-use std::time::Duration;
-
+use super::options;
 use super::reader::{At, Reader, lacks};
-use crate::encoding::tree::{Pair, Place, Tree, from_tree};
+use crate::encoding::tree::{Pair, Place, Tree};
 use crate::model::edges::EdgeKind;
-use crate::model::policy::{Policy, Tolerance};
+use crate::model::policy::Policy;
 use crate::model::text::{Name, nearest};
 use crate::op::Options;
 
-const KEYS: [&str; 19] = [
-    "name",
-    "op",
-    "deps",
-    "inputs",
-    "params",
-    "when",
-    "unless",
-    "retries",
-    "min_backoff",
-    "max_backoff",
-    "jitter",
-    "timeout",
-    "pool",
-    "concurrency",
-    "max_failed_items",
-    "always",
-    "cache",
-    "version",
-    "store",
-];
+/// Those that are not options.
+const KEYS: [&str; 7] = ["name", "op", "deps", "inputs", "params", "when", "unless"];
 
 /// A stage as written. A key without a value counts as left out.
 pub(crate) struct Stage {
@@ -42,8 +22,9 @@ pub(crate) struct Stage {
     pub(crate) inputs: Vec<(At<String>, At<String>)>,
     pub(crate) guards: Vec<(EdgeKind, At<String>)>,
     pub(super) params: Option<Tree>,
-    /// The run-time options, by key.
-    pub(crate) options: Vec<(&'static str, At<Setting>)>,
+    /// The options that it sets, whose values are in `policy`.
+    pub(crate) options: Vec<(&'static str, At<()>)>,
+    policy: Policy,
     /// Its wiring could not be read in full, so what follows from that is not worth reporting.
     pub(super) is_incomplete: bool,
     /// How each parameter found its stage. Filled in when the graph is built.
@@ -63,22 +44,6 @@ pub(crate) enum Wire {
     Ancestor,
 }
 
-/// A run-time option of `#[op]`, with its value.
-pub(crate) enum Setting {
-    Retries(u32),
-    MinBackoff(Duration),
-    MaxBackoff(Duration),
-    Jitter(f64),
-    Timeout(Option<Duration>),
-    Pools(Vec<String>),
-    Concurrency(usize),
-    MaxFailedItems(Tolerance),
-    Always(bool),
-    Cache(bool),
-    Version(String),
-    Store(bool),
-}
-
 impl Stage {
     /// A stage that says nothing but its name.
     pub(super) fn named(name: At<String>) -> Stage {
@@ -90,6 +55,7 @@ impl Stage {
             guards: Vec::new(),
             params: None,
             options: Vec::new(),
+            policy: Policy::DEFAULT,
             is_incomplete: false,
             wires: Vec::new(),
         }
@@ -132,9 +98,11 @@ impl Stage {
 
     fn read_pair(&mut self, pair: &Pair, reader: &mut Reader) {
         let place = pair.key.place();
-        let Some(&key) = KEYS.iter().find(|&&key| key == pair.name()) else {
+        let all = || KEYS.iter().chain(options::KEYS).copied();
+        let Some(key) = all().find(|&key| key == pair.name()) else {
+let keys = Vec::from_iter(all());
             match pair.name() {
-                key @ ("each" | "retry_if") => reader.problem(
+                key @ ("each" | "gather" | "flatten" | "cost" | "key" | "uses" | "retry_if") => reader.problem(
                     place,
                     format_args!("`{key}` is part of an op's code; set it in `#[op(..)]`"),
                 ),
@@ -142,16 +110,16 @@ impl Stage {
                     reader
                         .problem(place, format_args!("unknown key `{key}`; did you mean `deps`?"));
                 }
-                key if nearest(key, KEYS).is_none() => reader.problem(
+                key if nearest(key, all()).is_none() => reader.problem(
                     place,
                     format_args!(
                         "unknown key `{}`; a param of the op goes under `params:`, and a stage's own \
                          keys are `{}`",
                         Name(key),
-                        KEYS.join("`, `"),
+                        keys.join("`, `"),
                     ),
                 ),
-                _ => reader.unknown_key(pair, &KEYS),
+                _ => reader.unknown_key(pair, &keys),
             }
             return;
         };
@@ -171,7 +139,7 @@ impl Stage {
                 }
             }
             _ => self.options.extend(
-                Setting::read(pair, reader)
+                options::read(&mut self.policy, pair, reader)
                     .map(|value| (key, At { place: place.clone(), ..At::of(value, &pair.value) })),
             ),
         }
@@ -187,71 +155,9 @@ impl Stage {
         let mut options = declared.clone();
         options.place = self.is_listed().then(|| self.name.place.to_string());
         options.params = self.params.clone();
-        let policy = &mut options.policy;
-        for (_, setting) in &self.options {
-            match setting.value {
-                Setting::Retries(retries) => policy.retries = retries,
-                Setting::MinBackoff(wait) => policy.min_backoff = wait,
-                Setting::MaxBackoff(wait) => policy.max_backoff = Some(wait),
-                Setting::Jitter(share) => policy.jitter = share,
-                Setting::Timeout(limit) => policy.timeout = limit,
-                Setting::Pools(ref pools) => policy.pools.clone_from(pools),
-                Setting::Concurrency(items) => policy.concurrency = Some(items),
-                Setting::MaxFailedItems(items) => policy.max_failed_items = Some(items),
-                Setting::Always(always) => policy.always = always,
-                Setting::Cache(cache) => options.cache = cache,
-                Setting::Version(ref version) => options.version = Some(version.clone()),
-                Setting::Store(store) => options.store = store.into(),
-            }
+        for (key, _) in &self.options {
+            options::copy(key, &self.policy, &mut options.policy);
         }
         options
-    }
-}
-
-impl Setting {
-    /// Only the form is checked here. Whether a value can work is the validator's call.
-    fn read(pair: &Pair, reader: &mut Reader) -> Option<Setting> {
-        Some(match pair.name() {
-            "retries" => Setting::Retries(reader.value(pair)?.value),
-            "min_backoff" => Setting::MinBackoff(reader.value(pair)?.value),
-            "max_backoff" => Setting::MaxBackoff(reader.value(pair)?.value),
-            "jitter" => Setting::Jitter(match from_tree::<bool>(&pair.value) {
-                Ok(true) => Policy::JITTER,
-                Ok(false) => 0.0,
-                Err(_) => reader.value(pair)?.value,
-            }),
-            "timeout" if pair.value.text() == Some("none") => Setting::Timeout(None),
-            "timeout" => Setting::Timeout(Some(reader.value(pair)?.value)),
-            "pool" => Setting::Pools(reader.names(pair)?.into_iter().map(|at| at.value).collect()),
-            "concurrency" => Setting::Concurrency(reader.value(pair)?.value),
-            "max_failed_items" => {
-                Setting::MaxFailedItems(tolerance(&pair.value).or_else(|| {
-                    reader.mismatch(pair, "a number of items like `3`, or a share like `5%`");
-                    None
-                })?)
-            }
-            "always" => Setting::Always(reader.value(pair)?.value),
-            "cache" => Setting::Cache(reader.value(pair)?.value),
-            "version" => Setting::Version(version(reader.value(pair)?)),
-            "store" => Setting::Store(reader.value(pair)?.value),
-            _ => {
-                reader.unknown_key(pair, &KEYS);
-                return None;
-            }
-        })
-    }
-}
-
-/// A version is recorded, so the values of its variables are there only as a hash (FNV-1a).
-fn version(given: At<String>) -> String {
-    let Some(unexpanded) = given.unexpanded else { return given.value };
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{unexpanded} ({:016x})", given.value.bytes().fold(0xcbf2_9ce4_8422_2325, step))
-}
-
-fn tolerance(tree: &Tree) -> Option<Tolerance> {
-    match tree.text()?.strip_suffix('%') {
-        Some(percent) => percent.trim().parse().ok().map(Tolerance::Percent),
-        None => from_tree(tree).ok().map(Tolerance::Count),
     }
 }

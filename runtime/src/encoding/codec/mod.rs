@@ -7,6 +7,7 @@ mod canonical;
 mod decoder;
 mod encoder;
 mod format;
+mod json;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -17,3 +18,6 @@ pub(crate) use self::decoder::decode;
 pub(crate) use self::encoder::encode;
 pub(crate) use self::format::CodecError;
 pub(crate) use self::survey::{Paths, Survey};
+#[cfg(all(feature = "journal", feature = "cli"))]
+pub(crate) use self::json::quoted;
+pub(crate) use self::json::to_json;

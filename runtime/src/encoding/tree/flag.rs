@@ -6,6 +6,12 @@ use super::scalar;
 use super::value::{Content, Pair, Source, Style, Tree};
 
 impl Tree {
+    /// The value that was typed in `flag`.
+    pub(crate) fn from_flag(typed: &str, flag: &str) -> Result<Tree, TreeError> {
+        let place = Place::Flag(flag.into());
+        check_size(typed.len(), &place).map(|()| value(typed, &place))
+    }
+
     /// The nested map that `flag` stands for, where `key_path` is `a.b`.
     pub(crate) fn from_setting(key_path: &str, typed: &str, flag: &str) -> Result<Tree, TreeError> {
         let place = Place::Flag(flag.into());
@@ -15,9 +21,8 @@ impl Tree {
         if key_path.split('.').count() > MAX_DEPTH {
             return Err(too_deep(&place));
         }
-        check_size(typed.len(), &place)?;
         let nest = |value, key| Tree::map(place.clone(), [Pair::new(key, value)]);
-        Ok(key_path.rsplit('.').fold(value(typed, &place), nest))
+        Ok(key_path.rsplit('.').fold(Tree::from_flag(typed, flag)?, nest))
     }
 }
 

@@ -96,6 +96,11 @@ impl Gate {
         self.starts.iter_mut().chain(self.rates.iter_mut().map(|(_, stretch)| stretch))
     }
 
+    /// How many attempts may run at once, as things are.
+    pub(super) fn size(&self) -> Option<usize> {
+        self.adaptive.as_ref().map(Adaptive::size).or(self.size)
+    }
+
     fn shortage_of(&self, now: Time, need: &Need) -> Option<Shortage> {
         let mut at = now;
         if need.starts > 0 {
@@ -105,8 +110,7 @@ impl Gate {
             let pace = self.pace.map(|(_, next)| if need.starts > 1 { Time::NEVER } else { next });
             at = starts.chain(costs).chain(pace).fold(now.max(self.paused_until), Time::max);
         }
-        let size = self.adaptive.as_ref().map(Adaptive::size).or(self.size);
-        let lacks_slots = size.is_some_and(|size| self.taken + need.slots > size);
+        let lacks_slots = self.size().is_some_and(|size| self.taken + need.slots > size);
         (lacks_slots || at > now).then_some(Shortage { until: (at > now).then_some(at) })
     }
 

@@ -6,6 +6,7 @@
 //! in the same line needs, so a big item is not starved by small ones. A request that has often been
 //! woken in vain insists: it waits in the lines of all its pools, and so gets them in the end.
 
+mod account;
 mod adaptive;
 mod gate;
 mod pool;
@@ -13,3 +14,4 @@ mod stretch;
 
 pub(crate) use gate::Ticket;
 pub(crate) use pool::{Admission, Answer, Ending, PoolState, Pools, Request};
+pub(crate) use account::{Account, Budget, Fit};

@@ -112,6 +112,11 @@ impl PoolState {
         self.tidy(charge.key);
     }
 
+    /// How many attempts may run at once, as things are.
+    pub(crate) fn size(&self) -> Option<usize> {
+        self.gate.size()
+    }
+
     /// Whether nothing is taken or waited for, and how many keys it remembers.
     #[cfg(test)]
     pub(crate) fn rest(&mut self) -> (bool, usize) {

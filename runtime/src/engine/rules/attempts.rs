@@ -73,6 +73,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             if attempt.fate == Fate::Spared(Verdict::Cancelled) { Sequel::Cancel } else { sequel };
         self.note_end(&mut attempt, Some(failure), sequel);
         self.follow(attempt.job, sequel);
+        self.state.shown.clear();
     }
 
     /// An attempt that was interrupted has let go.
@@ -89,6 +90,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             outcome => {
                 self.state.ledger.released.outcome(outcome);
                 self.follow(attempt.job, sequel);
+                self.state.shown.clear();
             }
         }
     }
@@ -106,6 +108,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             self.state.timers.remove(&(attempt.timer, Timer::Attempt(attempt.task.id)));
         }
         self.state.running.workers[rules.class as usize] -= usize::from(attempt.holds_slots);
+        if !attempt.holds_slots {
+            self.unqueue(attempt.task.id, node, attempt.job.key());
+        }
         if let Some(stage) = rules.stage {
             self.let_go_of_stage(stage, attempt.task.id);
         }

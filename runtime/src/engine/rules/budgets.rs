@@ -1,50 +1,49 @@
 //! What attempts cost, and the budgets that they must fit into.
 
 use super::step::Step;
-use crate::engine::admission::Pools;
-use crate::engine::protocol::TaskId;
+use crate::engine::admission::{Account, Fit, Pools};
+use crate::engine::protocol::{Command, TaskId};
 use crate::engine::state::{Due, Job, State, Turn};
-use crate::model::pool::{Costs, exceeds};
+use crate::model::name::NodeIndex;
+use crate::model::pool::Costs;
 use crate::model::record::Stop;
 
+impl<V, P> State<V, P> {
+    fn costs_of(&self, turn: Turn) -> Option<&Costs> {
+        self.queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front()).map_or(Some(Costs::NONE), Due::costs)
+    }
+}
+
 impl<V: Clone, P: Pools> Step<'_, V, P> {
-    /// If not, the turn waits for what running attempts really cost, or the run stops. A cleanup always fits.
-    pub(super) fn fits_budgets(&mut self, turn: Turn) -> bool {
-        let (rules, State { limits, reserved, queues, .. }) =
-            (self.rules(turn.node), &mut *self.state);
-        if limits.budgets.is_empty() || rules.policy.always {
+    fn accounts(&self, node: NodeIndex) -> impl Iterator<Item = &Account> {
+        let pools = &self.rules(node).pools;
+        self.state.limits.budgets.iter().filter(|account| pools.contains(&account.pool))
+    }
+
+    /// If its estimate does not fit, the turn waits for what running attempts really cost, or the run
+    /// stops. A cleanup always fits.
+    pub(super) fn reserve(&mut self, turn: Turn) -> bool {
+        if self.state.limits.budgets.is_empty() {
             return true;
         }
-        let next = queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front());
-        let costs = match next {
-            Some(Due::Parked(_)) => return true,
-            Some(Due::Job(job)) => job.costs(),
-            None => Costs::NONE,
-        };
-        let budgets = limits.budgets.iter_mut().zip(&*reserved);
-        let mut own = budgets.filter(|(budget, _)| rules.pools.contains(&budget.pool));
-        let passed = own.find(|(budget, (reserved, _))| {
-            exceeds(budget.spent + reserved + costs.of(&budget.unit), budget.limit)
-        });
-        match passed {
-            None => return true,
-            Some((budget, (_, 0))) => {
-                budget.refused = Some(costs.of(&budget.unit));
-                self.stop(Stop::BudgetSpent)
-            }
-            Some(_) => queues.over_budget.push(turn),
+        let Some(costs) = self.state.costs_of(turn) else { return true };
+        let (run, insists) = (self.state.limits.run, self.rules(turn.node).policy.always);
+        let fits = self.accounts(turn.node).map(|account| account.reserve(costs.of(&account.unit), run, insists));
+        let Some((reserved, fit)) = fits.enumerate().find(|&(_, fit)| fit != Fit::Reserved) else { return true };
+        self.unreserve(turn, reserved);
+        match fit {
+            Fit::Later => self.state.queues.over_budget.push(turn),
+            _ => self.stop(Stop::BudgetSpent),
         }
         false
     }
 
-    pub(super) fn reserve(&mut self, job: &Job) {
-        let (pools, State { limits, reserved, .. }) =
-            (&self.rules(job.node).pools, &mut *self.state);
-        for (budget, (sum, count)) in limits.budgets.iter().zip(reserved) {
-            if pools.contains(&budget.pool) && job.costs().of(&budget.unit) > 0.0 {
-                (*sum, *count) = (*sum + job.costs().of(&budget.unit), *count + 1);
-            }
-        }
+    /// For a turn that does not start after all, and has reserved in so many of its budgets.
+    pub(super) fn unreserve(&mut self, turn: Turn, budgets: usize) {
+        let Some(costs) = self.state.costs_of(turn) else { return };
+        let accounts = self.accounts(turn.node).take(budgets);
+        let woken = accounts.flat_map(|account| account.settle(costs.of(&account.unit), 0.0)).collect();
+        self.wake_runs(woken);
     }
 
     pub(super) fn note_spent(&mut self, id: TaskId, spent: Costs) {
@@ -53,22 +52,38 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
     }
 
+    /// Counts a parent's estimate as spent for now, or its child could wait for ever to see it settled.
+    pub(super) fn charge_ahead(&mut self, id: TaskId) {
+        let job = &mut self.state.running[id].job;
+        if job.pricing.as_mut().is_some_and(|it| !std::mem::replace(&mut it.is_charged, true)) {
+            let job = &self.state.running[id].job;
+            let charge = |account: &Account| account.settle(job.costs().of(&account.unit), job.costs().of(&account.unit));
+            let woken = self.accounts(job.node).flat_map(charge).collect();
+            self.wake_runs(woken);
+        }
+    }
+
     /// Turns the estimate of an attempt that has ended into what it has cost.
-    pub(super) fn account(&mut self, job: &Job, spent: &Costs) {
-        let (pools, State { limits, reserved, ledger, queues, .. }) =
-            (&self.rules(job.node).pools, &mut *self.state);
+    pub(super) fn account(&mut self, job: &mut Job, spent: &Costs) {
+        let is_charged = job.pricing.as_mut().is_some_and(|it| std::mem::take(&mut it.is_charged));
         let cost = job.costs().settled_by(spent);
-        for (unit, amount) in cost.iter() {
-            ledger.spent.entry(job.node).or_default().add(unit, amount);
+        self.state.ledger.add_spent(job.node, &cost);
+        let settle = |account: &Account| {
+            let (estimate, cost) = (job.costs().of(&account.unit), cost.of(&account.unit));
+            if is_charged { account.settle(0.0, cost - estimate) } else { account.settle(estimate, cost) }
+        };
+        let woken = self.accounts(job.node).flat_map(settle).collect();
+        self.wake_runs(woken);
+    }
+
+    fn wake_runs(&mut self, runs: Vec<u64>) {
+        for run in runs {
+            if run == self.state.limits.run { self.budget_settled() } else { self.command(Command::WakeRun(run)) }
         }
-        let budgets = limits.budgets.iter_mut().zip(reserved);
-        for (budget, (sum, count)) in budgets.filter(|(budget, _)| pools.contains(&budget.pool)) {
-            budget.spent += cost.of(&budget.unit);
-            if job.costs().of(&budget.unit) > 0.0 {
-                *count -= 1;
-                *sum = if *count == 0 { 0.0 } else { *sum - job.costs().of(&budget.unit) };
-            }
-        }
+    }
+
+    pub(super) fn budget_settled(&mut self) {
+        let queues = &mut self.state.queues;
         for turn in queues.over_budget.drain(..) {
             queues.by_class[self.topology.rules(turn.node).class as usize].push(turn);
         }

@@ -85,6 +85,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             if item.row == 0 {
                 continue;
             }
+            self.place(stage, item);
             match self.state.trees.cell(item, work_of(plan).column) {
                 Cell::Waiting(_) => self.state.to_check.push_back((stage, item)),
                 Cell::Failed(_) | Cell::Rows(_) => {

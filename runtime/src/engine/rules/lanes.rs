@@ -33,7 +33,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 self.leave_lane(id);
                 return None;
             };
-            if self.can_use(turn) && self.fits_budgets(turn) {
+            if self.can_use(turn) && self.reserve(turn) {
                 break turn;
             }
         };
@@ -45,13 +45,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let lane = queues.lanes.get_mut(&id)?;
         lane.misses += u32::from(lane.ticket.is_some());
         let (ticket, insists) = (*lane.ticket.get_or_insert(fresh), lane.misses >= MISSES);
-        let (costs, is_start) =
-            match queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front()) {
-                Some(Due::Job(job)) => (job.costs(), true),
-                Some(Due::Parked(_)) => (Costs::NONE, false),
-                None => (Costs::NONE, true),
-            };
-        let (request, mut woken) = (Request { ticket, costs, is_start, insists }, Vec::new());
+        let costs = queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front()).map_or(Some(Costs::NONE), Due::costs);
+        let request = Request { ticket, costs: costs.unwrap_or(Costs::NONE), is_start: costs.is_some(), insists };
+        let mut woken = Vec::new();
         let answer = self.state.pools.with(pools, |pools| pools.request(now, request, &mut woken));
         let task = match answer {
             Answer::Granted(admitted_at) => {
@@ -71,12 +67,14 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                     lane.cause = cause;
                 }
                 lane.turns.push(turn);
+                self.unreserve(turn, usize::MAX);
                 self.set_lane_timer(id, until);
                 self.set_hold(id, Some(Hold::Pool(pool, limit)));
                 self.offer_held_back(turn.node);
                 None
             }
             Answer::TooBig(rate) => {
+                self.unreserve(turn, usize::MAX);
                 self.withdraw(id);
                 self.leave_lane(id);
                 self.refuse(turn, &rate);

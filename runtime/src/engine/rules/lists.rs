@@ -61,12 +61,20 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         &mut self,
         node: NodeIndex,
         looks_up: bool,
-        lists: Vec<ListFacts>,
+        mut lists: Vec<ListFacts>,
         page: Option<V>,
     ) -> Result<(), Failure> {
         let is_whole = |&stage: &u32| self.plan(stage).fans_out() && !self.plan(stage).streams;
         let Some(stage) = self.rules(node).stage.filter(is_whole) else { return Ok(()) };
         let plan = self.plan(stage);
+        let whole = plan.ties.iter().filter(|tie| matches!(tie.reach, Reach::Whole(_)));
+        for (_, list) in whole.zip(&mut lists).filter(|(tie, _)| self.topology.is_limited(node, tie.dep)) {
+            let Some(limit) = self.state.limits.limit else { break };
+            list.length = list.length.min(limit);
+            for (positions, _) in &mut list.failed {
+                *positions = positions.start.min(limit)..positions.end.min(limit);
+            }
+        }
         let total = self.length(plan, &lists).ok_or_else(|| {
             let lengths = Vec::from_iter(lists.iter().map(|list| list.length.to_string()));
             Failure::new(format!(

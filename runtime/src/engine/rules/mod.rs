@@ -3,11 +3,13 @@
 mod attempts;
 mod batches;
 mod budgets;
+mod children;
 mod interrupts;
 mod items;
 mod lanes;
 mod lists;
 mod nodes;
+mod records;
 mod restart;
 mod stages;
 mod starts;

@@ -2,27 +2,22 @@
 
 use std::time::Duration;
 
-use super::items::work_of;
 use super::step::Step;
 use crate::engine::admission::Pools;
-use crate::engine::protocol::{Closing, Command, Found, Happened, ItemOutput, TaskId};
-use crate::engine::state::{Cell, Due, ItemId, Job, NotedFailure, Phase, ShortBatch, Timer};
+use crate::engine::protocol::{Closing, Command, Happened, ItemOutput, ItemRecord, TaskId};
+use crate::engine::state::{Cell, Job, Phase, ShortBatch, Timer};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::model::portable::Portable;
 use crate::model::record::{NodeState, Stop};
 
 /// The most items in one `Command::LookUp`.
 const PAGE: usize = 256;
 
-/// How many failed items of a node are noted for its report.
-const FAILURES_NOTED: usize = 100;
-
 /// How long counts that have changed wait for further changes before watchers are told.
 const COUNTS_EVERY: Duration = Duration::from_millis(100);
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
-    fn stage_of(&self, node: NodeIndex) -> u32 {
+    pub(super) fn stage_of(&self, node: NodeIndex) -> u32 {
         self.rules(node).stage.expect("only a stage has items")
     }
 
@@ -94,64 +89,6 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
     }
 
-    pub(super) fn looked_up(&mut self, node: NodeIndex, answer: Result<Vec<Found<V>>, Failure>) {
-        let stage = self.stage_of(node);
-        let found = match answer {
-            Ok(found) => found,
-            Err(failure) => return self.fail_stage(node, failure),
-        };
-        let (column, mut found) = (work_of(self.plan(stage)).column, found.into_iter());
-        // There are none if the stage was shut meanwhile.
-        let items = std::mem::take(&mut self.state.stage(stage).looking_up);
-        debug_assert!(items.is_empty() || items.len() == found.len());
-        for (item, Found { key, result }) in items.into_iter().zip(found.by_ref()) {
-            *self.state.trees.cell_mut(item, column) = Cell::Active(key);
-            let position = self.state.trees.row(item).position;
-            let own = self.state.stage(stage);
-            match result {
-                _ if own.cursor.done.contains(position) => {
-                    result.into_iter().for_each(|made| self.state.ledger.released.made(made));
-                    self.finish_item(stage, item, Cell::Void);
-                }
-                Some(made) => {
-                    own.counts.succeeded += 1;
-                    own.counts.reused += 1;
-                    self.finish_item(stage, item, Cell::Made(made));
-                }
-                None => own.ready.push_back(item),
-            }
-        }
-        for Found { key, result } in found {
-            self.state.ledger.released.values.extend(key);
-            result.into_iter().for_each(|made| self.state.ledger.released.made(made));
-        }
-        self.state.review_later(stage);
-    }
-
-    /// An item keeps its room in the window until it is saved, so a slow store slows the run.
-    #[inline]
-    fn save(&mut self, stage: u32, item: ItemId, record: Option<V>) {
-        if let Some(record) = record {
-            let own = self.state.stage(stage);
-            own.unsaved.push(record);
-            own.unsaved_trees.push(item.tree);
-            self.state.trees[item.tree].open += 1;
-        }
-    }
-
-    pub(super) fn saved(&mut self, node: NodeIndex, answer: Result<(), Failure>) {
-        let stage = self.stage_of(node);
-        let own = self.state.stage(stage);
-        let count = own.saving.take().unwrap_or_default();
-        for tree in Vec::from_iter(own.unsaved_trees.drain(..count)) {
-            self.close_one(tree);
-        }
-        if let Err(failure) = answer {
-            self.fail_stage(node, failure);
-        }
-        self.state.review_later(stage);
-    }
-
     /// Fails a stage for a reason that is not in its items.
     pub(super) fn fail_stage(&mut self, node: NodeIndex, failure: Failure) {
         if self.state.node(node).is_working() {
@@ -171,7 +108,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let stage = self.stage_of(job.node);
         for (&item, ItemOutput { made, record }) in job.items.iter().zip(outputs) {
             self.state.stage(stage).counts.succeeded += 1;
-            self.save(stage, item, record);
+            self.save(stage, item, record.map(ItemRecord::Succeeded));
             self.finish_item(stage, item, Cell::Made(made));
         }
     }
@@ -183,7 +120,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     ) {
         for (&item, ItemOutput { made, record }) in job.items.iter().zip(outputs) {
             self.state.ledger.released.made(made);
-            self.save(self.stage_of(job.node), item, record);
+            self.save(self.stage_of(job.node), item, record.map(ItemRecord::Succeeded));
         }
     }
 
@@ -204,27 +141,6 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.halt_if_too_many_failed(stage);
     }
 
-    pub(super) fn count_failure(
-        &mut self,
-        stage: u32,
-        item: ItemId,
-        attempts: u32,
-        failure: &Portable,
-    ) {
-        let row = *self.state.trees.row(item);
-        let own = self.state.stage(stage);
-        own.counts.failed += 1;
-        if own.failed.len() < FAILURES_NOTED {
-            let (position, unnumbered) = (row.position, (!row.is_numbered).then_some(item));
-            own.failed.push(NotedFailure {
-                position,
-                unnumbered,
-                attempts,
-                failure: failure.clone(),
-            });
-        }
-    }
-
     pub(super) fn halt_if_too_many_failed(&mut self, stage: u32) {
         let plan = self.plan(stage);
         let (policy, counts) = (&self.rules(plan.node).policy, self.state.stage(stage).counts);
@@ -236,7 +152,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let releases = policy.always && self.topology.leases_of(plan.node).next().is_some();
         let is_over =
             (counts.failed > allowed && !releases) || self.state.now >= self.grace_ends(plan.node);
-        if is_over && self.state.node(plan.node).is_working() {
+        if is_over && !self.state.limits.is_dry_run && self.state.node(plan.node).is_working() {
             self.halt(plan.node, NodeState::Failed, false);
             if self.state.limits.fail_fast {
                 self.stop(Stop::FailFast);
@@ -277,12 +193,6 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if own.attempt.take_if(|own| *own == id).is_some() {
             // Until now its code may have used the item, which may be a lease.
             own.lent.take().into_iter().for_each(|item| self.finish_item(stage, item, Cell::Void));
-            // It may have ended while it waited for slots.
-            let is_parked = |due: &Due| matches!(due, Due::Parked(_));
-            self.state
-                .queues
-                .due
-                .retain(|(own, _), line| *own != node || !line.iter().all(is_parked));
         }
         self.offer_held_back(node);
     }
@@ -341,7 +251,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 }
                 let allowed =
                     self.rules(node).policy.max_failed_items.map_or(0, |it| it.of(counts.total));
-                if counts.failed > allowed || (counts.failed > 0 && counts.succeeded == 0) {
+                let tolerates_none = counts.succeeded == 0 || self.state.limits.is_dry_run;
+if counts.failed > allowed || (counts.failed > 0 && tolerates_none) {
                     self.halt(node, NodeState::Failed, false);
                 } else {
                     self.close(node, plan.is_collected);

@@ -94,7 +94,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    fn enqueue(&mut self, node: NodeIndex, key: Key) {
+    pub(super) fn enqueue(&mut self, node: NodeIndex, key: Key) {
         let rules = self.rules(node);
         if self.is_at_concurrency(node, key) {
             return;
@@ -125,8 +125,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let Some(stage) = rules.stage.filter(|&stage| self.plan(stage).fans_out()) else {
             return false;
         };
-        let stage = self.state.stage(stage);
-        let is_full = stage.running >= rules.concurrency;
+        let State { stages, queues, .. } = self.state;
+        let stage = &mut stages[stage as usize];
+        // A parent that wants its slots back is among those that are running.
+        let is_new = || !matches!(queues.due.get(&(node, key)).and_then(|due| due.front()), Some(Due::Parked(_)));
+        let is_full = stage.running >= rules.concurrency && is_new();
         stage.held_back.extend(is_full.then_some(key));
         if is_full && !rules.pools.is_empty() {
             self.state.ledger.waits.begin(self.state.now, &Hold::Concurrency(node));
@@ -231,9 +234,6 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             attempt: Try { node, item, number: job.attempts },
         };
         let items = job.items.len();
-        if job.pricing.is_some() {
-            self.reserve(&job);
-        }
         self.state.running.insert(Attempt {
             task,
             job,
@@ -244,6 +244,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             holds_slots: true,
             awaits_item: false,
             awaits_room: false,
+            awaits_slots: false,
+            children: 0,
             has_pulled: false,
             has_flowed: false,
         });

@@ -20,7 +20,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// A source has given an item. It is taken even from one that should have stopped: it may be a lease.
     pub(crate) fn yielded(&mut self, id: TaskId, item: Result<V, Failure>) {
         let source =
-            self.stage_of_attempt(id).filter(|&stage| self.state.stages[stage as usize].has_job);
+            self.stage_of_attempt(id).filter(|&stage| {
+ self.state.stages[stage as usize].has_job && (self.rules(self.plan(stage).node).lease || !self.state.has_given_enough(stage))
+});
         let Some((stage, flow)) = source.and_then(|stage| Some((stage, self.plan(stage).feeds?)))
         else {
             let released = &mut self.state.ledger.released;
@@ -73,6 +75,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 return false;
             }
             Fate::Spared(_) | Fate::Decided(_) => return false,
+        }
+        if self.state.has_given_enough(stage) {
+            return false;
         }
         // Later stages are served first, so it gives up a scarce slot after each item.
         let is_in_the_way = !rules.pools.is_empty()
@@ -151,7 +156,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let has_item = || self.next_to_read(stage).is_some() || self.end_of_stream(stage).is_some();
         let is_due =
             (attempt.awaits_item && has_item()) || (attempt.awaits_room && self.has_room(stage));
-        if !is_due || matches!(attempt.fate, Fate::Decided(_)) {
+        if !is_due || attempt.children > 0 || matches!(attempt.fate, Fate::Decided(_)) {
             return;
         }
         debug_assert!(!attempt.holds_slots);
@@ -187,7 +192,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     pub(super) fn wake_without_slots(&mut self, id: TaskId) {
         let attempt = &mut self.state.running[id];
-        (attempt.awaits_item, attempt.awaits_room) = (false, false);
+        (attempt.awaits_item, attempt.awaits_room, attempt.awaits_slots) = (false, false, false);
         self.command(Command::Resume(id));
     }
 }

@@ -7,7 +7,7 @@ use super::referee::{Coverage, Referee};
 use super::scenario::{Dice, Scenario, Val, ms, parts};
 use super::serial;
 use crate::engine::{
-    Closing, Command, Engine, Estimate, Found, Input, ItemId, Known, ListFacts, Made, Opened, Pick,
+    Account, Budget, Limits, Closing, Command, Engine, Estimate, Found, Input, ItemId, ItemRecord, Known, ListFacts, Made, Opened, Pick,
     PoolState, Retry, Saved, TaskId,
 };
 use crate::model::edges::EdgeKind;
@@ -74,6 +74,8 @@ impl Host<'_> {
         for sitting in 0..3 {
             let pools = scenario.pools.iter().cloned().map(PoolState::new).collect();
             let (topology, limits) = (scenario.topology.clone(), scenario.limits.clone());
+let afresh = |Budget { pool, unit, limit, .. }| Account::new(pool, unit, limit);
+let limits = Limits { budgets: limits.budgets.iter().map(Account::budget).map(afresh).collect(), ..limits };
             let kept = saved.nodes.len();
             let mut host = Host {
                 engine: Engine::new(
@@ -233,8 +235,10 @@ impl Host<'_> {
                     self.running.remove(&task.id);
                 }
                 Command::Save(node) => {
-                    let records = self.engine.take_unsaved(node);
-                    self.soon(Event::Commit(node, records));
+                    let results = self.engine.take_unsaved(node).into_iter().filter_map(|record| {
+                        if let ItemRecord::Succeeded(result) = record { Some(result) } else { None }
+                    });
+                    self.soon(Event::Commit(node, results.collect()));
                 }
                 Command::Close(node, closing) => self.close(node, closing),
                 Command::Emit(_)
@@ -242,7 +246,7 @@ impl Host<'_> {
                 | Command::Hurry(_)
                 | Command::HurryStore
                 | Command::Settled(..) => {}
-                Command::Wake(_) => panic!("there is no other run"),
+                Command::Wake(_) | Command::WakeRun(_) => panic!("there is no other run"),
             }
         }
         *self.engine.released() = Default::default();
@@ -323,11 +327,13 @@ impl Host<'_> {
     }
 
     fn look_up(&mut self, node: NodeIndex) {
-        let found = self.results(node, self.engine.looking_up(node)).into_iter().map(|result| {
+        let items = self.engine.looking_up(node);
+let found = self.results(node, items).into_iter().zip(items).map(|(result, &item)| {
             let is_stored = self.store.contains(&(node, result));
             is_stored.then(|| self.coverage.saw("reused item"));
             Found {
-                key: Some(Val::One(result)),
+                awaits_position: self.engine.position(item).is_none(),
+key: Some(Val::One(result)),
                 result: is_stored.then(|| self.made(node, result)),
             }
         });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::scenario::{Scenario, Val};
 use super::serial::{self, Expected};
-use crate::engine::{Ended, TaskId};
+use crate::engine::{Account, Ended, TaskId};
 use crate::model::name::NodeIndex;
 use crate::model::pool::Key;
 use crate::model::record::{NodeState, Stop};
@@ -126,7 +126,7 @@ impl<'a> Referee<'a> {
                 );
             }
         }
-        for budget in &self.scenario.limits.budgets {
+        for budget in self.scenario.limits.budgets.iter().map(Account::budget) {
             assert!(
                 self.starts[budget.pool].iter().map(|it| it.1).sum::<f64>() <= budget.limit,
                 "over the budget"

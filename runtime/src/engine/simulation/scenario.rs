@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Budget, Limits};
+use crate::engine::{Account, Limits};
 use crate::model::edges::{Edge, EdgeKind, Edges};
 use crate::model::lineage;
 use crate::model::name::NodeIndex;
@@ -240,8 +240,6 @@ impl Scenario {
         let is_kept =
             |node: NodeIndex, dependants: &[Edge]| dependants.is_empty() || kept[node.index()];
         let topology = Topology::new(edges(&ops), (0..ops.len() as u32).collect(), rules, is_kept);
-        let budget =
-            Budget { pool: 0, unit: "tokens".into(), limit: 80.0, spent: 0.0, refused: None };
         let limits = Limits {
             max_workers: dice.one_in(2).then(|| 1 + dice.below(3)),
             default_threads: 1 + dice.below(2),
@@ -251,7 +249,7 @@ impl Scenario {
             stored: dice.one_in(2),
             may_restart: dice.one_in(3),
             host_times_attempts: !streams && dice.one_in(3),
-            budgets: Vec::from_iter((!pools.is_empty() && dice.one_in(6)).then_some(budget)),
+            budgets: Vec::from_iter((!pools.is_empty() && dice.one_in(6)).then(|| Account::new(0, "tokens".into(), 80.0))),
             ranks: (!dice.one_in(3)).then(|| topology.ranks(|_| Duration::ZERO)),
             ..Limits::default()
         };

@@ -53,6 +53,8 @@ pub(crate) struct Pricing {
     pub(crate) estimate: Estimate,
     /// What the running attempt has said that it cost.
     pub(crate) spent: Costs,
+    /// The estimate of the running attempt counts as spent in its budgets.
+    pub(crate) is_charged: bool,
     pub(crate) throttled_since: Option<Time>,
 }
 
@@ -114,6 +116,9 @@ pub(crate) struct Attempt {
     /// What it is parked for. It is neither once it only waits for slots.
     pub(crate) awaits_item: bool,
     pub(crate) awaits_room: bool,
+    /// Its children have ended, and it has a turn for its slots.
+    pub(crate) awaits_slots: bool,
+    pub(crate) children: u32,
     /// A source has been asked for an item since it got its slots.
     pub(crate) has_pulled: bool,
     /// It has given or read an item, so it cannot be tried again.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::stage::NotedFailure;
-use crate::engine::protocol::{Budget, ItemOutput, Known, Opened, Outcome, Returned};
+use crate::engine::admission::Budget;
+use crate::engine::protocol::{ItemOutput, Known, Opened, Outcome, Returned};
 use crate::engine::results::{Made, Results};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -149,6 +150,10 @@ impl<V> Ledger<V> {
         }
     }
 
+    pub(crate) fn add_spent(&mut self, node: NodeIndex, costs: &Costs) {
+        costs.iter().for_each(|(unit, amount)| self.spent.entry(node).or_default().add(unit, amount));
+    }
+
     pub(crate) fn set_why(&mut self, node: NodeIndex, why: Why) {
         let earlier = self.take_own(node);
         self.released.failures.extend(earlier);
@@ -230,6 +235,7 @@ impl<V> Ended<V> {
         let public = |noted: &NotedFailure| FailedItem {
             position: noted.position,
             attempts: noted.attempts,
+            element: noted.element.clone(),
             failure: noted.failure.0.clone(),
         };
         let nodes = self.failed_items.iter();

@@ -14,7 +14,7 @@ use crate::engine::admission::Ticket;
 use crate::engine::protocol::TaskId;
 use crate::model::event::Wait;
 use crate::model::name::NodeIndex;
-use crate::model::pool::Key;
+use crate::model::pool::{Costs, Key};
 use crate::model::serial;
 use crate::model::time::Time;
 use crate::model::topology::Class;
@@ -155,5 +155,12 @@ impl Queues {
 
     pub(crate) fn lane(&mut self, id: LaneId, node: NodeIndex) -> &mut Lane {
         self.lanes.entry(id).or_insert_with(|| Lane::new(node))
+    }
+}
+
+impl Due {
+    /// What it is estimated to cost. A parked attempt that goes on is no start, and has paid already.
+    pub(crate) fn costs(&self) -> Option<&Costs> {
+        if let Due::Job(job) = self { Some(job.costs()) } else { None }
     }
 }

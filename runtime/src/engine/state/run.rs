@@ -55,8 +55,6 @@ pub(crate) struct Standing {
 pub(crate) struct State<V, P> {
     pub(crate) limits: Limits,
     pub(crate) pools: P,
-    /// Per budget: the estimates of the attempts that are running, and their number.
-    pub(crate) reserved: Vec<(f64, usize)>,
     pub(crate) now: Time,
     pub(crate) stop: Option<Stopping>,
     /// Without watchers, no `Command::Emit` is made. No decision depends on this.
@@ -88,6 +86,8 @@ pub(crate) struct State<V, P> {
     pub(crate) estimating: Vec<Job>,
     /// Nodes that have gone on without so many attempts whose blocking code still runs.
     pub(crate) lingering: BTreeMap<NodeIndex, u32>,
+    /// From `Input::Shown`, until the attempt has finished.
+    pub(crate) shown: Vec<(ItemId, String)>,
 
     // What is left to do before an input has had all its effects. Lists, because nothing here recurses.
     pub(crate) unblocked: VecDeque<NodeIndex>,
@@ -122,7 +122,6 @@ impl<V, P> State<V, P> {
         let roots = NodeIndex::all(topology.len()).zip(topology.deps.counts());
         State {
             pools,
-            reserved: vec![(0.0, 0); limits.budgets.len()],
             now,
             stop: None,
             is_watched: true,
@@ -148,6 +147,7 @@ impl<V, P> State<V, P> {
             to_estimate: VecDeque::new(),
             estimating: Vec::new(),
             lingering: BTreeMap::new(),
+            shown: Vec::new(),
             unblocked: roots.filter_map(|(node, deps)| (deps == 0).then_some(node)).collect(),
             to_check: VecDeque::new(),
             done_trees: Vec::new(),
@@ -167,6 +167,12 @@ impl<V, P> State<V, P> {
     #[inline]
     pub(crate) fn stage(&mut self, stage: u32) -> &mut Stage<V> {
         &mut self.stages[stage as usize]
+    }
+
+    /// Whether a source has reached the run's `limit`.
+    #[inline]
+    pub(crate) fn has_given_enough(&self, stage: u32) -> bool {
+        self.limits.limit.is_some_and(|limit| self.stages[stage as usize].counts.total >= limit)
     }
 
     /// Has the stage looked at before this input is through.

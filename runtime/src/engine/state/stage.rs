@@ -1,16 +1,20 @@
 //! The items of one node, by where they are on their way.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
 use super::tree::ItemId;
-use crate::engine::protocol::TaskId;
+use crate::engine::protocol::{ItemRecord, TaskId};
 use crate::engine::results::{Ranges, Results};
 use crate::model::pool::Key;
 use crate::model::portable::Portable;
 use crate::model::record::ItemCounts;
+use crate::model::serial;
 use crate::model::time::Time;
+
+/// How many failed items of a node are noted for its report.
+const FAILURES_NOTED: usize = 100;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct NotedFailure {
@@ -18,6 +22,7 @@ pub(crate) struct NotedFailure {
     /// Its row, while that has no position yet.
     pub(crate) unnumbered: Option<ItemId>,
     pub(crate) attempts: u32,
+    pub(crate) element: Option<String>,
     pub(crate) failure: Portable,
 }
 
@@ -70,10 +75,13 @@ pub(crate) struct Stage<V> {
     pub(crate) attempt: Option<TaskId>,
 
     /// Records for the store, and the trees of those and of the ones that the host has taken.
-    pub(crate) unsaved: Vec<V>,
+    pub(crate) unsaved: Vec<ItemRecord<V>>,
     pub(crate) unsaved_trees: Vec<u32>,
     /// How many of those trees, from the first, belong to the save under way.
     pub(crate) saving: Option<usize>,
+    /// The keys of the items that the store waits to be told the positions of.
+    #[serde(with = "serial::pairs", bound(serialize = "V: Serialize", deserialize = "V: Deserialize<'de>"))]
+    pub(crate) unplaced: BTreeMap<ItemId, V>,
     pub(crate) results: Results<V>,
     /// Outcomes that move to `results` when their trees are done.
     pub(crate) uncollected: usize,
@@ -115,6 +123,7 @@ impl<V> Stage<V> {
             unsaved: Vec::new(),
             unsaved_trees: Vec::new(),
             saving: None,
+            unplaced: BTreeMap::new(),
             results: Results::default(),
             uncollected: 0,
             inflow: inflow as u32,
@@ -126,6 +135,10 @@ impl<V> Stage<V> {
             is_shut: false,
             needs_review: false,
         }
+    }
+
+    pub(crate) fn notes_failures(&self) -> bool {
+        self.failed.len() < FAILURES_NOTED
     }
 
     /// Whether an attempt could start with items that have had none.

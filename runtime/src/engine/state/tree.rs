@@ -11,7 +11,7 @@ use crate::model::portable::Portable;
 const ROWS_KEPT: usize = 64;
 
 /// A row of a tree.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ItemId {
     pub(crate) tree: u32,
     pub(crate) row: u32,

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use super::family::Family;
 use super::pools::RunPools;
-use crate::engine::{Closing, Engine, Happened, Page, Released, TaskId, Ticket, Try};
+use crate::engine::{Closing, Engine, Happened, ItemRecord, Page, Released, TaskId, Ticket, Try};
 use crate::exec::Signal;
 use crate::model::name::NodeIndex;
 use crate::model::time::Time;
@@ -29,7 +30,7 @@ pub(super) struct Core {
 pub(super) struct AttemptHandle {
     pub(super) id: TaskId,
     pub(super) signal: Arc<Signal>,
-    pub(super) context: Option<Context>,
+    pub(super) context: Option<(Context, Arc<Family>)>,
     /// Of a parked source, and of a parked reader. One op may be both.
     pub(super) parked: [Option<Waker>; 2],
 }
@@ -42,6 +43,8 @@ pub(super) struct Effects {
     pub(super) wakers: Vec<Waker>,
     /// Of other runs, for which there is room in a pool.
     pub(super) tickets: Vec<Ticket>,
+    /// Other runs, for which there may be room in a budget.
+    pub(super) runs: Vec<u64>,
     pub(super) events: Vec<(Time, Happened)>,
 }
 
@@ -51,7 +54,7 @@ pub(super) enum Chore {
     Recall(Vec<(NodeIndex, Vec<Input>)>),
     LookUp(NodeIndex, Vec<Input>, Vec<Lookup>),
     Estimate(Vec<(NodeIndex, Call)>),
-    Save(NodeIndex, Vec<Value>),
+    Save(NodeIndex, Vec<ItemRecord<Value>>),
     Close(Close),
     /// Of an attempt that was abandoned. A subscriber is the user's code too.
     Warn(Try),
@@ -63,5 +66,6 @@ pub(super) struct Close {
     /// The outcomes to put together, if it keeps its items.
     pub(super) items: Option<Page<Value>>,
     pub(super) output: Option<Value>,
+    pub(super) item_count: usize,
     pub(super) took: Duration,
 }

@@ -6,11 +6,15 @@
 //!
 //! None of the user's code runs under that lock: not ops, serde, `Display` or destructors, and no watcher.
 
+mod child_watcher;
+mod children;
 mod chores;
 mod clock;
 mod core;
+mod family;
 mod job;
 mod launch;
+mod nested;
 mod pace;
 mod pools;
 mod port;
@@ -23,6 +27,7 @@ mod step;
 mod supervisor;
 mod threads;
 
+pub(crate) use children::{Inheritance, Parent};
 pub(crate) use launch::Launch;
 pub(crate) use pools::{RunPools, SharedPool};
 pub(crate) use registry::UnderWay;

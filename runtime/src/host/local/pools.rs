@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::launch::Within;
 use crate::engine::{Admission, PoolState, Pools};
 use crate::model::pool::{Charge, Key, PoolLimits};
 use crate::model::random;
@@ -15,6 +16,8 @@ pub(crate) struct SharedPool {
     state: Mutex<PoolState>,
     /// A pool that its attempts take from as well.
     outer: Option<Arc<SharedPool>>,
+    /// The attempts that hold a slot and wait for plain runs that need one too, with the number of those.
+    waiting_holders: Mutex<Vec<(Within, usize)>>,
 }
 
 impl SharedPool {
@@ -25,7 +28,28 @@ impl SharedPool {
     pub(crate) fn within(outer: Option<Arc<SharedPool>>, limits: &PoolLimits) -> Arc<SharedPool> {
         debug_assert!(outer.as_ref().is_none_or(|outer| outer.outer.is_none()));
         let state = Mutex::new(PoolState::new(limits.clone()));
-        Arc::new(SharedPool { id: random::fresh(), state, outer })
+        Arc::new(SharedPool { id: random::fresh(), state, outer, waiting_holders: Mutex::default() })
+    }
+
+    pub(super) fn with_outer(self: &Arc<Self>) -> impl Iterator<Item = &Arc<SharedPool>> {
+        self.outer.iter().chain([self])
+    }
+
+    /// False if no slot is left that anything could give back.
+    pub(super) fn add_waiting_holder(&self, holder: Within) -> bool {
+        let mut holders = lock(&self.waiting_holders);
+        match holders.iter_mut().find(|(known, _)| *known == holder) {
+            Some((_, runs)) => *runs += 1,
+            None => holders.push((holder, 1)),
+        }
+        lock(&self.state).size().is_none_or(|size| holders.len() < size)
+    }
+
+    pub(super) fn remove_waiting_holder(&self, holder: Within) {
+        lock(&self.waiting_holders).retain_mut(|(known, runs)| {
+            *runs -= usize::from(*known == holder);
+            *runs > 0
+        });
     }
 
     pub(super) fn paused_until(&self, key: Key) -> Time {
@@ -50,7 +74,7 @@ impl Pools for RunPools {
         }
         // Other workflows have other names for them, or two for one.
         let mut pools = Vec::from_iter(which.iter().flat_map(|&at| {
-            self.0[at].outer.iter().chain([&self.0[at]]).map(move |pool| (pool, at))
+            self.0[at].with_outer().map(move |pool| (pool, at))
         }));
         pools.sort_by_key(|(pool, _)| Arc::as_ptr(pool));
         pools.dedup_by_key(|(pool, _)| Arc::as_ptr(pool));

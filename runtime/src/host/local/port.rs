@@ -10,7 +10,7 @@ use crate::model::edges::EdgeKind;
 use crate::model::failure::{Failure, drop_quietly};
 use crate::model::name::NodeIndex;
 use crate::model::value::Value;
-use crate::op::Port;
+use crate::op::{Port, Pull};
 
 /// It does not keep its run alive, since an op may keep its `Reader`.
 pub(super) struct RunPort {
@@ -42,15 +42,16 @@ impl Port for RunPort {
         &self,
         item: &mut Option<Result<Value, Failure>>,
         cx: &mut Context<'_>,
-    ) -> Poll<bool> {
+    ) -> Poll<Pull> {
         let pulled =
             self.step(|step| match step.core.engine.pull(step.now, self.id, item.take()) {
-                true => Poll::Ready(true),
-                false if step.core.engine.is_told_to_stop(self.id) => Poll::Ready(false),
+                true => Poll::Ready(Pull::Next),
+false if step.core.engine.has_given_enough(self.id) => Poll::Ready(Pull::Enough),
+                false if step.core.engine.is_told_to_stop(self.id) => Poll::Ready(Pull::Stop),
                 false => self.park(step, 0, cx),
             });
         drop_quietly(item.take());
-        pulled.unwrap_or(Poll::Ready(false))
+        pulled.unwrap_or(Poll::Ready(Pull::Stop))
     }
 
     fn streams_in(&self) -> bool {

@@ -6,11 +6,13 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::runtime::RuntimeFlavor;
+use tracing::field::Empty;
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Span};
 
 use super::core::Effects;
 use super::job::Job;
+use super::launch::Within;
 use super::shared::{PanicAlarm, Shared};
 use super::spending::Tab;
 use super::step::Step;
@@ -59,7 +61,7 @@ impl Shared {
 
     /// Readies those who look on for an attempt, and gives its span.
     #[inline]
-    fn announce(self: &Arc<Self>, job: &Job, effects: &mut Effects) -> Span {
+    fn announce(self: &Arc<Self>, job: &mut Job, effects: &mut Effects) -> Span {
         if job.shows_spans {
             self.catch_up(effects);
         }
@@ -68,7 +70,16 @@ impl Shared {
         }
         let attempt = job.task.attempt;
         let node = self.plan.graph.name(attempt.node);
-        tracing::info_span!(parent: &self.span, "attempt", node, item = attempt.item, attempt = attempt.number)
+        let span = tracing::info_span!(
+            parent: &self.span,
+            "attempt",
+            node,
+            item = attempt.item,
+            attempt = attempt.number,
+            otel.status_code = Empty,
+            otel.status_description = Empty,
+        );
+        job.span.insert(span).clone()
     }
 }
 
@@ -155,6 +166,17 @@ impl Runner {
         next: impl FnOnce(&mut Step<'_>, &mut Job) -> bool,
     ) -> bool {
         let Runner { alarm: PanicAlarm(shared), job, effects, .. } = self;
+        if let Some(family) = job.stop_children() {
+            // They may still use its inputs, and have leases to release.
+            let (alarm, mut parent) = (PanicAlarm(Arc::clone(shared)), std::mem::take(job));
+            shared.pace.leave(parent.runner());
+            shared.spawn(async move {
+                family.until(|| !family.has_children()).await;
+                let outcome = alarm.0.assess(&mut parent, attempted);
+                alarm.0.step(|step| step.hand_in(&mut parent, outcome));
+            });
+            return shared.step_with(effects, |step| next(step, job));
+        }
         let outcome = shared.assess(job, attempted);
         shared.step_with(effects, |step| {
             step.hand_in(job, outcome);
@@ -188,7 +210,8 @@ impl Runner {
     ) -> Poll<()> {
         let mut underway = waiting.take().unwrap_or_else(|| self.begin());
         loop {
-            let Poll::Ready(attempted) = exec::poll(&mut underway, &self.job.signal, cx) else {
+            let within = Within { run: self.alarm.0.number, task: self.job.task };
+            let Poll::Ready(attempted) = within.scope(|| exec::poll(&mut underway, &self.job.signal, cx)) else {
                 *waiting = Some(underway);
                 turn.brief = 0;
                 self.alarm.0.pace.leave(self.job.runner());
@@ -211,7 +234,8 @@ impl Runner {
             let mut has_job = self.first_job().is_some();
             while has_job {
                 let (span, Job { signal, task, call, tab, .. }) =
-                    (shared.announce(&self.job, &mut self.effects), &mut self.job);
+                    (shared.announce(&mut self.job, &mut self.effects), &mut self.job);
+                let within = Within { run: shared.number, task: *task };
                 let execute = || shared.executor.execute(task.attempt, call);
                 let reserved =
                     tab.as_ref().and_then(Tab::reservation).map_or(Ok(()), |reservation| {
@@ -220,7 +244,7 @@ impl Runner {
                         waited.unwrap_or_else(|| Err(FailedAttempt::interrupted()))
                     });
                 let attempted = reserved
-                    .and_then(|()| exec::run_blocking(&shared.runtime, span, signal, execute));
+                    .and_then(|()| within.scope(|| exec::run_blocking(&shared.runtime, span, signal, execute)));
                 has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));
             }
             if !shared.threads.wait() {

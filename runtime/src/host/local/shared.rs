@@ -1,5 +1,6 @@
 //! What the runners of one run share.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -7,17 +8,20 @@ use std::time::SystemTime;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tracing::field::Empty;
 use tracing::{Dispatch, Span};
 
 use super::clock;
 use super::core::Core;
-use super::launch::Launch;
+use super::launch::{Launch, Within};
 use super::pace::Pace;
 use super::pools::RunPools;
 use super::threads::Threads;
-use crate::engine::{Engine, Limits, Saved};
+use crate::engine::{Account, Engine, Limits, Saved};
 use crate::exec::Executor;
-use crate::graph::Plan;
+use crate::graph::{Plan, Settings};
+use crate::model::name::NodeIndex;
+use crate::report::Children;
 use crate::model::time::Time;
 use crate::model::value::Value;
 use crate::observe::{Observer, RunInfo, Watcher};
@@ -27,13 +31,20 @@ use crate::store::Store;
 pub(super) struct Shared {
     pub(super) number: u64,
     pub(super) plan: Arc<Plan>,
+    pub(super) settings: Arc<Settings>,
+    pub(super) budgets: Vec<Account>,
+    /// See [`Launch`].
+    pub(super) depth: usize,
+    pub(super) within: Option<Within>,
+    /// Those that have ended, by the node of their parent.
+    pub(super) children: Mutex<BTreeMap<NodeIndex, Children>>,
     pub(super) scope: Arc<Scope>,
     pub(super) resources: Arc<[Value]>,
     pub(super) executor: Arc<dyn Executor>,
     pub(super) store: Option<Arc<dyn Store>>,
     pub(super) pools: RunPools,
     pub(super) runtime: Handle,
-    /// The caller's span and, if it has one, subscriber, which other threads would not see.
+    /// The run's span and, if the caller has one, its subscriber, which other threads would not see.
     pub(super) span: Span,
     pub(super) subscriber: Option<Dispatch>,
     pub(super) started: (Instant, Time),
@@ -61,7 +72,7 @@ impl Shared {
         runtime: Handle,
         resources: Vec<Value>,
     ) -> Shared {
-        let Launch { run_id, plan, topology, limits, pools, map, executor, observers, store } =
+        let Launch { run_id, plan, settings, depth, within, topology, limits, pools, map, executor, observers, store } =
             launch;
         let info = || RunInfo { run_id: &run_id, graph: &plan.graph, started: SystemTime::now() };
         let watchers = Vec::from_iter(observers.iter().map(|observer| observer.watch(&info())));
@@ -74,6 +85,8 @@ impl Shared {
         });
         Shared {
             number,
+            budgets: limits.budgets.clone(),
+            children: Mutex::default(),
             core: Mutex::new(Core {
                 engine: Engine::new(topology, limits, pools.clone(), saved, now),
                 standby: [false; 2],
@@ -81,7 +94,7 @@ impl Shared {
                 handles: Vec::new(),
                 events: Vec::new(),
             }),
-            span: Span::current(),
+            span: tracing::info_span!("run", id = run_id, otel.status_code = Empty, otel.status_description = Empty).or_current(),
             scope: Arc::new(Scope { run_id, map, spans }),
             resources: resources.into(),
             started: (start, now),
@@ -93,6 +106,9 @@ impl Shared {
             supervisor: Notify::new(),
             is_broken: AtomicBool::new(false),
             plan,
+            settings,
+            depth,
+            within,
             executor,
             store,
             pools,

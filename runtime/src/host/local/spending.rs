@@ -154,10 +154,11 @@ impl Launch {
     /// Tells the budgets and the pools what the run had spent before it was resumed.
     pub(crate) async fn recall_spending(&mut self) -> Result<(), Failure> {
         let Some(store) = &self.store else { return Ok(()) };
-        for (position, ((name, _), pool)) in self.plan.pools.iter().zip(&self.pools.0).enumerate() {
+        let pools = self.plan.pools.iter().zip(&self.pools.0).enumerate();
+        for (position, ((name, _), pool)) in pools.filter(|(_, ((name, _), _))| !self.settings.inherited_pools.contains(name)) {
             let (total, recent) = store.take_charges(name, pool.id).await?;
-            for budget in self.limits.budgets.iter_mut().filter(|it| it.pool == position) {
-                budget.spent = total.of(&budget.unit).max(0.0);
+            for account in self.limits.budgets.iter().filter(|account| account.pool == position) {
+                account.recall(total.of(&account.unit).max(0.0));
             }
             let now = clock::now();
             // Nothing was spent in the future, whatever has become of the calendar.

@@ -8,7 +8,7 @@ use super::clock;
 use super::core::{Chore, Close, Core, Effects};
 use super::registry::UnderWay;
 use super::shared::Shared;
-use crate::engine::{Command, Happened, Input, ItemId, Pick, TaskId};
+use crate::engine::{Command, Happened, Input, ItemId, Pick, Task, TaskId};
 use crate::exec::open;
 use crate::model::event::{Attempt, Event};
 use crate::model::failure::drop_quietly;
@@ -53,7 +53,7 @@ impl Shared {
         work: impl FnOnce(&mut Step<'_>) -> R,
     ) -> R {
         let output = self.step_alone(effects, work);
-        if !effects.tickets.is_empty() || self.has_events.load(SeqCst) {
+        if !effects.tickets.is_empty() || !effects.runs.is_empty() || self.has_events.load(SeqCst) {
             self.see_to_others(effects);
         }
         output
@@ -62,13 +62,15 @@ impl Shared {
     /// Each run may make room for further ones, so this is a loop and not a recursion.
     fn see_to_others(self: &Arc<Self>, effects: &mut Effects) {
         self.deliver_the_rest(effects);
-        while let Some(ticket) = effects.tickets.pop() {
-            if let Some(run) =
-                UnderWay::find(ticket.run).and_then(|run| run.downcast::<Shared>().ok())
-            {
+        let next = |effects: &mut Effects| match effects.tickets.pop() {
+            Some(ticket) => Some((ticket.run, Input::Woken(ticket))),
+            None => Some((effects.runs.pop()?, Input::BudgetSettled)),
+        };
+        while let Some((run, input)) = next(effects) {
+            if let Some(run) = UnderWay::find(run).and_then(|run| run.downcast::<Shared>().ok()) {
                 // It may be on another runtime, whose clock a test has paused.
                 let _clock = run.runtime.enter();
-                run.step_alone(effects, |step| step.handle(Input::Woken(ticket)));
+                run.step_alone(effects, |step| step.handle(input));
                 run.deliver_the_rest(effects);
             }
         }
@@ -184,8 +186,9 @@ impl LiveRun for Shared {
     fn standing(&self) -> Standing {
         let _clock = self.runtime.enter();
         let engine = &lock(&self.core).engine;
+        let (spent, budgets, waits) = engine.usage();
         Standing {
-            usage: Usage::new(&self.plan, engine.usage(), clock::now()),
+            usage: Usage::new(&self.plan, (spent, &budgets, waits), clock::now()),
             loads: engine.loads(),
         }
     }
@@ -257,6 +260,7 @@ impl Step<'_> {
                 items: engine.results(node).map(|results| std::mem::take(&mut results.tail)),
 
                 output: engine.output(node).cloned(),
+                item_count: engine.item_count(node),
                 took: engine.running_for(node),
             })),
             Command::Settled(node, state) => {
@@ -264,6 +268,7 @@ impl Step<'_> {
             }
             Command::HurryStore => self.shared.store.iter().for_each(|store| store.hurry()),
             Command::Wake(ticket) => self.effects.tickets.push(ticket),
+            Command::WakeRun(run) => self.effects.runs.push(run),
         }
     }
 
@@ -275,8 +280,11 @@ impl Step<'_> {
         if must_stop {
             handle.signal.raise();
         }
-        if let Some(context) = handle.context.as_ref().filter(|_| is_cancelled) {
-            context.cancel();
+        if let Some((context, family)) = &handle.context {
+            if is_cancelled {
+                context.cancel();
+            }
+            family.change(|family| family.is_over |= must_stop);
         }
         self.effects.wakers.extend(handle.parked.iter_mut().filter_map(Option::take));
     }
@@ -301,16 +309,26 @@ impl Step<'_> {
         }
     }
 
+    /// Of an attempt that has failed, what its report may show.
+    pub(super) fn to_show(&self, task: Task) -> Option<(Vec<op::Input>, Vec<Lookup>)> {
+        let (node, items) = (task.attempt.node, self.core.engine.to_show(task.id));
+        (!items.is_empty()).then(|| (self.inputs(node), self.lookups(node, items)))
+    }
+
     fn look_up(&mut self, node: NodeIndex) {
+        let page = self.lookups(node, self.core.engine.looking_up(node));
+        self.effects.chores.push(Chore::LookUp(node, self.inputs(node), page));
+    }
+
+    fn lookups(&self, node: NodeIndex, items: &[ItemId]) -> Vec<Lookup> {
         let engine = &self.core.engine;
-        let Some(plan) = engine.stage(node) else { return };
-        let page = engine.looking_up(node).iter().map(|&item| {
+        let Some(plan) = engine.stage(node) else { return Vec::new() };
+        let page = items.iter().map(|&item| {
             let mut elements = Vec::new();
             self.pick(plan, item, &mut elements);
             Lookup { position: engine.position(item), lineage: engine.lineage(item), elements }
         });
-        let chore = Chore::LookUp(node, self.inputs(node), page.collect());
-        self.effects.chores.push(chore);
+        page.collect()
     }
 
     fn inputs(&self, node: NodeIndex) -> Vec<op::Input> {

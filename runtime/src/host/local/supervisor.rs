@@ -13,8 +13,8 @@ use super::launch::Launch;
 use super::registry::UnderWay;
 use super::remote::Remote;
 use super::shared::Shared;
-use crate::engine::{Budget, Input, Known, Saved};
-use crate::exec::is_true;
+use crate::engine::{Input, Known, Saved};
+use crate::exec::{is_true, mark_failed};
 use crate::model::event::{Event, EventKind};
 use crate::model::failure::Failure;
 use crate::model::race::unless;
@@ -27,7 +27,6 @@ use crate::report::{Error, ErrorKind, Facts, Report};
 pub(crate) struct Finished {
     pub(crate) report: Report,
     pub(crate) saved: Saved<Value>,
-    pub(crate) budgets: Vec<Budget>,
 }
 
 impl Launch {
@@ -41,6 +40,7 @@ impl Launch {
         saved: &mut Option<Saved<Value>>,
     ) -> Result<Finished, Error> {
         let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
+        let _nested = self.enter_nested()?;
         let resources = match self.plan.resources.is_empty() {
             true => Vec::new(),
             false => Box::pin(self.make_resources(remote)).await?,
@@ -150,18 +150,21 @@ impl Shared {
     }
 
     async fn conclude(self: &Arc<Self>) -> Finished {
-        let (saved, budgets, ended, ended_at) = self.step(|step| {
+        let (saved, ended, ended_at) = self.step(|step| {
             let engine = &mut step.core.engine;
-            let (saved, budgets) = (engine.take_saved(), engine.budgets().to_vec());
-            (saved, budgets, engine.end(), engine.now().max(step.now))
+            (engine.take_saved(), engine.end(), engine.now().max(step.now))
         });
         let reruns = self.store.as_ref().map(|store| store.take_reruns()).unwrap_or_default();
         let (run_id, plan, map) =
             (self.scope.run_id.clone(), Arc::clone(&self.plan), Arc::clone(&self.scope.map));
         let report = Report::new(Facts {
             reruns,
+            children: std::mem::take(&mut lock(&self.children)),
             ..Facts::new(run_id, plan, map, self.started.1..ended_at, ended)
         });
+        if !report.is_ok() {
+            mark_failed(&self.span, "the run did not succeed");
+        }
         let watchers = {
             let mut watchers = lock(&self.watchers);
             let mut events = self.waiting_events(&mut lock(&self.core));
@@ -179,7 +182,7 @@ impl Shared {
             store.finish(&report).await;
         }
         watchers.into_iter().for_each(|watcher| watcher.finish(&report));
-        Finished { report, saved, budgets }
+        Finished { report, saved }
     }
 }
 

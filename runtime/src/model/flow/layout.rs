@@ -15,6 +15,7 @@ pub(crate) struct NodeFacts<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) concurrency: usize,
     pub(crate) between: &'a [Between],
+    pub(crate) passes_whole: bool,
     pub(crate) kept: bool,
 }
 

@@ -187,7 +187,7 @@ impl Planner {
             _ if facts.policy.stream => {
                 let (flow, level) = self.add_flow(Some(stage));
                 plan.feeds = Some(flow);
-                Some(Spot { level, column: 0 })
+                Some(Spot { level, column: 0 }).filter(|_| !facts.passes_whole)
             }
             Some(work) if streams && facts.policy.flatten => {
                 let level = self.add_level(self.flows.flow_of(work), Some(stage));

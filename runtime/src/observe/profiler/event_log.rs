@@ -93,6 +93,6 @@ fn describe(what: &What) -> Option<(&'static str, Details<'_>)> {
         EventKind::ItemsCounted { node, items } => {
             ("items_counted", Details { counts: Some(*items), ..Details::of_node(node) })
         }
-        EventKind::Missed { .. } => return None,
+        EventKind::Missed { .. } | EventKind::InChild { .. } => return None,
     })
 }

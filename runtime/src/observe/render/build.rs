@@ -83,9 +83,9 @@ fn options(graph: &Graph, node: NodeIndex) -> String {
         policy.stream.then(|| "stream".to_owned()),
         policy.batch.map(|size| format!("batch {size}")),
         policy.always.then(|| "always".to_owned()),
-        (!policy.pools.is_empty()).then(|| format!("pool {}", policy.pools.join(" + "))),
+        (!policy.pool.is_empty()).then(|| format!("pool {}", policy.pool.join(" + "))),
         (policy.retries > 0).then(|| format!("retries {}", policy.retries)),
-        options.cache.then(|| "cache".to_owned()),
+        options.policy.cache.is_on().then(|| "cache".to_owned()),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -12,18 +12,22 @@ use tokio::sync::Semaphore;
 use tracing::Dispatch;
 
 use super::error::{Cause, JournalError, Result};
-use super::item::{ItemEnd, LookedUp, Page, Recall};
-use super::session::{Opening, Session};
+use super::item::{LookedUp, Page, Recall};
+use super::opening::Opening;
+use super::session::Session;
 use super::sql::wait::{SHORT_WAIT, Wait};
 use super::sql::{runs, writer};
 use super::status::RunStatus;
+use crate::engine::ItemRecord;
+use crate::model::value::Value;
+use crate::model::pool::Costs;
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Stop};
 use crate::op::Input;
 use crate::report::Report;
 use crate::store::Commit;
 
-type Answer<T> = std::result::Result<T, JournalError>;
+pub(super) type Answer<T> = std::result::Result<T, JournalError>;
 
 async fn off_thread<T: Send + 'static>(
     gate: Arc<Semaphore>,
@@ -47,8 +51,10 @@ async fn off_thread<T: Send + 'static>(
 impl Session {
     /// Claims a run: the one to resume, else a new one.
     pub(crate) async fn open(opening: Opening) -> Answer<Arc<Session>> {
-        let (path, subscriber) =
-            (opening.path.clone(), tracing::dispatcher::get_default(Clone::clone));
+        // A parent speaks for its children, which may be thousands, and a dry run has its table.
+        let is_quiet = opening.is_dry_run || opening.parent.is_some();
+        let subscriber = if is_quiet { Dispatch::none() } else { tracing::dispatcher::get_default(Clone::clone) };
+        let path = opening.path.clone();
         off_thread(writer::gate(&path), subscriber, &path, Wait::default(), move |wait| {
             opening.open(wait).map(Arc::new)
         })
@@ -107,6 +113,16 @@ impl Session {
         if let Some(reused) = self.keep_promise(node) {
             return Ok(reused);
         }
+        self.make_resources().await;
+        let unrecorded = || {
+            self.release_leases(node);
+            Recall::Run(None)
+        };
+        self.work_for(node, unrecorded, move |session, wait| session.decide(node, &inputs, wait))
+            .await
+    }
+
+    pub(super) async fn make_resources(&self) {
         if self.resources.get().is_none() {
             let mut resources = Vec::new();
             for resource in &self.plan.resources {
@@ -114,12 +130,6 @@ impl Session {
             }
             self.resources.get_or_init(|| resources.into());
         }
-        let unrecorded = || {
-            self.release_leases(node);
-            Recall::Run(None)
-        };
-        self.work_for(node, unrecorded, move |session, wait| session.decide(node, &inputs, wait))
-            .await
     }
 
     /// What goes into the idempotency key of a node that is no fan-out, once it has been recalled.
@@ -139,7 +149,7 @@ impl Session {
     }
 
     /// Completes when the items are committed.
-    pub(super) async fn save(self: &Arc<Self>, node: NodeIndex, page: Vec<ItemEnd>) -> Answer<()> {
+    pub(super) async fn save(self: &Arc<Self>, node: NodeIndex, page: Vec<ItemRecord<Value>>) -> Answer<()> {
         self.work_for(node, || (), move |session, wait| session.save_page(node, page, wait)).await
     }
 
@@ -176,10 +186,17 @@ impl Session {
     pub(crate) async fn finish(self: &Arc<Self>, report: &Report) {
         let stopped_by = report.facts().stopped_by;
         let status = match stopped_by {
+            _ if report.is_ok() && self.plan.limit.is_some() => RunStatus::Partial,
             _ if report.is_ok() => RunStatus::Succeeded,
             Some(Stop::Cancel) => RunStatus::Cancelled,
             _ => RunStatus::Failed,
         };
+        for (&node, spent) in &report.facts().spent {
+            let items = report.facts().items.get(&node).filter(|_| self.plan.graph.node(node).fan().is_some());
+            let ran = items.map_or(1, |items| items.succeeded - items.reused + items.failed).max(1);
+            let (row, cost): (_, Costs) = (self.node(node).row, spent.times(1.0 / ran as f64));
+            self.writer.queue(move |sql| runs::set_cost(sql, row, &cost));
+        }
         // Every result was confirmed when it was made, so nothing is lost by this.
         if let Err(error) = self.work(move |session, wait| session.record_end(status, wait)).await {
             tracing::warn!(%error, "the end of the run is not recorded");

@@ -5,10 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::recipe::{Change, Hash};
+use super::recipe::{Change, Hash, hash_of, short};
+use crate::op::{OpDef, registry};
 use crate::store::files::{Files, Folders, Followed, Glance, Verdict};
 
 /// Paths that are to be followed.
@@ -41,7 +43,31 @@ pub(super) enum Code {
 
 /// What a node or an item saw of the world. It is stored.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Seen(pub(super) Option<Hash>, pub(super) Vec<Followed>);
+pub(super) struct Seen {
+    pub(super) uses: Option<Hash>,
+    pub(super) files: Vec<Followed>,
+    /// The [`print`] of each op that its children ran.
+    pub(super) ops: Vec<u128>,
+}
+
+/// What the children of an attempt have depended on.
+#[derive(Debug, Default)]
+pub(super) struct ChildWork {
+    pub(super) ops: BTreeSet<u128>,
+    pub(super) files: Vec<Followed>,
+    /// On more than can be checked without running their parent.
+    pub(super) is_unknown: bool,
+}
+
+/// Stands for an op's code and its place among the others.
+pub(super) fn print(op: &OpDef) -> u128 {
+    let edges = Vec::from_iter(op.edges().map(|(dep, kind)| (dep.name, kind)));
+    short(&hash_of(&(op.link.name, op.reach, &op.options.policy.version, edges)))
+}
+
+/// Those of this program's ops.
+static PRINTS: LazyLock<BTreeSet<u128>> =
+    LazyLock::new(|| registry::ops().into_iter().map(|link| print(&(link.describe)())).collect());
 
 /// What a node or an item is going to see: the hash of its `uses`, and its paths.
 #[derive(Debug, Clone, Default)]
@@ -81,19 +107,31 @@ impl Sight {
 
     pub(super) fn look(&self, files: &Files, written: &Written) -> Seen {
         let paths = self.paths.iter().filter(|(path, _)| !written.contains(path));
-        Seen(self.uses, paths.map(|(path, folders)| files.follow(path, *folders)).collect())
+        Seen::new(self.uses, paths.map(|(path, folders)| files.follow(path, *folders)).collect())
     }
 }
 
 impl Seen {
+    pub(super) fn new(uses: Option<Hash>, files: Vec<Followed>) -> Seen {
+        Seen { uses, files, ops: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, children: &ChildWork) {
+        self.files.extend_from_slice(&children.files);
+        self.ops.extend(&children.ops);
+    }
+
     pub(super) fn judge_files(
         &mut self,
         files: &Files,
         written: &Written,
         judging: Judging,
     ) -> Result<Updated, Change> {
-        let mut updated = false;
-        for followed in self.1.iter_mut().filter(|followed| !written.contains(followed.path())) {
+        let mut updated = self.ops.extract_if(.., |op| !PRINTS.contains(op)).count() > 0;
+        if updated && judging == Judging::Strictly {
+            return Err(Change::Code);
+        }
+        for followed in self.files.iter_mut().filter(|followed| !written.contains(followed.path())) {
             match files.verify(followed) {
                 Verdict::Same => {}
                 Verdict::Changed if judging == Judging::Strictly => {
@@ -139,7 +177,7 @@ impl Basis {
                 *code = today.format1_code.unwrap_or(*code);
                 return Ok(!is_same_code);
             }
-            Code::Reach(_) if self.seen.0 != today.uses => return Err(Change::Uses),
+            Code::Reach(_) if self.seen.uses != today.uses => return Err(Change::Uses),
             Code::Reach(accepted) => accepted.extend((!is_same_code).then_some(today.reach)),
         }
         Ok(self.seen.judge_files(files, &self.written, judging)? || !is_same_code)

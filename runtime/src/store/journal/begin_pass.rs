@@ -11,6 +11,7 @@ use super::reason::Reason;
 use super::recipe::{Change, Extent, Recipe, Role, Stamp, hash_of};
 use super::session::Session;
 use super::sql::results;
+use super::sql::row::now;
 use super::sql::runs::NodeRow;
 use super::sql::wait::Wait;
 use crate::model::name::NodeIndex;
@@ -66,6 +67,8 @@ impl Session {
             claims: Claims::default(),
             has_sights: false,
             unplaced: 0,
+            placed: 0,
+            made: now(),
             looked_up: 0,
             reused: 0,
             saved: 0,

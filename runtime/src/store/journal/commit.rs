@@ -8,14 +8,14 @@ use super::pass::Pass;
 use super::recipe::{Extent, Flaw, Kept, Order, Outcome, Role, Stamp, bytes_of, hash_of};
 use super::session::{Running, Session};
 use super::sql::results::{self, ResultRow};
+use super::sql::row::now;
 use super::sql::runs;
 use super::sql::wait::Wait;
 use super::status::RunStatus;
 use crate::encoding::codec::Content;
 use crate::model::name::NodeIndex;
-use crate::model::value::Value;
 use crate::store::Commit;
-use crate::store::values::{BadValue, Encoding};
+use crate::store::values::BadValue;
 
 impl Session {
     pub(super) fn record(&self, id: NodeIndex, commit: Commit, wait: &Wait) -> Result<()> {
@@ -41,17 +41,19 @@ impl Session {
         let has_run =
             pass.as_ref().map_or(!node.plan.streams(), |pass| pass.reused < pass.looked_up);
         let took = pass.as_ref().is_none_or(|pass| pass.reused == 0).then_some(commit.took);
-        let (basis, pass) = match pass {
+        let made = pass.as_ref().map_or_else(now, |pass| pass.made);
+        let (mut basis, pass) = match pass {
             Some(pass) => (pass.basis, Some(pass.id)),
             None => (
                 self.basis(id, &sight),
                 node.progress().latest.pass.filter(|_| node.plan.streams()),
             ),
         };
+        basis.seen.add(&node.progress().children);
         let is_shared =
             outcome.kept.has_value() || node.plan.streams() && outcome.kept == Kept::Nothing;
         let owner = if is_shared { node.owner() } else { node.row };
-        let mut row = ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass };
+        let mut row = ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass, made };
         let mut replaced = None;
         if node.plan.streams() {
             row.outcome.stamp = self.final_stamp(id, &row, earlier.as_ref(), has_run);
@@ -69,13 +71,14 @@ impl Session {
         }
         // Queued, so that it is still committed if the wait for it is given up.
         let (node_row, result) = (node.row, Arc::new(OnceLock::new()));
-        let added = Arc::clone(&result);
+        let (added, length) = (Arc::clone(&result), commit.item_count);
         self.writer.queue(move |sql| {
             if let Some((owners, key, stamp)) = replaced {
                 results::remove_execution(sql, owners, key, stamp)?;
             }
             let result = results::add(sql, owner, &row, value.as_deref())?;
             added.get_or_init(|| result);
+            results::set_length(sql, row.pass, length)?;
             runs::finish_node(sql, node_row, &bytes_of(&recipe), result, None, took)
         });
         self.writer.flush(wait)?;
@@ -86,22 +89,22 @@ impl Session {
     /// Where the output is kept, and the value for the result's row.
     fn keep(&self, id: NodeIndex, commit: &Commit, pass: Option<&Pass>) -> (Kept, Option<Vec<u8>>) {
         let node = self.node(id);
-        let (unstored, has_failures) = {
+        let (unstored, has_failures, has_unknown_children) = {
             let mut progress = node.progress();
-            (progress.unstored_item.take(), progress.failed_items > 0)
+            (progress.unstored_item.take(), progress.failed_items > 0, progress.children.is_unknown)
         };
         let kept = match (node.plan.storage, pass, &commit.output) {
             _ if let Some(flaw) = self.hidden_use(id) => Kept::Flawed(flaw),
+            _ if has_unknown_children => Kept::Flawed(Flaw::RanChild),
             _ if has_failures => Kept::Flawed(Flaw::ItemsFailed),
             (Err(_), ..) | (_, None, None) => Kept::Nothing,
-            (Ok(_), Some(pass), output) => {
+            (Ok(_), Some(pass), _) => {
                 let total = pass.length.unwrap_or(pass.looked_up);
-                match (unstored, output) {
-                    (Some(kept), _) => kept,
+                match unstored {
+ Some(kept) => kept,
                     _ if pass.reused + pass.saved < total => Kept::Flawed(Flaw::ItemsFailed),
-                    _ if pass.unplaced == 0 => Kept::Items(total),
-                    (_, Some(list)) => return self.keep_list(id, list, &commit.shape),
-                    (_, None) => Kept::Nothing,
+                    None if pass.placed == pass.unplaced => Kept::Items(total),
+                    None => Kept::Nothing,
                 }
             }
             (Ok(encoding), None, Some(output)) => match encoding.encode(&**output) {
@@ -116,28 +119,6 @@ impl Session {
             },
         };
         (kept, None)
-    }
-
-    /// For a stage whose items were stored before it was known where they stand.
-    fn keep_list(
-        &self,
-        id: NodeIndex,
-        list: &Value,
-        shape: &Option<Vec<usize>>,
-    ) -> (Kept, Option<Vec<u8>>) {
-        match self.list_encoding(id).and_then(|encoding| encoding.encode(&**list).ok()) {
-            Some(mut bytes) => {
-                let kept = Kept::List(bytes.len());
-                bytes.extend(bytes_of(shape));
-                (kept, Some(bytes))
-            }
-            None => (Kept::Nothing, None),
-        }
-    }
-
-    pub(super) fn list_encoding(&self, id: NodeIndex) -> Option<Encoding> {
-        let def = self.plan.graph.node(id);
-        Encoding::of(def.op()?.output, def.options().store).ok()
     }
 
     pub(super) fn record_end(&self, status: RunStatus, wait: &Wait) -> Result<()> {

@@ -1,20 +1,16 @@
 //! What the items of a fan-out read, as far as that can be compared.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 
 use super::basis::Sight;
 use super::item::Page;
 use super::recipe::{Hash, short};
 use super::session::Session;
-use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
-use crate::op::{self, ListType, Storing, ValueType};
+use crate::op::Input;
+use crate::store::elements::{List, Lists};
 use crate::store::files::Folders;
 use crate::store::{Lookup, values};
-
-/// A longer element is not recorded with its item's failure.
-const SHOWN_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub(super) struct Element {
@@ -29,18 +25,9 @@ pub(super) struct Element {
     pub(super) shown: Option<Vec<u8>>,
 }
 
-/// One of the lists of a fan-out.
-struct List {
-    list: ListType,
-    /// With the `lossy` and `paths`, and the option `store`, of the op that made it.
-    ty: ValueType,
-    store: Storing,
-    is_finest: bool,
-}
-
 impl Session {
     pub(super) fn elements(&self, id: NodeIndex, page: &Page) -> Vec<Element> {
-        let lists = self.lists(id);
+        let lists = Lists::of(&self.plan, id);
         let uses = self.node(id).plan.uses.filter(|uses| uses.per_item);
         let mut uses = uses.map(|uses| (uses, self.call(id, &page.inputs)));
         let element = |item: &Lookup| {
@@ -48,47 +35,21 @@ impl Session {
                 call.elements.clone_from(&item.elements);
                 self.evaluate(id, *uses, call)
             });
-            let reads = item.elements.iter().filter_map(|(slot, element)| {
-                let list = &lists[slot];
-                let value = match element {
-                    op::Element::At(position) => {
-                        (list.list.element)(page.inputs[*slot].as_ref().ok()?, *position)?.ok()?
-                    }
-                    op::Element::Own(value) => &**value,
-                };
-                Some((*slot, list, value as &dyn Any))
-            });
-            Element::of(reads, sight.unwrap_or_default())
+            Element::of(lists.read_by(item, &page.inputs), sight.unwrap_or_default())
         };
         page.items.iter().map(element).collect()
     }
 
-    /// By the number of their input.
-    fn lists(&self, id: NodeIndex) -> BTreeMap<usize, List> {
-        let (graph, between) = (&self.plan.graph, &self.plan.topology.rules(id).between);
-        let edges = self.read_edges(id).enumerate().filter(|(_, edge)| edge.kind.is_per_item());
-        let lists =
-            edges.zip(graph.node(id).lists()).enumerate().map(|(nth, ((slot, edge), list))| {
-                let maker = graph.node(edge.node);
-                let (lossy, paths) =
-                    maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
-                let is_finest =
-                    edge.kind == EdgeKind::Each && between.get(nth).is_none_or(Vec::is_empty);
-                let ty = ValueType { lossy, paths, ..list.element_type };
-                (slot, List { list, ty, store: maker.options().store, is_finest })
-            });
-        lists.collect()
-    }
-
     /// The number of items of a fan-out over whole lists.
-    pub(super) fn length(&self, id: NodeIndex, inputs: &[op::Input]) -> Option<usize> {
-        let (slot, finest) = self.lists(id).into_iter().find(|(_, list)| list.is_finest)?;
-        Some((finest.list.length)(inputs[slot].as_ref().ok()?))
+    pub(super) fn length(&self, id: NodeIndex, inputs: &[Input]) -> Option<usize> {
+        let (slot, finest) = Lists::of(&self.plan, id).0.into_iter().find(|(_, list)| list.is_finest)?;
+        let limit = self.plan.limit.filter(|_| self.plan.topology.is_limited(id, finest.dep));
+        Some((finest.list.length)(inputs[slot].as_ref().ok()?).min(limit.unwrap_or(usize::MAX)))
     }
 
     /// Whether the types of all that the node's items read have an encoding.
     pub(super) fn has_comparable_elements(&self, id: NodeIndex) -> bool {
-        self.lists(id).values().all(|list| values::Encoding::of(list.ty, list.store).is_ok())
+        Lists::of(&self.plan, id).0.values().all(|list| values::Encoding::of(list.ty, list.store).is_ok())
     }
 }
 
@@ -101,9 +62,7 @@ impl Element {
         let parts = reads.map(|(slot, list, value)| {
             let mut inspected = values::inspect(list.ty, list.store, value, true);
             sight.paths.extend(inspected.paths.drain(..).map(|path| (path, Folders::Listed)));
-            if list.is_finest && list.store != Storing::Never && shown.is_none() {
-                shown = inspected.encoded.take().filter(|bytes| bytes.len() <= SHOWN_BYTES);
-            }
+            shown = shown.take().or_else(|| list.take_shown(&mut inspected));
             let exact = inspected.comparable().map(|content| content.order.unwrap_or(content.hash));
             (slot, inspected.content.map(|content| content.hash), exact)
         });

@@ -9,7 +9,7 @@ use std::collections::{HashMap, VecDeque};
 use foldhash::fast::RandomState;
 
 use super::item::ItemKey;
-use super::sql::index::Entry;
+use super::sql::index::Indexed;
 use super::sql::items::NewItem;
 
 /// For so many different elements it is remembered how far the search for an unclaimed result has come.
@@ -61,7 +61,7 @@ impl UnderWay {
 pub(super) struct Claims {
     bits: HashMap<i64, [u64; 16], RandomState>,
     /// By family and element, the entry up to which nothing is to be had.
-    searched: HashMap<(i64, u128), Entry, RandomState>,
+    searched: HashMap<(i64, u128), Indexed, RandomState>,
 }
 
 impl Claims {
@@ -79,11 +79,11 @@ impl Claims {
         self.bits.entry(block).or_default()[word] |= bit;
     }
 
-    pub(super) fn searched(&self, family: i64, element: u128) -> Option<Entry> {
+    pub(super) fn searched(&self, family: i64, element: u128) -> Option<Indexed> {
         self.searched.get(&(family, element)).copied()
     }
 
-    pub(super) fn note_searched(&mut self, family: i64, element: u128, up_to: Entry) {
+    pub(super) fn note_searched(&mut self, family: i64, element: u128, up_to: Indexed) {
         if self.searched.len() >= SEARCHES {
             self.searched.clear();
         }

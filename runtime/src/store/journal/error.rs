@@ -39,6 +39,10 @@ pub enum JournalErrorKind {
     Locked,
     /// No run has the id.
     UnknownRun,
+    /// The run has no such node.
+    UnknownNode,
+    /// The journal lacks the value that was asked for, or it has another type.
+    NotStored,
     /// The journal has no unfinished run of this workflow.
     NothingToResume,
     /// A later run has succeeded in what the latest unfinished one has left to do.
@@ -67,6 +71,8 @@ impl JournalError {
             Cause::Damaged => JournalErrorKind::Damaged,
             Cause::Locked | Cause::GaveUp => JournalErrorKind::Locked,
             Cause::UnknownRun { .. } => JournalErrorKind::UnknownRun,
+            Cause::NoNode(_) => JournalErrorKind::UnknownNode,
+            Cause::NoValue(_) => JournalErrorKind::NotStored,
             Cause::NothingToResume => JournalErrorKind::NothingToResume,
             Cause::Overtaken { .. } => JournalErrorKind::Overtaken,
             Cause::Claimed(_) => JournalErrorKind::Claimed,
@@ -85,7 +91,7 @@ impl std::error::Error for JournalError {}
 
 /// A [`JournalError`] that has no path yet.
 #[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Cause {
+pub(crate) enum Cause {
     #[error("there is no such file; check the path")]
     Missing,
     #[error("its folder does not exist; create the folder, or check the path")]
@@ -121,6 +127,10 @@ pub(super) enum Cause {
     Overtaken { run: String, by: String },
     #[error("run `{}` is already running; wait for it to end, or stop its process", Printable(.0))]
     Claimed(String),
+    #[error("it has no node {0}")]
+    NoNode(String),
+    #[error("{0}")]
+    NoValue(String),
     #[error("it takes at most 2 billion items of one node; split the input")]
     TooManyItems,
     #[error("{0}; check the file, and the space left on its disk")]
@@ -130,7 +140,7 @@ pub(super) enum Cause {
 pub(super) type Result<T> = std::result::Result<T, Cause>;
 
 impl Cause {
-    pub(super) fn at(self, path: &Path) -> JournalError {
+    pub(crate) fn at(self, path: &Path) -> JournalError {
         JournalError { path: path.to_owned(), cause: self }
     }
 }

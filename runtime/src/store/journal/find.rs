@@ -68,7 +68,8 @@ impl Session {
         let lenient = Some(self.node(id).judging).filter(|&judging| judging == Judging::Leniently);
         for judging in [Judging::Strictly].into_iter().chain(lenient) {
             for mut row in candidates.iter().cloned() {
-                let mut verdict = row.basis.judge(&today, &self.files, judging);
+                let too_old = self.node(id).too_old(row.made).map(Err);
+let mut verdict = too_old.unwrap_or_else(|| row.basis.judge(&today, &self.files, judging));
                 if let (Ok(_), Some(pass), true) = (&verdict, row.pass, row.basis.has_item_files)
                     && let (_, Some(change)) =
                         self.stale_items(pass, &row.basis.written, judging, 1, wait)?
@@ -195,6 +196,9 @@ impl Session {
         wait: &Wait,
     ) -> Result<(Sources, Option<Change>)> {
         let node = self.node(id);
+        if node.is_forced() {
+            return Ok((Sources::default(), Some(Change::Asked)));
+        }
         let (passes, nearest) = self.earlier_passes(id, recipe, uses, wait)?;
         let format1_cache =
             (node.takes_format1 && node.is_cached()).then(|| recipe.format1_key(Extent::Items));

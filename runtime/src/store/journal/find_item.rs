@@ -22,7 +22,7 @@ use crate::store::Lookup;
 /// Where format 1 has an item.
 pub(super) enum Old {
     Row(i64),
-    Entry(Hash),
+    Cached(Hash),
 }
 
 /// What looking up a page has to write, and to say.
@@ -132,7 +132,8 @@ impl Session {
             for item in &candidates {
                 let written = &pass.sources.passes[&pass_of(item.id)].written;
                 let mut seen = item.seen.clone();
-                let verdict = match seen.iter().flatten().next().and_then(|seen| seen.0) == uses {
+                let verdict = match seen.iter().flatten().next().and_then(|seen| seen.uses) == uses {
+                    _ if let Some(change) = self.node(id).too_old(item.made.unwrap_or(0)) => Err(change),
                     true => self.judge_item_files(item.id, &mut seen, written, judging),
                     false => Err(Change::Uses),
                 };
@@ -143,6 +144,7 @@ impl Session {
                             pass.basis.written.extend(written.iter().cloned());
                             pass.watch_item(seen);
                         }
+                        pass.made = pass.made.min(item.made.unwrap_or(0));
                         return Ok((item.id, value));
                     }
                     Err(reason) => _ = why.get_or_insert(reason),
@@ -201,7 +203,7 @@ impl Session {
                 self.writer.read(wait, |sql| format1::item(sql, &recipe, &content, position))?;
             let entry = entry.filter(|(entry, _)| entry.taken.is_none_or(|taker| taker == pass.id));
             found =
-                entry.map(|(entry, pinned)| (Old::Entry(entry.key), entry.value, pinned.is_some()));
+                entry.map(|(entry, pinned)| (Old::Cached(entry.key), entry.value, pinned.is_some()));
         }
         let Some((old, bytes, is_pinned)) = found else { return Ok(None) };
         let Ok(value) = self.decode(id, &bytes) else { return Ok(None) };

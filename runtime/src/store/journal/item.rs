@@ -1,14 +1,13 @@
 //! What the engine and a session say to each other about nodes and items.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::basis::Sight;
+use super::basis::{ChildWork, Sight};
 use crate::model::rerun::RerunReason;
 use crate::model::value::Value;
 use crate::op::{Input, wired};
-use crate::store::Lookup;
+use crate::store::{Lookup, StoredItem};
 use crate::store::files::Glance;
-use crate::store::seam::FailedItem;
 
 /// The numbers from here on are of items whose position was not known.
 pub(super) const UNPLACED: u32 = 1 << 31;
@@ -43,6 +42,9 @@ pub(super) struct ItemKey {
     pub(super) sight: Option<Box<Sight>>,
     /// Its encoded element, to be shown if it fails.
     pub(super) element: Option<Vec<u8>>,
+    /// The row of its stored result, if that was reused.
+    pub(super) reused: Option<i64>,
+    pub(super) children: OnceLock<Arc<ChildWork>>,
 }
 
 impl ItemKey {
@@ -55,13 +57,8 @@ impl ItemKey {
     }
 }
 
-pub(super) enum Answer {
-    Stored(Value),
-    ToRun(ItemKey),
-}
-
 pub(super) struct LookedUp {
-    pub(super) items: Vec<Answer>,
+    pub(super) items: Vec<StoredItem>,
     /// Why the stored result of one of them was not good enough.
     pub(super) why: Option<RerunReason>,
 }
@@ -69,21 +66,16 @@ pub(super) struct LookedUp {
 impl LookedUp {
     /// For so many items of a cleanup that goes on without the journal.
     pub(super) fn nothing(length: usize) -> LookedUp {
-        LookedUp {
-            items: (0..length).map(|_| Answer::ToRun(ItemKey::default())).collect(),
-            why: None,
-        }
+        let unknown = |_| StoredItem { key: Some(Arc::new(ItemKey::default())), result: None, awaits_position: false };
+        LookedUp { items: (0..length).map(unknown).collect(), why: None }
     }
 }
 
-/// How an item has ended for good.
-pub(super) enum ItemEnd {
-    Succeeded {
-        key: Arc<ItemKey>,
-        /// `None` if it is not stored.
-        value: Option<Vec<u8>>,
-        /// On a stream, its files as it left them: later stages do not wait for it to be saved.
-        files: Option<Vec<Glance>>,
-    },
-    Failed(FailedItem),
+/// What is to be saved of an item that has succeeded.
+pub(super) struct ItemResult {
+    pub(super) key: Arc<ItemKey>,
+    /// `None` if it is not stored.
+    pub(super) value: Option<Vec<u8>>,
+    /// On a stream, its files as it left them: later stages do not wait for it to be saved.
+    pub(super) files: Option<Vec<Glance>>,
 }

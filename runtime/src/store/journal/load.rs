@@ -5,7 +5,6 @@ use super::recipe::{Hash, Kept, Order, Stamp};
 use super::session::{Found, Session};
 use super::sql::wait::Wait;
 use super::sql::{format1, items, results};
-use crate::encoding::codec;
 use crate::exec::{assemble, made_of};
 use crate::model::name::NodeIndex;
 use crate::model::value::Value;
@@ -26,14 +25,6 @@ impl Session {
         let row = &mut found.row;
         let value = || self.writer.read(wait, |sql| results::value(sql, row.id));
         let loaded = match (&row.outcome.kept, row.pass) {
-            (&Kept::List(length), _) => {
-                let bytes = value()?.unwrap_or_default();
-                let (list, shape) = bytes.split_at_checked(length).unwrap_or_default();
-                found.shape = codec::decode(shape).unwrap_or_default();
-                self.list_encoding(id)
-                    .ok_or(BadValue::Gone)
-                    .and_then(|encoding| encoding.decode(list))
-            }
             (Kept::Value, _) => {
                 value()?.ok_or(BadValue::Gone).and_then(|bytes| self.decode(id, &bytes))
             }
@@ -102,19 +93,15 @@ impl Session {
         }
         let mut values = Vec::new();
         for elements in entry.value.as_chunks().0.chunks(PAGE) {
-            let entries = self.writer.read(wait, |sql| {
-                let item =
-                    |(position, element)| format1::item(sql, &items_key, element, Some(position));
-                (values.len()..).zip(elements).map(item).collect::<Result<Option<Vec<_>>>>()
-            })?;
+            let entries = self.writer.read(wait, |sql| format1::items(sql, &items_key, values.len(), elements))?;
             let Some(entries) = entries else { return Ok(Err(BadValue::Gone)) };
-            for (entry, _) in &entries {
+            for entry in &entries {
                 match self.decode(id, &entry.value) {
                     Ok(value) => values.push(value),
                     Err(error) => return Ok(Err(error)),
                 }
             }
-            let keys = Vec::from_iter(entries.iter().map(|(entry, _)| entry.key));
+            let keys = Vec::from_iter(entries.iter().map(|entry| entry.key));
             self.writer.queue(move |sql| format1::note_use(sql, &keys));
         }
         Ok(self.gather(id, values).map(|(list, _)| list))

@@ -1,10 +1,12 @@
 //! Looking up the items of a fan-out, a page at a time.
 
+use std::sync::Arc;
+
 use super::element::Element;
 use super::equals::{Equals, place_of};
 use super::error::{Cause, Result};
 use super::find_item::{Findings, Old};
-use super::item::{Answer, ItemKey, LookedUp, Page, UNPLACED};
+use super::item::{ItemKey, LookedUp, Page, UNPLACED};
 use super::notice;
 use super::pass::Pass;
 use super::recipe::{hash_of, short};
@@ -14,7 +16,8 @@ use super::sql::{format1, index, items};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::text::counted;
-use crate::store::Lookup;
+use crate::model::value::Value;
+use crate::store::{Lookup, StoredItem};
 
 impl Session {
     pub(super) fn look_up_page(&self, id: NodeIndex, page: &Page, wait: &Wait) -> Result<LookedUp> {
@@ -29,7 +32,7 @@ impl Session {
         let mut findings = Findings::default();
         let mut answers = Vec::with_capacity(elements.len());
         for (item, mut element) in page.items.iter().zip(elements) {
-            let key = self.key(id, pass, item, &mut element)?;
+            let mut key = self.key(id, pass, item, &mut element)?;
             pass.looked_up += 1;
             let value = match pass.sources.is_empty() {
                 true => None,
@@ -40,7 +43,10 @@ impl Session {
             {
                 findings.rows.extend(under_way.begin(&key));
             }
-            answers.push(value.map_or(Answer::ToRun(key), Answer::Stored));
+            key.reused = findings.links.last().filter(|link| link.0 == key.number).map(|link| link.1);
+            let awaits_position = key.position().is_none();
+            let key = (value.is_none() || awaits_position).then(|| Arc::new(key) as Value);
+            answers.push(StoredItem { key, result: value, awaits_position });
         }
 
         let Findings { links, rows, old, stale, why } = findings;
@@ -61,7 +67,7 @@ impl Session {
                 items::add(sql, pass, &rows)?;
                 old.iter().try_for_each(|old| match old {
                     Old::Row(item) => items::remove(sql, *item),
-                    Old::Entry(key) => format1::take(sql, key, pass),
+                    Old::Cached(key) => format1::take(sql, key, pass),
                 })?;
                 items::count_for(sql, node, reused)
             });
@@ -139,6 +145,7 @@ impl Session {
             identity: identity.filter(|_| self.node(id).plan.has_context),
             sight,
             element: element.shown.take(),
+            ..ItemKey::default()
         })
     }
 }

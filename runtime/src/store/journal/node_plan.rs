@@ -8,7 +8,8 @@ use crate::graph::{Plan, Settings};
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::value::Type;
-use crate::op::{Storing, Uses, registry};
+use crate::op::{Uses, registry};
+use crate::model::policy::Storing;
 use crate::store::files::Folders;
 use crate::store::values::{Encoding, NoEncoding};
 
@@ -73,7 +74,7 @@ impl NodePlan {
         let def = plan.graph.node(node);
         let reads_a_dep = plan.graph.deps.of(node).iter().any(|edge| edge.kind.reads());
         let topology = &plan.topology;
-        let stage = topology.rules(node).stage.map(|stage| &topology.flows.stages[stage as usize]);
+        let stage = topology.stage(node);
         let stream = stage.filter(|stage| stage.streams);
         let closure = NodePlan {
             output: match stream {
@@ -114,18 +115,18 @@ impl NodePlan {
                 Err(NotReusable::UnseenPath(ty.value.ty))
             }
             _ if reads_paths => Err(NotReusable::StreamedPaths),
-            _ if options.store == Storing::Never => Err(NotReusable::NotStored),
-            _ => Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), options.store)
+            _ if options.policy.store == Storing::Never => Err(NotReusable::NotStored),
+            _ => Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), options.policy.store)
                 .map_err(NotReusable::NoEncoding),
         };
         let content = content.and_then(Result::ok);
         let method = Method {
             op: op.link.name.to_owned(),
-            module: (options.cache && registry::has_namesake(op.link))
+            module: (options.policy.cache.is_on() && registry::has_namesake(op.link))
                 .then(|| op.link.module.to_owned()),
             node: op.context.then(|| plan.graph.name(node).to_owned()),
             code: op.code,
-            version: match (&op.options.version, &options.version) {
+            version: match (&op.options.policy.version, &options.policy.version) {
                 // A pipeline file's must not hide a change of the attribute's.
                 (Some(own), Some(staged)) if own != staged => Some(format!("{own:?} {staged:?}")),
                 (_, version) => version.clone(),
@@ -134,10 +135,12 @@ impl NodePlan {
             output: op.output.ty.to_string(),
         };
         let params_order = content.and_then(|content| content.order);
+        let mut lists = topology.deps.of(node).iter().filter(|edge| edge.kind.is_per_item());
+        let limit = plan.limit.filter(|_| def.is_source() || lists.any(|list| topology.is_limited(node, list.node)));
         NodePlan {
-            recipe: Recipe { method, reach: Some(op.reach), params_order, ..Recipe::default() },
+            recipe: Recipe { method, reach: Some(op.reach), params_order, limit, ..Recipe::default() },
             storage,
-            cache: options.cache && storage.is_ok(),
+            cache: options.policy.cache.is_on() && storage.is_ok(),
             uses: op.uses,
             paths,
             unseen_paths,

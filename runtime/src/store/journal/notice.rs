@@ -39,6 +39,7 @@ pub(super) fn redoing(node: &str, what: impl Display, reason: &Reason) {
         Reason::Change(Change::Code | Change::File(_)) => {
             format!("; if that changes no result, stop, and add `--reuse {node}`")
         }
+        Reason::Change(Change::Asked | Change::Limit) => return,
         Reason::Change(_) | Reason::Unusable(_) => String::new(),
         Reason::NotReusable(_) | Reason::Flaw(_) | Reason::Mutable(_) => return,
     };

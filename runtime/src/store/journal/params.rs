@@ -26,7 +26,7 @@ impl Params {
         op: &OpDef,
         ty: ValueType,
     ) -> Params {
-        let store = plan.graph.node(node).options().store;
+        let store = plan.graph.node(node).options().policy.store;
         let value = plan.params.get(&node);
         let seen =
             value.map(|value| values::inspect(ty, store, &**value, true)).unwrap_or_default();

@@ -28,7 +28,11 @@ pub(super) struct Pass {
     pub(super) claims: Claims,
     /// Whether one of its items has `uses` or files of its own.
     pub(super) has_sights: bool,
+    /// How many items were looked up without a position, and how many of them have one by now.
     pub(super) unplaced: u32,
+    pub(super) placed: u32,
+    /// When the oldest of its items was made.
+    pub(super) made: i64,
     pub(super) looked_up: usize,
     pub(super) reused: usize,
     pub(super) saved: usize,
@@ -61,7 +65,7 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn new(shared: &Seen) -> Watch {
-        let shared = shared.1.iter().map(|followed| Stat::at(followed.path())).collect();
+        let shared = shared.files.iter().map(|followed| Stat::at(followed.path())).collect();
         Watch { shared, of_items: HashMap::new(), has_news: false }
     }
 }
@@ -81,7 +85,7 @@ impl Pass {
     /// Looks for shared files that have changed. Between pages it reads only what has been touched,
     /// and leaves folders for the end.
     pub(super) fn watch_shared(&mut self, files: &Files, is_end: bool) {
-        for (followed, stat) in self.basis.seen.1.iter().zip(&mut self.watch.shared) {
+        for (followed, stat) in self.basis.seen.files.iter().zip(&mut self.watch.shared) {
             if followed.is_unknown() || self.basis.written.contains(followed.path()) {
                 continue;
             }
@@ -100,7 +104,7 @@ impl Pass {
         if self.watch.of_items.len() >= ITEM_FILES {
             self.watch.of_items.clear();
         }
-        for followed in seen.1.iter().filter(|followed| !followed.is_unknown()) {
+        for followed in seen.files.iter().filter(|followed| !followed.is_unknown()) {
             let path = followed.path();
             let before = self.watch.of_items.insert(path.to_owned(), followed.clone());
             if before.is_some_and(|before| !before.agrees_with(followed)) {

@@ -29,7 +29,9 @@ impl Reason {
                 Change::Op | Change::Output(_) | Change::Code | Change::Version => {
                     RerunKind::CodeChanged
                 }
-                Change::Deps | Change::Shapes | Change::Input(_) | Change::DepRan(_) => {
+                Change::Asked => RerunKind::Asked,
+Change::Age => RerunKind::Expired,
+Change::Deps | Change::Limit | Change::Shapes | Change::Input(_) | Change::DepRan(_) => {
                     RerunKind::InputsChanged
                 }
                 Change::File(_) => RerunKind::FilesChanged,

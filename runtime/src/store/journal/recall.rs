@@ -64,22 +64,14 @@ impl Session {
             miss.void.take_if(|_| miss.earlier.is_some());
         }
 
-        let before = match latest.recipe {
-            None if node.is_cached() => {
-                let name = self.plan.graph.name(id);
-                self.writer
-                    .read(wait, |sql| runs::precedent(sql, self.run, name))?
-                    .unwrap_or_default()
-            }
-            _ => latest,
-        };
+        let before = self.before(id, wait)?;
         let mut reason = self.explain(id, &recipe, &before).or(miss.reason.take());
         self.end_pass(id);
         self.start(id, &recipe, &miss);
         let releases = self.release_leases(id);
         if self.plan.graph.node(id).fan().is_some() {
             self.begin_pass(id, &recipe, (&sight, inputs), (&before, &mut reason), wait)?;
-        } else if let Some(reason) = &reason {
+        } else if let Some(reason) = reason.as_ref().filter(|_| !node.plan.streams()) {
             notice::redoing(self.plan.graph.name(id), "its stored result", reason);
         }
         node.progress().running =
@@ -91,6 +83,16 @@ impl Session {
             self.writer.check()
         }?;
         Ok(Recall::Run(reason.map(Into::into)))
+    }
+
+    /// What the node did last: in this run or, if it has `cache`, in an earlier one.
+    pub(super) fn before(&self, id: NodeIndex, wait: &Wait) -> Result<NodeRow> {
+        let (node, name) = (self.node(id), self.plan.graph.name(id));
+        let latest = node.progress().latest.clone();
+        if latest.recipe.is_some() || !node.is_cached() {
+            return Ok(latest);
+        }
+        Ok(self.writer.read(wait, |sql| runs::precedent(sql, self.run, name))?.unwrap_or_default())
     }
 
     /// Whether each item has `uses` or paths that a whole result does not answer for.
@@ -156,7 +158,7 @@ impl Session {
         wait: &Wait,
     ) -> Result<Option<(Found, Value)>> {
         let node = self.node(id);
-        if !node.takes_format1 || !node.is_cached() || node.plan.streams() {
+        if !node.takes_format1 || !node.is_cached() || node.plan.streams() || recipe.limit.is_some() {
             return Ok(None);
         }
         let entry =
@@ -166,7 +168,7 @@ impl Session {
             let (stamp, order) = (entry.stamp, Order::Unknown);
             let outcome = Outcome { stamp, content: None, order, shape: None, kept: Kept::Cache };
             let (key, basis) = (recipe.key(Extent::Node), self.basis(id, sight));
-            miss.earlier = Some(ResultRow { id: 0, key, basis, outcome, pass: None });
+            miss.earlier = Some(ResultRow { id: 0, key, basis, outcome, pass: None, made: 0 });
             return Ok(None);
         }
         let keys = format1::cache_keys(recipe);
@@ -180,7 +182,7 @@ impl Session {
         let outcome =
             Outcome::new(entry.stamp, self.inspect(id, &output).comparable(), Kept::Cache);
         let (key, basis) = (recipe.key(Extent::Node), self.basis(id, sight));
-        let mut row = ResultRow { id: 0, key, basis, outcome, pass: None };
+        let mut row = ResultRow { id: 0, key, basis, outcome, pass: None, made: 0 };
         row.id = self.writer.transact(wait, |sql| {
             format1::take(sql, &entry.key, 0)?;
             results::add(sql, CACHE, &row, Some(&keys))
@@ -230,6 +232,7 @@ impl Session {
                 node.plan.streams().then(|| Outcome::new(stamp, None, Kept::Unfinished));
             (progress.paths, progress.unstored_item, progress.failed_items) = (None, None, 0);
             (progress.latest.recipe, progress.latest.result) = (Some(recipe.clone()), None);
+            progress.children = Arc::default();
             progress.latest.pass.take_if(|_| node.plan.output == Output::Source);
         }
         let (row, recipe, void) = (node.row, bytes_of(recipe), miss.void);

@@ -43,6 +43,9 @@ pub(super) struct Recipe {
     /// For a join or gather over whole lists, which of their elements belong together.
     #[serde(default)]
     pub(super) shapes: Vec<Fingerprint>,
+    /// The run's, if it may cut this node short.
+    #[serde(default)]
+    pub(super) limit: Option<usize>,
 }
 
 /// The part of a recipe that is known before the run. Names are without their modules, so that
@@ -146,8 +149,6 @@ pub(super) enum Kept {
     Items(usize),
     /// In format 1's cache. The result's row has the keys.
     Cache,
-    /// In the result's row: so many bytes of a stage's whole list, and then its shape.
-    List(usize),
     /// Nowhere, and the stream had not ended. The result only stands for what its readers got of it.
     Unfinished,
     /// Nowhere. The result stands for as long as nothing needs the value.
@@ -160,7 +161,7 @@ pub(super) enum Kept {
 
 impl Kept {
     pub(super) fn has_value(&self) -> bool {
-        matches!(self, Kept::Value | Kept::Items(_) | Kept::List(_) | Kept::Cache)
+        matches!(self, Kept::Value | Kept::Items(_) | Kept::Cache)
     }
 }
 
@@ -174,6 +175,8 @@ pub(super) enum Flaw {
     ReadRunId,
     #[error("it has `cache` and read from the context's map")]
     ReadGiven,
+    #[error("it ran a child that has to be looked into")]
+    RanChild,
     #[error("some of its items had failed")]
     ItemsFailed,
     #[error("some of its items could not be stored")]
@@ -203,6 +206,12 @@ pub(super) enum Change {
     DepRan(String),
     #[error("other elements of its lists belong together")]
     Shapes,
+    #[error("the `limit` changed")]
+    Limit,
+    #[error("`rerun` names it")]
+    Asked,
+    #[error("it is older than its `cache` allows")]
+    Age,
     #[error("a cleanup has released its output")]
     Released,
     #[error("what it `uses` changed")]
@@ -256,7 +265,9 @@ impl Recipe {
                 Some(Change::DepRan(dep.clone()))
             }
             Some((now, _)) => Some(Change::Input(now.dep.clone())),
-            None => (extent == Extent::Node && self.shapes != old.shapes).then_some(Change::Shapes),
+            None if extent == Extent::Items => None,
+None if self.limit != old.limit => Some(Change::Limit),
+None => (self.shapes != old.shapes).then_some(Change::Shapes),
         };
         let released = (self.taking != old.taking).then_some(Change::Released);
         self.method_change_from(old).or(of_inputs).or(released)
@@ -267,7 +278,7 @@ impl Recipe {
         let Method { op, module, node, code: _, version, params, output } = &self.method;
         let inputs: Vec<_> = self.inputs.iter().map(|input| input.essence(extent)).collect();
         let method = (op, module, node, version, params, self.params_order, output);
-        let shapes = (extent == Extent::Node).then_some(&self.shapes);
+        let shapes = (extent == Extent::Node).then_some((&self.shapes, self.limit));
         hash_of(&(extent, method, inputs, self.taking, &self.releases, shapes))
     }
 

@@ -1,16 +1,21 @@
 //! Listing and pruning the runs of a journal.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
 
 use super::error::{JournalError, Result};
+use super::show::{JournalFailure, StoredNode};
+use super::sql::choice::{Flags, Resume, flags_of};
 use super::sql::claim::{self, Fate};
-use super::sql::file::{self, Access};
-use super::sql::row::{all, now, time};
-use super::sql::{prune, runs};
+use super::sql::file::{self, Access, Readable};
+use super::sql::row::{ago, all, time};
+use super::sql::{items, prune, runs};
 use super::status::{NodeStatus, RunStatus};
+use crate::model::name::Names;
+use crate::op::{Op, wired};
 
 /// A journal file, for looking at its runs and pruning them.
 ///
@@ -49,6 +54,8 @@ pub struct JournalRun {
     pub node_count: usize,
     /// How many of them have succeeded, were skipped, or were stopped since nothing needed their rest.
     pub done_count: usize,
+    /// How many items have failed for good, be they tolerated or not.
+    pub failed_count: usize,
 }
 
 /// A node of a run, as its journal knows it.
@@ -63,6 +70,10 @@ pub struct JournalNode {
     pub elapsed: Option<Duration>,
     /// The items stored for it, in the run or in the cache.
     pub stored_items: usize,
+    /// How many of its items have failed for good.
+    pub failed_count: usize,
+    /// The first three of those.
+    pub failed_items: Vec<JournalFailure>,
 }
 
 /// What [`Journal::prune`] removed.
@@ -89,16 +100,16 @@ impl Journal {
         Ok(journal)
     }
 
-    /// All runs, the oldest first.
+    /// All runs but children, the oldest first.
     pub fn runs(&self) -> Public<Vec<JournalRun>> {
-        self.look(|view| view.runs(1, i64::MAX))
+        self.look(|view| view.runs(None))
     }
 
     /// The run of that id. An unknown id is an error.
     pub fn run(&self, id: &str) -> Public<JournalRun> {
         self.look(|view| {
             let run = runs::find(view.sql, id)?;
-            Ok(view.runs(run, run)?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+            Ok(view.runs(Some(run))?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?)
         })
     }
 
@@ -107,13 +118,33 @@ impl Journal {
         self.look(|view| view.nodes(runs::find(view.sql, id)?))
     }
 
+    /// The stored output of an op in the run of that id, whose node has the op's name. Failed items
+    /// come back with the text of their errors.
+    ///
+    /// # Errors
+    ///
+    /// If the run has no such node, or that has not succeeded, was not stored or has another type now.
+    pub fn output<O: Op>(&self, run_id: &str) -> Public<O::Output> {
+        let op = (O::link().describe)();
+        let output = StoredNode::open(&self.path, Some(run_id), op.link.name).and_then(|node| node.output(&op));
+        Ok(wired(output.map_err(|cause| cause.at(&self.path))?.downcast().ok().and_then(Arc::into_inner)))
+    }
+
+    /// The id of the run that a resume would go on with, and its flags. See [`Resume::choose`].
+    pub(crate) fn choose(path: &Path, which: &Resume, names: &Names, program: Option<u64>) -> Public<Option<(String, Option<Flags>)>> {
+        let chosen = Readable::open(path).and_then(|file| {
+            file.ask(|sql| which.choose(sql, names, program)?.map(|id| Ok((id.clone(), flags_of(sql, &id)?))).transpose())
+        });
+        chosen.map_err(|cause| cause.at(path))
+    }
+
     /// Removes the runs and the cached results that have not been used for `age`, and shrinks the
     /// file. Running runs stay. So does every cached result that was used since the start of a
     /// run that stays and has not succeeded.
     ///
     /// It works in small steps, so it holds up no run and needs little free space.
     pub fn prune(&self, age: Duration) -> Public<Pruned> {
-        let limit = now().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
+        let limit = ago(age);
         let pruned =
             file::locate(&self.path, Access::Write).and_then(|path| prune::prune(&path, limit));
         pruned.map(|(runs, cached)| Pruned { runs, cached }).map_err(|cause| cause.at(&self.path))
@@ -137,16 +168,18 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn runs(&self, first: i64, last: i64) -> Result<Vec<JournalRun>> {
+    fn runs(&self, only: Option<i64>) -> Result<Vec<JournalRun>> {
         let (holder, fate): (_, fn(&Path, i64) -> Fate) =
             if self.is_format1 { ("id", claim::format1_fate) } else { ("holder", claim::fate) };
+        let (failed, is_root) = (self.failed_count(), if self.is_format1 { "1" } else { "root IS NULL" });
         let text = format!(
             "SELECT {holder}, name, outcome, started, updated, sittings,
                 (SELECT count(*) FROM nodes WHERE run = runs.id AND state != 'left_out'),
-                (SELECT count(*) FROM nodes WHERE run = runs.id AND state IN ('succeeded', 'skipped', 'stopped'))
-             FROM runs WHERE id BETWEEN ? AND ? ORDER BY id"
+                (SELECT count(*) FROM nodes WHERE run = runs.id AND state IN ('succeeded', 'skipped', 'stopped')),
+                (SELECT coalesce(sum({failed}), 0) FROM nodes WHERE run = runs.id)
+             FROM runs WHERE id = ?1 OR ?1 IS NULL AND {is_root} ORDER BY id"
         );
-        all(self.sql, &text, [first, last], |row| {
+        all(self.sql, &text, [only], |row| {
             let outcome: Option<String> = row.get(2)?;
             // Between two attempts of a controller, a run has an outcome and is claimed.
             let status = match row.get::<_, Option<i64>>(0)?.map(|holder| fate(self.path, holder)) {
@@ -161,26 +194,41 @@ impl View<'_> {
                 resumes: row.get::<_, u32>(5)?.saturating_sub(1),
                 node_count: row.get::<_, u32>(6)? as usize,
                 done_count: row.get::<_, u32>(7)? as usize,
+                failed_count: row.get::<_, u32>(8)? as usize,
             })
         })
+    }
+
+    /// Of a row of `nodes`.
+    fn failed_count(&self) -> &'static str {
+        let count = "(SELECT count(*) FROM failures WHERE id >= nodes.pass << 32 AND id < (nodes.pass + 1) << 32)";
+        if self.is_format1 { "0" } else { count }
     }
 
     fn nodes(&self, run: i64) -> Result<Vec<JournalNode>> {
         const FORMAT1_ITEMS: &str = "max(cached, (SELECT count(*) FROM items
             WHERE items.id >= nodes.id << 32 AND items.id < (nodes.id + 1) << 32))";
-        let items = if self.is_format1 { FORMAT1_ITEMS } else { "items" };
+        let ((items, pass), failed) = (if self.is_format1 { (FORMAT1_ITEMS, "NULL") } else { ("items", "pass") }, self.failed_count());
         let text = format!(
-            "SELECT name, state, iif(state = 'succeeded', micros, NULL), {items} FROM nodes
+            "SELECT name, state, iif(state = 'succeeded', micros, NULL), {items}, {failed}, {pass} FROM nodes
              WHERE run = ? AND state != 'left_out' ORDER BY id"
         );
-        all(self.sql, &text, [run], |row| {
+        let nodes = all(self.sql, &text, [run], |row| {
             let micros: Option<i64> = row.get(2)?;
-            Ok(JournalNode {
+            let node = JournalNode {
                 id: row.get(0)?,
                 status: NodeStatus::of_state(&row.get::<_, String>(1)?),
                 elapsed: micros.map(|micros| Duration::from_micros(micros.unsigned_abs())),
                 stored_items: row.get::<_, u32>(3)? as usize,
-            })
-        })
+                failed_count: row.get::<_, u32>(4)? as usize,
+                failed_items: Vec::new(),
+            };
+            Ok((node, row.get::<_, Option<i64>>(5)?))
+        })?;
+        let with_failures = |(node, pass): (JournalNode, Option<i64>)| {
+            let first = pass.filter(|_| node.failed_count > 0).map(|pass| items::failures(self.sql, pass, 0, 3));
+            Ok(JournalNode { failed_items: first.transpose()?.into_iter().flatten().map(Into::into).collect(), ..node })
+        };
+        nodes.into_iter().map(with_failures).collect()
     }
 }

@@ -5,32 +5,36 @@ use std::sync::Arc;
 use super::basis::{Basis, Seen};
 use super::equals::Equals;
 use super::error::Result;
-use super::item::{ItemEnd, ItemKey};
+use super::item::{ItemKey, ItemResult, UNPLACED};
 use super::node_plan::Output;
 use super::pass::Pass;
 use super::recipe::{Flaw, Hash, Kept, bytes_of};
 use super::session::Session;
-use super::sql::items::{self, FailureRow, NewItem};
+use super::sql::items::{self, FailureRow, NewItem, Placing};
 use super::sql::results;
 use super::sql::wait::Wait;
+use crate::engine::ItemRecord;
 use crate::model::failure::{Failure, drop_quietly};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::value::Value;
-use crate::op::Use;
+use crate::op::{Use, wired};
 use crate::store::files::Glance;
-use crate::store::seam::FailedItem;
 use crate::store::values::BadValue;
 
 impl Session {
     /// What is to be saved of an item that has just succeeded.
-    pub(super) fn item_end(&self, id: NodeIndex, key: Arc<ItemKey>, result: &Value) -> ItemEnd {
+    pub(super) fn item_end(&self, id: NodeIndex, key: Arc<ItemKey>, result: &Value) -> ItemResult {
         let node = self.node(id);
         let files = key.sight.as_ref().filter(|_| node.plan.streams()).map(|sight| {
             let written = Arc::clone(&node.progress().written);
             sight.glance(&self.files, &written)
         });
-        ItemEnd::Succeeded { key, value: self.encoded_item(id, result), files }
+        let is_unknown = key.children.get().is_some_and(|work| work.is_unknown);
+        if is_unknown {
+            node.progress().unstored_item = Some(Kept::Flawed(Flaw::RanChild));
+        }
+        ItemResult { key, value: (!is_unknown).then(|| self.encoded_item(id, result)).flatten(), files }
     }
 
     /// `None` if the item is not stored.
@@ -48,29 +52,32 @@ impl Session {
         encoded.ok()
     }
 
-    pub(super) fn save_page(&self, id: NodeIndex, page: Vec<ItemEnd>, wait: &Wait) -> Result<()> {
+    pub(super) fn save_page(&self, id: NodeIndex, page: Vec<ItemRecord<Value>>, wait: &Wait) -> Result<()> {
         let node = self.node(id);
         let is_pinned = node.plan.has_context && self.map.was_used(id, Use::Position);
         let mut pass = lock(&node.pass);
         let (mut rows, mut turns, mut failed) =
             (Vec::with_capacity(page.len()), Vec::new(), Vec::new());
-        for end in page {
-            match (end, pass.as_deref_mut()) {
-                (ItemEnd::Failed(item), _) => failed.push(failure_row(item)),
-                // Without a value, the node's whole result depends on the item's files all the same.
-                (ItemEnd::Succeeded { key, value, files }, Some(pass))
-                    if value.is_some() || key.sight.is_some() =>
-                {
-                    turns.push(key.turn);
-                    rows.push(self.new_item(
-                        pass,
-                        &key,
-                        value.unwrap_or_default(),
-                        files,
-                        is_pinned,
-                    ));
+        let mut placed = Vec::new();
+        for record in page {
+            match (record, pass.as_deref_mut()) {
+                (ItemRecord::Failed { key, position, attempts, failure }, _) => {
+                    failed.push(failure_row(key.map(ItemKey::of), position, attempts, failure.0))
                 }
-                (ItemEnd::Succeeded { .. }, _) => {}
+                (ItemRecord::Placed(key, position), Some(pass)) => {
+                    let (key, position) = (ItemKey::of(key), u32::try_from(position).ok().filter(|&at| at < UNPLACED));
+                    placed.extend(position.map(|position| Placing { position, number: key.number, reused: key.reused }));
+                    pass.placed += u32::from(position.is_some());
+                }
+                (ItemRecord::Succeeded(result), Some(pass)) => {
+                    let ItemResult { key, value, files } = wired(result.downcast().ok().and_then(Arc::into_inner));
+                    // Without a value, the node's whole result depends on the item's files all the same.
+                    if value.is_some() || key.sight.is_some() || key.children.get().is_some() {
+                        turns.push(key.turn);
+                        rows.push(self.new_item(pass, &key, value.unwrap_or_default(), files, is_pinned));
+                    }
+                }
+                (_, None) => {}
             }
         }
         if let Some(pass) = pass.as_deref_mut() {
@@ -89,8 +96,12 @@ impl Session {
                 items::count_for(sql, node, stored)
             });
         }
+        let placed = pass.as_ref().filter(|_| !placed.is_empty()).map(|pass| (pass.id, placed));
         drop(pass);
         self.save_failures(id, failed, wait)?;
+        if let Some((pass, placed)) = placed {
+            self.writer.queue(move |sql| items::place(sql, pass, placed));
+        }
         self.writer.flush(wait)
     }
 
@@ -124,12 +135,14 @@ impl Session {
         files: Option<Vec<Glance>>,
         is_pinned: bool,
     ) -> NewItem {
-        let seen = key.sight.as_ref().map(|sight| match files {
-            Some(files) => {
-                Seen(sight.uses, files.into_iter().map(|file| self.files.complete(file)).collect())
-            }
+        let mut seen = key.sight.as_ref().map(|sight| match files {
+            Some(files) => Seen::new(sight.uses, files.into_iter().map(|file| self.files.complete(file)).collect()),
             None => sight.look(&self.files, &pass.basis.written),
         });
+        if let Some(children) = key.children.get() {
+            seen.get_or_insert_default().add(children);
+            pass.has_sights = true;
+        }
         seen.iter().for_each(|seen| pass.watch_item(seen));
         NewItem {
             number: key.number,
@@ -161,8 +174,7 @@ impl Session {
     }
 }
 
-fn failure_row(FailedItem { key, position, attempts, failure }: FailedItem) -> FailureRow {
-    let key = key.map(ItemKey::of);
+fn failure_row(key: Option<Arc<ItemKey>>, position: Option<usize>, attempts: u32, failure: Failure) -> FailureRow {
     let error = Failure::catch(|| format!("{failure:#}")).unwrap_or_else(|panic| panic.to_string());
     drop_quietly(failure);
     let number = key.as_ref().map_or(position.unwrap_or_default() as u32, |key| key.number);

@@ -1,4 +1,4 @@
-//! The journal of one run: claiming it, and what is known of each of its nodes.
+//! The journal of one run, and what is known of each of its nodes.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -10,22 +10,24 @@ use rusqlite::Connection;
 use tokio::sync::Semaphore;
 use tracing::Dispatch;
 
-use super::basis::{Judging, Sight, Written};
+use super::basis::{ChildWork, Judging, Sight, Written};
 use super::error::{Cause, Result};
 use super::node_plan::NodePlan;
 use super::notice;
 use super::pass::Pass;
-use super::recipe::{Fingerprint, Flaw, Ingredient, Kept, Outcome, Recipe, Role, Stamp};
+use super::recipe::{Change, Fingerprint, Flaw, Ingredient, Kept, Outcome, Recipe, Role, Stamp};
 use super::sql::file::Access;
 use super::sql::format1;
 use super::sql::results::ResultRow;
-use super::sql::row::CACHE;
-use super::sql::runs::{self, Claims, Differences, NodeRow, Resume, Resumed};
+use super::sql::row::{CACHE, ago};
+use super::sql::choice::{Flags, Resume};
+use super::sql::runs::{self, Claims, Differences, NodeRow, Resumed};
 use super::sql::wait::Wait;
 use super::sql::writer::{self, Writer};
 use crate::graph::{Plan, Settings};
 use crate::model::edges::Edge;
 use crate::model::name::NodeIndex;
+use crate::model::policy::Caching;
 use crate::model::record::NodeState;
 use crate::model::sync::lock;
 use crate::model::value::Value;
@@ -33,54 +35,40 @@ use crate::op::{SharedMap, Use};
 use crate::store::files::Files;
 use crate::store::values::{self, Inspected};
 
-/// A run whose future was just dropped takes a moment to give up its claim.
-const CLAIM_TRIES: u32 = 50;
-const CLAIM_PAUSE: Duration = Duration::from_millis(5);
-
-/// What a session is opened with.
-pub(crate) struct Opening {
-    pub(crate) path: PathBuf,
-    pub(crate) resume: Option<Resume>,
-    /// The nodes whose results are accepted in spite of changed code or files.
-    pub(crate) reuse: Vec<String>,
-    /// For a new run.
-    pub(crate) run_id: String,
-    pub(crate) plan: Arc<Plan>,
-    pub(crate) settings: Arc<Settings>,
-    pub(crate) map: Arc<SharedMap>,
-    pub(crate) wants_ranks: bool,
-}
-
 /// The store of one run. What it offers is in `api`; its other methods block.
 pub(crate) struct Session {
     pub(super) path: PathBuf,
     pub(super) run_id: String,
     pub(super) run: i64,
+    /// The row of the run that this one is, or is a part of.
+    pub(super) root: i64,
     pub(super) plan: Arc<Plan>,
     pub(super) map: Arc<SharedMap>,
     pub(super) writer: Writer,
     pub(super) gate: Arc<Semaphore>,
     /// The caller's, which other threads would not see.
     pub(super) subscriber: Dispatch,
-    pub(super) files: Files,
+    pub(super) files: Arc<Files>,
     pub(super) ranks: Option<Arc<[u64]>>,
     /// For `uses`. They are made after the journal is opened, and before any node is recalled.
     pub(super) resources: OnceLock<Arc<[Value]>>,
     pub(super) lacks_forecast: Mutex<bool>,
     pub(super) has_leases: bool,
     pub(super) is_hurried: Arc<AtomicBool>,
-    nodes: Vec<SessionNode>,
+    pub(super) nodes: Vec<SessionNode>,
 }
 
 pub(super) struct SessionNode {
     pub(super) row: i64,
     pub(super) plan: NodePlan,
     pub(super) judging: Judging,
+    /// A result that was made earlier does not count.
+    pub(super) made_after: i64,
     pub(super) is_lease: bool,
     /// Whether what format 1 stored for its function stands for today's code.
     pub(super) takes_format1: bool,
     /// Taken under the run's lock, so never held for long.
-    progress: Mutex<Progress>,
+    pub(super) progress: Mutex<Progress>,
     pub(super) pass: Mutex<Option<Box<Pass>>>,
 }
 
@@ -102,6 +90,8 @@ pub(super) struct Progress {
     pub(super) written: Arc<Written>,
     /// Why an item of the running node could not be stored.
     pub(super) unstored_item: Option<Kept>,
+    /// Of a node that does not fan out, once it has succeeded.
+    pub(super) children: Arc<ChildWork>,
     pub(super) ended: Option<NodeState>,
 }
 
@@ -135,148 +125,23 @@ impl SessionNode {
         if self.is_cached() { CACHE } else { self.row }
     }
 
+    pub(super) fn is_forced(&self) -> bool {
+        self.made_after == i64::MAX
+    }
+
+    /// What speaks against a result that was made then, if anything.
+    pub(super) fn too_old(&self, made: i64) -> Option<Change> {
+        (made < self.made_after).then(|| if self.is_forced() { Change::Asked } else { Change::Age })
+    }
+
     pub(super) fn is_cached(&self) -> bool {
         self.plan.cache && !self.is_lease
-    }
-}
-
-/// What claiming a run has found.
-struct Entered {
-    row: i64,
-    resumed: Option<Resumed>,
-    rows: Vec<(NodeRow, bool)>,
-    differences: Differences,
-}
-
-impl Opening {
-    /// A cleanup that has released its lease is not run again for an edit.
-    fn judging(&self, node: NodeIndex, plan: &NodePlan) -> Judging {
-        let is_named = self.reuse.iter().any(|name| name == self.plan.graph.name(node));
-        if is_named || plan.is_releasing { Judging::Leniently } else { Judging::Strictly }
-    }
-
-    fn enter(&self, sql: &Connection, claims: &Claims<'_>, plans: &[NodePlan]) -> Result<Entered> {
-        let graph = &self.plan.graph;
-        let resumed = self
-            .resume
-            .as_ref()
-            .map(|which| runs::resume(sql, claims, which, &graph.names))
-            .transpose()?;
-        let row = match &resumed {
-            Some(run) => run.row,
-            None => runs::begin(sql, claims, &self.run_id)?,
-        };
-        let (rows, differences) = runs::nodes(sql, row, &graph.names)?;
-        let is_migrated = format1::is_migrated(sql)?;
-        let ended_unrecorded = resumed.as_ref().is_some_and(|run| run.ended_unrecorded);
-        let leases = self.plan.topology.leases();
-        let rows = graph.ids().zip(plans).zip(rows).map(|((node, plan), mut row)| {
-            if let (true, Some(recipe)) = (ended_unrecorded && leases[node.index()], &row.recipe) {
-                row.releases = recipe.taking + 1;
-                runs::set_releases(sql, row.id, row.releases)?;
-            }
-            let takes_format1 = is_migrated
-                && !plan.always_runs()
-                && format1::take_on(
-                    sql,
-                    &plan.recipe.method,
-                    plan.reach(),
-                    self.judging(node, plan),
-                )?;
-            Ok((row, takes_format1))
-        });
-        Ok(Entered { row, rows: rows.collect::<Result<_>>()?, resumed, differences })
-    }
-
-    pub(super) fn open(&self, wait: &Wait) -> Result<Session> {
-        let plan = &self.plan;
-        let plans =
-            Vec::from_iter(plan.graph.ids().map(|node| NodePlan::of(plan, &self.settings, node)));
-        let access = if self.resume.is_some() { Access::Write } else { Access::Create };
-        let mut tries = 1..CLAIM_TRIES;
-        let (writer, entered) = loop {
-            let enter = |sql: &Connection, claims: &Claims<'_>| {
-                self.enter(sql, claims, &plans).map(|entered| (entered.row, entered))
-            };
-            match Writer::enter(&self.path, access, wait, enter) {
-                Err(Cause::Claimed(_)) if tries.next().is_some() => thread::sleep(CLAIM_PAUSE),
-                entered => break entered?,
-            }
-        };
-        if let Some(resumed) = &entered.resumed {
-            let changes = plans.iter().zip(&entered.rows).zip(plan.graph.names.iter());
-            let changes = changes.filter_map(|((plan, (row, _)), name)| {
-                Some((name, plan.recipe.method_change_from(row.recipe.as_ref()?)?))
-            });
-            let unaccepted =
-                changes.filter(|(name, _)| !self.reuse.iter().any(|reused| reused == name));
-            notice::resuming(resumed, &entered.differences, unaccepted);
-        }
-        let leases = plan.topology.leases();
-        let nodes = plan.graph.ids().zip(plans).zip(entered.rows);
-        let nodes = nodes.map(|((node, plan), (latest, takes_format1))| SessionNode {
-            row: latest.id,
-            judging: self.judging(node, &plan),
-            is_lease: leases[node.index()],
-            takes_format1,
-            progress: Mutex::new(Progress { latest, ..Progress::default() }),
-            pass: Mutex::default(),
-            plan,
-        });
-        let mut session = Session {
-            path: self.path.clone(),
-            run_id: entered.resumed.map_or_else(|| self.run_id.clone(), |run| run.id),
-            run: entered.row,
-            plan: Arc::clone(plan),
-            map: Arc::clone(&self.map),
-            writer,
-            gate: writer::gate(&self.path),
-            subscriber: tracing::dispatcher::get_default(Clone::clone),
-            files: Files::default(),
-            ranks: None,
-            resources: OnceLock::new(),
-            lacks_forecast: Mutex::new(self.resume.is_some()),
-            has_leases: leases.contains(&true),
-            is_hurried: Arc::default(),
-            nodes: nodes.collect(),
-        };
-        plan.provided.iter().for_each(|(&node, value)| session.note_provided(node, value));
-        session.ranks = self.wants_ranks.then(|| session.recorded_ranks(wait)).flatten();
-        Ok(session)
     }
 }
 
 impl Session {
     pub(super) fn node(&self, node: NodeIndex) -> &SessionNode {
         &self.nodes[node.index()]
-    }
-
-    /// A provided node never runs, so it counts as the same execution wherever it has the same value.
-    fn note_provided(&self, id: NodeIndex, value: &Value) {
-        let content = self.inspect(id, value).comparable();
-        let from_content =
-            content.and_then(|content| Some(i64::from_le_bytes(*content.hash.first_chunk()?)));
-        let outcome =
-            Outcome::new(from_content.map_or_else(Stamp::fresh, Stamp), content, Kept::Nothing);
-        self.node(id).progress().outcome = Some(outcome);
-    }
-
-    /// A node that has no recorded duration counts as average, and one that has a result as done.
-    fn recorded_ranks(&self, wait: &Wait) -> Option<Arc<[u64]>> {
-        let recorded = self.writer.read(wait, runs::durations).ok()?;
-        let graph = &self.plan.graph;
-        let known = graph.names.iter().filter_map(|name| recorded.get(name));
-        let total = known.clone().fold(Duration::ZERO, |sum, took| sum.saturating_add(*took));
-        let average = total.checked_div(known.count().try_into().ok()?)?;
-        Some(self.plan.topology.ranks(|id| {
-            let node = self.node(id);
-            let is_done = node.progress().latest.result.is_some() && node.plan.storage.is_ok();
-            if is_done {
-                Duration::ZERO
-            } else {
-                recorded.get(graph.name(id)).copied().unwrap_or(average)
-            }
-        }))
     }
 
     /// The node's recipe, given how each of its deps has ended or will end.
@@ -374,7 +239,7 @@ impl Session {
         let is_read_whole =
             dependants.any(|edge| !edge.streams && Role::of(edge.kind) == Some(Role::Value));
         let mut inspected =
-            values::inspect(op.output, def.options().store, &**output, is_read_whole);
+            values::inspect(op.output, def.options().policy.store, &**output, is_read_whole);
         self.node(id).progress().paths = Some(std::mem::take(&mut inspected.paths).into());
         inspected
     }

@@ -14,7 +14,7 @@ pub enum RunStatus {
     Interrupted,
     /// It ended well.
     Succeeded,
-    /// Its latest resume ended well, but left out nodes that had not succeeded.
+    /// Its latest resume ended well, but had a `limit`, or left out nodes that had not succeeded.
     Partial,
     /// It ended with a failure.
     Failed,

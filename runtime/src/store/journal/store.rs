@@ -1,10 +1,11 @@
 //! A session as a run's [`Store`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use super::item::{self, ItemEnd, ItemKey, Page, Recall};
+use super::item::{ItemKey, Page, Recall};
 use super::session::Session;
+use crate::engine::ItemRecord;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
@@ -14,32 +15,35 @@ use crate::model::value::{BoxFuture, Value};
 use crate::op::{Input, wired};
 use crate::report::Report;
 use crate::store::seam::{
-    Answer, Charged, Commit, FailedItem, Lookup, PoolCharge, Recalled, Store,
+    Answer, Charged, ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem,
 };
 
 pub(crate) struct SessionStore {
     session: Arc<Session>,
+    /// For a child: its parent's store, and the pools that it has from there.
+    parent: Option<(Arc<SessionStore>, BTreeSet<String>)>,
     /// Why a node's stored result was not used, and whether anything has then run.
     reruns: Mutex<BTreeMap<NodeIndex, (Option<RerunReason>, bool)>>,
 }
 
 impl SessionStore {
     pub(crate) fn new(session: Arc<Session>) -> SessionStore {
-        SessionStore { session, reruns: Mutex::default() }
+        SessionStore { session, parent: None, reruns: Mutex::default() }
     }
 }
 
 impl Store for SessionStore {
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled> {
         let topology = &self.session.plan.topology;
-        let stage = topology.rules(node).stage.map(|stage| &topology.flows.stages[stage as usize]);
+        let stage = topology.stage(node);
         // A failure is recorded by its item's key, so even an item that is never reused is looked up.
-        let looks_up = stage.is_some_and(|stage| stage.fans_out());
+        let fans_out = stage.is_some_and(|stage| stage.fans_out());
+        let looks_up = fans_out || stage.is_some_and(|stage| stage.streams);
         Box::pin(async move {
             Ok(match self.session.recall(node, inputs).await.map_err(Failure::new)? {
                 Recall::Reused { value, shape } => Recalled::Reused { value, shape },
                 Recall::Run(why) => {
-                    lock(&self.reruns).insert(node, (why, !looks_up));
+                    lock(&self.reruns).insert(node, (why, !fans_out));
                     Recalled::Run { looks_up }
                 }
             })
@@ -51,20 +55,15 @@ impl Store for SessionStore {
         node: NodeIndex,
         inputs: Vec<Input>,
         items: Vec<Lookup>,
-    ) -> Answer<'_, Vec<(Option<Value>, Option<Value>)>> {
+    ) -> Answer<'_, Vec<StoredItem>> {
         Box::pin(async move {
             let found =
                 self.session.look_up(node, Page { inputs, items }).await.map_err(Failure::new)?;
             if let Some((why, has_run)) = lock(&self.reruns).get_mut(&node) {
                 *why = why.take().or(found.why);
-                *has_run |=
-                    found.items.iter().any(|answer| matches!(answer, item::Answer::ToRun(_)));
+                *has_run |= found.items.iter().any(|item| item.result.is_none());
             }
-            let answers = found.items.into_iter().map(|answer| match answer {
-                item::Answer::Stored(result) => (None, Some(result)),
-                item::Answer::ToRun(key) => (Some(Arc::new(key) as Value), None),
-            });
-            Ok(answers.collect())
+            Ok(found.items)
         })
     }
 
@@ -79,19 +78,8 @@ impl Store for SessionStore {
         Some(Arc::new(self.session.item_end(node, ItemKey::of(Arc::clone(key)), result)))
     }
 
-    fn record_failure(&self, item: FailedItem) -> Value {
-        Arc::new(ItemEnd::Failed(item))
-    }
-
-    fn save(&self, node: NodeIndex, records: Vec<Value>) -> Answer<'_, ()> {
-        let own =
-            |record: Value| wired(record.downcast::<ItemEnd>().ok().and_then(Arc::into_inner));
-        Box::pin(async move {
-            self.session
-                .save(node, records.into_iter().map(own).collect())
-                .await
-                .map_err(Failure::new)
-        })
+    fn save(&self, node: NodeIndex, records: Vec<ItemRecord<Value>>) -> Answer<'_, ()> {
+        Box::pin(async move { self.session.save(node, records).await.map_err(Failure::new) })
     }
 
     fn commit(&self, node: NodeIndex, commit: Commit) -> Answer<'_, ()> {
@@ -99,7 +87,10 @@ impl Store for SessionStore {
     }
 
     fn charge(&self, charge: PoolCharge) {
-        self.session.charge(charge);
+        match self.parent.as_ref().filter(|(_, pools)| pools.contains(&charge.pool)) {
+            Some((parent, _)) => parent.charge(charge),
+            None => self.session.charge(charge),
+        }
     }
 
     fn commit_charges(&self, node: NodeIndex) -> Answer<'_, ()> {
@@ -109,6 +100,22 @@ impl Store for SessionStore {
     fn take_charges(&self, pool: &str, taker: u64) -> Answer<'_, Charged> {
         let taken = self.session.take_charges(pool.to_owned(), taker);
         Box::pin(async move { taken.await.map_err(Failure::new) })
+    }
+
+    fn open_child(self: Arc<Self>, node: NodeIndex, child: ChildOpening) -> Answer<'static, Arc<dyn Store>> {
+        Box::pin(async move {
+            let pools = child.settings.inherited_pools.clone();
+            let session = self.session.open_child(node, child).await.map_err(Failure::new)?;
+            Ok(Arc::new(SessionStore { parent: Some((self, pools)), ..SessionStore::new(session) }) as _)
+        })
+    }
+
+    fn close_child(&self, has_succeeded: bool) -> BoxFuture<'_, Value> {
+        Box::pin(async move { Arc::new(self.session.close_child(has_succeeded).await) as Value })
+    }
+
+    fn note_children(&self, node: NodeIndex, keys: &[Value], depended_on: Vec<Value>) {
+        self.session.note_children(node, keys, &depended_on);
     }
 
     fn settled(&self, node: NodeIndex, state: NodeState) {

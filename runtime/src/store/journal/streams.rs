@@ -8,6 +8,7 @@ use super::node_plan::Output;
 use super::recipe::{Extent, Kept, Stamp};
 use super::session::Session;
 use super::sql::results::{self, ResultRow};
+use super::sql::row::now;
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 
@@ -92,7 +93,7 @@ impl Session {
             return;
         }
         let basis = pass.as_ref().map_or_else(|| self.basis(id, &sight), |pass| pass.basis.clone());
-        let row = ResultRow { id: 0, key, basis, outcome, pass: pass.as_ref().map(|pass| pass.id) };
+        let row = ResultRow { id: 0, key, basis, outcome, made: pass.as_ref().map_or_else(now, |pass| pass.made), pass: pass.as_ref().map(|pass| pass.id) };
         if let Some(running) = &mut node.progress().running {
             running.earlier = Some(row.clone());
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::cli::args::WorkflowArgs;
 use crate::report::Error;
 use crate::workflow::Workflow;
 
@@ -9,8 +10,8 @@ use crate::workflow::Workflow;
 pub(super) struct JournalArgs {}
 
 impl JournalArgs {
-    pub(super) fn apply(&self, workflow: Workflow) -> Workflow {
-        workflow
+    pub(super) fn apply(&self, workflow: Workflow, given: &WorkflowArgs) -> (Workflow, WorkflowArgs) {
+        (workflow, given.clone())
     }
 
     pub(super) fn has_journal(&self, _: &Workflow) -> bool {

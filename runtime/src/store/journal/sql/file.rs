@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::claim::beside;
@@ -64,7 +65,7 @@ pub(crate) fn open(path: &Path, access: Access) -> Result<Connection> {
         }
         None => return Err(Cause::NotAJournal),
         Some(FORMAT_VERSION) => {}
-        Some(_) => upgrade(&sql, path)?,
+        Some(_) => upgrade(&sql, path)?.iter().for_each(|lock| _ = fs::remove_file(lock)),
     }
     // With the log, readers never block the run, and a commit survives the death of the process
     // without waiting for the disk.
@@ -96,6 +97,47 @@ pub(crate) fn look<T>(path: &Path, query: impl Fn(&Connection, i64) -> Result<T>
         // Without locks, a run that began meanwhile may have written under our eyes.
         if is_locking || Stat::at(path) == before { answer } else { Err(Cause::Locked) }
     })
+}
+
+/// A private copy of the file in today's format, which is empty if `path` is `None`. SQLite keeps it in
+/// an unnamed temporary file.
+pub(crate) fn copy(path: Option<&Path>) -> Result<Connection> {
+    let blank = || connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE);
+    let copy = match path {
+        None => blank()?,
+        Some(path) => look(path, |sql, _| {
+            let mut copy = blank()?;
+            let step = Backup::new(sql, &mut copy)?.step(-1)?;
+            if step == StepResult::Done { Ok(copy) } else { Err(Cause::Locked) }
+        })?,
+    };
+    upgrade(&copy, path.unwrap_or(Path::new("")))?;
+    Ok(copy)
+}
+
+/// A journal in today's format, to look at without a trace.
+pub(crate) enum Readable {
+    File(PathBuf),
+    /// Of a file in an older format.
+    Copy(Connection),
+}
+
+impl Readable {
+    pub(crate) fn open(path: &Path) -> Result<Readable> {
+        let path = locate(path, Access::Read)?;
+        match look(&path, |_, version| Ok(version))? {
+            FORMAT_VERSION => Ok(Readable::File(path)),
+            _ => copy(Some(&path)).map(Readable::Copy),
+        }
+    }
+
+    /// Each query sees one state of the file, and holds up no run in between.
+    pub(crate) fn ask<T>(&self, query: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+        match self {
+            Readable::File(path) => look(path, |sql, _| query(sql)),
+            Readable::Copy(sql) => query(sql),
+        }
+    }
 }
 
 fn uri(path: &Path, options: &str) -> String {
@@ -140,10 +182,10 @@ fn version(sql: &Connection) -> Result<Option<i64>> {
     }
 }
 
-/// In one transaction, so that a kill leaves the file as it was.
-fn upgrade(sql: &Connection, path: &Path) -> Result<()> {
+/// In one transaction, so that a kill leaves the file as it was. Gives the lock files that are of no use any more.
+fn upgrade(sql: &Connection, path: &Path) -> Result<Vec<PathBuf>> {
     const SCHEMA: &str = include_str!("schema.sql");
-    let stale_locks = transact(sql, || {
+    transact(sql, || {
         let stale_locks = match version(sql)? {
             // Another process was quicker.
             Some(FORMAT_VERSION) => return Ok(Vec::new()),
@@ -153,7 +195,5 @@ fn upgrade(sql: &Connection, path: &Path) -> Result<()> {
         sql.pragma_update(None, "application_id", APPLICATION_ID)?;
         sql.pragma_update(None, "user_version", FORMAT_VERSION)?;
         Ok(stale_locks)
-    })?;
-    stale_locks.iter().for_each(|lock| _ = fs::remove_file(lock));
-    Ok(())
+    })
 }

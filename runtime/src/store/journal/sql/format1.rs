@@ -8,7 +8,7 @@ use crate::store::journal::basis::Judging;
 use crate::store::journal::error::Result;
 use crate::store::journal::recipe::{Extent, Hash, Method, Recipe, Stamp, hash_of};
 
-pub(crate) struct Entry {
+pub(crate) struct Cached {
     pub(crate) key: Hash,
     pub(crate) stamp: Stamp,
     /// The pass that has taken it over, or 0 if a node's result has.
@@ -44,9 +44,9 @@ pub(crate) fn cache_keys(recipe: &Recipe) -> Vec<u8> {
     [Extent::Node, Extent::Items].map(|extent| recipe.format1_key(extent)).concat()
 }
 
-pub(crate) fn entry(sql: &Connection, key: Hash) -> Result<Option<Entry>> {
+pub(crate) fn entry(sql: &Connection, key: Hash) -> Result<Option<Cached>> {
     first(sql, "SELECT stamp, taken, value FROM format1_cache WHERE key = ?", [key], |row| {
-        Ok(Entry {
+        Ok(Cached {
             key,
             stamp: Stamp(row.get(0)?),
             taken: row.get(1)?,
@@ -61,7 +61,7 @@ pub(crate) fn item(
     recipe: &Hash,
     element: &Hash,
     position: Option<usize>,
-) -> Result<Option<(Entry, Option<usize>)>> {
+) -> Result<Option<(Cached, Option<usize>)>> {
     let mut hasher = blake3::Hasher::new();
     hasher.update(recipe).update(element);
     match (entry(sql, hasher.finalize().into())?, position) {
@@ -71,6 +71,12 @@ pub(crate) fn item(
         }
         (found, _) => Ok(found.map(|entry| (entry, None))),
     }
+}
+
+/// The entries of the items from `position` on, if all of them are there.
+pub(crate) fn items(sql: &Connection, recipe: &Hash, position: usize, elements: &[Hash]) -> Result<Option<Vec<Cached>>> {
+    let entry = |(position, element)| Ok(item(sql, recipe, element, Some(position))?.map(|(entry, _)| entry));
+    (position..).zip(elements).map(entry).collect()
 }
 
 /// From now on the entry is found through what has taken it over, which knows its files and `uses`.

@@ -19,7 +19,7 @@ pub(crate) const EQUALS_AT_ONCE: usize = 16;
 
 /// An entry of the index. They are in the order of these fields.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Entry {
+pub(crate) struct Indexed {
     pub(crate) input: u128,
     pub(crate) place: i64,
     pub(crate) item: i64,
@@ -42,20 +42,20 @@ pub(crate) fn equals(
     sql: &Connection,
     family: i64,
     element: u128,
-    after: Option<Entry>,
-) -> Result<Vec<Entry>> {
+    after: Option<Indexed>,
+) -> Result<Vec<Indexed>> {
     let text = "SELECT input, place, item FROM item_keys
         WHERE family = ? AND (input, place, item) > (?, ?, ?) AND input <= ?
         ORDER BY input, place, item LIMIT ?";
-    let Entry { input, place, item } =
-        after.unwrap_or(Entry { input: element, place: NO_PLACE, item: 0 });
+    let Indexed { input, place, item } =
+        after.unwrap_or(Indexed { input: element, place: NO_PLACE, item: 0 });
     let last = element.saturating_add(u32::MAX.into()).to_be_bytes();
     all(
         sql,
         text,
         params![family, input.to_be_bytes(), place, item, last, EQUALS_AT_ONCE as i64],
         |row| {
-            Ok(Entry {
+            Ok(Indexed {
                 input: u128::from_be_bytes(row.get(0)?),
                 place: row.get(1)?,
                 item: row.get(2)?,

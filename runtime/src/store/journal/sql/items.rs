@@ -95,6 +95,23 @@ pub(crate) fn link(sql: &Connection, pass: i64, reused: &[(u32, i64)]) -> Result
     Ok(())
 }
 
+/// An item that was looked up under `number`, before its position was known.
+pub(crate) struct Placing {
+    pub(crate) position: u32,
+    pub(crate) number: u32,
+    pub(crate) reused: Option<i64>,
+}
+
+pub(crate) fn place(sql: &Connection, pass: i64, mut items: Vec<Placing>) -> Result<()> {
+    items.sort_unstable_by_key(|item| item.position);
+    for item in items.iter().filter(|item| item.reused.is_none()) {
+        let values = params![item.position, id_of(pass, item.number)];
+        execute(sql, "UPDATE failures SET position = ? WHERE id = ?", values)?;
+    }
+    let links = items.iter().map(|item| (item.position, item.reused.unwrap_or(id_of(pass, item.number))));
+    link(sql, pass, &Vec::from_iter(links))
+}
+
 pub(crate) fn count_for(sql: &Connection, node: i64, more: usize) -> Result<()> {
     execute(sql, "UPDATE nodes SET items = items + ? WHERE id = ?", [more as i64, node]).map(drop)
 }
@@ -104,6 +121,15 @@ pub(crate) fn add_failure(sql: &Connection, pass: i64, item: &FailureRow) -> Res
         "REPLACE INTO failures (id, position, attempts, error, element) VALUES (?, ?, ?, ?, ?)";
     let (id, position) = (id_of(pass, item.number), item.position.map(|position| position as i64));
     execute(sql, text, params![id, position, item.attempts, item.error, item.element]).map(drop)
+}
+
+/// Up to `count` of the failures of a pass, from the number `from` on.
+pub(crate) fn failures(sql: &Connection, pass: i64, from: u32, count: usize) -> Result<Vec<FailureRow>> {
+    let text = "SELECT id, position, attempts, error, element FROM failures WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?";
+    all(sql, text, [id_of(pass, from), ids_of(pass)[1], count as i64], |row| {
+        let (number, position) = (row.get::<_, i64>(0)? as u32, row.get::<_, Option<i64>>(1)?.map(|at| at as usize));
+        Ok(FailureRow { number, position, attempts: row.get(2)?, error: row.get(3)?, element: row.get(4)? })
+    })
 }
 
 pub(crate) fn set_seen(sql: &Connection, item: i64, seen: &[u8]) -> Result<()> {

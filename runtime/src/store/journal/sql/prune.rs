@@ -84,12 +84,14 @@ impl Pruning<'_> {
     /// Also gives the time up to which cached results may go.
     fn runs(&self, limit: i64) -> Result<(usize, i64)> {
         let (mut removed, mut cache_limit) = (0, limit);
-        for run in self.read(|sql| all::<i64>(sql, "SELECT id FROM runs", [], |row| row.get(0)))? {
+        for run in self.read(|sql| all::<i64>(sql, "SELECT id FROM runs ORDER BY id", [], |row| row.get(0)))? {
             // Runs are claimed in a transaction too, so none is resumed while we look.
             let (rows, needed_since) = self.transact(|sql, _| {
-                let text = "SELECT started, updated, outcome IS 'succeeded', holder FROM runs WHERE id = ?";
-                let found = first::<(i64, i64, bool, Option<i64>)>(sql, text, [run], |row| row.try_into())?;
-                let Some((started, updated, has_succeeded, holder)) = found else { return Ok((0, None)) };
+                // A child goes when the run that it is a part of has gone.
+                let text = "SELECT started, iif(root IS NULL, updated, ?2), outcome IS 'succeeded', holder, root IS NULL
+                    FROM runs own WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE id = own.root)";
+                let found = first::<(i64, i64, bool, Option<i64>, bool)>(sql, text, [run, limit], |row| row.try_into())?;
+                let Some((started, updated, has_succeeded, holder, is_root)) = found else { return Ok((0, None)) };
                 let is_running = holder.is_some_and(|holder| claim::fate(self.path, holder) == Fate::Alive);
                 if is_running || updated > limit {
                     // The finished work of its `cache` ops is nowhere else.
@@ -97,9 +99,9 @@ impl Pruning<'_> {
                 }
                 execute(sql, "DELETE FROM nodes WHERE run = ?", [run])?;
                 super::charges::remove(sql, run)?;
-                let rows = execute(sql, "DELETE FROM runs WHERE id = ?", [run])?;
+                execute(sql, "DELETE FROM runs WHERE id = ?", [run])?;
                 holder.map_or(Ok(()), |holder| runs::forget_holder(sql, self.path, holder))?;
-                Ok((rows, None))
+                Ok((usize::from(is_root), None))
             })?;
             removed += rows;
             cache_limit =

@@ -1,6 +1,6 @@
 //! The rows of nodes' results, and of passes.
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Row, params};
 
 use super::row::{all, blob, execute, first, now, record};
 use crate::store::journal::basis::Basis;
@@ -24,6 +24,8 @@ pub(crate) struct ResultRow {
     pub(crate) basis: Basis,
     pub(crate) outcome: Outcome,
     pub(crate) pass: Option<i64>,
+    /// For a fan-out, when its oldest item was.
+    pub(crate) made: i64,
 }
 
 pub(crate) struct PassRow {
@@ -37,13 +39,35 @@ pub(crate) struct PassRow {
 
 /// The node's latest first, and then the newest.
 pub(crate) fn results(sql: &Connection, owners: Owners, key: Hash) -> Result<Vec<ResultRow>> {
-    let text = "SELECT id, basis, outcome, pass FROM results
-        WHERE owner IN (?1, ?2) AND key = ?4 OR id = ?3 AND key = ?4 ORDER BY id IS ?3 DESC, id DESC";
-    let rows = all(sql, text, params![owners.node, owners.other, owners.latest, key], |row| {
-        let (id, pass, records) = (row.get(0)?, row.get(3)?, record(row, 1).zip(record(row, 2)));
-        Ok(records.map(|(basis, outcome)| ResultRow { id, key, basis, outcome, pass }))
-    })?;
+    let text = format!("{RESULT} WHERE owner IN (?1, ?2) AND key = ?4 OR id = ?3 AND key = ?4 ORDER BY id IS ?3 DESC, id DESC");
+    let rows = all(sql, &text, params![owners.node, owners.other, owners.latest, key], read_result)?;
     Ok(rows.into_iter().flatten().collect())
+}
+
+pub(crate) fn by_id(sql: &Connection, result: i64) -> Result<Option<ResultRow>> {
+    Ok(first(sql, &format!("{RESULT} WHERE id = ?"), [result], read_result)?.flatten())
+}
+
+const RESULT: &str = "SELECT id, basis, outcome, pass, key, made FROM results";
+
+fn read_result(row: &Row<'_>) -> rusqlite::Result<Option<ResultRow>> {
+    let (id, pass, key, made) = (row.get(0)?, row.get(3)?, row.get(4)?, row.get(5)?);
+    Ok(record(row, 1).zip(record(row, 2)).map(|(basis, outcome)| ResultRow { id, key, basis, outcome, pass, made }))
+}
+
+/// Those of all the results, and of the passes with items, that a node has of its own.
+pub(crate) fn bases_of(sql: &Connection, node: i64) -> Result<Vec<Basis>> {
+    let text = "SELECT basis FROM results WHERE owner = ?1 UNION ALL SELECT basis FROM passes WHERE owner = ?1 AND stored > 0";
+    Ok(all(sql, text, [node], |row| Ok(record(row, 0)))?.into_iter().flatten().collect())
+}
+
+pub(crate) fn set_length(sql: &Connection, pass: Option<i64>, items: usize) -> Result<()> {
+    let Some(pass) = pass else { return Ok(()) };
+    execute(sql, "UPDATE passes SET length = ? WHERE id = ?", [items as i64, pass]).map(drop)
+}
+
+pub(crate) fn length(sql: &Connection, pass: i64) -> Result<Option<u32>> {
+    Ok(first(sql, "SELECT length FROM passes WHERE id = ?", [pass], |row| row.get(0))?.flatten())
 }
 
 pub(crate) fn value(sql: &Connection, result: i64) -> Result<Option<Vec<u8>>> {
@@ -58,9 +82,9 @@ pub(crate) fn add(
     value: Option<&[u8]>,
 ) -> Result<i64> {
     let text = "INSERT INTO results (owner, key, basis, outcome, pass, made, used, value)
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7)";
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
     let (basis, outcome) = (bytes_of(&row.basis), bytes_of(&row.outcome));
-    execute(sql, text, params![owner, row.key, basis, outcome, row.pass, now(), value])?;
+    execute(sql, text, params![owner, row.key, basis, outcome, row.pass, row.made, now(), value])?;
     let id = sql.last_insert_rowid();
     note_use_of_pass(sql, row.pass).map(|()| id)
 }

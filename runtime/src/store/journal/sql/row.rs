@@ -17,6 +17,11 @@ pub(crate) fn now() -> i64 {
     since_1970(SystemTime::now()).as_millis().try_into().unwrap_or(i64::MAX)
 }
 
+/// The time that lies `age` back.
+pub(crate) fn ago(age: Duration) -> i64 {
+    now().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
 /// A time of the file's, within the years that can be written with four digits.
 pub(crate) fn time(millis: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH

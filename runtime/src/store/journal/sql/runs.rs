@@ -7,28 +7,24 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Row, params};
 
+use super::choice::{Flags, Resume, overtaker};
 use super::claim::{self, Fate};
 use super::row::{all, execute, first, now, record};
 use crate::model::name::Names;
+use crate::model::pool::Costs;
 use crate::model::text::{Printable, suggest};
 use crate::store::journal::error::{Cause, Result};
-use crate::store::journal::recipe::Recipe;
+use crate::store::journal::recipe::{Recipe, bytes_of};
 use crate::store::journal::status::RunStatus;
 
 /// How many runs back durations and earlier recipes are looked for.
 const RUNS_REMEMBERED: i64 = 20;
 
-/// Which run to go on with.
-#[derive(Debug, Clone)]
-pub(crate) enum Resume {
-    Id(String),
-    LatestUnfinished,
-}
-
 /// This process, as a claimant.
 pub(crate) struct Claims<'a> {
     pub(super) journal: &'a Path,
-    pub(super) holder: i64,
+    /// `None` on a copy of the file, which has no say in the claims on the real one.
+    pub(super) holder: Option<i64>,
     /// The runs that it is working on.
     pub(super) claimed: &'a BTreeSet<i64>,
 }
@@ -51,31 +47,30 @@ pub(crate) struct NodeRow {
     pub(crate) pass: Option<i64>,
     pub(crate) items: usize,
     pub(crate) releases: u32,
+    /// Of the node, or of one of its items.
+    pub(crate) cost: Costs,
 }
 
-pub(crate) fn begin(sql: &Connection, claims: &Claims<'_>, id: &str) -> Result<i64> {
-    let text =
-        "INSERT INTO runs (name, started, updated, sittings, holder) VALUES (?1, ?2, ?2, 1, ?3)";
-    execute(sql, text, params![id, now(), claims.holder])?;
+/// `root` is for a child.
+pub(crate) fn begin(sql: &Connection, claims: &Claims<'_>, id: &str, root: Option<i64>) -> Result<i64> {
+    let text = "INSERT INTO runs (name, started, updated, sittings, holder, root) VALUES (?1, ?2, ?2, 1, ?3, ?4)";
+    execute(sql, text, params![id, now(), claims.holder, root])?;
     Ok(sql.last_insert_rowid())
 }
 
-pub(crate) fn resume(
-    sql: &Connection,
-    claims: &Claims<'_>,
-    which: &Resume,
-    names: &Names,
-) -> Result<Resumed> {
-    let id = match which {
-        Resume::Id(id) => id.clone(),
-        Resume::LatestUnfinished => latest_unfinished(sql, names)?,
-    };
+pub(crate) fn set_flags(sql: &Connection, run: i64, flags: &Flags) -> Result<()> {
+    execute(sql, "UPDATE runs SET flags = ? WHERE id = ?", params![bytes_of(flags), run]).map(drop)
+}
+
+/// `None` if a new run is to begin instead.
+pub(crate) fn resume(sql: &Connection, claims: &Claims<'_>, which: &Resume, names: &Names) -> Result<Option<Resumed>> {
+    let Some(id) = which.choose(sql, names, None)? else { return Ok(None) };
     let row = find(sql, &id)?;
     let (started, holder): (i64, Option<i64>) =
         sql.query_row("SELECT started, holder FROM runs WHERE id = ?", [row], |row| {
             row.try_into()
         })?;
-    let fate = holder.map(|holder| match holder == claims.holder {
+    let fate = holder.map(|holder| match Some(holder) == claims.holder {
         true if claims.claimed.contains(&row) => Fate::Alive,
         true => Fate::Left,
         false => claim::fate(claims.journal, holder),
@@ -83,17 +78,17 @@ pub(crate) fn resume(
     if fate == Some(Fate::Alive) || claims.claimed.contains(&row) {
         return Err(Cause::Claimed(id));
     }
-    if let Resume::LatestUnfinished = which
+    if !matches!(which, Resume::Id(_))
         && let Some(by) = overtaker(sql, row, names)?
     {
         return Err(Cause::Overtaken { run: id, by });
     }
-    execute(sql, "UPDATE runs SET holder = ? WHERE id = ?", [claims.holder, row])?;
+    execute(sql, "UPDATE runs SET holder = ? WHERE id = ?", params![claims.holder, row])?;
     reopen(sql, row)?;
-    if let (Some(holder), Some(Fate::Died)) = (holder, fate) {
+    if let (Some(holder), Some(Fate::Died), Some(_)) = (holder, fate, claims.holder) {
         forget_holder(sql, claims.journal, holder)?;
     }
-    Ok(Resumed { row, id, started, ended_unrecorded: fate == Some(Fate::Left) })
+    Ok(Some(Resumed { row, id, started, ended_unrecorded: fate == Some(Fate::Left) }))
 }
 
 /// Removes the lock file of a dead process, once no run needs it to tell how it ended.
@@ -104,58 +99,22 @@ pub(super) fn forget_holder(sql: &Connection, journal: &Path, holder: i64) -> Re
     Ok(())
 }
 
-/// The row of the run of that id.
+pub(crate) fn row_of(sql: &Connection, id: &str) -> Result<Option<i64>> {
+    first(sql, "SELECT id FROM runs WHERE name = ?", [id], |row| row.get(0))
+}
+
+/// The row of the run of that id, which has to exist.
 pub(crate) fn find(sql: &Connection, id: &str) -> Result<i64> {
-    if let Some(run) = first(sql, "SELECT id FROM runs WHERE name = ?", [id], |row| row.get(0))? {
+    if let Some(run) = row_of(sql, id)? {
         return Ok(run);
     }
     let known: Vec<String> =
-        all(sql, "SELECT name FROM runs ORDER BY id DESC", [], |row| row.get(0))?;
+        all(sql, "SELECT name FROM runs WHERE name NOT LIKE '%/%' ORDER BY id DESC", [], |row| row.get(0))?;
     let hint = match known.is_empty() {
         true => "; it has no runs at all".to_owned(),
         false => Printable(suggest(id, known.iter().map(String::as_str))).to_string(),
     };
     Err(Cause::UnknownRun { id: id.to_owned(), hint })
-}
-
-/// The id of the run that a resume without one means: the latest unfinished one that began with
-/// just these nodes or last had them, else the latest that has one of them.
-fn latest_unfinished(sql: &Connection, names: &Names) -> Result<String> {
-    let text = "SELECT id, name FROM runs WHERE outcome IS NOT 'succeeded' ORDER BY id DESC";
-    let mut related = None;
-    for (row, id) in all::<(i64, String)>(sql, text, [], |row| row.try_into())? {
-        let text = "SELECT name, NOT added, state NOT LIKE 'left%' FROM nodes WHERE run = ?";
-        let nodes: Vec<(String, bool, bool)> = all(sql, text, [row], |node| node.try_into())?;
-        let is_ours = |(name, ..): &(String, _, _)| names.find(name).is_some();
-        let is_same = |counts: fn(&&(String, bool, bool)) -> bool| {
-            let mut counted = nodes.iter().filter(counts);
-            counted.clone().count() == names.len() && counted.all(is_ours)
-        };
-        if is_same(|(_, at_first, _)| *at_first) || is_same(|(_, _, at_last)| *at_last) {
-            return Ok(id);
-        }
-        // A run of format 1 that was killed at its very start has no nodes.
-        if related.is_none() && (nodes.is_empty() || nodes.iter().any(is_ours)) {
-            related = Some(id);
-        }
-    }
-    related.ok_or(Cause::NothingToResume)
-}
-
-/// A later successful run that has done something that `run` would now do with its older data. If it
-/// has nothing left to do, any node in common counts.
-fn overtaker(sql: &Connection, run: i64, names: &Names) -> Result<Option<String>> {
-    let text =
-        "SELECT name FROM nodes WHERE run = ? AND state IN ('succeeded', 'skipped', 'stopped')";
-    let done = BTreeSet::from_iter(all::<String>(sql, text, [run], |row| row.get(0))?);
-    let is_whole = names.iter().all(|name| done.contains(name));
-    let text = "SELECT runs.name FROM runs CROSS JOIN nodes ON nodes.run = runs.id
-        WHERE runs.id > ? AND outcome = 'succeeded' AND nodes.name = ? AND state = 'succeeded'
-        ORDER BY runs.id DESC";
-    let left = names.iter().filter(|name| is_whole || !done.contains(*name));
-    left.map(|name| first(sql, text, params![run, name], |row| row.get(0)))
-        .find_map(Result::transpose)
-        .transpose()
 }
 
 pub(crate) fn reopen(sql: &Connection, run: i64) -> Result<()> {
@@ -183,7 +142,7 @@ pub(super) fn give_up_claim(sql: &Connection, run: i64) -> Result<()> {
     execute(sql, "UPDATE runs SET holder = NULL WHERE id = ?", [run]).map(drop)
 }
 
-const NODE: &str = "SELECT id, recipe, result, pass, items, releases FROM nodes";
+const NODE: &str = "SELECT id, recipe, result, pass, items, releases, cost FROM nodes";
 
 fn read_node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
     let (id, result, pass, releases) = (row.get(0)?, row.get(2)?, row.get(3)?, row.get(5)?);
@@ -194,7 +153,12 @@ fn read_node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
         pass,
         items: row.get::<_, u32>(4)? as usize,
         releases,
+        cost: record(row, 6).unwrap_or_default(),
     })
+}
+
+pub(crate) fn node(sql: &Connection, run: i64, name: &str) -> Result<Option<NodeRow>> {
+    first(sql, &format!("{NODE} WHERE run = ? AND name = ?"), params![run, name], read_node)
 }
 
 /// How the nodes of a workflow differ from those that a run had.
@@ -221,9 +185,9 @@ pub(crate) fn nodes(
             WHERE run = ? AND name = ?";
         execute(sql, text, params![run, name])?;
     }
-    let (find, mut added) = (format!("{NODE} WHERE run = ? AND name = ?"), Vec::new());
+    let mut added = Vec::new();
     let rows = names.iter().map(|name| {
-        if is_resumed && let Some(found) = first(sql, &find, params![run, name], read_node)? {
+        if is_resumed && let Some(found) = node(sql, run, name)? {
             execute(
                 sql,
                 "UPDATE nodes SET state = 'pending' WHERE id = ? AND state LIKE 'left%'",
@@ -242,7 +206,7 @@ pub(crate) fn nodes(
 /// The latest row of a node of that name in the runs before `run`.
 pub(crate) fn precedent(sql: &Connection, run: i64, name: &str) -> Result<Option<NodeRow>> {
     let text = format!(
-        "{NODE} WHERE run IN (SELECT id FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?)
+        "{NODE} WHERE run IN (SELECT id FROM runs WHERE root IS NULL AND id < ? ORDER BY id DESC LIMIT ?)
              AND name = ? AND recipe NOT NULL
          ORDER BY run DESC LIMIT 1"
     );
@@ -252,7 +216,7 @@ pub(crate) fn precedent(sql: &Connection, run: i64, name: &str) -> Result<Option
 /// How long each node took when it last ran.
 pub(crate) fn durations(sql: &Connection) -> Result<HashMap<String, Duration>> {
     let text = "SELECT name, micros FROM nodes
-        WHERE run IN (SELECT id FROM runs ORDER BY id DESC LIMIT ?) AND micros NOT NULL ORDER BY run";
+        WHERE run IN (SELECT id FROM runs WHERE root IS NULL ORDER BY id DESC LIMIT ?) AND micros NOT NULL ORDER BY run";
     let read = |row: &Row<'_>| {
         Ok((row.get(0)?, Duration::from_micros(row.get::<_, i64>(1)?.unsigned_abs())))
     };
@@ -290,4 +254,8 @@ pub(crate) fn set_state(sql: &Connection, node: i64, state: &str) -> Result<()> 
 
 pub(crate) fn set_releases(sql: &Connection, node: i64, releases: u32) -> Result<()> {
     execute(sql, "UPDATE nodes SET releases = ? WHERE id = ?", params![releases, node]).map(drop)
+}
+
+pub(crate) fn set_cost(sql: &Connection, node: i64, cost: &Costs) -> Result<()> {
+    execute(sql, "UPDATE nodes SET cost = ? WHERE id = ?", params![bytes_of(cost), node]).map(drop)
 }

@@ -8,8 +8,11 @@ CREATE TABLE runs (
     updated  INTEGER NOT NULL,
     sittings INTEGER NOT NULL,      -- 1, and 1 more for each resume or restart
     outcome  TEXT,                  -- succeeded, partial, failed or cancelled; null until it ends
-    holder   INTEGER                -- names the lock file of the process that has claimed it
+    holder   INTEGER,               -- names the lock file of the process that has claimed it
+    root     INTEGER,               -- for a child, the run that it is a part of
+    flags    BLOB                   -- what a resume on the command line repeats
 );
+CREATE INDEX runs_by_root ON runs (root);
 
 CREATE TABLE nodes (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -24,6 +27,7 @@ CREATE TABLE nodes (
     items    INTEGER NOT NULL DEFAULT 0, -- how many of its items are stored
     releases INTEGER NOT NULL DEFAULT 0, -- how often a cleanup has released its output
     micros   INTEGER,               -- how long it took
+    cost     BLOB,                  -- what it, or one of its items, has cost when it last ran
     UNIQUE (run, name)
 );
 
@@ -51,6 +55,7 @@ CREATE TABLE passes (
     basis    BLOB NOT NULL,         -- the code, uses and files that its items share
     stored   INTEGER NOT NULL DEFAULT 0, -- how many rows it has added to `items`
     indexed  INTEGER NOT NULL DEFAULT 0, -- what `stored` was when they were put into `item_keys`
+    length   INTEGER,               -- how many items it has, once its node has succeeded
     used     INTEGER NOT NULL
 );
 CREATE INDEX passes_by_key ON passes (owner, key);
@@ -68,7 +73,7 @@ CREATE TABLE items (
     place    INTEGER                -- its lineage, on a stream whose equal elements are not counted
 );
 
--- The items that a pass reused: `count` of them from `id` on are those from `target` on.
+-- The items that a pass reused, or made before it knew their positions: `count` of them from `id` on are those from `target` on.
 CREATE TABLE links (
     id       INTEGER PRIMARY KEY,
     count    INTEGER NOT NULL,

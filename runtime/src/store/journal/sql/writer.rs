@@ -87,7 +87,8 @@ struct Shared {
 /// The file is closed before the holder lets go.
 struct Open {
     sql: Connection,
-    holder: Holder,
+    /// A copy has none.
+    holder: Option<Holder>,
     claimed: BTreeSet<i64>,
     _spared: Spared,
 }
@@ -106,26 +107,45 @@ impl Writer {
         path: &Path,
         access: Access,
         wait: &Wait,
-        mut enter: impl FnMut(&Connection, &Claims<'_>) -> Result<(i64, T)>,
+        enter: impl FnMut(&Connection, &Claims<'_>) -> Result<(i64, T)>,
     ) -> Result<(Writer, T)> {
         // Under the lock, so that no connection is opened while a new file's descriptor is.
         let mut journals = lock(&JOURNALS);
         let path = file::locate(path, access)?;
-        let shared = share(&mut journals, &path, || Shared {
-            path: path.clone(),
-            open: Mutex::new(None),
-            queue: Mutex::default(),
-            queued: Condvar::new(),
-            done: AtomicU64::new(0),
-        });
+        let shared = share(&mut journals, &path, || Shared::new(path.clone(), None));
         drop(journals);
-        let (row, entered) = wait.retry(&path, || {
+        Writer::claim(shared, access, wait, enter)
+    }
+
+    /// The same on a copy, so that the file stays as it is.
+    pub(crate) fn enter_copy<T>(
+        path: &Path,
+        access: Access,
+        enter: impl FnMut(&Connection, &Claims<'_>) -> Result<(i64, T)>,
+    ) -> Result<(Writer, T)> {
+        let located = match file::locate(path, Access::Read) {
+            Err(Cause::Missing) if access == Access::Create => None,
+            located => Some(located?),
+        };
+        let (sql, path) = (file::copy(located.as_deref())?, located.unwrap_or_else(|| path.to_owned()));
+        let open = Open { sql, holder: None, claimed: BTreeSet::new(), _spared: Spared::new(&path) };
+        Writer::claim(Arc::new(Shared::new(path, Some(open))), access, &Wait::default(), enter)
+    }
+
+    fn claim<T>(
+        shared: Arc<Shared>,
+        access: Access,
+        wait: &Wait,
+        mut enter: impl FnMut(&Connection, &Claims<'_>) -> Result<(i64, T)>,
+    ) -> Result<(Writer, T)> {
+        let path = &shared.path;
+        let (row, entered) = wait.retry(path, || {
             let mut open = lock(&shared.open);
             let Open { sql, holder, claimed, .. } = match &mut *open {
                 Some(open) => open,
-                closed => closed.insert(Open::new(&path, access)?),
+                closed => closed.insert(Open::new(path, access)?),
             };
-            let claims = Claims { journal: &path, holder: holder.id, claimed };
+            let claims = Claims { journal: path, holder: holder.as_ref().map(|holder| holder.id), claimed };
             let entered = file::transact(sql, || enter(sql, &claims));
             claimed.extend(entered.iter().map(|(row, _)| row));
             open.take_if(|open| open.claimed.is_empty());
@@ -214,11 +234,16 @@ impl Open {
     fn new(path: &Path, access: Access) -> Result<Open> {
         let _spared = Spared::new(path);
         let sql = file::open(path, access)?;
-        Ok(Open { sql, holder: Holder::new(path)?, claimed: BTreeSet::new(), _spared })
+        Ok(Open { sql, holder: Some(Holder::new(path)?), claimed: BTreeSet::new(), _spared })
     }
 }
 
 impl Shared {
+    fn new(path: PathBuf, open: Option<Open>) -> Shared {
+        let (queue, queued, done) = Default::default();
+        Shared { path, open: Mutex::new(open), queue, queued, done }
+    }
+
     /// Gives the entry's ticket.
     fn push(self: &Arc<Self>, run: &Arc<RunWrites>, write: Option<Write>) -> u64 {
         let mut queue = lock(&self.queue);
@@ -334,7 +359,7 @@ mod tests {
         let path = folder.path().join("full.db");
         let enter = |id: &str| {
             let begin =
-                |sql: &Connection, claims: &Claims<'_>| Ok((runs::begin(sql, claims, id)?, ()));
+                |sql: &Connection, claims: &Claims<'_>| Ok((runs::begin(sql, claims, id, None)?, ()));
             Writer::enter(&path, Access::Create, &wait, begin).unwrap().0
         };
         let (struck, other) = (enter("struck"), enter("other"));
