@@ -130,7 +130,10 @@ pub use opweave_macros::op;
 #[cfg(feature = "profiler")]
 #[doc(no_inline)]
 pub use profiler::ProfilerControlClient;
-pub use report::{ChildReport, DryRun, DryRunNode, Verdict, CriticalPath, Error, ErrorKind, NodeReport, Report, Run};
+pub use report::{
+    ChildReport, CriticalPath, DryRun, DryRunNode, Error, ErrorKind, NodeReport, Report, Run,
+    Verdict,
+};
 #[cfg(feature = "temporal")]
 #[doc(no_inline)]
 pub use temporal::ClientConfig;

@@ -1,6 +1,8 @@
 //! `run` in a real process: exit statuses, JSON, signals, pipes, and flags of the user's own.
 
 #[cfg(unix)]
+mod second_day;
+#[cfg(unix)]
 mod signals;
 
 use std::process::{Command, Stdio};

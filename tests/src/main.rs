@@ -3,7 +3,9 @@
     clippy::unit_arg,
     reason = "`Ok(sleep(..).await)` keeps a node that only waits on one line"
 )]
+#![expect(clippy::ptr_arg, reason = "params and resources are found by their exact types")]
 
+mod children;
 mod command_line;
 mod controller;
 mod docs;
@@ -26,6 +28,7 @@ mod recipes;
 mod render;
 mod retries;
 mod settings;
+mod spans;
 mod states;
 mod stopping;
 mod streams;

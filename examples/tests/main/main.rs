@@ -9,6 +9,7 @@ mod journal;
 mod kgqa;
 mod linkcheck;
 mod model;
+mod newsletter;
 mod pictures;
 #[cfg(unix)]
 mod profiling;

@@ -120,7 +120,9 @@ fn estimate(op: &Op, call: &Call) -> Option<TokenStream> {
     );
     let key = op.options.pool_key.as_ref();
     let key = key.map(|key| quote_spanned!(at(key.span())=> __estimate.key(&(#key));));
-    Some(quote!(__def.estimate(&[#(#units),*], |__call, __estimate| { #bindings #(#costs)* #key });))
+    Some(
+        quote!(__def.estimate(&[#(#units),*], |__call, __estimate| { #bindings #(#costs)* #key });),
+    )
 }
 
 fn doc(op: &Op) -> TokenStream {

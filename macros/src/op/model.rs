@@ -24,7 +24,11 @@ pub(super) struct Op<'a> {
 
 impl Op<'_> {
     /// The op as far as it can be read, and what is wrong with it.
-    pub(super) fn read(attribute: TokenStream, function: &ItemFn, is_input: bool) -> (Op<'_>, Result<()>) {
+    pub(super) fn read(
+        attribute: TokenStream,
+        function: &ItemFn,
+        is_input: bool,
+    ) -> (Op<'_>, Result<()>) {
         let (options, mut errors) = options::read(attribute);
         let signature = &function.sig;
         let (mut parameters, mut returns) = (Vec::new(), Returns::unknown());
@@ -51,7 +55,8 @@ impl Op<'_> {
         }
         // A misread option or parameter would only make the wiring complain about its absence.
         let wiring = combine(errors).and_then(|()| wiring::wire(&options, &parameters));
-        let mut op = Op { function, is_input, options, parameters, returns, wiring: Wiring::default() };
+        let mut op =
+            Op { function, is_input, options, parameters, returns, wiring: Wiring::default() };
         let read = wiring.map(|wiring| op.wiring = wiring);
         (op, read)
     }
@@ -86,7 +91,10 @@ impl Op<'_> {
 fn check_input(options: &Options, function: &ItemFn) -> Result<()> {
     const FIX: &str = "an op without a body is an input, which a run is given with `provide`";
     if let Some(parameter) = function.sig.inputs.first() {
-        return Err(Error::new_spanned(parameter, format!("{FIX}; drop its parameters, or give it a body")));
+        return Err(Error::new_spanned(
+            parameter,
+            format!("{FIX}; drop its parameters, or give it a body"),
+        ));
     }
     match options.keys.iter().find(|key| !["name", "crate", "store"].iter().any(|own| key == own)) {
         Some(key) => Err(Error::new(key.span(), format!("{FIX}; drop `{key}`, or give it a body"))),

@@ -248,14 +248,9 @@ impl Options {
                 self.set(&key, values::count::<usize>(input, &name, 1)?)
             }
             "max_failed_items" => self.setters.push(values::tolerance(input)?),
-            "jitter" => self.set(
-                &key,
-                if has_value {
-                    values::jitter(input)?
-                } else {
-                    quote!(__o::JITTER)
-                },
-            ),
+            "jitter" => {
+                self.set(&key, if has_value { values::jitter(input)? } else { quote!(__o::JITTER) })
+            }
             "version" => self.set(&key, values::version(input)?),
             "pool" => values::pools(input)?.into_iter().for_each(|pool| self.set(&key, pool)),
             _ => self.set(&key, values::duration(input, &name)?),

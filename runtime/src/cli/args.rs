@@ -34,7 +34,10 @@ pub(super) struct WorkflowArgs {
 impl WorkflowArgs {
     /// The nodes that a run with these flags has, though it may lack params or inputs.
     #[cfg(feature = "journal")]
-    pub(super) fn nodes(&self, workflow: Workflow) -> Option<std::sync::Arc<crate::model::name::Names>> {
+    pub(super) fn nodes(
+        &self,
+        workflow: Workflow,
+    ) -> Option<std::sync::Arc<crate::model::name::Names>> {
         let workflow = self.apply(workflow).ok()?;
         Some(crate::graph::Plan::nodes(workflow.graph(), workflow.settings()))
     }

@@ -230,12 +230,18 @@ impl Listing<'_> {
 fn pool_rows(limits: &PoolLimits) -> Vec<(String, String)> {
     let mut rows = Vec::from_iter(limits.size.map(|size| (String::new(), size.to_string())));
     let rates = limits.rate.iter().chain(&limits.longer_rates);
-    rows.extend(rates.map(|rate| (".rate".to_owned(), format!("{} per {}", rate.starts, rate.per.shown()))));
+    rows.extend(
+        rates.map(|rate| (".rate".to_owned(), format!("{} per {}", rate.starts, rate.per.shown()))),
+    );
     let flags = [(".adaptive", limits.adaptive), (".paced", limits.paced)].into_iter();
     rows.extend(flags.filter(|&(_, is_on)| is_on).map(|(key, _)| (key.to_owned(), true.shown())));
     let rates = limits.rates.iter();
-    rows.extend(rates.map(|rate| (format!(".rates.{}", rate.unit), format!("{} per {}", rate.limit, rate.per.shown()))));
-    rows.extend(limits.budget.iter().map(|(unit, limit)| (format!(".budget.{unit}"), limit.shown())));
+    rows.extend(rates.map(|rate| {
+        (format!(".rates.{}", rate.unit), format!("{} per {}", rate.limit, rate.per.shown()))
+    }));
+    rows.extend(
+        limits.budget.iter().map(|(unit, limit)| (format!(".budget.{unit}"), limit.shown())),
+    );
     let of_keys = limits.per_key.iter().flat_map(|limits| pool_rows(limits));
     rows.extend(of_keys.map(|(key, value)| (format!(".per_key{key}"), value)));
     rows.extend(limits.give_up_after.map(|wait| (".give_up_after".to_owned(), wait.shown())));
@@ -294,4 +300,3 @@ fn origin<T: PartialEq>(effective: Option<T>, in_file: Option<&At<T>>) -> String
         (Some(_), None) => CODE.to_owned(),
     }
 }
-

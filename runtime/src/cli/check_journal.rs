@@ -13,7 +13,10 @@ pub(super) fn notes(workflow: &Workflow, plan: &Plan) -> String {
     let paths =
         paths.map(|(node, note)| format!("with a journal, `{}` {note}", plan.graph.name(node)));
     let caches = cache_notes(plan, workflow.settings()).into_iter().map(|(node, cause)| {
-        format!("the `cache` of `{}` can never hit in a new run, because {cause}", plan.graph.name(node))
+        format!(
+            "the `cache` of `{}` can never hit in a new run, because {cause}",
+            plan.graph.name(node)
+        )
     });
     repeats.chain(paths).chain(caches).map(|note| format!("note: {}\n", Printable(note))).collect()
 }

@@ -56,7 +56,7 @@ struct Standalone {
 #[command(mut_subcommands = home::expand_in_paths)]
 enum Command {
     /// Run the workflow
-    Run(RunArgs),
+    Run(Box<RunArgs>),
     /// Validate the workflow, and print its settings and where each came from
     Check(check::CheckArgs),
     /// Print the ops of this program
@@ -135,7 +135,7 @@ impl Args {
         let status = match self.command {
             Command::Check(args) => check::check(workflow, &args),
             Command::List => list::list(),
-            Command::Run(args) => super::run::run(workflow, args).await,
+            Command::Run(args) => super::run::run(workflow, *args).await,
             Command::Graph(args) => graph::graph(workflow, &args),
             #[cfg(feature = "journal")]
             Command::Runs(args) => super::runs::runs(&workflow, &args),

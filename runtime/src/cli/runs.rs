@@ -34,7 +34,7 @@ pub(super) struct RunsArgs {
 
 pub(super) fn runs(workflow: &Workflow, args: &RunsArgs) -> Status {
     let Some(path) = args.journal.as_deref().or(workflow.journal_path()) else {
-return output::no_journal();
+        return output::no_journal();
     };
     match Journal::open(path).and_then(|journal| answer(&journal, args)) {
         Ok((_, mut json)) if args.json => {
@@ -57,7 +57,8 @@ fn answer(journal: &Journal, args: &RunsArgs) -> Result<(String, Value), Journal
     let Some(id) = &args.run else {
         let runs = journal.runs()?;
         // Those of the latest run. Any other shows its own when it is named.
-        let latest = runs.last().filter(|run| run.failed_count > 0).map(|run| journal.nodes(&run.id));
+        let latest =
+            runs.last().filter(|run| run.failed_count > 0).map(|run| journal.nodes(&run.id));
         return Ok((
             runs_table(&runs) + &failed_items(&latest.transpose()?.unwrap_or_default()),
             json!({ "runs": Value::from_iter(runs.iter().map(run_json)) }),
@@ -88,7 +89,10 @@ fn run_json(run: &JournalRun) -> Value {
 
 fn node_json(node: &JournalNode) -> Value {
     let seconds = node.elapsed.map(|took| took.as_secs_f64());
-    let failed = node.failed_items.iter().filter_map(|item| serde_json::from_str::<Value>(&show::json(item)).ok());
+    let failed = node
+        .failed_items
+        .iter()
+        .filter_map(|item| serde_json::from_str::<Value>(&show::json(item)).ok());
     json!({
         "id": node.id,
         "state": node.status.as_str(),
@@ -103,8 +107,20 @@ fn runs_table(runs: &[JournalRun]) -> String {
     let row = |run: &JournalRun| {
         let (started, updated) = (timestamp(run.started_at), timestamp(run.updated_at));
         let done = format!("{} of {}", run.done_count, run.node_count);
-        let failed = if run.failed_count > 0 { counted(run.failed_count, "failed item") } else { String::new() };
-[run.id.clone(), run.status.to_string(), started, updated, done, run.resumes.to_string(), failed]
+        let failed = if run.failed_count > 0 {
+            counted(run.failed_count, "failed item")
+        } else {
+            String::new()
+        };
+        [
+            run.id.clone(),
+            run.status.to_string(),
+            started,
+            updated,
+            done,
+            run.resumes.to_string(),
+            failed,
+        ]
     };
     table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES", ""], runs.iter().map(row))
 }
@@ -119,13 +135,17 @@ fn nodes_table(nodes: &[JournalNode]) -> String {
     table(["NODE", "STATE", "TOOK", "STORED ITEMS"], nodes.iter().map(row))
 }
 
-
 /// The first failed items of each node, each line after a line break.
 fn failed_items(nodes: &[JournalNode]) -> String {
     let lines = nodes.iter().filter(|node| node.failed_count > 0).flat_map(|node| {
         let (id, count) = (Name(&node.id), counted(node.failed_count, "failed item"));
-        let items = node.failed_items.iter().map(|item| failed_item(item.position, item.element.as_deref(), &item.error));
-        [format!("\n`{id}` has {count}, which `show {id} --failed` lists:")].into_iter().chain(items)
+        let items = node
+            .failed_items
+            .iter()
+            .map(|item| failed_item(item.position, item.element.as_deref(), &item.error));
+        [format!("\n`{id}` has {count}, which `show {id} --failed` lists:")]
+            .into_iter()
+            .chain(items)
     });
     lines.map(|line| format!("\n{line}")).collect()
 }

@@ -33,23 +33,30 @@ pub(super) struct ShowArgs {
 }
 
 pub(super) fn show(workflow: &Workflow, args: &ShowArgs) -> Status {
-    let Some(path) = args.journal.as_deref().or(workflow.journal_path()) else { return output::no_journal() };
+    let Some(path) = args.journal.as_deref().or(workflow.journal_path()) else {
+        return output::no_journal();
+    };
     let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
     let mut print = |line: String| {
         written = writeln!(out, "{line}");
         if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let read = StoredNode::open(path, args.run.as_deref(), &args.node).and_then(|node| match args.item {
-        Some(position) => node.item(position).map(|line| _ = print(line)),
-        None if args.failed => node.failures(|failure| print(json(&failure))),
-        None => node.lines(print),
-    });
+    let read =
+        StoredNode::open(path, args.run.as_deref(), &args.node).and_then(|node| match args.item {
+            Some(position) => node.item(position).map(|line| _ = print(line)),
+            None if args.failed => node.failures(|failure| print(json(&failure))),
+            None => node.lines(print),
+        });
     let status = output::status_after(written.and_then(|()| out.flush()));
     read.map_or_else(|cause| output::journal_failed(&cause.at(path)), |()| status)
 }
 
-pub(super) fn json(JournalFailure { position, element, attempts, error }: &JournalFailure) -> String {
+pub(super) fn json(
+    JournalFailure { position, element, attempts, error }: &JournalFailure,
+) -> String {
     let position = position.map_or("null".to_owned(), |position| position.to_string());
     let (element, error) = (element.as_deref().unwrap_or("null"), quoted(error));
-    format!(r#"{{"position":{position},"element":{element},"attempts":{attempts},"error":{error}}}"#)
+    format!(
+        r#"{{"position":{position},"element":{element},"attempts":{attempts},"error":{error}}}"#
+    )
 }

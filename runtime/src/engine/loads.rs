@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::machine::Engine;
 use super::admission::{Account, Budget};
+use super::machine::Engine;
 use crate::model::flow::StagePlan;
 use crate::model::name::NodeIndex;
 use crate::model::pool::Costs;
@@ -12,7 +12,11 @@ use crate::model::usage::{Load, Waits};
 impl<V, P> Engine<V, P> {
     /// What each node has spent so far, the budgets, and the waits for pools.
     pub(crate) fn usage(&self) -> (&BTreeMap<NodeIndex, Costs>, Vec<Budget>, &Waits) {
-        (&self.state.ledger.spent, self.state.limits.budgets.iter().map(Account::budget).collect(), &self.state.ledger.waits)
+        (
+            &self.state.ledger.spent,
+            self.state.limits.budgets.iter().map(Account::budget).collect(),
+            &self.state.ledger.waits,
+        )
     }
 
     /// For each source, stage, reader and fan-out that has begun and not settled.

@@ -311,7 +311,9 @@ impl Happened {
                 let (attempt, failure) = (attempt.public(name), failure.map(|failure| failure.0));
                 EventKind::AttemptEnded { attempt, elapsed, failure, retry_in }
             }
-            Happened::InChild(parent, key, kind) => EventKind::InChild { parent: parent.public(name), key, kind },
+            Happened::InChild(parent, key, kind) => {
+                EventKind::InChild { parent: parent.public(name), key, kind }
+            }
             Happened::Settled(node, state, origin) => {
                 EventKind::NodeSettled { node: name(node), state, origin }
             }

@@ -74,7 +74,10 @@ impl<V, P> Engine<V, P> {
 
     /// How many items the node has, so far.
     pub(crate) fn item_count(&self, node: NodeIndex) -> usize {
-        self.topology.rules(node).stage.map_or(0, |stage| self.state.stages[stage as usize].counts.total)
+        self.topology
+            .rules(node)
+            .stage
+            .map_or(0, |stage| self.state.stages[stage as usize].counts.total)
     }
 
     pub(crate) fn has_settled(&self, node: NodeIndex) -> bool {
@@ -113,7 +116,8 @@ impl<V, P> Engine<V, P> {
     /// Whether a source that may not pull is to succeed, having reached the run's `limit`.
     pub(crate) fn has_given_enough(&self, id: TaskId) -> bool {
         let open = self.state.running.get(id).filter(|attempt| attempt.fate == Fate::Open);
-        open.and_then(|it| self.topology.rules(it.job.node).stage).is_some_and(|it| self.state.has_given_enough(it))
+        open.and_then(|it| self.topology.rules(it.job.node).stage)
+            .is_some_and(|it| self.state.has_given_enough(it))
     }
 
     pub(crate) fn holds_slots(&self, id: TaskId) -> bool {
@@ -122,7 +126,10 @@ impl<V, P> Engine<V, P> {
 
     /// Whether a parent whose child has ended has to wait for [`Command::Resume`](super::Command::Resume).
     pub(crate) fn awaits_slots(&self, id: TaskId) -> bool {
-        self.state.running.get(id).is_some_and(|it| it.awaits_slots && !matches!(it.fate, Fate::Decided(_)))
+        self.state
+            .running
+            .get(id)
+            .is_some_and(|it| it.awaits_slots && !matches!(it.fate, Fate::Decided(_)))
     }
 
     /// The items of an attempt, if the report would show their elements should they fail.

@@ -19,8 +19,7 @@ pub(crate) fn open(
     inputs: &[Input],
     looks_up: bool,
 ) -> Opened<Value> {
-    let stage =
-        plan.topology.stage(node);
+    let stage = plan.topology.stage(node);
     let whole = stage
         .iter()
         .flat_map(|stage| &stage.ties)

@@ -9,10 +9,10 @@ mod signal;
 
 pub(crate) use attempt::{Underway, begin, mark_failed, poll, run_blocking, spawn_thread};
 pub(crate) use executor::{Direct, Executor};
-pub(crate) use lists::{assemble, made_of, open, results_of};
 #[cfg(feature = "temporal")]
 pub(crate) use lists::facts_of;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) use lists::gather;
+pub(crate) use lists::{assemble, made_of, open, results_of};
 pub(crate) use outcome::{estimate, is_true, retry_of};
 pub(crate) use signal::Signal;

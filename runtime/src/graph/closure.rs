@@ -104,7 +104,8 @@ pub(super) fn with_batch<L: List, I: Inputs, R>(
 ) -> R {
     let (elements, mut feed) = (std::mem::take(&mut call.elements), Feed::new(call));
     let list = feed.next_input();
-    let elements = Vec::from_iter(elements.iter().map(|(_, element)| wired(element.of::<L>(&list))));
+    let elements =
+        Vec::from_iter(elements.iter().map(|(_, element)| wired(element.of::<L>(&list))));
     run(&elements, inputs.take(&mut feed))
 }
 

@@ -55,7 +55,8 @@ impl Graph {
     pub(super) fn check_readers(&self, topology: &Topology) -> Vec<Problem> {
         let problem = |node: NodeIndex| {
             let list = topology.deps.of(node).iter().find(|edge| edge.kind == EdgeKind::Reader)?;
-            let mut others = topology.dependants.of(list.node).iter().filter(|edge| edge.node != node);
+            let mut others =
+                topology.dependants.of(list.node).iter().filter(|edge| edge.node != node);
             let is_shared = topology.kept[list.node.index()]
                 || topology.rules(list.node).provided
                 || others.any(|edge| edge.kind.reads());
@@ -64,9 +65,13 @@ impl Graph {
                  derive `Clone` for its elements",
                 self.name(list.node)
             );
-            (is_shared && !list.streams).then(|| self.problem(node, ProblemKind::Wiring, &complaint))
+            (is_shared && !list.streams)
+                .then(|| self.problem(node, ProblemKind::Wiring, &complaint))
         };
-        self.ops().filter(|(_, op)| op.reads_originals).filter_map(|(node, _)| problem(node)).collect()
+        self.ops()
+            .filter(|(_, op)| op.reads_originals)
+            .filter_map(|(node, _)| problem(node))
+            .collect()
     }
 }
 

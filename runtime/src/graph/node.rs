@@ -127,7 +127,8 @@ impl<'a> NodeDef<'a> {
 
     /// How its output is made of single elements, if it fans out or is a source.
     pub(crate) fn gather(self) -> Option<GatherType> {
-        let listed = || Some(self.options().as_source.filter(|_| self.options().policy.stream)?.output);
+        let listed =
+            || Some(self.options().as_source.filter(|_| self.options().policy.stream)?.output);
         self.fan().map(|fan| fan.output).or_else(|| self.op()?.source).or_else(listed)
     }
 

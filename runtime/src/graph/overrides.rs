@@ -41,29 +41,47 @@ fn problem_in(what: fmt::Arguments<'_>, error: TreeError) -> Problem {
     let problem = |cause: &str| Problem::new(ProblemKind::Params, format!("in {what}: {cause}"));
     match &error.place {
         Place::Code => problem(&error.message),
-        Place::Flag(flag) if flag.ends_with(RECORDED) => problem("it no longer fits; give the flag again").at(flag),
+        Place::Flag(flag) if flag.ends_with(RECORDED) => {
+            problem("it no longer fits; give the flag again").at(flag)
+        }
         place => problem(&error.message).at(place),
     }
 }
 
 /// The node and the value of an `--input`.
-pub(super) fn input(graph: &Graph, settings: &Settings, setting: &str) -> Result<(NodeIndex, Value), Vec<Problem>> {
+pub(super) fn input(
+    graph: &Graph,
+    settings: &Settings,
+    setting: &str,
+) -> Result<(NodeIndex, Value), Vec<Problem>> {
     let flag = flag_of("--input", setting, settings);
     let refuse = |kind, message: String| vec![Problem::new(kind, message).at(&flag)];
-    let (name, value) = setting.split_once('=').ok_or_else(|| refuse(ProblemKind::Params, "expected `input=value`".into()))?;
+    let (name, value) = setting
+        .split_once('=')
+        .ok_or_else(|| refuse(ProblemKind::Params, "expected `input=value`".into()))?;
     let inputs = Vec::from_iter(graph.ops().filter(|(_, op)| op.input.is_some()));
     let Some(&(node, op)) = inputs.iter().find(|(node, _)| graph.name(*node) == name) else {
         let hint = match inputs.is_empty() {
             true => "; an input is an op without a body, and this workflow has none".to_owned(),
             false => suggest(name, inputs.iter().map(|&(node, _)| graph.name(node))).to_string(),
         };
-        return Err(refuse(ProblemKind::UnknownName, format!("there is no input `{}`{hint}", Name(name))));
+        return Err(refuse(
+            ProblemKind::UnknownName,
+            format!("there is no input `{}`{hint}", Name(name)),
+        ));
     };
     let read = op.input.flatten().ok_or_else(|| {
-        refuse(ProblemKind::Params, format!("`{}` needs `Deserialize` to be given by a flag", op.output.ty))
+        refuse(
+            ProblemKind::Params,
+            format!("`{}` needs `Deserialize` to be given by a flag", op.output.ty),
+        )
     })?;
     let misread = |errors: Vec<TreeError>| {
-        Vec::from_iter(errors.into_iter().map(|error| problem_in(format_args!("the input `{}`", Name(name)), error)))
+        Vec::from_iter(
+            errors
+                .into_iter()
+                .map(|error| problem_in(format_args!("the input `{}`", Name(name)), error)),
+        )
     };
     let tree = Tree::from_flag(value, &flag).map_err(|error| misread(vec![error]))?;
     Ok((node, (read.tree)(&tree).map_err(misread)?))
@@ -100,7 +118,8 @@ pub(super) fn read(
         return None;
     }
     let complain = |complaint: &str| vec![graph.problem(node, ProblemKind::Params, complaint)];
-    let misread = |error| problem_in(format_args!("the params of `{}`", Name(graph.name(node))), error);
+    let misread =
+        |error| problem_in(format_args!("the params of `{}`", Name(graph.name(node))), error);
     let merged = || {
         let ty = op.params.ok_or_else(|| {
             complain(

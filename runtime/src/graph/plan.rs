@@ -127,7 +127,9 @@ fn find_resource(settings: &Settings, ty: Type) -> Result<&Arc<Resource>, String
                 format!("the workflow has a `{other}`, so use `try_resource_with`")
             }
             Some(other) => format!("the workflow has a `{other}`, but the types must be the same"),
-            None if ty.name.starts_with("alloc::sync::Arc<dyn ") => "give the workflow one with `.resource_dyn(..)`".to_owned(),
+            None if ty.name.starts_with("alloc::sync::Arc<dyn ") => {
+                "give the workflow one with `.resource_dyn(..)`".to_owned()
+            }
             None => "give the workflow one with `.resource(..)`".to_owned(),
         };
         format!("needs a resource of type `{ty}`; {hint}")

@@ -34,19 +34,28 @@ impl Graph {
 
     /// A misspelt unit would silently limit nothing.
     pub(super) fn check_units(&self, settings: &Settings, problems: &mut Vec<Problem>) {
-        let own = settings.pools.iter().filter(|(name, _)| !settings.inherited_pools.contains(*name));
+        let own =
+            settings.pools.iter().filter(|(name, _)| !settings.inherited_pools.contains(*name));
         for (name, limits) in own.filter(|(_, limits)| limits.units().next().is_some()) {
             let users = self.ids().map(|node| self.node(node));
-            let users = Vec::from_iter(users.filter(|def| def.options().policy.pool.contains(name)));
-            let named = BTreeSet::from_iter(users.iter().filter_map(|def| def.op()).flat_map(|op| op.units).copied());
-            let idle = BTreeSet::from_iter(limits.units().filter(|unit| !users.is_empty() && !named.contains(unit)));
+            let users =
+                Vec::from_iter(users.filter(|def| def.options().policy.pool.contains(name)));
+            let named = BTreeSet::from_iter(
+                users.iter().filter_map(|def| def.op()).flat_map(|op| op.units).copied(),
+            );
+            let idle = BTreeSet::from_iter(
+                limits.units().filter(|unit| !users.is_empty() && !named.contains(unit)),
+            );
             for unit in idle {
-                let (pool, close, unit) = (Name(name), nearest(unit, named.iter().copied()), Name(unit));
+                let (pool, close, unit) =
+                    (Name(name), nearest(unit, named.iter().copied()), Name(unit));
                 let hint = match close {
                     Some(other) => format!("did you mean `{other}`?"),
                     None => format!("give one of them an estimate, as in `cost({unit} = 100)`"),
                 };
-                let message = format!("the pool `{pool}` limits `{unit}`, which none of its ops names; {hint}");
+                let message = format!(
+                    "the pool `{pool}` limits `{unit}`, which none of its ops names; {hint}"
+                );
                 problems.push(Problem::new(ProblemKind::Setting, message));
             }
         }

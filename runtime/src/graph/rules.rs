@@ -31,7 +31,7 @@ impl Selection {
             let is_plain = || {
                 def.fan().is_none()
                     && !def.is_estimated()
-&& !def.is_source()
+                    && !def.is_source()
                     && def.options().policy == Policy::DEFAULT
             };
             if def.is_bare() || (!is_provided && is_plain()) {
@@ -41,15 +41,14 @@ impl Selection {
                 return rules.len() as u32 - 1;
             }
             let policy = &def.options().policy;
-            let mut pools =
-                Vec::from_iter(policy.pool.iter().map(|pool| positions[pool.as_str()]));
+            let mut pools = Vec::from_iter(policy.pool.iter().map(|pool| positions[pool.as_str()]));
             pools.sort_unstable();
             pools.dedup();
             let smallest = policy.pool.iter().filter_map(|pool| settings.pools[pool].size).min();
             let fresh = lanes.len() as u32;
             rules.push(Rules {
                 policy: Policy { stream: def.is_source(), ..policy.clone() },
-passes_whole: !policy.stream,
+                passes_whole: !policy.stream,
                 lane: *lanes.entry((def.class(), pools.clone())).or_insert(fresh),
                 pools,
                 concurrency: def

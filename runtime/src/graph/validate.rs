@@ -143,7 +143,11 @@ impl Graph {
         if !(0.0..=1.0).contains(&policy.jitter) {
             complain(&format!("has a `jitter` of {}; it is a share, from 0 to 1", policy.jitter));
         }
-        let counts = [("concurrency", policy.concurrency), ("window", policy.window), ("batch", policy.batch)];
+        let counts = [
+            ("concurrency", policy.concurrency),
+            ("window", policy.window),
+            ("batch", policy.batch),
+        ];
         for (option, _) in counts.into_iter().filter(|&(_, count)| count == Some(0)) {
             complain(&format!("has a `{option}` of zero, so no item could start; use at least 1"));
         }
@@ -176,11 +180,19 @@ impl Graph {
 fn why_not(def: NodeDef<'_>, applies: Applies) -> Option<&'static str> {
     let (holds, why) = match applies {
         Applies::Always => return None,
-        Applies::ToFanOuts => (def.fan().is_some(), "does not fan out; it applies only with `each`"),
-        Applies::ToItems => (def.gather().is_some(), "does not fan out; it applies only with `each` or `stream`"),
+        Applies::ToFanOuts => {
+            (def.fan().is_some(), "does not fan out; it applies only with `each`")
+        }
+        Applies::ToItems => {
+            (def.gather().is_some(), "does not fan out; it applies only with `each` or `stream`")
+        }
         Applies::ToSources => (def.is_source(), "is no source; it applies only with `stream`"),
-        Applies::ToLists if def.fan().is_some() => (false, "fans out; a fan-out over a stream is a stream already"),
-        Applies::ToLists => (def.gather().is_some(), "does not return a `Vec`, so it has no items to give"),
+        Applies::ToLists if def.fan().is_some() => {
+            (false, "fans out; a fan-out over a stream is a stream already")
+        }
+        Applies::ToLists => {
+            (def.gather().is_some(), "does not return a `Vec`, so it has no items to give")
+        }
         Applies::ToBatches => (
             def.fan().is_some_and(|fan| fan.unbatch.is_some()),
             "its code takes no batches; that is written with `batch` in `#[op(..)]`",

@@ -123,7 +123,10 @@ fn write_short(
 }
 
 /// Columns that line up, and are safe on a terminal.
-pub(crate) fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(
+    heads: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let rows = rows.map(|row| row.map(|cell| OneLine(cell).to_string()));
     let rows: Vec<[String; N]> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
@@ -135,4 +138,3 @@ pub(crate) fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item =
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
-

@@ -101,7 +101,7 @@ impl Topology {
             let Rules { policy, concurrency, between, passes_whole, .. } =
                 &rules[rules_of[node.index()] as usize];
             let (concurrency, passes_whole) = (*concurrency, *passes_whole);
-NodeFacts { policy, concurrency, between, passes_whole, kept: kept[node.index()] }
+            NodeFacts { policy, concurrency, between, passes_whole, kept: kept[node.index()] }
         };
         let has_sources = rules.iter().any(|rules| rules.policy.stream);
         let flows = Flows::plan(&mut deps, &dependants, has_sources, facts);
@@ -154,7 +154,8 @@ NodeFacts { policy, concurrency, between, passes_whole, kept: kept[node.index()]
     /// Whether a run's `limit` cuts the whole list `dep` short for the fan-out `node`. A cleanup gets
     /// every lease, and a list that was made item by item has been cut at its origin.
     pub(crate) fn is_limited(&self, node: NodeIndex, dep: NodeIndex) -> bool {
-        !self.rules(node).policy.always && !self.stage(dep).is_some_and(|plan| plan.fans_out() || plan.streams)
+        !self.rules(node).policy.always
+            && !self.stage(dep).is_some_and(|plan| plan.fans_out() || plan.streams)
     }
 
     /// Per node, whether some cleanup releases its output.

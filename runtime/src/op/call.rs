@@ -133,6 +133,10 @@ impl Call {
 
     /// For a parameter `Reader<T>`. The list leaves the call, so that the reader may be its last holder.
     /// `copy` clones an element, if it can be.
+    #[expect(
+        clippy::extra_unused_type_parameters,
+        reason = "its bound checks the type of the list"
+    )]
     pub fn reader<O: Op<Output: Reads<T>>, T: Send + Sync + 'static>(
         &mut self,
         slot: usize,

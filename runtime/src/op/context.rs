@@ -63,7 +63,12 @@ impl Context {
         Context::hosted(scope, attempt, identity, None)
     }
 
-    pub(crate) fn hosted(scope: &Arc<Scope>, attempt: Attempt, identity: Option<u128>, host: Option<Box<dyn Any + Send + Sync>>) -> Context {
+    pub(crate) fn hosted(
+        scope: &Arc<Scope>,
+        attempt: Attempt,
+        identity: Option<u128>,
+        host: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Context {
         let scope = Arc::clone(scope);
         Context(Arc::new(Inner {
             scope,

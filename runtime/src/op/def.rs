@@ -11,7 +11,6 @@ use super::probe::{Codec, Reader, Writer};
 use super::typing::{Guard, SharedObject};
 use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
 use super::{Lossy, Shape, Used, Uses};
-use crate::model::policy::Storing;
 use crate::model::edges::EdgeKind;
 use crate::model::options::with_options;
 use crate::model::policy::{Caching, Policy, Tolerance};
@@ -239,7 +238,11 @@ impl OpDef {
         self.input = Some(read);
     }
 
-    pub fn estimate(&mut self, units: &'static [&'static str], evaluate: fn(&Call, &mut Estimating)) {
+    pub fn estimate(
+        &mut self,
+        units: &'static [&'static str],
+        evaluate: fn(&Call, &mut Estimating),
+    ) {
         (self.units, self.estimate) = (units, Some(evaluate));
     }
 

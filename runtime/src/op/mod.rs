@@ -31,7 +31,7 @@ pub use context::Context;
 pub(crate) use context::Scope;
 pub use def::{Entry, OpDef};
 pub(crate) use def::{ParamsType, ValueType};
-pub use estimate::Estimating;
+pub(crate) use estimate::Estimating;
 pub use link::{BROKEN, Link};
 pub(crate) use list::{AsSource, FanType, GatherType, ListType};
 pub use list::{Gather, Gathered, List};

@@ -72,7 +72,6 @@ impl<T: Send + Sync + 'static> Reader<T> {
     /// # Errors
     ///
     /// If the stream has failed, or the run has stopped.
-    #[expect(clippy::should_implement_trait, reason = "it is async")]
     pub async fn next(&mut self) -> Result<Option<Arc<T>>, Failure> {
         poll_fn(|cx| self.poll_in_turn(cx)).await
     }

@@ -7,8 +7,8 @@ use std::task::{Context, Poll, Waker};
 
 use futures_core::Stream;
 
-use super::call::{Attempted, Call, FailedAttempt};
 use super::body::Work;
+use super::call::{Attempted, Call, FailedAttempt};
 use super::list::Split;
 use super::port::{Port, Pull};
 use crate::model::failure::Failure;
@@ -31,7 +31,9 @@ impl Outlet {
     pub fn iter_blocking<I: IntoIterator>(self, items: I, erase: Erase<I::Item>) -> Attempted {
         let (mut items, mut item) = (items.into_iter(), None);
         loop {
-if let Some(end) = end_of(block_on(|cx| self.0.poll_pull(&mut item, cx))) { return end; }
+            if let Some(end) = end_of(block_on(|cx| self.0.poll_pull(&mut item, cx))) {
+                return end;
+            }
             item = items.next().map(|next| outcome(erase(next)));
             if item.is_none() {
                 return Ok(Arc::new(()));
@@ -66,9 +68,15 @@ if let Some(end) = end_of(block_on(|cx| self.0.poll_pull(&mut item, cx))) { retu
     /// For code that returns a `Vec` as if it were no source.
     pub(crate) fn after(self, work: Work, split: Split) -> Work {
         match work {
-            Work::Done(list) => Work::Done(list.and_then(|list| self.list_blocking(split(list), Ok))),
-            Work::Async(list) => Work::Async(Box::pin(async move { self.list(split(list.await?), Ok).await })),
-            Work::Delayed(wait, then) => Work::Delayed(wait, Box::new(move || self.after(then(), split))),
+            Work::Done(list) => {
+                Work::Done(list.and_then(|list| self.list_blocking(split(list), Ok)))
+            }
+            Work::Async(list) => {
+                Work::Async(Box::pin(async move { self.list(split(list.await?), Ok).await }))
+            }
+            Work::Delayed(wait, then) => {
+                Work::Delayed(wait, Box::new(move || self.after(then(), split)))
+            }
         }
     }
 
@@ -78,7 +86,9 @@ if let Some(end) = end_of(block_on(|cx| self.0.poll_pull(&mut item, cx))) { retu
     ) -> Attempted {
         let mut item = None;
         loop {
-if let Some(end) = end_of(poll_fn(|cx| self.0.poll_pull(&mut item, cx)).await) { return end; }
+            if let Some(end) = end_of(poll_fn(|cx| self.0.poll_pull(&mut item, cx)).await) {
+                return end;
+            }
             // Before the item is made, since an attempt may be dropped at any await, and the item with it.
             tokio::task::coop::consume_budget().await;
             item = poll_fn(&mut poll_next).await.map(outcome);

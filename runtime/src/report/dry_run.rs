@@ -74,13 +74,25 @@ impl DryRun {
         let (graph, topology) = (report.graph(), &report.facts().plan.topology);
         let (mut nodes, mut may_skip) = (vec![None; graph.len()], vec![false; graph.len()]);
         for id in topology.dependants.sorted() {
-            let mut unknown = topology.deps.of(id).iter().filter(|edge| !report.state(edge.node).is_ok());
-            let guard = unknown.clone().find(|edge| matches!(edge.kind, EdgeKind::When | EdgeKind::Unless) || may_skip[edge.node.index()]);
+            let mut unknown =
+                topology.deps.of(id).iter().filter(|edge| !report.state(edge.node).is_ok());
+            let guard = unknown.clone().find(|edge| {
+                matches!(edge.kind, EdgeKind::When | EdgeKind::Unless)
+                    || may_skip[edge.node.index()]
+            });
             may_skip[id.index()] = guard.is_some();
             let outlook = outlooks.get(id.index()).cloned().unwrap_or_default();
             nodes[id.index()] = Some(match (report.state(id), guard.or(unknown.next())) {
-                (NodeState::Succeeded | NodeState::Skipped, _) | (NodeState::Failed, None) => DryRunNode::reached(report, id, &outlook),
-                (_, dep) => DryRunNode::beyond(report, id, outlook, dep.map(|edge| edge.node), guard.is_some()),
+                (NodeState::Succeeded | NodeState::Skipped, _) | (NodeState::Failed, None) => {
+                    DryRunNode::reached(report, id, &outlook)
+                }
+                (_, dep) => DryRunNode::beyond(
+                    report,
+                    id,
+                    outlook,
+                    dep.map(|edge| edge.node),
+                    guard.is_some(),
+                ),
             });
         }
         DryRun { nodes: nodes.into_iter().flatten().collect() }
@@ -109,23 +121,45 @@ impl DryRunNode {
         let items = items.map(|items| (items.failed, items.reused));
         let (verdict, why) = match node.state() {
             NodeState::Skipped => (Verdict::Skipped, String::new()),
-            NodeState::Succeeded if node.origin() == Some(Origin::Provided) => (Verdict::Reused, "it is provided".to_owned()),
+            NodeState::Succeeded if node.origin() == Some(Origin::Provided) => {
+                (Verdict::Reused, "it is provided".to_owned())
+            }
             NodeState::Succeeded => (Verdict::Reused, String::new()),
-            _ if items.is_some_and(|(_, reused)| reused > 0) && node.rerun_reason().is_none() => (Verdict::Runs, "some items are not stored".to_owned()),
-            _ if node.items().is_some() && items.is_none() => (Verdict::Runs, "a source runs whenever its items are needed".to_owned()),
+            _ if items.is_some_and(|(_, reused)| reused > 0) && node.rerun_reason().is_none() => {
+                (Verdict::Runs, "some items are not stored".to_owned())
+            }
+            _ if node.items().is_some() && items.is_none() => {
+                (Verdict::Runs, "a source runs whenever its items are needed".to_owned())
+            }
             _ => (Verdict::Runs, because(node.rerun_reason().or(outlook.reason.as_ref()))),
         };
         // Without an estimate, what it cost last time is the best guess.
         let runs = if verdict == Verdict::Runs { items.map_or(1, |(to_run, _)| to_run) } else { 0 };
-        let cost = if node.spent.is_empty() && runs > 0 { outlook.cost.times(runs as f64) } else { node.spent.clone() };
+        let cost = if node.spent.is_empty() && runs > 0 {
+            outlook.cost.times(runs as f64)
+        } else {
+            node.spent.clone()
+        };
         DryRunNode { id: report.graph().public_id(id), verdict, why, items, last_items: None, cost }
     }
 
     /// It comes after `dep`, which would run.
-    fn beyond(report: &Report, id: NodeIndex, outlook: Outlook, dep: Option<NodeIndex>, may_skip: bool) -> DryRunNode {
+    fn beyond(
+        report: &Report,
+        id: NodeIndex,
+        outlook: Outlook,
+        dep: Option<NodeIndex>,
+        may_skip: bool,
+    ) -> DryRunNode {
         let graph = report.graph();
-        let verdict = if may_skip && outlook.verdict == Verdict::Runs { Verdict::MayRun } else { outlook.verdict };
-        let depends = dep.map_or("it depends on what reads it".to_owned(), |dep| format!("it depends on what `{}` gives", Name(graph.name(dep))));
+        let verdict = if may_skip && outlook.verdict == Verdict::Runs {
+            Verdict::MayRun
+        } else {
+            outlook.verdict
+        };
+        let depends = dep.map_or("it depends on what reads it".to_owned(), |dep| {
+            format!("it depends on what `{}` gives", Name(graph.name(dep)))
+        });
         let why = match (verdict, &outlook.reason) {
             (Verdict::Runs, reason) => because(reason.as_ref()),
             (Verdict::MayRun, Some(reason)) => format!("{reason}, and {depends}"),
@@ -177,13 +211,25 @@ impl Display for DryRun {
         let rows = self.nodes.iter().map(|node| {
             node.cost.iter().for_each(|(unit, amount)| total.add(unit, amount));
             let items = match (node.items, node.last_items) {
-                (Some((to_run, reused)), _) => format!("{to_run} of {}", counted(to_run + reused, "item")),
+                (Some((to_run, reused)), _) => {
+                    format!("{to_run} of {}", counted(to_run + reused, "item"))
+                }
                 (None, Some(items)) => format!("{} last time", counted(items, "item")),
                 (None, None) => String::new(),
             };
-            [node.id().to_owned(), node.verdict.as_str().replace('_', " "), items, amounts(&node.cost), node.why.clone()]
+            [
+                node.id().to_owned(),
+                node.verdict.as_str().replace('_', " "),
+                items,
+                amounts(&node.cost),
+                node.why.clone(),
+            ]
         });
         f.write_str(&table(["NODE", "VERDICT", "TO RUN", "COST", "WHY"], rows))?;
-        if total.is_empty() { Ok(()) } else { write!(f, "\nestimated cost, as far as it is known: {}", amounts(&total)) }
+        if total.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "\nestimated cost, as far as it is known: {}", amounts(&total))
+        }
     }
 }

@@ -12,6 +12,8 @@ mod usage;
 mod whole;
 
 pub use critical::CriticalPath;
+pub(crate) use dry_run::Outlook;
+pub use dry_run::{DryRun, DryRunNode, Verdict};
 pub use error::{Error, ErrorKind};
 pub(crate) use facts::Facts;
 pub(crate) use node::Children;
@@ -21,5 +23,3 @@ pub(crate) use usage::Usage;
 #[cfg_attr(not(feature = "full"), allow(unused_imports))]
 pub(crate) use usage::{PoolUsage, amounts};
 pub use whole::Report;
-pub(crate) use dry_run::Outlook;
-pub use dry_run::{DryRun, DryRunNode, Verdict};

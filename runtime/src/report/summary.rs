@@ -48,7 +48,11 @@ impl NodeReport {
         let mut rows = vec![(OneLine(self.id()).to_string(), self)];
         for child in self.children().iter().take(CHILDREN_SHOWN) {
             let item = child.item.map(|item| format!("[{item}] ")).unwrap_or_default();
-            let own = child.nodes.iter().filter(|node| node.origin() != Some(Origin::Provided)).flat_map(NodeReport::rows);
+            let own = child
+                .nodes
+                .iter()
+                .filter(|node| node.origin() != Some(Origin::Provided))
+                .flat_map(NodeReport::rows);
             rows.extend(own.map(|(id, node)| match id.starts_with("  ") {
                 true => (format!("  {id}"), node),
                 false => (format!("  {item}{}/{id}", OneLine(&child.key)), node),

@@ -74,9 +74,7 @@ impl Report {
 
     /// Every node that was part of the run.
     pub fn nodes(&self) -> &[NodeReport] {
-        self.0.1.get_or_init(|| {
-            self.graph().ids().map(|node| self.facts().node(node)).collect()
-        })
+        self.0.1.get_or_init(|| self.graph().ids().map(|node| self.facts().node(node)).collect())
     }
 
     /// What all attempts together have cost in `unit`: what they said with

@@ -33,22 +33,32 @@ impl Lists {
         let (graph, between) = (&plan.graph, &plan.topology.rules(node).between);
         let inputs = graph.deps.of(node).iter().filter(|edge| edge.kind.reads()).enumerate();
         let edges = inputs.filter(|(_, edge)| edge.kind.is_per_item());
-        let lists = edges.zip(graph.node(node).lists()).enumerate().map(|(nth, ((slot, edge), list))| {
-            let maker = graph.node(edge.node);
-            let (lossy, paths) = maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
-            let is_finest = edge.kind == EdgeKind::Each && between.get(nth).is_none_or(Vec::is_empty);
-            let (ty, store) = (ValueType { lossy, paths, ..list.element_type }, maker.options().policy.store);
-            (slot, List { dep: edge.node, list, ty, store, is_finest })
-        });
+        let lists =
+            edges.zip(graph.node(node).lists()).enumerate().map(|(nth, ((slot, edge), list))| {
+                let maker = graph.node(edge.node);
+                let (lossy, paths) =
+                    maker.op().map_or((&[][..], &[][..]), |op| (op.output.lossy, op.output.paths));
+                let is_finest =
+                    edge.kind == EdgeKind::Each && between.get(nth).is_none_or(Vec::is_empty);
+                let (ty, store) =
+                    (ValueType { lossy, paths, ..list.element_type }, maker.options().policy.store);
+                (slot, List { dep: edge.node, list, ty, store, is_finest })
+            });
         Lists(lists.collect())
     }
 
     /// Each element that an item reads, with the number of its input and its list.
-    pub(crate) fn read_by<'a>(&'a self, item: &'a Lookup, inputs: &'a [Input]) -> impl Iterator<Item = (usize, &'a List, &'a dyn Any)> {
+    pub(crate) fn read_by<'a>(
+        &'a self,
+        item: &'a Lookup,
+        inputs: &'a [Input],
+    ) -> impl Iterator<Item = (usize, &'a List, &'a dyn Any)> {
         item.elements.iter().filter_map(|(slot, element)| {
             let list = &self.0[slot];
             let value = match element {
-                Element::At(position) => (list.list.element)(inputs[*slot].as_ref().ok()?, *position)?.ok()?,
+                Element::At(position) => {
+                    (list.list.element)(inputs[*slot].as_ref().ok()?, *position)?.ok()?
+                }
                 Element::Own(value) => &**value,
             };
             Some((*slot, list, value as &dyn Any))
@@ -59,16 +69,24 @@ impl Lists {
 impl List {
     /// Takes the encoding of an element, if that is the one by which a failed item is shown.
     pub(crate) fn take_shown(&self, element: &mut Inspected) -> Option<Vec<u8>> {
-        element.encoded.take().filter(|bytes| self.is_finest && self.store != Storing::Never && bytes.len() <= SHOWN_BYTES)
+        element.encoded.take().filter(|bytes| {
+            self.is_finest && self.store != Storing::Never && bytes.len() <= SHOWN_BYTES
+        })
     }
 }
 
 /// The element of each item, as JSON.
-pub(crate) fn shown(plan: &Plan, node: NodeIndex, inputs: &[Input], items: &[Lookup]) -> Vec<Option<String>> {
+pub(crate) fn shown(
+    plan: &Plan,
+    node: NodeIndex,
+    inputs: &[Input],
+    items: &[Lookup],
+) -> Vec<Option<String>> {
     let lists = Lists::of(plan, node);
     let shown = |item| {
         let (_, list, value) = lists.read_by(item, inputs).find(|(_, list, _)| list.is_finest)?;
-        codec::to_json(&list.take_shown(&mut values::inspect(list.ty, list.store, value, false))?).ok()
+        codec::to_json(&list.take_shown(&mut values::inspect(list.ty, list.store, value, false))?)
+            .ok()
     };
     items.iter().map(shown).collect()
 }

@@ -127,7 +127,11 @@ pub(crate) trait Store: Send + Sync {
     fn take_charges(&self, pool: &str, taker: u64) -> Answer<'_, Charged>;
 
     /// The store of a child that an attempt of `node` runs. It charges inherited pools to this one.
-    fn open_child(self: Arc<Self>, node: NodeIndex, child: ChildOpening) -> Answer<'static, Arc<dyn Store>>;
+    fn open_child(
+        self: Arc<Self>,
+        node: NodeIndex,
+        child: ChildOpening,
+    ) -> Answer<'static, Arc<dyn Store>>;
 
     /// Closes the store of a child that has ended, and says what that has depended on.
     fn close_child(&self, has_succeeded: bool) -> BoxFuture<'_, Value>;

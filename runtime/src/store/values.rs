@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use crate::encoding::codec::{CodecError, Content, Paths, Survey};
 use crate::graph::NodeDef;
 use crate::model::failure::Failure;
+use crate::model::policy::Storing;
 use crate::model::value::{Type, Value};
 use crate::op::probe::Codec;
 use crate::op::{Lossy, ValueType};
-use crate::model::policy::Storing;
 
 /// SQLite takes rows of up to 10⁹ bytes.
 const MAX_BYTES: usize = 900_000_000;

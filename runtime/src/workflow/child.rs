@@ -55,7 +55,11 @@ impl Context {
             workflow.forget_journal();
         }
         let (launch, key) = (workflow.launch()?, key.as_ref().to_owned());
-        parent.run(self, &key, launch, move |launch, remote| workflow.run_as(Ok(launch), Some(remote))).await
+        parent
+            .run(self, &key, launch, move |launch, remote| {
+                workflow.run_as(Ok(launch), Some(remote))
+            })
+            .await
     }
 }
 
@@ -63,7 +67,10 @@ impl Workflow {
     fn inheriting(mut self, Inheritance { settings, pools }: Inheritance) -> Workflow {
         for ((name, limits), pool) in settings.pools.iter().zip(pools) {
             if !self.settings().pools.contains_key(name) {
-                self = self.pool(name, Pool { limits: limits.clone(), state: Arc::new(OnceLock::from(pool)) });
+                self = self.pool(
+                    name,
+                    Pool { limits: limits.clone(), state: Arc::new(OnceLock::from(pool)) },
+                );
                 self.settings_mut().inherited_pools.insert(name.clone());
             }
         }

@@ -32,8 +32,15 @@ impl Workflow {
         let mut launch = self.launch()?;
         let mut topology = Topology::clone(&launch.topology);
         topology.rules.iter_mut().for_each(|rules| rules.pools.clear());
-        (launch.topology, launch.executor, launch.observers) = (Arc::new(topology), Arc::new(WouldRun), Vec::new());
-        launch.limits = Limits { is_dry_run: true, fail_fast: false, deadline: None, budgets: Vec::new(), ..launch.limits };
+        (launch.topology, launch.executor, launch.observers) =
+            (Arc::new(topology), Arc::new(WouldRun), Vec::new());
+        launch.limits = Limits {
+            is_dry_run: true,
+            fail_fast: false,
+            deadline: None,
+            budgets: Vec::new(),
+            ..launch.limits
+        };
         #[cfg(feature = "journal")]
         let outlooks = self.open_journal(&mut launch, None).await?.outlooks().await?;
         #[cfg(not(feature = "journal"))]

@@ -8,9 +8,9 @@ use tokio::runtime::Handle;
 use super::Workflow;
 use crate::graph::Plan;
 use crate::host::local::{Launch, Remote};
+use crate::model::name::Names;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::{Name, suggest};
-use crate::model::name::Names;
 use crate::report::{Error, ErrorKind, Outlook, Run};
 use crate::store::journal::{self, Flags, Journal, Opening, Repeat, Resume, Session, SessionStore};
 
@@ -98,12 +98,17 @@ impl Workflow {
 
     /// Settles now which run a resume means, and gives its id and flags. It reads the journal. If that
     /// fails, the run is left to say so.
-    pub(crate) fn choose_run(&mut self, names: &Names, program: Option<u64>) -> Option<(String, Option<Flags>)> {
+    pub(crate) fn choose_run(
+        &mut self,
+        names: &Names,
+        program: Option<u64>,
+    ) -> Option<(String, Option<Flags>)> {
         let journal = self.journal.as_mut()?;
         let which = journal.resume()?;
         let chosen = Journal::choose(journal.path.as_ref()?, &which, names, program).ok()?;
         if !matches!(which, Resume::Id(_)) {
-            Arc::make_mut(journal).resume = chosen.as_ref().map(|(id, _)| Resume::Chosen(id.clone()));
+            Arc::make_mut(journal).resume =
+                chosen.as_ref().map(|(id, _)| Resume::Chosen(id.clone()));
         }
         chosen
     }
@@ -164,10 +169,21 @@ impl Workflow {
             let message = "there is no journal to resume from; name it with `.journal(path)` or `--journal FILE`";
             problems.push(Problem::new(ProblemKind::Setting, message));
         }
-        let named = self.journal.iter().flat_map(|journal| [("reuse", &journal.reuse), ("rerun", &journal.rerun)]);
-        for (verb, name) in named.flat_map(|(verb, names)| names.iter().map(move |name| (verb, name))) {
-            if let Some(names) = plan.map(|plan| &plan.whole.names).filter(|names| names.find(name).is_none()) {
-                let message = format!("there is no node `{}` to {verb}{}", Name(name), suggest(name, names.iter()));
+        let named = self
+            .journal
+            .iter()
+            .flat_map(|journal| [("reuse", &journal.reuse), ("rerun", &journal.rerun)]);
+        for (verb, name) in
+            named.flat_map(|(verb, names)| names.iter().map(move |name| (verb, name)))
+        {
+            if let Some(names) =
+                plan.map(|plan| &plan.whole.names).filter(|names| names.find(name).is_none())
+            {
+                let message = format!(
+                    "there is no node `{}` to {verb}{}",
+                    Name(name),
+                    suggest(name, names.iter())
+                );
                 problems.push(Problem::new(ProblemKind::UnknownName, message));
             }
         }
@@ -189,8 +205,22 @@ impl Workflow {
         Handle::try_current().map_err(|_| Error::no_runtime())?;
         let settings = Arc::clone(self.settings());
         let wants_ranks = limits.ranks.is_some();
-        let (resume, is_dry_run) = (self.journal.as_ref().and_then(|journal| journal.resume()), limits.is_dry_run);
-let opening = Opening { path, resume, reuse, rerun, flags, is_dry_run, parent: None, run_id, plan, settings, map, wants_ranks };
+        let (resume, is_dry_run) =
+            (self.journal.as_ref().and_then(|journal| journal.resume()), limits.is_dry_run);
+        let opening = Opening {
+            path,
+            resume,
+            reuse,
+            rerun,
+            flags,
+            is_dry_run,
+            parent: None,
+            run_id,
+            plan,
+            settings,
+            map,
+            wants_ranks,
+        };
         let session = launch
             .prepare(remote, "its journal was being opened", Session::open(opening))
             .await?

@@ -2,6 +2,7 @@
 
 mod cache;
 mod changes;
+mod children;
 mod conditions;
 mod crash;
 mod edits;
@@ -12,8 +13,10 @@ mod keys;
 mod looking;
 mod random;
 mod resume;
+mod second_day;
 mod sharing;
 mod stale;
+mod streams;
 
 use std::io;
 use std::path::PathBuf;

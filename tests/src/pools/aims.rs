@@ -33,7 +33,9 @@ async fn known_limits_are_used_and_never_passed() {
 async fn an_adaptive_pool_finds_the_limit_and_follows_it() {
     const PHASE: u64 = 600;
     // Requests a second, the seconds of them that the bucket holds, and the latency.
-    for (rate, burst, latency) in [(10.0, 1, 2_000), (2.0, 2, 2_000), (20.0, 1, 300), (8.0, 60, 3_000)] {
+    for (rate, burst, latency) in
+        [(10.0, 1, 2_000), (2.0, 2, 2_000), (20.0, 1, 300), (8.0, 60, 3_000)]
+    {
         let provider = Provider::new(Bucket::new(rate, secs(burst)), Bucket::ample(), ms(latency));
         let items = (rate * 3.0 * PHASE as f64) as usize;
         let run = provider.workflow(items, Pool::new().size(256).adaptive()).start();
@@ -48,7 +50,9 @@ async fn an_adaptive_pool_finds_the_limit_and_follows_it() {
         assert_eq!(run.await.unwrap_err().kind(), ErrorKind::Cancelled);
         let model = provider.model();
         let throttled = model.refused() as f64 / model.log.len() as f64;
-        println!("{rate}/s, burst {burst}s, {latency}ms: {shares:.3?} used, {throttled:.4} throttled");
+        println!(
+            "{rate}/s, burst {burst}s, {latency}ms: {shares:.3?} used, {throttled:.4} throttled"
+        );
         assert!(shares.iter().all(|&share| share >= 0.85) && throttled < 0.02);
     }
 }

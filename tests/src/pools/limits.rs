@@ -84,7 +84,10 @@ fn limits_that_cannot_work_are_refused_before_the_run() {
         (new().budget("grams", -1), "has a budget of -1 `grams`"),
         (new().budget("grams", 0), "has a budget of 0 `grams`"),
         (new().paced(), "is `paced`, but has no `rate`"),
-        (new().budget("gram", 1), "limits `gram`, which none of its ops names; did you mean `grams`?"),
+        (
+            new().budget("gram", 1),
+            "limits `gram`, which none of its ops names; did you mean `grams`?",
+        ),
         (new().rate_of("usd", 1, secs(1)), "give one `cost(usd = ..)`"),
         (new().per_key(new().size(1)), "has `per_key`, but none of its ops has a `key`"),
         (new().per_key(new().size(0)), "`per_key` of the pool `scale` has a size of zero"),

@@ -52,7 +52,10 @@ async fn stages_that_overlap_are_counted_once_and_spending_is_shown() {
     assert!(!table.contains("attempt"), "{table}");
     assert_eq!(data["usage"][0], "spent: 1 usd");
     let pool = data["usage"][1].as_str().unwrap();
-    assert!(pool.starts_with("pool api: 1 of 5 usd, waited") && pool.ends_with("for a slot"), "{pool}");
+    assert!(
+        pool.starts_with("pool api: 1 of 5 usd, waited") && pool.ends_with("for a slot"),
+        "{pool}"
+    );
     assert_eq!(node(&data, "shown_cell")["waits"]["concurrency"], 0);
 }
 

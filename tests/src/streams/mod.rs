@@ -1,3 +1,5 @@
 //! Streams, as a user writes them.
 
 mod documents;
+mod rules;
+mod settings;

@@ -141,7 +141,9 @@ impl Board {
                         activity.in_child = Some(one_line(format_args!("{path}{}", attempt.node)));
                         return None;
                     }
-                    EventKind::NodeSettled { node, state, origin } if shows_all && parent.item.is_none() => {
+                    EventKind::NodeSettled { node, state, origin }
+                        if shows_all && parent.item.is_none() =>
+                    {
                         let known = origin.filter(|&origin| origin != Origin::Computed);
                         let news = known.map_or(state.as_str(), Origin::as_str);
                         (&parent.node, one_line(format_args!("{path}{node} {news}")))
@@ -237,7 +239,11 @@ impl Activity {
 fn in_child(mut kind: &EventKind) -> (String, &EventKind) {
     let mut path = String::new();
     while let EventKind::InChild { parent, key, kind: inner } = kind {
-        path = if path.is_empty() { format!("{key}/") } else { format!("{path}{}/{key}/", parent.node) };
+        path = if path.is_empty() {
+            format!("{key}/")
+        } else {
+            format!("{path}{}/{key}/", parent.node)
+        };
         kind = inner;
     }
     (path, kind)

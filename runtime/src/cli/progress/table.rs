@@ -25,7 +25,8 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
     }
     nodes.sort_by_key(|node| node.started_at().unwrap_or(node.settled_at()));
     let shown = nodes.len();
-    let (ids, nodes): (Vec<String>, Vec<&NodeReport>) = nodes.into_iter().flat_map(NodeReport::rows).unzip();
+    let (ids, nodes): (Vec<String>, Vec<&NodeReport>) =
+        nodes.into_iter().flat_map(NodeReport::rows).unzip();
     let width = ids.iter().map(|id| measure_text_width(id)).max().unwrap_or(0).clamp(4, 60);
     let states = nodes.iter().map(|node| node.state().as_str().len()).max().unwrap_or(0);
 
@@ -69,9 +70,14 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
 }
 
 /// `  item 3 ("a.txt"): no such file`
-pub(in crate::cli) fn failed_item(position: Option<usize>, element: Option<&str>, error: impl Display) -> String {
+pub(in crate::cli) fn failed_item(
+    position: Option<usize>,
+    element: Option<&str>,
+    error: impl Display,
+) -> String {
     let position = position.map(|position| format!(" {position}")).unwrap_or_default();
-    let element = element.map(|it| format!(" ({})", console::truncate_str(&one_line(it), 60, "..")));
+    let element =
+        element.map(|it| format!(" ({})", console::truncate_str(&one_line(it), 60, "..")));
     format!("  item{position}{}: {}", element.unwrap_or_default(), brief(error))
 }
 
@@ -88,7 +94,9 @@ fn tolerated(report: &Report) -> Vec<String> {
         ));
         let shown = node.failed_items().iter().take(FAILED_ITEMS_SHOWN);
         lines.extend(
-            shown.map(|item| failed_item(Some(item.position), item.element.as_deref(), &item.failure)),
+            shown.map(|item| {
+                failed_item(Some(item.position), item.element.as_deref(), &item.failure)
+            }),
         );
         if failed > FAILED_ITEMS_SHOWN {
             lines.push(format!(

@@ -76,7 +76,9 @@ pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
 
 async fn dry_run(workflow: Workflow, args: &RunArgs) -> Result<Status, Error> {
     if args.temporal.is_wanted() {
-        return Err(Error::bad_setting("`--dry-run` looks into a journal, which a run on Temporal does not use; leave one out"));
+        return Err(Error::bad_setting(
+            "`--dry-run` looks into a journal, which a run on Temporal does not use; leave one out",
+        ));
     }
     let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
     let dry_run = flags.apply(workflow)?.dry_run().await?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::cli::args::WorkflowArgs;
 use crate::cli::output;
-use crate::model::random;
 use crate::model::failure::Failure;
+use crate::model::random;
 use crate::model::record::NodeState;
 use crate::model::text::{Printable, counted};
 use crate::report::{Error, Report};
@@ -38,7 +38,11 @@ pub(super) struct JournalArgs {
 
 impl JournalArgs {
     /// Also gives the flags in effect: those that a resumed run has recorded, under the `given` ones.
-    pub(super) fn apply(&self, workflow: Workflow, given: &WorkflowArgs) -> (Workflow, WorkflowArgs) {
+    pub(super) fn apply(
+        &self,
+        workflow: Workflow,
+        given: &WorkflowArgs,
+    ) -> (Workflow, WorkflowArgs) {
         let workflow = self.journal.iter().fold(workflow, Workflow::journal);
         let workflow = self.reuse.iter().fold(workflow, |workflow, node| workflow.reuse([node]));
         let workflow = self.rerun.iter().fold(workflow, |workflow, node| workflow.rerun([node]));
@@ -51,17 +55,29 @@ impl JournalArgs {
         if workflow.journal_path().is_none() {
             return (workflow, given.clone());
         } else if !self.rerun.is_empty() && self.resume.is_none() && !self.resume_or_start {
-            output::say("note: this is a new run, which reuses only what has `cache`; to repeat one step of the last run, add `--resume`");
+            output::say(
+                "note: this is a new run, which reuses only what has `cache`; to repeat one step of the last run, add `--resume`",
+            );
         }
         let program = program(&workflow);
         // Flags that choose nodes say which run is meant. Without them, any run of this program may be.
         let chooses_nodes = !given.targets.is_empty() || given.pipeline.is_some();
-        let names = given.nodes(workflow.clone()).unwrap_or_else(|| Arc::clone(&workflow.graph().names));
-        let recorded = workflow.choose_run(&names, (!chooses_nodes).then_some(program)).and_then(|(_, flags)| flags);
+        let names =
+            given.nodes(workflow.clone()).unwrap_or_else(|| Arc::clone(&workflow.graph().names));
+        let recorded = workflow
+            .choose_run(&names, (!chooses_nodes).then_some(program))
+            .and_then(|(_, flags)| flags);
         let args = under(given, recorded.unwrap_or_default());
-        let repeated = args.set.iter().chain(&args.inputs).filter(|it| !given.set.contains(it) && !given.inputs.contains(it));
+        let repeated = args
+            .set
+            .iter()
+            .chain(&args.inputs)
+            .filter(|it| !given.set.contains(it) && !given.inputs.contains(it));
         workflow.settings_mut().recorded = repeated.cloned().collect();
-        let pipeline = args.pipeline.as_ref().map(|file| std::path::absolute(file).unwrap_or_else(|_| file.clone()).into());
+        let pipeline = args
+            .pipeline
+            .as_ref()
+            .map(|file| std::path::absolute(file).unwrap_or_else(|_| file.clone()).into());
         let WorkflowArgs { targets, set, inputs, .. } = args.clone();
         (workflow.recording(Flags { program, targets, pipeline, set, inputs }), args)
     }

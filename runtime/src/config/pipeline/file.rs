@@ -9,7 +9,7 @@ use super::pools;
 use super::reader::{At, Reader, is_free, lacks};
 use super::stage::Stage;
 use crate::encoding::tree::{Pair, Tree};
-use crate::graph::{Settings, Target};
+use crate::graph::Settings;
 use crate::model::pool::PoolLimits;
 use crate::op::Link;
 

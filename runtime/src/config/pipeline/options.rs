@@ -81,7 +81,10 @@ impl Spelt for String {
         let given: At<String> = reader.value(pair)?;
         let Some(unexpanded) = given.unexpanded else { return Some(given.value) };
         let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-        Some(format!("{unexpanded} ({:016x})", given.value.bytes().fold(0xcbf2_9ce4_8422_2325, step)))
+        Some(format!(
+            "{unexpanded} ({:016x})",
+            given.value.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+        ))
     }
 }
 

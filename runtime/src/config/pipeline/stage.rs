@@ -100,7 +100,7 @@ impl Stage {
         let place = pair.key.place();
         let all = || KEYS.iter().chain(options::KEYS).copied();
         let Some(key) = all().find(|&key| key == pair.name()) else {
-let keys = Vec::from_iter(all());
+            let keys = Vec::from_iter(all());
             match pair.name() {
                 key @ ("each" | "gather" | "flatten" | "cost" | "key" | "uses" | "retry_if") => reader.problem(
                     place,

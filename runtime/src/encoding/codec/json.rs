@@ -20,7 +20,10 @@ pub(crate) fn quoted(text: &str) -> String {
             '"' | '\\' => out.extend(['\\', character]),
             '\n' => out.push_str("\\n"),
             '\t' => out.push_str("\\t"),
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            '\0'..='\x1f'
+            | '\x7f'..='\u{9f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => {
                 _ = write!(out, "\\u{:04x}", u32::from(character));
             }
             _ => out.push(character),
@@ -96,7 +99,11 @@ impl<'de> Visitor<'de> for Json {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut pairs: A) -> Result<Json, A::Error> {
         while let Some((Json(key), Json(value))) = pairs.next_entry()? {
-            _ = write!(self.0, ",{}:{value}", if key.starts_with('"') { key } else { quoted(&key) });
+            _ = write!(
+                self.0,
+                ",{}:{value}",
+                if key.starts_with('"') { key } else { quoted(&key) }
+            );
         }
         Ok(Json(format!("{{{}}}", self.0.get(1..).unwrap_or_default())))
     }

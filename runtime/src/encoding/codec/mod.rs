@@ -17,7 +17,7 @@ pub(crate) use self::canonical::Content;
 pub(crate) use self::decoder::decode;
 pub(crate) use self::encoder::encode;
 pub(crate) use self::format::CodecError;
-pub(crate) use self::survey::{Paths, Survey};
 #[cfg(all(feature = "journal", feature = "cli"))]
 pub(crate) use self::json::quoted;
 pub(crate) use self::json::to_json;
+pub(crate) use self::survey::{Paths, Survey};

@@ -53,7 +53,11 @@ pub(crate) enum Fit {
 
 impl Account {
     pub(crate) fn new(pool: usize, unit: Unit, limit: f64) -> Account {
-        Account { pool, unit, balance: Arc::new(Mutex::new(Balance { limit, ..Balance::default() })) }
+        Account {
+            pool,
+            unit,
+            balance: Arc::new(Mutex::new(Balance { limit, ..Balance::default() })),
+        }
     }
 
     /// The same budget, for a run that has its pool at another position.
@@ -93,7 +97,8 @@ impl Account {
         balance.spent += spent;
         balance.reservations -= usize::from(reserved > 0.0);
         // Sums of floats do not come back to zero by themselves.
-        balance.reserved = if balance.reservations == 0 { 0.0 } else { balance.reserved - reserved };
+        balance.reserved =
+            if balance.reservations == 0 { 0.0 } else { balance.reserved - reserved };
         std::mem::take(&mut balance.waiting)
     }
 }

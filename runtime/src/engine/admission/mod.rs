@@ -12,6 +12,6 @@ mod gate;
 mod pool;
 mod stretch;
 
+pub(crate) use account::{Account, Budget, Fit};
 pub(crate) use gate::Ticket;
 pub(crate) use pool::{Admission, Answer, Ending, PoolState, Pools, Request};
-pub(crate) use account::{Account, Budget, Fit};

@@ -114,7 +114,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     pub(super) fn may_split(&self, node: NodeIndex) -> bool {
         let policy = &self.rules(node).policy;
-        policy.max_failed_items.is_some() && !self.state.limits.is_dry_run && self.state.nodes[node.index()].is_working()
+        policy.max_failed_items.is_some()
+            && !self.state.limits.is_dry_run
+            && self.state.nodes[node.index()].is_working()
     }
 
     /// The halves go on with the retries that the batch had left.

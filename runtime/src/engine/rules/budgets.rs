@@ -10,7 +10,11 @@ use crate::model::record::Stop;
 
 impl<V, P> State<V, P> {
     fn costs_of(&self, turn: Turn) -> Option<&Costs> {
-        self.queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front()).map_or(Some(Costs::NONE), Due::costs)
+        self.queues
+            .due
+            .get(&(turn.node, turn.key))
+            .and_then(|due| due.front())
+            .map_or(Some(Costs::NONE), Due::costs)
     }
 }
 
@@ -28,8 +32,12 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
         let Some(costs) = self.state.costs_of(turn) else { return true };
         let (run, insists) = (self.state.limits.run, self.rules(turn.node).policy.always);
-        let fits = self.accounts(turn.node).map(|account| account.reserve(costs.of(&account.unit), run, insists));
-        let Some((reserved, fit)) = fits.enumerate().find(|&(_, fit)| fit != Fit::Reserved) else { return true };
+        let fits = self
+            .accounts(turn.node)
+            .map(|account| account.reserve(costs.of(&account.unit), run, insists));
+        let Some((reserved, fit)) = fits.enumerate().find(|&(_, fit)| fit != Fit::Reserved) else {
+            return true;
+        };
         self.unreserve(turn, reserved);
         match fit {
             Fit::Later => self.state.queues.over_budget.push(turn),
@@ -42,7 +50,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     pub(super) fn unreserve(&mut self, turn: Turn, budgets: usize) {
         let Some(costs) = self.state.costs_of(turn) else { return };
         let accounts = self.accounts(turn.node).take(budgets);
-        let woken = accounts.flat_map(|account| account.settle(costs.of(&account.unit), 0.0)).collect();
+        let woken =
+            accounts.flat_map(|account| account.settle(costs.of(&account.unit), 0.0)).collect();
         self.wake_runs(woken);
     }
 
@@ -57,7 +66,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let job = &mut self.state.running[id].job;
         if job.pricing.as_mut().is_some_and(|it| !std::mem::replace(&mut it.is_charged, true)) {
             let job = &self.state.running[id].job;
-            let charge = |account: &Account| account.settle(job.costs().of(&account.unit), job.costs().of(&account.unit));
+            let charge = |account: &Account| {
+                account.settle(job.costs().of(&account.unit), job.costs().of(&account.unit))
+            };
             let woken = self.accounts(job.node).flat_map(charge).collect();
             self.wake_runs(woken);
         }
@@ -70,7 +81,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.state.ledger.add_spent(job.node, &cost);
         let settle = |account: &Account| {
             let (estimate, cost) = (job.costs().of(&account.unit), cost.of(&account.unit));
-            if is_charged { account.settle(0.0, cost - estimate) } else { account.settle(estimate, cost) }
+            if is_charged {
+                account.settle(0.0, cost - estimate)
+            } else {
+                account.settle(estimate, cost)
+            }
         };
         let woken = self.accounts(job.node).flat_map(settle).collect();
         self.wake_runs(woken);
@@ -78,7 +93,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     fn wake_runs(&mut self, runs: Vec<u64>) {
         for run in runs {
-            if run == self.state.limits.run { self.budget_settled() } else { self.command(Command::WakeRun(run)) }
+            if run == self.state.limits.run {
+                self.budget_settled()
+            } else {
+                self.command(Command::WakeRun(run))
+            }
         }
     }
 

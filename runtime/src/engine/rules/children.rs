@@ -40,7 +40,10 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         line.push_front(Due::Parked(id));
         let (is_alone, rules) = (line.len() == 1, self.rules(node));
         let held_back = rules.stage.map(|stage| &mut self.state.stage(stage).held_back);
-        if held_back.and_then(|keys| keys.remove(keys.iter().position(|&held| held == key)?)).is_some() {
+        if held_back
+            .and_then(|keys| keys.remove(keys.iter().position(|&held| held == key)?))
+            .is_some()
+        {
             if !rules.pools.is_empty() {
                 self.state.ledger.waits.end(self.state.now, &Hold::Concurrency(node));
             }

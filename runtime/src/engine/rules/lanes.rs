@@ -45,8 +45,17 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let lane = queues.lanes.get_mut(&id)?;
         lane.misses += u32::from(lane.ticket.is_some());
         let (ticket, insists) = (*lane.ticket.get_or_insert(fresh), lane.misses >= MISSES);
-        let costs = queues.due.get(&(turn.node, turn.key)).and_then(|due| due.front()).map_or(Some(Costs::NONE), Due::costs);
-        let request = Request { ticket, costs: costs.unwrap_or(Costs::NONE), is_start: costs.is_some(), insists };
+        let costs = queues
+            .due
+            .get(&(turn.node, turn.key))
+            .and_then(|due| due.front())
+            .map_or(Some(Costs::NONE), Due::costs);
+        let request = Request {
+            ticket,
+            costs: costs.unwrap_or(Costs::NONE),
+            is_start: costs.is_some(),
+            insists,
+        };
         let mut woken = Vec::new();
         let answer = self.state.pools.with(pools, |pools| pools.request(now, request, &mut woken));
         let task = match answer {

@@ -68,7 +68,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let Some(stage) = self.rules(node).stage.filter(is_whole) else { return Ok(()) };
         let plan = self.plan(stage);
         let whole = plan.ties.iter().filter(|tie| matches!(tie.reach, Reach::Whole(_)));
-        for (_, list) in whole.zip(&mut lists).filter(|(tie, _)| self.topology.is_limited(node, tie.dep)) {
+        for (_, list) in
+            whole.zip(&mut lists).filter(|(tie, _)| self.topology.is_limited(node, tie.dep))
+        {
             let Some(limit) = self.state.limits.limit else { break };
             list.length = list.length.min(limit);
             for (positions, _) in &mut list.failed {

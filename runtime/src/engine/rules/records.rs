@@ -20,7 +20,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         // There are none if the stage was shut meanwhile.
         let items = std::mem::take(&mut self.state.stage(stage).looking_up);
         debug_assert!(items.is_empty() || items.len() == found.len());
-        for (item, Found { key, result, awaits_position }) in items.into_iter().zip(found.by_ref()) {
+        for (item, Found { key, result, awaits_position }) in items.into_iter().zip(found.by_ref())
+        {
             let row = *self.state.trees.row(item);
             if let Some(key) = key.as_ref().filter(|_| awaits_position) {
                 self.state.stage(stage).unplaced.insert(item, key.clone());
@@ -91,11 +92,18 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     pub(super) fn note_shown(&mut self, id: TaskId, elements: Vec<Option<String>>) {
         let items = self.state.running.get(id).map_or(&[][..], |attempt| &attempt.job.items);
-        self.state.shown = items.iter().zip(elements).filter_map(|(&item, shown)| Some((item, shown?))).collect();
+        self.state.shown =
+            items.iter().zip(elements).filter_map(|(&item, shown)| Some((item, shown?))).collect();
     }
 
     /// For an item that has failed for good, before its cell is finished.
-    pub(super) fn count_failure(&mut self, stage: u32, item: ItemId, attempts: u32, failure: &Portable) {
+    pub(super) fn count_failure(
+        &mut self,
+        stage: u32,
+        item: ItemId,
+        attempts: u32,
+        failure: &Portable,
+    ) {
         let (row, plan) = (*self.state.trees.row(item), self.plan(stage));
         let shown = self.state.shown.iter().find(|(own, _)| *own == item);
         let element = shown.map(|(_, element)| element.clone());
@@ -103,13 +111,26 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         own.counts.failed += 1;
         if own.notes_failures() {
             let (position, unnumbered) = (row.position, (!row.is_numbered).then_some(item));
-            own.failed.push(NotedFailure { position, unnumbered, attempts, element, failure: failure.clone() });
+            own.failed.push(NotedFailure {
+                position,
+                unnumbered,
+                attempts,
+                element,
+                failure: failure.clone(),
+            });
         }
         if own.looks_up && !self.state.limits.is_dry_run {
-            let cell = plan.work.filter(|_| plan.fans_out()).map(|work| self.state.trees.cell(item, work.column));
+            let cell = plan
+                .work
+                .filter(|_| plan.fans_out())
+                .map(|work| self.state.trees.cell(item, work.column));
             let key = if let Some(Cell::Active(key)) = cell { key.clone() } else { None };
             let position = row.is_numbered.then_some(row.position);
-            self.save(stage, item, Some(ItemRecord::Failed { key, position, attempts, failure: failure.clone() }));
+            self.save(
+                stage,
+                item,
+                Some(ItemRecord::Failed { key, position, attempts, failure: failure.clone() }),
+            );
         }
     }
 }

@@ -252,7 +252,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 let allowed =
                     self.rules(node).policy.max_failed_items.map_or(0, |it| it.of(counts.total));
                 let tolerates_none = counts.succeeded == 0 || self.state.limits.is_dry_run;
-if counts.failed > allowed || (counts.failed > 0 && tolerates_none) {
+                if counts.failed > allowed || (counts.failed > 0 && tolerates_none) {
                     self.halt(node, NodeState::Failed, false);
                 } else {
                     self.close(node, plan.is_collected);

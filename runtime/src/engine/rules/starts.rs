@@ -128,7 +128,12 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let State { stages, queues, .. } = self.state;
         let stage = &mut stages[stage as usize];
         // A parent that wants its slots back is among those that are running.
-        let is_new = || !matches!(queues.due.get(&(node, key)).and_then(|due| due.front()), Some(Due::Parked(_)));
+        let is_new = || {
+            !matches!(
+                queues.due.get(&(node, key)).and_then(|due| due.front()),
+                Some(Due::Parked(_))
+            )
+        };
         let is_full = stage.running >= rules.concurrency && is_new();
         stage.held_back.extend(is_full.then_some(key));
         if is_full && !rules.pools.is_empty() {

@@ -19,10 +19,10 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// A source has given an item. It is taken even from one that should have stopped: it may be a lease.
     pub(crate) fn yielded(&mut self, id: TaskId, item: Result<V, Failure>) {
-        let source =
-            self.stage_of_attempt(id).filter(|&stage| {
- self.state.stages[stage as usize].has_job && (self.rules(self.plan(stage).node).lease || !self.state.has_given_enough(stage))
-});
+        let source = self.stage_of_attempt(id).filter(|&stage| {
+            self.state.stages[stage as usize].has_job
+                && (self.rules(self.plan(stage).node).lease || !self.state.has_given_enough(stage))
+        });
         let Some((stage, flow)) = source.and_then(|stage| Some((stage, self.plan(stage).feeds?)))
         else {
             let released = &mut self.state.ledger.released;

@@ -7,8 +7,8 @@ use super::referee::{Coverage, Referee};
 use super::scenario::{Dice, Scenario, Val, ms, parts};
 use super::serial;
 use crate::engine::{
-    Account, Budget, Limits, Closing, Command, Engine, Estimate, Found, Input, ItemId, ItemRecord, Known, ListFacts, Made, Opened, Pick,
-    PoolState, Retry, Saved, TaskId,
+    Account, Budget, Closing, Command, Engine, Estimate, Found, Input, ItemId, ItemRecord, Known,
+    Limits, ListFacts, Made, Opened, Pick, PoolState, Retry, Saved, TaskId,
 };
 use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
@@ -74,8 +74,11 @@ impl Host<'_> {
         for sitting in 0..3 {
             let pools = scenario.pools.iter().cloned().map(PoolState::new).collect();
             let (topology, limits) = (scenario.topology.clone(), scenario.limits.clone());
-let afresh = |Budget { pool, unit, limit, .. }| Account::new(pool, unit, limit);
-let limits = Limits { budgets: limits.budgets.iter().map(Account::budget).map(afresh).collect(), ..limits };
+            let afresh = |Budget { pool, unit, limit, .. }| Account::new(pool, unit, limit);
+            let limits = Limits {
+                budgets: limits.budgets.iter().map(Account::budget).map(afresh).collect(),
+                ..limits
+            };
             let kept = saved.nodes.len();
             let mut host = Host {
                 engine: Engine::new(
@@ -327,13 +330,13 @@ let limits = Limits { budgets: limits.budgets.iter().map(Account::budget).map(af
     }
 
     fn look_up(&mut self, node: NodeIndex) {
-        let items = self.engine.looking_up(node);
-let found = self.results(node, items).into_iter().zip(items).map(|(result, &item)| {
+        let items = self.engine.looking_up(node).to_vec();
+        let found = self.results(node, &items).into_iter().zip(items).map(|(result, item)| {
             let is_stored = self.store.contains(&(node, result));
             is_stored.then(|| self.coverage.saw("reused item"));
             Found {
                 awaits_position: self.engine.position(item).is_none(),
-key: Some(Val::One(result)),
+                key: Some(Val::One(result)),
                 result: is_stored.then(|| self.made(node, result)),
             }
         });

@@ -249,7 +249,10 @@ impl Scenario {
             stored: dice.one_in(2),
             may_restart: dice.one_in(3),
             host_times_attempts: !streams && dice.one_in(3),
-            budgets: Vec::from_iter((!pools.is_empty() && dice.one_in(6)).then(|| Account::new(0, "tokens".into(), 80.0))),
+            budgets: Vec::from_iter(
+                (!pools.is_empty() && dice.one_in(6))
+                    .then(|| Account::new(0, "tokens".into(), 80.0)),
+            ),
             ranks: (!dice.one_in(3)).then(|| topology.ranks(|_| Duration::ZERO)),
             ..Limits::default()
         };

@@ -151,7 +151,9 @@ impl<V> Ledger<V> {
     }
 
     pub(crate) fn add_spent(&mut self, node: NodeIndex, costs: &Costs) {
-        costs.iter().for_each(|(unit, amount)| self.spent.entry(node).or_default().add(unit, amount));
+        costs
+            .iter()
+            .for_each(|(unit, amount)| self.spent.entry(node).or_default().add(unit, amount));
     }
 
     pub(crate) fn set_why(&mut self, node: NodeIndex, why: Why) {

@@ -80,7 +80,10 @@ pub(crate) struct Stage<V> {
     /// How many of those trees, from the first, belong to the save under way.
     pub(crate) saving: Option<usize>,
     /// The keys of the items that the store waits to be told the positions of.
-    #[serde(with = "serial::pairs", bound(serialize = "V: Serialize", deserialize = "V: Deserialize<'de>"))]
+    #[serde(
+        with = "serial::pairs",
+        bound(serialize = "V: Serialize", deserialize = "V: Deserialize<'de>")
+    )]
     pub(crate) unplaced: BTreeMap<ItemId, V>,
     pub(crate) results: Results<V>,
     /// Outcomes that move to `results` when their trees are done.

@@ -43,7 +43,11 @@ impl Observer for ChildObserver {
 }
 
 impl SpanSink for ChildObserver {
-    fn enter(self: Arc<Self>, attempt: &Attempt, name: &dyn Display) -> Option<Box<dyn Send + Sync>> {
+    fn enter(
+        self: Arc<Self>,
+        attempt: &Attempt,
+        name: &dyn Display,
+    ) -> Option<Box<dyn Send + Sync>> {
         Some(Box::new(self.span(attempt, format_args!("/{name}"))))
     }
 }
@@ -52,7 +56,9 @@ impl Watcher for ChildWatcher {
     fn event(&mut self, event: &Event) {
         let ChildObserver { run, parent, key, .. } = &*self.observer;
         match &event.kind {
-            EventKind::AttemptStarted { attempt, .. } => drop(self.spans.insert(attempt.clone(), self.observer.span(attempt, ""))),
+            EventKind::AttemptStarted { attempt, .. } => {
+                drop(self.spans.insert(attempt.clone(), self.observer.span(attempt, "")))
+            }
             EventKind::AttemptEnded { attempt, .. } => drop(self.spans.remove(attempt)),
             _ => {}
         }

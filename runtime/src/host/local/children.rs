@@ -81,7 +81,8 @@ impl Parent {
             child.leave(result.as_ref().map_or_else(Error::report, |run| Some(run.report())));
             result
         };
-        let result = joined(shared.runtime.spawn(task.in_current_span().with_current_subscriber()).await)?;
+        let result =
+            joined(shared.runtime.spawn(task.in_current_span().with_current_subscriber()).await)?;
         self.family.until(|| !lock(&shared.core).engine.awaits_slots(self.task.id)).await;
         result
     }
@@ -107,7 +108,14 @@ impl Parent {
         let _clock = run.runtime.enter();
         run.handle(Input::ChildBegan(self.task.id));
         let (family, _under_way) = (Arc::clone(&self.family), UnderWay::soon(&run.runtime));
-        Ok(Child { run: Arc::clone(&run), task: self.task, family, key: key.into(), spent: Costs::default(), _under_way })
+        Ok(Child {
+            run: Arc::clone(&run),
+            task: self.task,
+            family,
+            key: key.into(),
+            spent: Costs::default(),
+            _under_way,
+        })
     }
 }
 
@@ -119,14 +127,21 @@ impl Child {
         launch.within = Some(Within { run: run.number, task: self.task });
         for account in &mut launch.limits.budgets {
             let pool = &launch.plan.pools[account.pool].0;
-            let is_it = |own: &&_| launch.settings.inherited_pools.contains(pool) && is_same(run, own, pool, account);
+            let is_it = |own: &&_| {
+                launch.settings.inherited_pools.contains(pool) && is_same(run, own, pool, account)
+            };
             if let Some(own) = run.budgets.iter().find(is_it) {
                 *account = own.for_pool(account.pool);
             }
         }
         if !run.observers.is_empty() {
             let (run, key, context) = (Arc::clone(run), Arc::clone(&self.key), context.clone());
-            launch.observers.push(Arc::new(ChildObserver { run, parent: self.task.attempt, key, context }));
+            launch.observers.push(Arc::new(ChildObserver {
+                run,
+                parent: self.task.attempt,
+                key,
+                context,
+            }));
         }
     }
 
@@ -140,9 +155,13 @@ impl Child {
         let mut whole = Box::pin(async {
             let Some(store) = &self.run.store else { return run(launch, orders).await };
             let Launch { run_id, plan, settings, map, .. } = launch.clone();
-            let opening = Arc::clone(store).open_child(self.task.attempt.node, ChildOpening { run_id, plan, settings, map });
+            let opening = Arc::clone(store)
+                .open_child(self.task.attempt.node, ChildOpening { run_id, plan, settings, map });
             let setup = |error| Error::new(ErrorKind::Setup, error);
-            let own = launch.prepare(Some(&orders), "its journal was being opened", opening).await?.map_err(setup)?;
+            let own = launch
+                .prepare(Some(&orders), "its journal was being opened", opening)
+                .await?
+                .map_err(setup)?;
             launch.store = Some(Arc::clone(&own));
             let result = match launch.recall_spending().await {
                 Ok(()) => run(launch, orders).await,
@@ -165,10 +184,16 @@ impl Child {
         let Some(report) = report else { return };
         let attempt = self.task.attempt;
         self.spent = report.facts().usage.spent.clone();
-        lock(&self.run.children).entry(attempt.node).or_default().add(&self.key, attempt.item, report);
+        lock(&self.run.children).entry(attempt.node).or_default().add(
+            &self.key,
+            attempt.item,
+            report,
+        );
         // What has ended the child ends its parent's run too, if they share it.
         let stop = report.facts().stopped_by.filter(|stop| match stop {
-            Stop::BudgetSpent => self.run.budgets.iter().any(|account| account.budget().refused.is_some()),
+            Stop::BudgetSpent => {
+                self.run.budgets.iter().any(|account| account.budget().refused.is_some())
+            }
             other => *other == Stop::Store,
         });
         stop.into_iter().for_each(|stop| self.run.handle(Input::Stop(stop)));

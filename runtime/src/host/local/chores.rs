@@ -115,13 +115,18 @@ impl Shared {
     ) -> Answer<Vec<Found<Value>>> {
         let found = self.ask(|store| store.look_up(node, inputs, page)).await?;
         let made = |result| made_of(self.plan.graph.node(node), result);
-        let found = found.into_iter().map(|StoredItem { key, result, awaits_position }| {
-            Found { key, result: result.map(made), awaits_position }
+        let found = found.into_iter().map(|StoredItem { key, result, awaits_position }| Found {
+            key,
+            result: result.map(made),
+            awaits_position,
         });
         Ok(found.collect())
     }
 
-    async fn close(&self, Close { node, closing, items, output, item_count, took }: Close) -> Input<Value> {
+    async fn close(
+        &self,
+        Close { node, closing, items, output, item_count, took }: Close,
+    ) -> Input<Value> {
         let known = match items.map(|items| assemble(self.plan.graph.node(node), items)).transpose()
         {
             Ok(known) => known,
@@ -131,7 +136,9 @@ impl Shared {
         if self.store.is_some() && closing == Closing::Output {
             let output = known.as_ref().map_or(output, |known| known.value.clone());
             let shape = known.as_ref().and_then(|known| known.shape.clone());
-            committed = self.ask(|store| store.commit(node, Commit { item_count, output, shape, took })).await;
+            committed = self
+                .ask(|store| store.commit(node, Commit { item_count, output, shape, took }))
+                .await;
         }
         Input::Closed(node, known, committed)
     }

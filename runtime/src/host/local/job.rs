@@ -98,7 +98,11 @@ impl Step<'_> {
         job.context = def.takes_context().then(|| {
             let identity = store.as_ref().and_then(|store| store.identity(attempt.node, &job.keys));
             let family = Arc::<Family>::default();
-            let parent = Parent { run: Arc::downgrade(self.shared), task: job.task, family: Arc::clone(&family) };
+            let parent = Parent {
+                run: Arc::downgrade(self.shared),
+                task: job.task,
+                family: Arc::clone(&family),
+            };
             let attempt = attempt.public(|node| plan.graph.public_id(node));
             (Context::hosted(scope, attempt, identity, Some(Box::new(parent))), family)
         });
@@ -138,8 +142,14 @@ impl Shared {
         }
         let (node, def) = (job.task.attempt.node, self.plan.graph.node(job.task.attempt.node));
         let span = job.span.take();
-        if let (Some(store), Some((_, family)), true) = (&self.store, &job.context, attempted.is_ok()) {
-            store.note_children(node, &job.keys, family.change(|it| std::mem::take(&mut it.depended_on)));
+        if let (Some(store), Some((_, family)), true) =
+            (&self.store, &job.context, attempted.is_ok())
+        {
+            store.note_children(
+                node,
+                &job.keys,
+                family.change(|it| std::mem::take(&mut it.depended_on)),
+            );
         }
         let returned = match attempted {
             Err(fault) => {

@@ -33,7 +33,8 @@ impl Launch {
         self.within = self.within.or(CURRENT.get());
         let (mut nested, mut next) = (Nested::default(), self.within);
         while let Some(within) = next
-            && let Some(outer) = UnderWay::find(within.run).and_then(|run| run.downcast::<Shared>().ok())
+            && let Some(outer) =
+                UnderWay::find(within.run).and_then(|run| run.downcast::<Shared>().ok())
         {
             next = outer.within;
             let node = within.task.attempt.node;
@@ -42,7 +43,10 @@ impl Launch {
                 for pool in outer.pools.0[position].with_outer().filter(|pool| self.needs(pool)) {
                     nested.0.push((Arc::clone(pool), within));
                     if !pool.add_waiting_holder(within) {
-                        let (name, node) = (Name(&outer.plan.pools[position].0), Name(outer.plan.graph.name(node)));
+                        let (name, node) = (
+                            Name(&outer.plan.pools[position].0),
+                            Name(outer.plan.graph.name(node)),
+                        );
                         return Err(Error::bad_setting(format_args!(
                             "this run needs the pool `{name}`, whose slots are all held by ops that wait for such a run, \
                              as `{node}` does; run it with `cx.run(\"key\", &workflow)`, which frees the slot meanwhile"
@@ -56,7 +60,9 @@ impl Launch {
 
     fn needs(&self, pool: &Arc<SharedPool>) -> bool {
         let positions = self.topology.rules.iter().flat_map(|rules| &rules.pools);
-        positions.flat_map(|&position| self.pools.0[position].with_outer()).any(|own| Arc::ptr_eq(own, pool))
+        positions
+            .flat_map(|&position| self.pools.0[position].with_outer())
+            .any(|own| Arc::ptr_eq(own, pool))
     }
 }
 

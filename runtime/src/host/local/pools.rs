@@ -28,7 +28,12 @@ impl SharedPool {
     pub(crate) fn within(outer: Option<Arc<SharedPool>>, limits: &PoolLimits) -> Arc<SharedPool> {
         debug_assert!(outer.as_ref().is_none_or(|outer| outer.outer.is_none()));
         let state = Mutex::new(PoolState::new(limits.clone()));
-        Arc::new(SharedPool { id: random::fresh(), state, outer, waiting_holders: Mutex::default() })
+        Arc::new(SharedPool {
+            id: random::fresh(),
+            state,
+            outer,
+            waiting_holders: Mutex::default(),
+        })
     }
 
     pub(super) fn with_outer(self: &Arc<Self>) -> impl Iterator<Item = &Arc<SharedPool>> {
@@ -73,9 +78,9 @@ impl Pools for RunPools {
             return work(Admission(&mut [&mut lock(&self.0[only].state)], which));
         }
         // Other workflows have other names for them, or two for one.
-        let mut pools = Vec::from_iter(which.iter().flat_map(|&at| {
-            self.0[at].with_outer().map(move |pool| (pool, at))
-        }));
+        let mut pools = Vec::from_iter(
+            which.iter().flat_map(|&at| self.0[at].with_outer().map(move |pool| (pool, at))),
+        );
         pools.sort_by_key(|(pool, _)| Arc::as_ptr(pool));
         pools.dedup_by_key(|(pool, _)| Arc::as_ptr(pool));
         let (mut locked, positions): (Vec<_>, Vec<_>) =

@@ -46,7 +46,7 @@ impl Port for RunPort {
         let pulled =
             self.step(|step| match step.core.engine.pull(step.now, self.id, item.take()) {
                 true => Poll::Ready(Pull::Next),
-false if step.core.engine.has_given_enough(self.id) => Poll::Ready(Pull::Enough),
+                false if step.core.engine.has_given_enough(self.id) => Poll::Ready(Pull::Enough),
                 false if step.core.engine.is_told_to_stop(self.id) => Poll::Ready(Pull::Stop),
                 false => self.park(step, 0, cx),
             });

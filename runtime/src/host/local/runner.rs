@@ -211,7 +211,9 @@ impl Runner {
         let mut underway = waiting.take().unwrap_or_else(|| self.begin());
         loop {
             let within = Within { run: self.alarm.0.number, task: self.job.task };
-            let Poll::Ready(attempted) = within.scope(|| exec::poll(&mut underway, &self.job.signal, cx)) else {
+            let Poll::Ready(attempted) =
+                within.scope(|| exec::poll(&mut underway, &self.job.signal, cx))
+            else {
                 *waiting = Some(underway);
                 turn.brief = 0;
                 self.alarm.0.pace.leave(self.job.runner());
@@ -243,8 +245,9 @@ impl Runner {
                         let waited = shared.runtime.block_on(unless(raised, reservation));
                         waited.unwrap_or_else(|| Err(FailedAttempt::interrupted()))
                     });
-                let attempted = reserved
-                    .and_then(|()| within.scope(|| exec::run_blocking(&shared.runtime, span, signal, execute)));
+                let attempted = reserved.and_then(|()| {
+                    within.scope(|| exec::run_blocking(&shared.runtime, span, signal, execute))
+                });
                 has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));
             }
             if !shared.threads.wait() {

@@ -21,11 +21,11 @@ use crate::engine::{Account, Engine, Limits, Saved};
 use crate::exec::Executor;
 use crate::graph::{Plan, Settings};
 use crate::model::name::NodeIndex;
-use crate::report::Children;
 use crate::model::time::Time;
 use crate::model::value::Value;
 use crate::observe::{Observer, RunInfo, Watcher};
 use crate::op::Scope;
+use crate::report::Children;
 use crate::store::Store;
 
 pub(super) struct Shared {
@@ -72,8 +72,20 @@ impl Shared {
         runtime: Handle,
         resources: Vec<Value>,
     ) -> Shared {
-        let Launch { run_id, plan, settings, depth, within, topology, limits, pools, map, executor, observers, store } =
-            launch;
+        let Launch {
+            run_id,
+            plan,
+            settings,
+            depth,
+            within,
+            topology,
+            limits,
+            pools,
+            map,
+            executor,
+            observers,
+            store,
+        } = launch;
         let info = || RunInfo { run_id: &run_id, graph: &plan.graph, started: SystemTime::now() };
         let watchers = Vec::from_iter(observers.iter().map(|observer| observer.watch(&info())));
         let spans = watchers.iter().filter_map(|watcher| watcher.spans()).collect();
@@ -94,7 +106,13 @@ impl Shared {
                 handles: Vec::new(),
                 events: Vec::new(),
             }),
-            span: tracing::info_span!("run", id = run_id, otel.status_code = Empty, otel.status_description = Empty).or_current(),
+            span: tracing::info_span!(
+                "run",
+                id = run_id,
+                otel.status_code = Empty,
+                otel.status_description = Empty
+            )
+            .or_current(),
             scope: Arc::new(Scope { run_id, map, spans }),
             resources: resources.into(),
             started: (start, now),

@@ -155,7 +155,9 @@ impl Launch {
     pub(crate) async fn recall_spending(&mut self) -> Result<(), Failure> {
         let Some(store) = &self.store else { return Ok(()) };
         let pools = self.plan.pools.iter().zip(&self.pools.0).enumerate();
-        for (position, ((name, _), pool)) in pools.filter(|(_, ((name, _), _))| !self.settings.inherited_pools.contains(name)) {
+        for (position, ((name, _), pool)) in
+            pools.filter(|(_, ((name, _), _))| !self.settings.inherited_pools.contains(name))
+        {
             let (total, recent) = store.take_charges(name, pool.id).await?;
             for account in self.limits.budgets.iter().filter(|account| account.pool == position) {
                 account.recall(total.of(&account.unit).max(0.0));

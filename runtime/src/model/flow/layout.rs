@@ -118,11 +118,6 @@ impl StagePlan {
     pub(crate) fn fans_out(&self) -> bool {
         self.work.is_some() && !self.is_reader
     }
-
-    /// Whether each item reads the element at its own position of one whole list, and nothing else.
-    pub(crate) fn is_simple(&self) -> bool {
-        matches!(&self.ties[..], [Tie { reach: Reach::Whole(_), .. }])
-    }
 }
 
 impl Flows {

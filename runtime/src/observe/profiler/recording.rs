@@ -138,7 +138,9 @@ fn node_of(record: &Record) -> Option<&str> {
         What::SpanStarted(span) | What::SpanEnded(span) => Some(&span.attempt.node),
         What::Running(attempt)
         | What::Event(
-            EventKind::AttemptStarted { attempt, .. } | EventKind::AttemptEnded { attempt, .. } | EventKind::InChild { parent: attempt, .. },
+            EventKind::AttemptStarted { attempt, .. }
+            | EventKind::AttemptEnded { attempt, .. }
+            | EventKind::InChild { parent: attempt, .. },
         ) => Some(&attempt.node),
         What::Event(
             EventKind::NodeReady { node }

@@ -43,10 +43,9 @@ fn is_opaque(graph: &Graph, edge: &Edge) -> bool {
 /// A problem for each `cache` that could never give a result back.
 pub(crate) fn cache_problems(plan: &Plan, settings: &Settings) -> Vec<Problem> {
     let graph = &plan.graph;
-    let cached = graph
-        .ops()
-        .map(|(node, _)| node)
-        .filter(|node| graph.node(*node).options().policy.cache.is_on() && !plan.provided.contains_key(node));
+    let cached = graph.ops().map(|(node, _)| node).filter(|node| {
+        graph.node(*node).options().policy.cache.is_on() && !plan.provided.contains_key(node)
+    });
     let problem = |node| {
         let def = graph.node(node);
         let (cause, fix) = match NodePlan::of(plan, settings, node).storage {
@@ -86,24 +85,47 @@ pub(crate) fn cache_notes(plan: &Plan, settings: &Settings) -> Vec<(NodeIndex, S
     let graph = &plan.graph;
     // Whether a node runs in each new run, which is all that those who merely follow it know of it.
     let (mut always_runs, mut notes) = (vec![false; graph.len()], Vec::new());
-    for node in plan.topology.dependants.sorted().into_iter().filter(|node| !plan.provided.contains_key(node)) {
+    for node in plan
+        .topology
+        .dependants
+        .sorted()
+        .into_iter()
+        .filter(|node| !plan.provided.contains_key(node))
+    {
         let own = NodePlan::of(plan, settings, node);
         let mut deps = plan.topology.deps.of(node).iter();
-        let only_follows = |edge: &&Edge| edge.kind == EdgeKind::Order || edge.kind == EdgeKind::Reader && edge.streams;
+        let only_follows = |edge: &&Edge| {
+            edge.kind == EdgeKind::Order || edge.kind == EdgeKind::Reader && edge.streams
+        };
         let cause = match deps.find(|edge| only_follows(edge) && always_runs[edge.node.index()]) {
-            _ if plan.topology.rules(node).lease => Some("a cleanup releases its output".to_owned()),
+            _ if plan.topology.rules(node).lease => {
+                Some("a cleanup releases its output".to_owned())
+            }
             _ if let Err(bar) = own.storage => Some(bar.to_string()),
             Some(edge) => Some(format!(
                 "it {} `{}`, which runs every time; {}",
                 if edge.streams { "reads the stream of" } else { "runs after" },
                 graph.name(edge.node),
-                if edge.streams { "give that and its source `cache` too" } else { "read its output, or give it `cache` too" },
+                if edge.streams {
+                    "give that and its source `cache` too"
+                } else {
+                    "read its output, or give it `cache` too"
+                },
             )),
             None => None,
         };
-        let flows_anew = plan.topology.deps.of(node).iter().any(|edge| edge.streams && always_runs[edge.node.index()]);
+        let flows_anew = plan
+            .topology
+            .deps
+            .of(node)
+            .iter()
+            .any(|edge| edge.streams && always_runs[edge.node.index()]);
         always_runs[node.index()] = !own.cache || cause.is_some() || flows_anew;
-        notes.extend(cause.filter(|_| graph.node(node).options().policy.cache.is_on()).map(|cause| (node, cause)));
+        notes.extend(
+            cause
+                .filter(|_| graph.node(node).options().policy.cache.is_on())
+                .map(|cause| (node, cause)),
+        );
     }
     notes
 }

@@ -19,10 +19,10 @@ use super::sql::wait::{SHORT_WAIT, Wait};
 use super::sql::{runs, writer};
 use super::status::RunStatus;
 use crate::engine::ItemRecord;
-use crate::model::value::Value;
-use crate::model::pool::Costs;
 use crate::model::name::NodeIndex;
+use crate::model::pool::Costs;
 use crate::model::record::{NodeState, Stop};
+use crate::model::value::Value;
 use crate::op::Input;
 use crate::report::Report;
 use crate::store::Commit;
@@ -53,7 +53,11 @@ impl Session {
     pub(crate) async fn open(opening: Opening) -> Answer<Arc<Session>> {
         // A parent speaks for its children, which may be thousands, and a dry run has its table.
         let is_quiet = opening.is_dry_run || opening.parent.is_some();
-        let subscriber = if is_quiet { Dispatch::none() } else { tracing::dispatcher::get_default(Clone::clone) };
+        let subscriber = if is_quiet {
+            Dispatch::none()
+        } else {
+            tracing::dispatcher::get_default(Clone::clone)
+        };
         let path = opening.path.clone();
         off_thread(writer::gate(&path), subscriber, &path, Wait::default(), move |wait| {
             opening.open(wait).map(Arc::new)
@@ -149,7 +153,11 @@ impl Session {
     }
 
     /// Completes when the items are committed.
-    pub(super) async fn save(self: &Arc<Self>, node: NodeIndex, page: Vec<ItemRecord<Value>>) -> Answer<()> {
+    pub(super) async fn save(
+        self: &Arc<Self>,
+        node: NodeIndex,
+        page: Vec<ItemRecord<Value>>,
+    ) -> Answer<()> {
         self.work_for(node, || (), move |session, wait| session.save_page(node, page, wait)).await
     }
 
@@ -192,7 +200,11 @@ impl Session {
             _ => RunStatus::Failed,
         };
         for (&node, spent) in &report.facts().spent {
-            let items = report.facts().items.get(&node).filter(|_| self.plan.graph.node(node).fan().is_some());
+            let items = report
+                .facts()
+                .items
+                .get(&node)
+                .filter(|_| self.plan.graph.node(node).fan().is_some());
             let ran = items.map_or(1, |items| items.succeeded - items.reused + items.failed).max(1);
             let (row, cost): (_, Costs) = (self.node(node).row, spent.times(1.0 / ran as f64));
             self.writer.queue(move |sql| runs::set_cost(sql, row, &cost));

@@ -131,7 +131,8 @@ impl Seen {
         if updated && judging == Judging::Strictly {
             return Err(Change::Code);
         }
-        for followed in self.files.iter_mut().filter(|followed| !written.contains(followed.path())) {
+        for followed in self.files.iter_mut().filter(|followed| !written.contains(followed.path()))
+        {
             match files.verify(followed) {
                 Verdict::Same => {}
                 Verdict::Changed if judging == Judging::Strictly => {

@@ -35,7 +35,11 @@ impl ChildWork {
 }
 
 impl Session {
-    pub(super) async fn open_child(self: &Arc<Self>, node: NodeIndex, child: ChildOpening) -> Answer<Arc<Session>> {
+    pub(super) async fn open_child(
+        self: &Arc<Self>,
+        node: NodeIndex,
+        child: ChildOpening,
+    ) -> Answer<Arc<Session>> {
         let ChildOpening { run_id, plan, settings, map } = child;
         Session::open(Opening {
             path: self.path.clone(),
@@ -68,15 +72,22 @@ impl Session {
         for id in self.plan.graph.ids().filter(|id| !self.plan.provided.contains_key(id)) {
             let (def, node) = (self.plan.graph.node(id), self.node(id));
             // A closure, or a stage of a pipeline file, is more than the code of an op.
-            let Some(op) = def.op().filter(|_| def.options().place.is_none()) else { return Ok(ChildWork::unknown()) };
+            let Some(op) = def.op().filter(|_| def.options().place.is_none()) else {
+                return Ok(ChildWork::unknown());
+            };
             work.ops.insert(basis::print(op));
             if def.options().policy.always || self.ending(id) == Some(NodeState::Skipped) {
                 continue;
             }
             let ages = matches!(def.options().policy.cache, Caching::For(_));
-            let result = node.progress().latest.result.filter(|_| !node.plan.always_runs() && !ages);
-            let row = self.writer.read(wait, |sql| result.map_or(Ok(None), |id| results::by_id(sql, id)))?;
-            let Some(row) = row.filter(|row| !matches!(row.outcome.kept, Kept::Flawed(_))) else { return Ok(ChildWork::unknown()) };
+            let result =
+                node.progress().latest.result.filter(|_| !node.plan.always_runs() && !ages);
+            let row = self
+                .writer
+                .read(wait, |sql| result.map_or(Ok(None), |id| results::by_id(sql, id)))?;
+            let Some(row) = row.filter(|row| !matches!(row.outcome.kept, Kept::Flawed(_))) else {
+                return Ok(ChildWork::unknown());
+            };
             work.add(row.basis.seen, &row.basis.written);
             let mut from = row.pass.filter(|_| row.basis.has_item_files).map(|pass| (pass, 0));
             while let Some((pass, number)) = from {

@@ -53,7 +53,8 @@ impl Session {
         let is_shared =
             outcome.kept.has_value() || node.plan.streams() && outcome.kept == Kept::Nothing;
         let owner = if is_shared { node.owner() } else { node.row };
-        let mut row = ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass, made };
+        let mut row =
+            ResultRow { id: 0, key: recipe.key(Extent::Node), basis, outcome, pass, made };
         let mut replaced = None;
         if node.plan.streams() {
             row.outcome.stamp = self.final_stamp(id, &row, earlier.as_ref(), has_run);
@@ -101,7 +102,7 @@ impl Session {
             (Ok(_), Some(pass), _) => {
                 let total = pass.length.unwrap_or(pass.looked_up);
                 match unstored {
- Some(kept) => kept,
+                    Some(kept) => kept,
                     _ if pass.reused + pass.saved < total => Kept::Flawed(Flaw::ItemsFailed),
                     None if pass.placed == pass.unplaced => Kept::Items(total),
                     None => Kept::Nothing,

@@ -42,14 +42,18 @@ impl Session {
 
     /// The number of items of a fan-out over whole lists.
     pub(super) fn length(&self, id: NodeIndex, inputs: &[Input]) -> Option<usize> {
-        let (slot, finest) = Lists::of(&self.plan, id).0.into_iter().find(|(_, list)| list.is_finest)?;
+        let (slot, finest) =
+            Lists::of(&self.plan, id).0.into_iter().find(|(_, list)| list.is_finest)?;
         let limit = self.plan.limit.filter(|_| self.plan.topology.is_limited(id, finest.dep));
         Some((finest.list.length)(inputs[slot].as_ref().ok()?).min(limit.unwrap_or(usize::MAX)))
     }
 
     /// Whether the types of all that the node's items read have an encoding.
     pub(super) fn has_comparable_elements(&self, id: NodeIndex) -> bool {
-        Lists::of(&self.plan, id).0.values().all(|list| values::Encoding::of(list.ty, list.store).is_ok())
+        Lists::of(&self.plan, id)
+            .0
+            .values()
+            .all(|list| values::Encoding::of(list.ty, list.store).is_ok())
     }
 }
 

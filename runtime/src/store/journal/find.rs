@@ -69,7 +69,8 @@ impl Session {
         for judging in [Judging::Strictly].into_iter().chain(lenient) {
             for mut row in candidates.iter().cloned() {
                 let too_old = self.node(id).too_old(row.made).map(Err);
-let mut verdict = too_old.unwrap_or_else(|| row.basis.judge(&today, &self.files, judging));
+                let mut verdict =
+                    too_old.unwrap_or_else(|| row.basis.judge(&today, &self.files, judging));
                 if let (Ok(_), Some(pass), true) = (&verdict, row.pass, row.basis.has_item_files)
                     && let (_, Some(change)) =
                         self.stale_items(pass, &row.basis.written, judging, 1, wait)?

@@ -132,8 +132,11 @@ impl Session {
             for item in &candidates {
                 let written = &pass.sources.passes[&pass_of(item.id)].written;
                 let mut seen = item.seen.clone();
-                let verdict = match seen.iter().flatten().next().and_then(|seen| seen.uses) == uses {
-                    _ if let Some(change) = self.node(id).too_old(item.made.unwrap_or(0)) => Err(change),
+                let verdict = match seen.iter().flatten().next().and_then(|seen| seen.uses) == uses
+                {
+                    _ if let Some(change) = self.node(id).too_old(item.made.unwrap_or(0)) => {
+                        Err(change)
+                    }
                     true => self.judge_item_files(item.id, &mut seen, written, judging),
                     false => Err(Change::Uses),
                 };
@@ -202,8 +205,8 @@ impl Session {
             let entry =
                 self.writer.read(wait, |sql| format1::item(sql, &recipe, &content, position))?;
             let entry = entry.filter(|(entry, _)| entry.taken.is_none_or(|taker| taker == pass.id));
-            found =
-                entry.map(|(entry, pinned)| (Old::Cached(entry.key), entry.value, pinned.is_some()));
+            found = entry
+                .map(|(entry, pinned)| (Old::Cached(entry.key), entry.value, pinned.is_some()));
         }
         let Some((old, bytes, is_pinned)) = found else { return Ok(None) };
         let Ok(value) = self.decode(id, &bytes) else { return Ok(None) };

@@ -6,8 +6,8 @@ use super::basis::{ChildWork, Sight};
 use crate::model::rerun::RerunReason;
 use crate::model::value::Value;
 use crate::op::{Input, wired};
-use crate::store::{Lookup, StoredItem};
 use crate::store::files::Glance;
+use crate::store::{Lookup, StoredItem};
 
 /// The numbers from here on are of items whose position was not known.
 pub(super) const UNPLACED: u32 = 1 << 31;
@@ -66,7 +66,11 @@ pub(super) struct LookedUp {
 impl LookedUp {
     /// For so many items of a cleanup that goes on without the journal.
     pub(super) fn nothing(length: usize) -> LookedUp {
-        let unknown = |_| StoredItem { key: Some(Arc::new(ItemKey::default())), result: None, awaits_position: false };
+        let unknown = |_| StoredItem {
+            key: Some(Arc::new(ItemKey::default())),
+            result: None,
+            awaits_position: false,
+        };
         LookedUp { items: (0..length).map(unknown).collect(), why: None }
     }
 }

@@ -93,7 +93,9 @@ impl Session {
         }
         let mut values = Vec::new();
         for elements in entry.value.as_chunks().0.chunks(PAGE) {
-            let entries = self.writer.read(wait, |sql| format1::items(sql, &items_key, values.len(), elements))?;
+            let entries = self
+                .writer
+                .read(wait, |sql| format1::items(sql, &items_key, values.len(), elements))?;
             let Some(entries) = entries else { return Ok(Err(BadValue::Gone)) };
             for entry in &entries {
                 match self.decode(id, &entry.value) {

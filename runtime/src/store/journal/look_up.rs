@@ -43,7 +43,8 @@ impl Session {
             {
                 findings.rows.extend(under_way.begin(&key));
             }
-            key.reused = findings.links.last().filter(|link| link.0 == key.number).map(|link| link.1);
+            key.reused =
+                findings.links.last().filter(|link| link.0 == key.number).map(|link| link.1);
             let awaits_position = key.position().is_none();
             let key = (value.is_none() || awaits_position).then(|| Arc::new(key) as Value);
             answers.push(StoredItem { key, result: value, awaits_position });

@@ -44,12 +44,12 @@ mod streams;
 mod tests;
 
 pub use advice::Repeat;
-pub(crate) use advice::{cache_problems, repeats};
 #[cfg(feature = "cli")]
 pub(crate) use advice::{cache_notes, path_notes};
+pub(crate) use advice::{cache_problems, repeats};
 pub use error::{JournalError, JournalErrorKind};
-pub use runs::{Journal, JournalNode, JournalRun, Pruned};
 pub(crate) use opening::Opening;
+pub use runs::{Journal, JournalNode, JournalRun, Pruned};
 pub(crate) use session::Session;
 pub use show::JournalFailure;
 #[cfg(feature = "cli")]

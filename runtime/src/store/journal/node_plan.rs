@@ -7,9 +7,9 @@ use super::recipe::{Method, Recipe};
 use crate::graph::{Plan, Settings};
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
+use crate::model::policy::Storing;
 use crate::model::value::Type;
 use crate::op::{Uses, registry};
-use crate::model::policy::Storing;
 use crate::store::files::Folders;
 use crate::store::values::{Encoding, NoEncoding};
 
@@ -136,9 +136,17 @@ impl NodePlan {
         };
         let params_order = content.and_then(|content| content.order);
         let mut lists = topology.deps.of(node).iter().filter(|edge| edge.kind.is_per_item());
-        let limit = plan.limit.filter(|_| def.is_source() || lists.any(|list| topology.is_limited(node, list.node)));
+        let limit = plan
+            .limit
+            .filter(|_| def.is_source() || lists.any(|list| topology.is_limited(node, list.node)));
         NodePlan {
-            recipe: Recipe { method, reach: Some(op.reach), params_order, limit, ..Recipe::default() },
+            recipe: Recipe {
+                method,
+                reach: Some(op.reach),
+                params_order,
+                limit,
+                ..Recipe::default()
+            },
             storage,
             cache: options.policy.cache.is_on() && storage.is_ok(),
             uses: op.uses,

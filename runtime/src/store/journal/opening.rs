@@ -1,39 +1,29 @@
 //! Opening a session: claiming its run, and what is known of its nodes from the start.
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use rusqlite::Connection;
-use tokio::sync::Semaphore;
-use tracing::Dispatch;
 
-use super::basis::{ChildWork, Judging, Sight, Written};
+use super::basis::Judging;
 use super::error::{Cause, Result};
 use super::node_plan::NodePlan;
 use super::notice;
-use super::pass::Pass;
-use super::recipe::{Change, Fingerprint, Flaw, Ingredient, Kept, Outcome, Recipe, Role, Stamp};
+use super::recipe::{Kept, Outcome, Stamp};
+use super::sql::choice::{Flags, Resume};
 use super::sql::file::Access;
 use super::sql::format1;
-use super::sql::results::ResultRow;
-use super::sql::row::{CACHE, ago};
-use super::sql::choice::{Flags, Resume};
+use super::sql::row::ago;
 use super::sql::runs::{self, Claims, Differences, NodeRow, Resumed};
 use super::sql::wait::Wait;
 use super::sql::writer::{self, Writer};
 use crate::graph::{Plan, Settings};
-use crate::model::edges::Edge;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Caching;
-use crate::model::record::NodeState;
-use crate::model::sync::lock;
 use crate::model::value::Value;
-use crate::op::{SharedMap, Use};
-use crate::store::files::Files;
-use crate::store::values::{self, Inspected};
+use crate::op::SharedMap;
 
 use super::session::{Progress, Session, SessionNode};
 
@@ -99,7 +89,10 @@ impl Opening {
             Some(_) => runs::row_of(sql, &self.run_id)?.map(|_| Resume::Id(self.run_id.clone())),
             None => self.resume.clone(),
         };
-        let resumed = which.map(|which| runs::resume(sql, claims, &which, &graph.names)).transpose()?.flatten();
+        let resumed = which
+            .map(|which| runs::resume(sql, claims, &which, &graph.names))
+            .transpose()?
+            .flatten();
         let row = match &resumed {
             Some(run) => run.row,
             None => runs::begin(sql, claims, &self.run_id, root)?,
@@ -131,17 +124,21 @@ impl Opening {
         let plan = &self.plan;
         let plans =
             Vec::from_iter(plan.graph.ids().map(|node| NodePlan::of(plan, &self.settings, node)));
-        let access = if self.resume.as_ref().is_some_and(Resume::needs_a_run) { Access::Write } else { Access::Create };
+        let access = if self.resume.as_ref().is_some_and(Resume::needs_a_run) {
+            Access::Write
+        } else {
+            Access::Create
+        };
         let mut tries = 1..CLAIM_TRIES;
         let (writer, entered) = loop {
             let enter = |sql: &Connection, claims: &Claims<'_>| {
                 self.enter(sql, claims, &plans).map(|entered| (entered.row, entered))
             };
             let entered = match self.is_dry_run {
- true => Writer::enter_copy(&self.path, access, enter),
- false => Writer::enter(&self.path, access, wait, enter),
-};
-match entered {
+                true => Writer::enter_copy(&self.path, access, enter),
+                false => Writer::enter(&self.path, access, wait, enter),
+            };
+            match entered {
                 Err(Cause::Claimed(_)) if tries.next().is_some() => thread::sleep(CLAIM_PAUSE),
                 entered => break entered?,
             }
@@ -167,7 +164,8 @@ match entered {
             pass: Mutex::default(),
             plan,
         });
-        let (parent, is_resumed) = (self.parent.as_ref().map(|(parent, _)| parent), entered.resumed.is_some());
+        let (parent, is_resumed) =
+            (self.parent.as_ref().map(|(parent, _)| parent), entered.resumed.is_some());
         let mut session = Session {
             path: self.path.clone(),
             run_id: entered.resumed.map_or_else(|| self.run_id.clone(), |run| run.id),

@@ -29,8 +29,10 @@ impl Session {
 
     fn outlook(&self, id: NodeIndex, wait: &Wait) -> Result<Outlook> {
         let (node, before) = (self.node(id), self.before(id, wait)?);
-        let flows_again = node.progress().flows_again && node.plan.output == Output::Stage && !node.is_lease;
-        let change = before.recipe.as_ref().and_then(|old| node.plan.recipe.method_change_from(old));
+        let flows_again =
+            node.progress().flows_again && node.plan.output == Output::Stage && !node.is_lease;
+        let change =
+            before.recipe.as_ref().and_then(|old| node.plan.recipe.method_change_from(old));
         let (verdict, reason) = match node.plan.storage {
             _ if self.is_certain(id) || flows_again => (Verdict::Reused, None),
             Err(bar) => (Verdict::Runs, Some(Reason::NotReusable(bar))),
@@ -38,7 +40,12 @@ impl Session {
             _ if self.has_nothing(id, wait)? => (Verdict::Runs, change.map(Reason::Change)),
             _ => (Verdict::MayRun, change.map(Reason::Change)),
         };
-        Ok(Outlook { verdict, reason: reason.map(Into::into), items: before.items, cost: before.cost })
+        Ok(Outlook {
+            verdict,
+            reason: reason.map(Into::into),
+            items: before.items,
+            cost: before.cost,
+        })
     }
 
     fn is_certain(&self, id: NodeIndex) -> bool {
@@ -51,10 +58,15 @@ impl Session {
         if node.takes_format1 {
             return Ok(false);
         }
-        let mut shared = self.edges(id).iter().filter(|edge| Role::of(edge.kind).is_some_and(|role| role != Role::List));
+        let mut shared = self
+            .edges(id)
+            .iter()
+            .filter(|edge| Role::of(edge.kind).is_some_and(|role| role != Role::List));
         let NodeRow { pass, releases, .. } = node.progress().latest;
         let owners = self.owners(id, pass);
-        let bases = if self.plan.graph.node(id).fan().is_some() && shared.all(|edge| self.is_certain(edge.node)) {
+        let bases = if self.plan.graph.node(id).fan().is_some()
+            && shared.all(|edge| self.is_certain(edge.node))
+        {
             let key = self.recipe(id, releases, |_| Some(NodeState::Succeeded)).key(Extent::Items);
             let passes = self.writer.read(wait, |sql| results::passes(sql, owners, key))?;
             passes.into_iter().map(|pass| pass.basis).collect()
@@ -64,7 +76,8 @@ impl Session {
             self.writer.read(wait, |sql| results::bases_of(sql, node.row))?
         };
         let is_of_other_code = |basis: &Basis| {
-            node.judging == Judging::Strictly && matches!(&basis.code, Code::Reach(accepted) if !accepted.contains(&node.plan.reach()))
+            node.judging == Judging::Strictly
+                && matches!(&basis.code, Code::Reach(accepted) if !accepted.contains(&node.plan.reach()))
         };
         Ok(bases.iter().all(is_of_other_code))
     }

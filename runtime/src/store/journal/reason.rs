@@ -30,10 +30,12 @@ impl Reason {
                     RerunKind::CodeChanged
                 }
                 Change::Asked => RerunKind::Asked,
-Change::Age => RerunKind::Expired,
-Change::Deps | Change::Limit | Change::Shapes | Change::Input(_) | Change::DepRan(_) => {
-                    RerunKind::InputsChanged
-                }
+                Change::Age => RerunKind::Expired,
+                Change::Deps
+                | Change::Limit
+                | Change::Shapes
+                | Change::Input(_)
+                | Change::DepRan(_) => RerunKind::InputsChanged,
                 Change::File(_) => RerunKind::FilesChanged,
                 Change::Uses => RerunKind::UsesChanged,
                 Change::Released => RerunKind::Released,

@@ -158,7 +158,8 @@ impl Session {
         wait: &Wait,
     ) -> Result<Option<(Found, Value)>> {
         let node = self.node(id);
-        if !node.takes_format1 || !node.is_cached() || node.plan.streams() || recipe.limit.is_some() {
+        if !node.takes_format1 || !node.is_cached() || node.plan.streams() || recipe.limit.is_some()
+        {
             return Ok(None);
         }
         let entry =

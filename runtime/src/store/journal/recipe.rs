@@ -266,8 +266,8 @@ impl Recipe {
             }
             Some((now, _)) => Some(Change::Input(now.dep.clone())),
             None if extent == Extent::Items => None,
-None if self.limit != old.limit => Some(Change::Limit),
-None => (self.shapes != old.shapes).then_some(Change::Shapes),
+            None if self.limit != old.limit => Some(Change::Limit),
+            None => (self.shapes != old.shapes).then_some(Change::Shapes),
         };
         let released = (self.taking != old.taking).then_some(Change::Released);
         self.method_change_from(old).or(of_inputs).or(released)

@@ -126,14 +126,27 @@ impl Journal {
     /// If the run has no such node, or that has not succeeded, was not stored or has another type now.
     pub fn output<O: Op>(&self, run_id: &str) -> Public<O::Output> {
         let op = (O::link().describe)();
-        let output = StoredNode::open(&self.path, Some(run_id), op.link.name).and_then(|node| node.output(&op));
-        Ok(wired(output.map_err(|cause| cause.at(&self.path))?.downcast().ok().and_then(Arc::into_inner)))
+        let output = StoredNode::open(&self.path, Some(run_id), op.link.name)
+            .and_then(|node| node.output(&op));
+        Ok(wired(
+            output.map_err(|cause| cause.at(&self.path))?.downcast().ok().and_then(Arc::into_inner),
+        ))
     }
 
     /// The id of the run that a resume would go on with, and its flags. See [`Resume::choose`].
-    pub(crate) fn choose(path: &Path, which: &Resume, names: &Names, program: Option<u64>) -> Public<Option<(String, Option<Flags>)>> {
+    pub(crate) fn choose(
+        path: &Path,
+        which: &Resume,
+        names: &Names,
+        program: Option<u64>,
+    ) -> Public<Option<(String, Option<Flags>)>> {
         let chosen = Readable::open(path).and_then(|file| {
-            file.ask(|sql| which.choose(sql, names, program)?.map(|id| Ok((id.clone(), flags_of(sql, &id)?))).transpose())
+            file.ask(|sql| {
+                which
+                    .choose(sql, names, program)?
+                    .map(|id| Ok((id.clone(), flags_of(sql, &id)?)))
+                    .transpose()
+            })
         });
         chosen.map_err(|cause| cause.at(path))
     }
@@ -171,7 +184,8 @@ impl View<'_> {
     fn runs(&self, only: Option<i64>) -> Result<Vec<JournalRun>> {
         let (holder, fate): (_, fn(&Path, i64) -> Fate) =
             if self.is_format1 { ("id", claim::format1_fate) } else { ("holder", claim::fate) };
-        let (failed, is_root) = (self.failed_count(), if self.is_format1 { "1" } else { "root IS NULL" });
+        let (failed, is_root) =
+            (self.failed_count(), if self.is_format1 { "1" } else { "root IS NULL" });
         let text = format!(
             "SELECT {holder}, name, outcome, started, updated, sittings,
                 (SELECT count(*) FROM nodes WHERE run = runs.id AND state != 'left_out'),
@@ -208,7 +222,10 @@ impl View<'_> {
     fn nodes(&self, run: i64) -> Result<Vec<JournalNode>> {
         const FORMAT1_ITEMS: &str = "max(cached, (SELECT count(*) FROM items
             WHERE items.id >= nodes.id << 32 AND items.id < (nodes.id + 1) << 32))";
-        let ((items, pass), failed) = (if self.is_format1 { (FORMAT1_ITEMS, "NULL") } else { ("items", "pass") }, self.failed_count());
+        let ((items, pass), failed) = (
+            if self.is_format1 { (FORMAT1_ITEMS, "NULL") } else { ("items", "pass") },
+            self.failed_count(),
+        );
         let text = format!(
             "SELECT name, state, iif(state = 'succeeded', micros, NULL), {items}, {failed}, {pass} FROM nodes
              WHERE run = ? AND state != 'left_out' ORDER BY id"
@@ -226,8 +243,13 @@ impl View<'_> {
             Ok((node, row.get::<_, Option<i64>>(5)?))
         })?;
         let with_failures = |(node, pass): (JournalNode, Option<i64>)| {
-            let first = pass.filter(|_| node.failed_count > 0).map(|pass| items::failures(self.sql, pass, 0, 3));
-            Ok(JournalNode { failed_items: first.transpose()?.into_iter().flatten().map(Into::into).collect(), ..node })
+            let first = pass
+                .filter(|_| node.failed_count > 0)
+                .map(|pass| items::failures(self.sql, pass, 0, 3));
+            Ok(JournalNode {
+                failed_items: first.transpose()?.into_iter().flatten().map(Into::into).collect(),
+                ..node
+            })
         };
         nodes.into_iter().map(with_failures).collect()
     }

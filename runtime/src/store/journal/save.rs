@@ -34,7 +34,11 @@ impl Session {
         if is_unknown {
             node.progress().unstored_item = Some(Kept::Flawed(Flaw::RanChild));
         }
-        ItemResult { key, value: (!is_unknown).then(|| self.encoded_item(id, result)).flatten(), files }
+        ItemResult {
+            key,
+            value: (!is_unknown).then(|| self.encoded_item(id, result)).flatten(),
+            files,
+        }
     }
 
     /// `None` if the item is not stored.
@@ -52,7 +56,12 @@ impl Session {
         encoded.ok()
     }
 
-    pub(super) fn save_page(&self, id: NodeIndex, page: Vec<ItemRecord<Value>>, wait: &Wait) -> Result<()> {
+    pub(super) fn save_page(
+        &self,
+        id: NodeIndex,
+        page: Vec<ItemRecord<Value>>,
+        wait: &Wait,
+    ) -> Result<()> {
         let node = self.node(id);
         let is_pinned = node.plan.has_context && self.map.was_used(id, Use::Position);
         let mut pass = lock(&node.pass);
@@ -65,16 +74,30 @@ impl Session {
                     failed.push(failure_row(key.map(ItemKey::of), position, attempts, failure.0))
                 }
                 (ItemRecord::Placed(key, position), Some(pass)) => {
-                    let (key, position) = (ItemKey::of(key), u32::try_from(position).ok().filter(|&at| at < UNPLACED));
-                    placed.extend(position.map(|position| Placing { position, number: key.number, reused: key.reused }));
+                    let (key, position) = (
+                        ItemKey::of(key),
+                        u32::try_from(position).ok().filter(|&at| at < UNPLACED),
+                    );
+                    placed.extend(position.map(|position| Placing {
+                        position,
+                        number: key.number,
+                        reused: key.reused,
+                    }));
                     pass.placed += u32::from(position.is_some());
                 }
                 (ItemRecord::Succeeded(result), Some(pass)) => {
-                    let ItemResult { key, value, files } = wired(result.downcast().ok().and_then(Arc::into_inner));
+                    let ItemResult { key, value, files } =
+                        wired(result.downcast().ok().and_then(Arc::into_inner));
                     // Without a value, the node's whole result depends on the item's files all the same.
                     if value.is_some() || key.sight.is_some() || key.children.get().is_some() {
                         turns.push(key.turn);
-                        rows.push(self.new_item(pass, &key, value.unwrap_or_default(), files, is_pinned));
+                        rows.push(self.new_item(
+                            pass,
+                            &key,
+                            value.unwrap_or_default(),
+                            files,
+                            is_pinned,
+                        ));
                     }
                 }
                 (_, None) => {}
@@ -136,7 +159,10 @@ impl Session {
         is_pinned: bool,
     ) -> NewItem {
         let mut seen = key.sight.as_ref().map(|sight| match files {
-            Some(files) => Seen::new(sight.uses, files.into_iter().map(|file| self.files.complete(file)).collect()),
+            Some(files) => Seen::new(
+                sight.uses,
+                files.into_iter().map(|file| self.files.complete(file)).collect(),
+            ),
             None => sight.look(&self.files, &pass.basis.written),
         });
         if let Some(children) = key.children.get() {
@@ -174,7 +200,12 @@ impl Session {
     }
 }
 
-fn failure_row(key: Option<Arc<ItemKey>>, position: Option<usize>, attempts: u32, failure: Failure) -> FailureRow {
+fn failure_row(
+    key: Option<Arc<ItemKey>>,
+    position: Option<usize>,
+    attempts: u32,
+    failure: Failure,
+) -> FailureRow {
     let error = Failure::catch(|| format!("{failure:#}")).unwrap_or_else(|panic| panic.to_string());
     drop_quietly(failure);
     let number = key.as_ref().map_or(position.unwrap_or_default() as u32, |key| key.number);

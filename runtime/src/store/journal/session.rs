@@ -3,31 +3,21 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::thread;
-use std::time::Duration;
 
-use rusqlite::Connection;
 use tokio::sync::Semaphore;
 use tracing::Dispatch;
 
 use super::basis::{ChildWork, Judging, Sight, Written};
-use super::error::{Cause, Result};
 use super::node_plan::NodePlan;
-use super::notice;
 use super::pass::Pass;
 use super::recipe::{Change, Fingerprint, Flaw, Ingredient, Kept, Outcome, Recipe, Role, Stamp};
-use super::sql::file::Access;
-use super::sql::format1;
 use super::sql::results::ResultRow;
-use super::sql::row::{CACHE, ago};
-use super::sql::choice::{Flags, Resume};
-use super::sql::runs::{self, Claims, Differences, NodeRow, Resumed};
-use super::sql::wait::Wait;
-use super::sql::writer::{self, Writer};
-use crate::graph::{Plan, Settings};
+use super::sql::row::CACHE;
+use super::sql::runs::NodeRow;
+use super::sql::writer::Writer;
+use crate::graph::Plan;
 use crate::model::edges::Edge;
 use crate::model::name::NodeIndex;
-use crate::model::policy::Caching;
 use crate::model::record::NodeState;
 use crate::model::sync::lock;
 use crate::model::value::Value;

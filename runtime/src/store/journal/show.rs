@@ -11,11 +11,11 @@ use super::error::{Cause, Result};
 use super::item::UNPLACED;
 use super::recipe::{Extent, Flaw, Hash, Kept};
 use super::sql::file::Readable;
+use super::sql::format1;
 use super::sql::items::{self, FailureRow};
 use super::sql::results::{self, Owners, ResultRow};
 use super::sql::row::{CACHE, all};
 use super::sql::runs::{self, NodeRow};
-use super::sql::format1;
 use crate::encoding::codec;
 use crate::engine::Made;
 use crate::exec::gather;
@@ -45,7 +45,12 @@ pub struct JournalFailure {
 
 impl From<FailureRow> for JournalFailure {
     fn from(FailureRow { position, attempts, error, element, .. }: FailureRow) -> JournalFailure {
-        JournalFailure { position, element: element.and_then(|bytes| codec::to_json(&bytes).ok()), attempts, error }
+        JournalFailure {
+            position,
+            element: element.and_then(|bytes| codec::to_json(&bytes).ok()),
+            attempts,
+            error,
+        }
     }
 }
 
@@ -83,9 +88,13 @@ impl StoredNode {
 
     fn values(&self) -> Result<Values> {
         let Some(result) = &self.result else {
-            return self.row.pass.map(Values::Pass).ok_or_else(|| self.lacks("has not succeeded in that run; `runs RUN_ID` shows its state"));
+            return self.row.pass.map(Values::Pass).ok_or_else(|| {
+                self.lacks("has not succeeded in that run; `runs RUN_ID` shows its state")
+            });
         };
-        let bytes = || Ok::<_, Cause>(self.file.ask(|sql| results::value(sql, result.id))?.unwrap_or_default());
+        let bytes = || {
+            Ok::<_, Cause>(self.file.ask(|sql| results::value(sql, result.id))?.unwrap_or_default())
+        };
         match (&result.outcome.kept, result.pass) {
             (Kept::Value, _) => bytes().map(Values::Whole),
             (Kept::Cache, _) => {
@@ -103,7 +112,11 @@ impl StoredNode {
     }
 
     /// Visits the encoded output or, in order, each stored item with its position, from `from` on.
-    fn visit(&self, from: usize, mut visit: impl FnMut(Option<usize>, &[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
+    fn visit(
+        &self,
+        from: usize,
+        mut visit: impl FnMut(Option<usize>, &[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let pass = match self.values()? {
             Values::Whole(bytes) => return visit(None, &bytes).map(drop),
             Values::Pass(pass) => pass,
@@ -120,7 +133,9 @@ impl StoredNode {
         while let Some(from) = next.filter(|&from| from < UNPLACED) {
             let page = self.file.ask(|sql| items::page(sql, pass, from))?;
             next = page.last().and_then(|(last, _)| last.checked_add(1));
-            for (number, item) in page.iter().filter(|(number, item)| *number < UNPLACED && !item.value.is_empty()) {
+            for (number, item) in
+                page.iter().filter(|(number, item)| *number < UNPLACED && !item.value.is_empty())
+            {
                 if visit(Some(*number as usize), &item.value)?.is_break() {
                     return Ok(());
                 }
@@ -141,7 +156,9 @@ impl StoredNode {
     pub(crate) fn item(&self, wanted: usize) -> Result<String> {
         let mut found = None;
         self.visit(wanted, |position, bytes| {
-            position.ok_or_else(|| self.lacks("does not fan out, so it has no items; leave `--item` out"))?;
+            position.ok_or_else(|| {
+                self.lacks("does not fan out, so it has no items; leave `--item` out")
+            })?;
             found = (position == Some(wanted)).then(|| self.json(bytes));
             Ok(ControlFlow::Break(()))
         })?;
@@ -152,7 +169,10 @@ impl StoredNode {
     }
 
     /// Visits the items that failed when it last ran.
-    pub(crate) fn failures(&self, mut visit: impl FnMut(JournalFailure) -> ControlFlow<()>) -> Result<()> {
+    pub(crate) fn failures(
+        &self,
+        mut visit: impl FnMut(JournalFailure) -> ControlFlow<()>,
+    ) -> Result<()> {
         let mut next = self.row.pass.map(|pass| (pass, 0));
         while let Some((pass, from)) = next {
             let page = self.file.ask(|sql| items::failures(sql, pass, from, PAGE))?;
@@ -166,21 +186,36 @@ impl StoredNode {
 
     /// The output of a node that has succeeded, as `op` would give it.
     pub(super) fn output(&self, op: &OpDef) -> Result<Value> {
-        let result = self.result.as_ref().ok_or_else(|| self.lacks("has not succeeded in that run"))?;
-        let unreadable = |cause: &dyn std::fmt::Display| self.lacks(format_args!("cannot be read as `{}`: {cause}", op.output.ty));
-        let encoding = Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), op.options.policy.store);
+        let result =
+            self.result.as_ref().ok_or_else(|| self.lacks("has not succeeded in that run"))?;
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            self.lacks(format_args!("cannot be read as `{}`: {cause}", op.output.ty))
+        };
+        let encoding =
+            Encoding::of(op.fan.map_or(op.output, |fan| fan.item_type), op.options.policy.store);
         let encoding = encoding.map_err(|lack| unreadable(&format_args!("that type {lack}")))?;
         let mut values = BTreeMap::new();
         self.visit(0, |position, bytes| {
             values.insert(position, encoding.decode(bytes).map_err(|error| unreadable(&error))?);
             Ok(ControlFlow::Continue(()))
         })?;
-        let Some(fan) = op.fan else { return values.remove(&None).ok_or_else(|| unreadable(&"it fanned out then")) };
+        let Some(fan) = op.fan else {
+            return values.remove(&None).ok_or_else(|| unreadable(&"it fanned out then"));
+        };
         let mut errors = BTreeMap::new();
-        self.failures(|failure| ControlFlow::Continue(drop(errors.insert(failure.position, failure.error))))?;
-        let length = result.pass.map(|pass| self.file.ask(|sql| results::length(sql, pass))).transpose()?.flatten();
+        self.failures(|failure| {
+            ControlFlow::Continue(drop(errors.insert(failure.position, failure.error)))
+        })?;
+        let length = result
+            .pass
+            .map(|pass| self.file.ask(|sql| results::length(sql, pass)))
+            .transpose()?
+            .flatten();
         let stored = values.last_key_value().and_then(|(last, _)| *last).map_or(0, |last| last + 1);
-        if values.contains_key(&None) || !op.link.gives_items() && length.is_some_and(|length| length as usize != values.len()) {
+        if values.contains_key(&None)
+            || !op.link.gives_items()
+                && length.is_some_and(|length| length as usize != values.len())
+        {
             return Err(unreadable(&"its items are not those of such a list"));
         }
         let outcomes = (0..length.map_or(stored, |length| length as usize)).map(|position| {
@@ -188,7 +223,11 @@ impl StoredNode {
                 Some(flatten) => Made::Many(flatten(value).into()),
                 None => Made::One(value),
             });
-            let mut error = || errors.remove(&Some(position)).unwrap_or_else(|| "what it is made from has failed".to_owned());
+            let mut error = || {
+                errors
+                    .remove(&Some(position))
+                    .unwrap_or_else(|| "what it is made from has failed".to_owned())
+            };
             (position, made.ok_or_else(|| Portable(Failure::new(error()))))
         });
         let list = gather(fan.output, op.link.gives_items(), op.link.flatten, outcomes.collect());
@@ -199,12 +238,19 @@ impl StoredNode {
 fn find(sql: &Connection, run: Option<&str>, name: &str) -> Result<NodeRow> {
     let candidates = match run {
         Some(id) => vec![runs::find(sql, id)?],
-        None => all(sql, "SELECT id FROM runs WHERE root IS NULL ORDER BY id DESC", [], |row| row.get(0))?,
+        None => all(sql, "SELECT id FROM runs WHERE root IS NULL ORDER BY id DESC", [], |row| {
+            row.get(0)
+        })?,
     };
     if let Some(found) = candidates.iter().find_map(|&run| runs::node(sql, run, name).transpose()) {
         return found;
     }
-    let known: Vec<String> = all(sql, "SELECT name FROM nodes WHERE run = ? ORDER BY id", [candidates.first()], |row| row.get(0))?;
+    let known: Vec<String> = all(
+        sql,
+        "SELECT name FROM nodes WHERE run = ? ORDER BY id",
+        [candidates.first()],
+        |row| row.get(0),
+    )?;
     let hint = match known.is_empty() {
         true => "; it has no runs at all".to_owned(),
         false => suggest(name, known.iter().map(String::as_str)).to_string(),
@@ -218,7 +264,11 @@ fn result_of(sql: &Connection, node: &NodeRow) -> Result<Option<ResultRow>> {
         (Some(result), _) => results::by_id(sql, result),
         (None, None) => Ok(None),
         (None, Some(recipe)) => {
-            let rows = results::results(sql, Owners { node: node.id, other: CACHE, latest: None }, recipe.key(Extent::Node))?;
+            let rows = results::results(
+                sql,
+                Owners { node: node.id, other: CACHE, latest: None },
+                recipe.key(Extent::Node),
+            )?;
             let stands = |row: &ResultRow| matches!(&row.basis.code, Code::Reach(all) if recipe.reach.is_some_and(|own| all.contains(&own)));
             Ok(rows.into_iter().find(|row| row.outcome.kept.has_value() && stands(row)))
         }

@@ -102,11 +102,16 @@ impl Store for SessionStore {
         Box::pin(async move { taken.await.map_err(Failure::new) })
     }
 
-    fn open_child(self: Arc<Self>, node: NodeIndex, child: ChildOpening) -> Answer<'static, Arc<dyn Store>> {
+    fn open_child(
+        self: Arc<Self>,
+        node: NodeIndex,
+        child: ChildOpening,
+    ) -> Answer<'static, Arc<dyn Store>> {
         Box::pin(async move {
             let pools = child.settings.inherited_pools.clone();
             let session = self.session.open_child(node, child).await.map_err(Failure::new)?;
-            Ok(Arc::new(SessionStore { parent: Some((self, pools)), ..SessionStore::new(session) }) as _)
+            Ok(Arc::new(SessionStore { parent: Some((self, pools)), ..SessionStore::new(session) })
+                as _)
         })
     }
 

@@ -93,7 +93,14 @@ impl Session {
             return;
         }
         let basis = pass.as_ref().map_or_else(|| self.basis(id, &sight), |pass| pass.basis.clone());
-        let row = ResultRow { id: 0, key, basis, outcome, made: pass.as_ref().map_or_else(now, |pass| pass.made), pass: pass.as_ref().map(|pass| pass.id) };
+        let row = ResultRow {
+            id: 0,
+            key,
+            basis,
+            outcome,
+            made: pass.as_ref().map_or_else(now, |pass| pass.made),
+            pass: pass.as_ref().map(|pass| pass.id),
+        };
         if let Some(running) = &mut node.progress().running {
             running.earlier = Some(row.clone());
         }

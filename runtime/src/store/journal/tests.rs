@@ -33,7 +33,10 @@ fn closed(_lines: &[String]) {}
 fn opening(ops: &[&'static Link], path: &Path, resume: Option<Resume>) -> Opening {
     let (graph, settings) = (Arc::new(Draft::of_ops(ops)), Arc::<Settings>::default());
     Opening {
- rerun: Vec::new(), flags: None, is_dry_run: false, parent: None,
+        rerun: Vec::new(),
+        flags: None,
+        is_dry_run: false,
+        parent: None,
         path: path.to_owned(),
         resume,
         reuse: Vec::new(),
@@ -93,7 +96,12 @@ async fn a_lease_that_is_taken_again_has_another_identity() {
         session
             .commit(
                 lease,
-                Commit { output: Some(output.clone()), shape: None, item_count: 0, took: Duration::ZERO },
+                Commit {
+                    output: Some(output.clone()),
+                    shape: None,
+                    item_count: 0,
+                    took: Duration::ZERO,
+                },
             )
             .await
             .unwrap();

@@ -80,7 +80,7 @@ impl Driver {
                 Command::Settled(node, _) => self.settled(node),
                 // A worker learns of a stop only when the attempt has to end.
                 Command::Hurry(_) | Command::HurryStore => {}
-                Command::LookUp(_) | Command::Save(_) | Command::Wake(_) => {
+                Command::LookUp(_) | Command::Save(_) | Command::Wake(_) | Command::WakeRun(_) => {
                     unreachable!("a run here has no journal, and shares no pool")
                 }
                 Command::Estimate | Command::Resume(_) => {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, oneshot};
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::node_watchers::NodeWatchers;
 use crate::config::client::Location;

@@ -10,7 +10,11 @@ use crate::workflow::Workflow;
 pub(super) struct JournalArgs {}
 
 impl JournalArgs {
-    pub(super) fn apply(&self, workflow: Workflow, given: &WorkflowArgs) -> (Workflow, WorkflowArgs) {
+    pub(super) fn apply(
+        &self,
+        workflow: Workflow,
+        given: &WorkflowArgs,
+    ) -> (Workflow, WorkflowArgs) {
         (workflow, given.clone())
     }
 

@@ -41,15 +41,23 @@ impl Resume {
 
     /// The id of the run. Without one it is the latest that began with just these nodes or last had them, or
     /// that `program` has made other nodes of with its flags; else the latest that has one of them.
-    pub(crate) fn choose(&self, sql: &Connection, names: &Names, program: Option<u64>) -> Result<Option<String>> {
+    pub(crate) fn choose(
+        &self,
+        sql: &Connection,
+        names: &Names,
+        program: Option<u64>,
+    ) -> Result<Option<String>> {
         if let Resume::Id(id) | Resume::Chosen(id) = self {
             return Ok(Some(id.clone()));
         }
         let text = "SELECT id, name, outcome IS 'succeeded', flags FROM runs
             WHERE root IS NULL AND (? OR outcome IS NOT 'succeeded') ORDER BY id DESC";
-        let runs = all::<(i64, String, bool, Option<Flags>)>(sql, text, [*self != Resume::LatestUnfinished], |row| {
-            Ok((row.get(0)?, row.get(1)?, row.get(2)?, record(row, 3)))
-        })?;
+        let runs = all::<(i64, String, bool, Option<Flags>)>(
+            sql,
+            text,
+            [*self != Resume::LatestUnfinished],
+            |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, record(row, 3))),
+        )?;
         let mut related = None;
         for (row, id, has_succeeded, flags) in runs {
             let text = "SELECT name, NOT added, state NOT LIKE 'left%' FROM nodes WHERE run = ?";
@@ -60,7 +68,10 @@ impl Resume {
                 counted.clone().count() == names.len() && counted.all(is_ours)
             };
             let is_of_program = flags.is_some_and(|flags| Some(flags.program) == program);
-            if is_of_program || is_same(|(_, at_first, _)| *at_first) || is_same(|(_, _, at_last)| *at_last) {
+            if is_of_program
+                || is_same(|(_, at_first, _)| *at_first)
+                || is_same(|(_, _, at_last)| *at_last)
+            {
                 return Ok((!has_succeeded || *self == Resume::Latest).then_some(id));
             }
             // A run of format 1 that was killed at its very start has no nodes.
@@ -74,7 +85,8 @@ impl Resume {
 }
 
 pub(crate) fn flags_of(sql: &Connection, run: &str) -> Result<Option<Flags>> {
-    Ok(first(sql, "SELECT flags FROM runs WHERE name = ?", [run], |row| Ok(record(row, 0)))?.flatten())
+    Ok(first(sql, "SELECT flags FROM runs WHERE name = ?", [run], |row| Ok(record(row, 0)))?
+        .flatten())
 }
 
 /// A later successful run that has done something that `run` would now do with its older data. If it
@@ -92,4 +104,3 @@ pub(super) fn overtaker(sql: &Connection, run: i64, names: &Names) -> Result<Opt
         .find_map(Result::transpose)
         .transpose()
 }
-

@@ -102,7 +102,9 @@ pub(crate) fn look<T>(path: &Path, query: impl Fn(&Connection, i64) -> Result<T>
 /// A private copy of the file in today's format, which is empty if `path` is `None`. SQLite keeps it in
 /// an unnamed temporary file.
 pub(crate) fn copy(path: Option<&Path>) -> Result<Connection> {
-    let blank = || connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE);
+    let blank = || {
+        connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)
+    };
     let copy = match path {
         None => blank()?,
         Some(path) => look(path, |sql, _| {

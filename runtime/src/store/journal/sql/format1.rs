@@ -74,8 +74,15 @@ pub(crate) fn item(
 }
 
 /// The entries of the items from `position` on, if all of them are there.
-pub(crate) fn items(sql: &Connection, recipe: &Hash, position: usize, elements: &[Hash]) -> Result<Option<Vec<Cached>>> {
-    let entry = |(position, element)| Ok(item(sql, recipe, element, Some(position))?.map(|(entry, _)| entry));
+pub(crate) fn items(
+    sql: &Connection,
+    recipe: &Hash,
+    position: usize,
+    elements: &[Hash],
+) -> Result<Option<Vec<Cached>>> {
+    let entry = |(position, element)| {
+        Ok(item(sql, recipe, element, Some(position))?.map(|(entry, _)| entry))
+    };
     (position..).zip(elements).map(entry).collect()
 }
 

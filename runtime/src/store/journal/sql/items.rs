@@ -108,7 +108,8 @@ pub(crate) fn place(sql: &Connection, pass: i64, mut items: Vec<Placing>) -> Res
         let values = params![item.position, id_of(pass, item.number)];
         execute(sql, "UPDATE failures SET position = ? WHERE id = ?", values)?;
     }
-    let links = items.iter().map(|item| (item.position, item.reused.unwrap_or(id_of(pass, item.number))));
+    let links =
+        items.iter().map(|item| (item.position, item.reused.unwrap_or(id_of(pass, item.number))));
     link(sql, pass, &Vec::from_iter(links))
 }
 
@@ -124,11 +125,23 @@ pub(crate) fn add_failure(sql: &Connection, pass: i64, item: &FailureRow) -> Res
 }
 
 /// Up to `count` of the failures of a pass, from the number `from` on.
-pub(crate) fn failures(sql: &Connection, pass: i64, from: u32, count: usize) -> Result<Vec<FailureRow>> {
+pub(crate) fn failures(
+    sql: &Connection,
+    pass: i64,
+    from: u32,
+    count: usize,
+) -> Result<Vec<FailureRow>> {
     let text = "SELECT id, position, attempts, error, element FROM failures WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?";
     all(sql, text, [id_of(pass, from), ids_of(pass)[1], count as i64], |row| {
-        let (number, position) = (row.get::<_, i64>(0)? as u32, row.get::<_, Option<i64>>(1)?.map(|at| at as usize));
-        Ok(FailureRow { number, position, attempts: row.get(2)?, error: row.get(3)?, element: row.get(4)? })
+        let (number, position) =
+            (row.get::<_, i64>(0)? as u32, row.get::<_, Option<i64>>(1)?.map(|at| at as usize));
+        Ok(FailureRow {
+            number,
+            position,
+            attempts: row.get(2)?,
+            error: row.get(3)?,
+            element: row.get(4)?,
+        })
     })
 }
 

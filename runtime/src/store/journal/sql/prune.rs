@@ -84,7 +84,9 @@ impl Pruning<'_> {
     /// Also gives the time up to which cached results may go.
     fn runs(&self, limit: i64) -> Result<(usize, i64)> {
         let (mut removed, mut cache_limit) = (0, limit);
-        for run in self.read(|sql| all::<i64>(sql, "SELECT id FROM runs ORDER BY id", [], |row| row.get(0)))? {
+        for run in self
+            .read(|sql| all::<i64>(sql, "SELECT id FROM runs ORDER BY id", [], |row| row.get(0)))?
+        {
             // Runs are claimed in a transaction too, so none is resumed while we look.
             let (rows, needed_since) = self.transact(|sql, _| {
                 // A child goes when the run that it is a part of has gone.

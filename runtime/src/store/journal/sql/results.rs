@@ -39,8 +39,11 @@ pub(crate) struct PassRow {
 
 /// The node's latest first, and then the newest.
 pub(crate) fn results(sql: &Connection, owners: Owners, key: Hash) -> Result<Vec<ResultRow>> {
-    let text = format!("{RESULT} WHERE owner IN (?1, ?2) AND key = ?4 OR id = ?3 AND key = ?4 ORDER BY id IS ?3 DESC, id DESC");
-    let rows = all(sql, &text, params![owners.node, owners.other, owners.latest, key], read_result)?;
+    let text = format!(
+        "{RESULT} WHERE owner IN (?1, ?2) AND key = ?4 OR id = ?3 AND key = ?4 ORDER BY id IS ?3 DESC, id DESC"
+    );
+    let rows =
+        all(sql, &text, params![owners.node, owners.other, owners.latest, key], read_result)?;
     Ok(rows.into_iter().flatten().collect())
 }
 
@@ -52,7 +55,14 @@ const RESULT: &str = "SELECT id, basis, outcome, pass, key, made FROM results";
 
 fn read_result(row: &Row<'_>) -> rusqlite::Result<Option<ResultRow>> {
     let (id, pass, key, made) = (row.get(0)?, row.get(3)?, row.get(4)?, row.get(5)?);
-    Ok(record(row, 1).zip(record(row, 2)).map(|(basis, outcome)| ResultRow { id, key, basis, outcome, pass, made }))
+    Ok(record(row, 1).zip(record(row, 2)).map(|(basis, outcome)| ResultRow {
+        id,
+        key,
+        basis,
+        outcome,
+        pass,
+        made,
+    }))
 }
 
 /// Those of all the results, and of the passes with items, that a node has of its own.

@@ -52,7 +52,12 @@ pub(crate) struct NodeRow {
 }
 
 /// `root` is for a child.
-pub(crate) fn begin(sql: &Connection, claims: &Claims<'_>, id: &str, root: Option<i64>) -> Result<i64> {
+pub(crate) fn begin(
+    sql: &Connection,
+    claims: &Claims<'_>,
+    id: &str,
+    root: Option<i64>,
+) -> Result<i64> {
     let text = "INSERT INTO runs (name, started, updated, sittings, holder, root) VALUES (?1, ?2, ?2, 1, ?3, ?4)";
     execute(sql, text, params![id, now(), claims.holder, root])?;
     Ok(sql.last_insert_rowid())
@@ -63,7 +68,12 @@ pub(crate) fn set_flags(sql: &Connection, run: i64, flags: &Flags) -> Result<()>
 }
 
 /// `None` if a new run is to begin instead.
-pub(crate) fn resume(sql: &Connection, claims: &Claims<'_>, which: &Resume, names: &Names) -> Result<Option<Resumed>> {
+pub(crate) fn resume(
+    sql: &Connection,
+    claims: &Claims<'_>,
+    which: &Resume,
+    names: &Names,
+) -> Result<Option<Resumed>> {
     let Some(id) = which.choose(sql, names, None)? else { return Ok(None) };
     let row = find(sql, &id)?;
     let (started, holder): (i64, Option<i64>) =
@@ -109,7 +119,9 @@ pub(crate) fn find(sql: &Connection, id: &str) -> Result<i64> {
         return Ok(run);
     }
     let known: Vec<String> =
-        all(sql, "SELECT name FROM runs WHERE name NOT LIKE '%/%' ORDER BY id DESC", [], |row| row.get(0))?;
+        all(sql, "SELECT name FROM runs WHERE name NOT LIKE '%/%' ORDER BY id DESC", [], |row| {
+            row.get(0)
+        })?;
     let hint = match known.is_empty() {
         true => "; it has no runs at all".to_owned(),
         false => Printable(suggest(id, known.iter().map(String::as_str))).to_string(),

@@ -127,8 +127,10 @@ impl Writer {
             Err(Cause::Missing) if access == Access::Create => None,
             located => Some(located?),
         };
-        let (sql, path) = (file::copy(located.as_deref())?, located.unwrap_or_else(|| path.to_owned()));
-        let open = Open { sql, holder: None, claimed: BTreeSet::new(), _spared: Spared::new(&path) };
+        let (sql, path) =
+            (file::copy(located.as_deref())?, located.unwrap_or_else(|| path.to_owned()));
+        let open =
+            Open { sql, holder: None, claimed: BTreeSet::new(), _spared: Spared::new(&path) };
         Writer::claim(Arc::new(Shared::new(path, Some(open))), access, &Wait::default(), enter)
     }
 
@@ -145,7 +147,8 @@ impl Writer {
                 Some(open) => open,
                 closed => closed.insert(Open::new(path, access)?),
             };
-            let claims = Claims { journal: path, holder: holder.as_ref().map(|holder| holder.id), claimed };
+            let claims =
+                Claims { journal: path, holder: holder.as_ref().map(|holder| holder.id), claimed };
             let entered = file::transact(sql, || enter(sql, &claims));
             claimed.extend(entered.iter().map(|(row, _)| row));
             open.take_if(|open| open.claimed.is_empty());
@@ -358,8 +361,9 @@ mod tests {
         let (folder, wait) = (tempfile::TempDir::new().unwrap(), Wait::default());
         let path = folder.path().join("full.db");
         let enter = |id: &str| {
-            let begin =
-                |sql: &Connection, claims: &Claims<'_>| Ok((runs::begin(sql, claims, id, None)?, ()));
+            let begin = |sql: &Connection, claims: &Claims<'_>| {
+                Ok((runs::begin(sql, claims, id, None)?, ()))
+            };
             Writer::enter(&path, Access::Create, &wait, begin).unwrap().0
         };
         let (struck, other) = (enter("struck"), enter("other"));

@@ -1,0 +1,6 @@
+use opweave::op;
+
+#[op(cost(tokens = "many"))]
+fn ask() {}
+
+fn main() {}
