@@ -13,7 +13,7 @@ pub use crate::model::kind::{Generated, deserialize_kind, parse_kind};
 pub use crate::model::states::{state_diagram, transition};
 pub use crate::op::registry::MessageKinds;
 #[cfg(all(feature = "temporal", feature = "test-util"))]
-pub use crate::temporal::replay::{histories, replay};
+pub use crate::temporal::replay::{histories, queue_of, replay};
 
 /// For `#[op]`.
 pub mod op {

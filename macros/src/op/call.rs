@@ -104,7 +104,7 @@ impl Call {
         let reader = self
             .reader
             .as_ref()
-            .map(|(ty, _)| quote!(__def.reader(__o::Probe::<#ty>::CLONE.is_some());));
+            .map(|(ty, _)| quote!(__def.reader::<#ty>(__o::Probe::<#ty>::CLONE.is_some(), __o::Probe::<#ty>::CODEC);));
         (!self.inputs.is_empty()).then(|| quote!(__def.inputs(&[#(#inputs),*]); #reader))
     }
 

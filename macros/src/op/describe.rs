@@ -69,12 +69,18 @@ fn codec(op: &Op, ty: &TokenStream) -> TokenStream {
 /// The types of a source's or a fan-out's items, and of its lists.
 fn items(op: &Op, call: &Call) -> TokenStream {
     let copy = quote!(__o::Probe::<__Element>::COPY);
+    let element = codec(op, &quote!(__Element));
+    let element = quote!(__def.element::<__Element>(#element););
     if op.options.stream {
-        return quote!(__def.source::<__Element>(#copy););
+        return quote!(__def.source::<__Element>(#copy); #element);
     } else if op.is_input {
         return quote!(__def.input(__o::Probe::<__Value>::READ););
     } else if !op.options.has_items() {
-        return quote!(__def.as_source(__o::Probe::<__Value>::AS_SOURCE););
+        let element = match op.returns.has_reference() {
+            true => quote!(::core::option::Option::None),
+            false => quote!(__o::Probe::<__Value>::ELEMENT_CODEC),
+        };
+        return quote!(__def.as_source(__o::Probe::<__Value>::AS_SOURCE, #element););
     }
     let lists = call.lists().enumerate().map(|(nth, index)| {
         let (list, item) = (op.list(index), codec(op, &quote!(__Item)));
@@ -86,7 +92,8 @@ fn items(op: &Op, call: &Call) -> TokenStream {
     });
     let span = at(op.returns.ty.span());
     let batches = op.is_batched().then(|| quote_spanned!(span=> __def.batches::<__Value>();));
-    let flattens = op.options.flatten.then(|| quote_spanned!(span=> __def.flattens::<__Item>();));
+    let flattens =
+        op.options.flatten.then(|| quote_spanned!(span=> __def.flattens::<__Item>(); #element));
     quote!(#(#lists)* #batches #flattens)
 }
 

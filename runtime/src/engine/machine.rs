@@ -37,7 +37,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
     }
 
     #[inline]
-    fn step<R>(&mut self, now: Time, work: impl FnOnce(&mut Step<'_, V, P>) -> R) -> R {
+    pub(super) fn step<R>(&mut self, now: Time, work: impl FnOnce(&mut Step<'_, V, P>) -> R) -> R {
         let mut step = Step { topology: &self.topology, state: &mut self.state };
         step.arrive(now);
         let answer = work(&mut step);

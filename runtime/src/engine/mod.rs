@@ -11,6 +11,7 @@
 mod admission;
 mod loads;
 mod machine;
+mod pages;
 mod protocol;
 mod results;
 mod rules;
@@ -25,6 +26,6 @@ pub(crate) use protocol::{
     Closing, Command, Estimate, Found, Happened, Input, ItemOutput, ItemRecord, Known, Limits,
     ListFacts, Opened, Outcome, Read, Retry, Returned, Saved, Task, TaskId, Try,
 };
-pub(crate) use results::{Made, Page, Ranges, Results};
+pub(crate) use results::{Made, Page, Results};
 pub(crate) use state::{Ended, ItemId, Released, Why};
 pub(crate) use view::Pick;

@@ -108,6 +108,11 @@ impl<V, P> Engine<V, P> {
         live.map(|attempt| (attempt.task.attempt, attempt.started_at))
     }
 
+    /// False once an attempt has finished or was abandoned.
+    pub(crate) fn is_running(&self, id: TaskId) -> bool {
+        self.state.running.get(id).is_some()
+    }
+
     /// Whether an attempt has been interrupted, or has ended.
     pub(crate) fn is_told_to_stop(&self, id: TaskId) -> bool {
         self.state.running.get(id).is_none_or(|attempt| attempt.fate != Fate::Open)

@@ -14,5 +14,7 @@ pub(crate) use lists::facts_of;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) use lists::gather;
 pub(crate) use lists::{assemble, made_of, open, results_of};
+#[cfg(feature = "temporal")]
+pub(crate) use outcome::estimate_with;
 pub(crate) use outcome::{estimate, is_true, retry_of};
 pub(crate) use signal::Signal;

@@ -38,8 +38,16 @@ pub(crate) fn retry_of(
 
 /// Works out `key` and `cost`.
 pub(crate) fn estimate(def: NodeDef<'_>, call: Call) -> Result<Estimate, Failure> {
+    estimate_with(call, |call, into| def.estimate(call, into))
+}
+
+/// The same, for a host that has no graph.
+pub(crate) fn estimate_with(
+    call: Call,
+    evaluate: impl FnOnce(&Call, &mut Estimating),
+) -> Result<Estimate, Failure> {
     let mut estimating = Estimating::default();
-    let done = Failure::catch(|| def.estimate(&call, &mut estimating));
+    let done = Failure::catch(|| evaluate(&call, &mut estimating));
     drop_quietly(call);
     done.map_err(|panic| {
         Failure::with_kind(FailureKind::Panic, format!("its `cost` or `key` {panic}"))

@@ -76,7 +76,7 @@ impl Waits {
 }
 
 /// Where the items of a node that is at work stand.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Load {
     pub(crate) counts: ItemCounts,
     /// Items in attempts.

@@ -100,6 +100,10 @@ pub struct OpDef {
     pub(crate) further_lists: Vec<ListType>,
     /// How its items are put together, if its code gives them one by one.
     pub(crate) source: Option<GatherType>,
+    /// One element of what it gives, if it can be a source or has `flatten`.
+    pub(crate) element: Option<ValueType>,
+    /// One element of what its `Reader` reads.
+    pub(crate) element_read: Option<ValueType>,
     /// Works out `cost` and `key`.
     pub(crate) estimate: Option<fn(&Call, &mut Estimating)>,
     /// The names in `cost(..)`.
@@ -165,6 +169,8 @@ impl OpDef {
             fan: None,
             further_lists: Vec::new(),
             source: None,
+            element: None,
+            element_read: None,
             estimate: None,
             units: &[],
             reads_originals: false,
@@ -226,11 +232,17 @@ impl OpDef {
         self.options.policy.stream = true;
     }
 
-    pub fn reader(&mut self, can_copy: bool) {
+    pub fn element<T: 'static>(&mut self, codec: Option<Codec>) {
+        self.element = Some(ValueType::of::<T>(codec));
+    }
+
+    pub fn reader<T: 'static>(&mut self, can_copy: bool, codec: Option<Codec>) {
+        self.element_read = Some(ValueType::of::<T>(codec));
         self.reads_originals = !can_copy;
     }
 
-    pub fn as_source(&mut self, list: Option<AsSource>) {
+    pub fn as_source(&mut self, list: Option<AsSource>, element: Option<Codec>) {
+        self.element = element.map(|codec| ValueType { codec: Some(codec), ..self.output });
         self.options.as_source = list;
     }
 

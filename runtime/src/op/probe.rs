@@ -45,6 +45,8 @@ pub trait Fallback<T> {
     const DEBUG: Option<fn(&Value) -> String> = None;
     /// `T` can be stored.
     const CODEC: Option<Codec> = None;
+    /// `T` is a `Vec` whose elements can be sent one by one.
+    const ELEMENT_CODEC: Option<Codec> = None;
 }
 
 impl<T> Fallback<T> for Probe<T> {}
@@ -156,4 +158,10 @@ impl<T: serde::Serialize + Deserialize<'static> + Send + Sync + 'static> Probe<T
         encode: |value| crate::encoding::codec::encode(super::wired(value.downcast_ref::<T>())),
         decode: |bytes| crate::encoding::codec::decode::<T>(bytes).map(erased),
     });
+}
+
+#[cfg(feature = "temporal")]
+impl<T: serde::Serialize + Deserialize<'static> + Send + Sync + 'static> Probe<Vec<T>> {
+    /// See [`Fallback`].
+    pub const ELEMENT_CODEC: Option<Codec> = Probe::<T>::CODEC;
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::StreamExt;
-use serde::Deserialize;
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::{WorkflowFetchHistoryOptions, WorkflowStartOptions};
 use temporalio_common::UntypedWorkflow;
@@ -14,19 +13,19 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::connect::{connect, describe};
-use super::driver::{Restart, RunSpec};
+use super::driver::{Driver, Restart, Snapshot};
 use super::error::{TemporalError, root_cause};
 use super::follow::{Follower, task_timeout};
 use super::host::RunWorkflow;
-use super::names::shared_queue;
+use super::names::{release, shared_queue};
 use super::prepare::Prepared;
 use super::remote_run::RemoteRun;
 use super::store::{BlobStore, RunStore};
 use super::survey::Surveyor;
 use super::values::Values;
-use super::wire::Format;
-use crate::config::client::{ClientConfig, Location, refuse};
-use crate::model::text::quoted_list;
+use super::wire::RunRef;
+use crate::config::client::{ClientConfig, refuse};
+use crate::model::text::{Printable, quoted_list};
 use crate::report::{Error, Run};
 use crate::workflow::{EventSource, Workflow};
 
@@ -49,15 +48,6 @@ use crate::workflow::{EventSource, Workflow};
 pub struct Client {
     pub(super) temporal: temporalio_client::Client,
     pub(super) config: Arc<ClientConfig>,
-}
-
-/// The part of a run's input that a client needs in order to follow it.
-#[derive(Deserialize)]
-struct Head {
-    #[serde(rename = "format")]
-    _format: Format,
-    spec: RunSpec,
-    epoch: Option<SystemTime>,
 }
 
 impl Client {
@@ -93,7 +83,7 @@ impl Client {
     /// If [`check`](super::check) refuses the workflow, or an op has no worker within
     /// `startup_timeout`. Nothing has run then.
     pub async fn start(&self, workflow: &Workflow) -> Result<RemoteRun, Error> {
-        let mut prepared = Prepared::new(workflow)?;
+        let mut prepared = Prepared::new(workflow, &self.config)?;
         let follower = self.launch(&mut prepared, None, Restart::default(), Instant::now()).await?;
         Ok(RemoteRun::follow(follower, true))
     }
@@ -103,10 +93,16 @@ impl Client {
         Surveyor { client: &self.temporal, config: &self.config, ops, faults }
     }
 
-    fn values(store: Option<&Location>, run_id: &str) -> Result<Values, TemporalError> {
-        let store = store.map(BlobStore::open).transpose();
+    /// This process's way to the values of a run. It may have the store at another place.
+    fn values(&self, run: &RunRef) -> Result<Values, TemporalError> {
+        let own = self.config.active_store();
+        let store = run.store.as_ref().map(|named| BlobStore::open(own.as_ref().unwrap_or(named)));
+        let store = store.transpose();
         let store = store.map_err(|error| TemporalError::failed("open the store", error))?;
-        Ok(Values::new(RunStore::new(store, run_id), Handle::current()))
+        let store = RunStore::new(run, store, self.config.encryption_key.as_ref());
+        let action = || format!("read the run `{}` with this client", run.id);
+        let store = store.map_err(|error| TemporalError::failed(action(), error))?;
+        Ok(Values { store, runtime: Handle::current() })
     }
 
     /// Starts an execution on at most `workers` workers. The wait for them began at `began`.
@@ -118,10 +114,11 @@ impl Client {
         began: Instant,
     ) -> Result<(Follower, EventSource), TemporalError> {
         let (config, run_id) = (&*self.config, prepared.launch.run_id.clone());
-        let values = Self::values(config.active_store().as_ref(), &run_id)?;
+        let run = prepared.execution(config);
+        let values = self.values(&run)?;
         let mut router = self.surveyor(prepared).await_workers(began).await?;
         router.set_limit(workers);
-        let driver = prepared.driver(config, &values, router, restart).await?;
+        let snapshot = prepared.snapshot(config, run, &values, router, restart).await?;
 
         let names = prepared.launch.plan.graph.names.iter();
         let summary = format!("{}: {}", config.queue_prefix, quoted_list(names));
@@ -129,7 +126,7 @@ impl Client {
             .task_timeout(task_timeout(config.heartbeat_timeout))
             .static_summary(summary[..summary.floor_char_boundary(150)].to_owned())
             .build();
-        match self.temporal.start_workflow(RunWorkflow::run, driver, options).await {
+        match self.temporal.start_workflow(RunWorkflow::run, snapshot, options).await {
             // Only this run has the id, so an earlier try has come through after all.
             Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. }) => {}
             Err(WorkflowStartError::Rpc(status)) => {
@@ -154,14 +151,15 @@ impl Client {
     ///
     /// If the server has no such run, or its nodes are others.
     pub async fn attach(&self, workflow: &Workflow, run_id: &str) -> Result<RemoteRun, Error> {
-        let mut prepared = Prepared::new(workflow)?;
+        let mut prepared = Prepared::new(workflow, &self.config)?;
         run_id.clone_into(&mut prepared.launch.run_id);
         Ok(RemoteRun::follow(self.find(&prepared).await?, true))
     }
 
     pub(super) async fn find(&self, prepared: &Prepared) -> Result<(Follower, EventSource), Error> {
         let run_id = &prepared.launch.run_id;
-        let Head { spec, epoch, .. } = self.head(run_id).await?;
+        let (driver, started) = self.head(run_id).await?;
+        let spec = driver.spec();
         let graph = &prepared.launch.plan.graph;
         let theirs = || spec.nodes.iter().map(|node_spec| node_spec.name.as_str());
         if !graph.names.iter().eq(theirs()) {
@@ -172,10 +170,7 @@ impl Client {
                 quoted_list(graph.names.iter()),
             )])?;
         }
-        let own = self.config.active_store();
-        let store = spec.run.store.as_ref().map(|named| own.as_ref().unwrap_or(named));
-        let (values, started) =
-            (Self::values(store, run_id)?, epoch.unwrap_or_else(SystemTime::now));
+        let values = self.values(&spec.run)?;
         Ok(Follower::new(
             self.temporal.clone(),
             Arc::clone(&self.config),
@@ -185,8 +180,9 @@ impl Client {
         ))
     }
 
-    /// Reads the run's input from the first event of its history, which needs no worker.
-    async fn head(&self, run_id: &str) -> Result<Head, TemporalError> {
+    /// Reads the run's state from the first event of its history, which needs no worker. Also gives
+    /// the time of its start.
+    async fn head(&self, run_id: &str) -> Result<(Driver, SystemTime), TemporalError> {
         let failed =
             |cause: String| TemporalError::failed(format!("attach to the run `{run_id}`"), cause);
         let handle = self.temporal.get_workflow_handle::<UntypedWorkflow>(run_id);
@@ -202,16 +198,27 @@ impl Client {
             }
             Some(Err(error)) => return Err(failed(root_cause(&error))),
         };
-        let input = match first.attributes {
-            Some(Attributes::WorkflowExecutionStartedEventAttributes(start)) => start.input,
-            _ => None,
+        let start = match first.attributes {
+            Some(Attributes::WorkflowExecutionStartedEventAttributes(start)) => start,
+            _ => Default::default(),
         };
-        let payload = input.and_then(|input| input.payloads.into_iter().next()).unwrap_or_default();
-        let mut head: Head = serde_json::from_slice(&payload.data).map_err(|error| {
+        let queue = start.task_queue.unwrap_or_default().name;
+        if queue.rsplit_once('@').is_some_and(|(_, theirs)| theirs != release()) {
+            return Err(failed(format!(
+                "it is on the queue `{}`, which only the release of opweave that started it serves \
+                 (this is {}); finish it with the workers and the client of that build",
+                Printable(queue),
+                release()
+            )));
+        }
+        let payload = start.input.and_then(|input| input.payloads.into_iter().next());
+        let snapshot = serde_json::from_slice::<Snapshot>(&payload.unwrap_or_default().data);
+        let driver = snapshot.map_err(|error| error.to_string()).and_then(|it| it.unpack());
+        let driver = driver.map_err(|error| {
             failed(format!("it is no run that this program can read ({error})"))
         })?;
-        head.epoch = head.epoch.or(first.event_time.and_then(|time| time.try_into().ok()));
-        Ok(head)
+        let started = driver.epoch().or(first.event_time.and_then(|time| time.try_into().ok()));
+        Ok((driver, started.unwrap_or_else(SystemTime::now)))
     }
 }
 

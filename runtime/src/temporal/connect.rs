@@ -8,7 +8,7 @@ use temporalio_client::errors::ClientConnectError;
 use temporalio_client::tonic::{Code, IntoRequest, Response, Status};
 use temporalio_client::{
     Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, GrpcCompression,
-    NamespacedClient, TlsOptions,
+    NamespacedClient, PayloadLimitsOptions, TlsOptions,
 };
 use temporalio_common::protos::temporal::api::enums::v1::{DescribeTaskQueueMode, TaskQueueType};
 use temporalio_common::protos::temporal::api::taskqueue::v1::{PollerInfo, TaskQueue};
@@ -40,6 +40,8 @@ pub(super) async fn connect(
             // A balanced channel connects lazily, which would hide a wrong address.
             .dns_load_balancing(None)
             .grpc_compression(GrpcCompression::None)
+            // Messages are kept within the server's limit here, so a warning at a quarter of it is noise.
+            .payload_limits(PayloadLimitsOptions::builder().payloads_warn_size(0).build())
             .build();
         let cause = match timeout(config.connect_timeout, Connection::connect(options)).await {
             Ok(Ok(connection)) => {

@@ -25,9 +25,10 @@ pub enum TemporalError {
     },
     /// No eligible worker appeared within `startup_timeout`.
     #[error(
-        "no eligible worker on the queue `{queue}` within {}{}\nstart one with this program's `worker` command",
+        "no eligible worker on the queue `{queue}` within {}{}{}\nstart one with this program's `worker` command; workers of another release of opweave have another queue",
         Rounded(*waited),
-        if workers.is_empty() { String::new() } else { format!(":{}", lines(workers)) }
+        if workers.is_empty() { String::new() } else { format!(":{}", lines(workers)) },
+        cause.as_ref().map(|cause| format!("\nasking after the workers failed: {cause}")).unwrap_or_default()
     )]
     #[non_exhaustive]
     NoWorker {
@@ -37,6 +38,8 @@ pub enum TemporalError {
         waited: Duration,
         /// Each worker that was seen, with the reason why it would not do.
         workers: Vec<Refusal>,
+        /// Why the last request to list or ping them failed, if it did.
+        cause: Option<String>,
     },
     /// The server knows no such run.
     #[error("Temporal has no run `{run_id}` in the namespace `{namespace}`")]

@@ -6,11 +6,14 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::{FutureExt, StreamExt};
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowQueryError};
 use temporalio_client::{
-    WorkflowCancelOptions, WorkflowGetResultOptions, WorkflowHandle, WorkflowQueryOptions,
+    HistoryEventFilterType, WorkflowCancelOptions, WorkflowFetchHistoryOptions,
+    WorkflowGetResultOptions, WorkflowHandle, WorkflowHistory, WorkflowQueryOptions,
     WorkflowSignalOptions,
 };
+use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -19,11 +22,13 @@ use super::dispatcher::WorkerReport;
 use super::driver::{Restart, Summary};
 use super::error::{TemporalError, root_cause};
 use super::host::RunWorkflow;
+use super::names::shared_queue;
 use super::prepare::Prepared;
 use super::relay::Relay;
 use super::values::Values;
 use crate::config::client::ClientConfig;
 use crate::graph::Plan;
+use crate::model::text::Printable;
 use crate::model::time::Time;
 use crate::op::SharedMap;
 use crate::report::{Error, Facts, Report, Run};
@@ -31,6 +36,8 @@ use crate::workflow::EventSource;
 
 /// The pause between two requests for events, and before a request is repeated.
 const PAUSE: Duration = Duration::from_millis(200);
+/// A server may bill each request, so after a run's first minute events come once a second.
+const LATER_PAUSE: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(1));
 
 type Handle = WorkflowHandle<temporalio_client::Client, RunWorkflow>;
 
@@ -57,7 +64,7 @@ pub(super) struct Leftovers {
 
 impl Leftovers {
     pub(super) async fn sweep(self) {
-        if let Err(error) = self.values.run_store().sweep(&self.keep).await {
+        if let Err(error) = self.values.store.sweep(&self.keep).await {
             tracing::warn!(%error, "the run's intermediate values are still in the store");
         }
     }
@@ -129,7 +136,8 @@ impl Follower {
         // A run needs some time to leave a worker that has died.
         let patience =
             config.startup_timeout.saturating_add(task_timeout(config.heartbeat_timeout));
-        let (mut heard, mut cause) = (Instant::now(), None);
+        let (began, mut history) = (Instant::now(), None);
+        let (mut heard, mut cause) = (began, None);
         loop {
             let query = handle.query(
                 RunWorkflow::progress,
@@ -143,8 +151,13 @@ impl Follower {
             };
             match answer {
                 Ok(Ok(progress)) => {
-                    (heard, cause) = (Instant::now(), None);
+                    let is_quiet = progress.entries.is_empty();
+                    self.relay.stand(&self.plan, progress.standing);
                     self.relay.show(progress.entries);
+                    if is_quiet {
+                        await_change(handle, &mut history).await;
+                    }
+                    (heard, cause) = (Instant::now(), None);
                     if progress.more {
                         continue;
                     }
@@ -154,18 +167,22 @@ impl Follower {
                 Err(_) => {}
             }
             if heard.elapsed() >= patience {
-                let cause = cause.unwrap_or_else(|| "the server or every worker is gone".into());
+                let cause = cause.unwrap_or_else(|| {
+                    let queue = shared_queue(&self.config.queue_prefix);
+                    format!("the server is gone, or every worker on the queue `{queue}`")
+                });
                 return TemporalError::LostContact {
                     run_id: self.run_id.clone(),
                     waited: patience,
                     cause,
                 };
             }
-            sleep(PAUSE).await;
+            sleep(if began.elapsed() < LATER_PAUSE.0 { PAUSE } else { LATER_PAUSE.1 }).await;
         }
     }
 
-    async fn conclude(mut self, summary: Summary) -> Result<Ended, TemporalError> {
+    async fn conclude(mut self, mut summary: Summary) -> Result<Ended, TemporalError> {
+        summary.restore();
         let failed =
             |cause| TemporalError::failed(format!("finish the run `{}`", self.run_id), cause);
         if let Some(why) = summary.fatal {
@@ -177,7 +194,7 @@ impl Follower {
             let Some(op) = graph.node(node).op() else { continue };
             let what = format!("the output of `{}`", graph.name(node));
             let value = self.values.read(blob, op.output, &what).await;
-            outputs.insert(node, value.map_err(|why| failed(format!("{:#}", why.0)))?);
+            outputs.insert(node, value.map_err(|why| failed(format!("{:#}", why.failure.0)))?);
         }
         let keep =
             summary.ended.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
@@ -200,6 +217,34 @@ impl Follower {
     }
 }
 
+/// Waits on the server until the run's history grows or ends, or the server fails.
+async fn await_change(handle: &Handle, history: &mut Option<WorkflowHistory>) {
+    let options = WorkflowFetchHistoryOptions::builder().wait_new_event(true).build();
+    let events = history.get_or_insert_with(|| handle.fetch_history(options));
+    let mut next = Some(events.next().await);
+    while let Some(event) = next {
+        if !matches!(event, Some(Ok(_))) {
+            return *history = None;
+        }
+        next = events.next().now_or_never();
+    }
+}
+
+/// The server's reason for ending a run, which only the closing event has.
+async fn why_terminated(handle: &Handle) -> String {
+    let options = WorkflowFetchHistoryOptions::builder()
+        .event_filter_type(HistoryEventFilterType::CloseEvent)
+        .build();
+    match handle.fetch_history(options).next().await.and_then(|event| event.ok()?.attributes) {
+        Some(Attributes::WorkflowExecutionTerminatedEventAttributes(end))
+            if !end.reason.is_empty() =>
+        {
+            format!("it was terminated, so no cleanup has run: {}", Printable(end.reason))
+        }
+        _ => "it was terminated, so no cleanup has run".into(),
+    }
+}
+
 /// Waits for the result, through restarts of the server.
 async fn result(handle: &Handle, run_id: &str) -> Result<Summary, TemporalError> {
     let cause = loop {
@@ -208,7 +253,7 @@ async fn result(handle: &Handle, run_id: &str) -> Result<Summary, TemporalError>
             Err(WorkflowGetResultError::Rpc(status)) if is_transient(&status) => sleep(PAUSE).await,
             Err(WorkflowGetResultError::Rpc(status)) => break describe(&status),
             Err(WorkflowGetResultError::NotFound(_)) => break "the server has forgotten it".into(),
-            Err(WorkflowGetResultError::Terminated { .. }) => break "it was terminated".into(),
+            Err(WorkflowGetResultError::Terminated { .. }) => break why_terminated(handle).await,
             Err(error) => break root_cause(&error),
         }
     };

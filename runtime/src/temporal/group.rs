@@ -15,7 +15,7 @@ use super::remote_run::RemoteRun;
 use super::route::{Router, Rules};
 use crate::controller::{RunAttempt, ScalingDecision, WorkerGroup};
 use crate::model::sync::lock;
-use crate::model::text::counted;
+use crate::model::text::{Printable, counted};
 use crate::report::{Error, ErrorKind, Run};
 use crate::workflow::Workflow;
 
@@ -54,7 +54,7 @@ pub struct TemporalGroup {
 impl Client {
     /// The workers as a group for a [`Controller`](crate::Controller), which then runs the workflow.
     pub fn group(&self, workflow: &Workflow) -> TemporalGroup {
-        TemporalGroup::new(self.clone(), Prepared::new(workflow))
+        TemporalGroup::new(self.clone(), Prepared::new(workflow, &self.config))
     }
 }
 
@@ -95,7 +95,9 @@ impl TemporalGroup {
         let mut surveyor =
             self.client.surveyor(self.prepared.as_mut().map_err(|error| error.clone())?);
         if is_running {
-            surveyor.survey(&mut self.surveyed).await?;
+            if let Some(cause) = surveyor.survey(&mut self.surveyed).await? {
+                tracing::warn!(target: "opweave::route", "cannot count the workers: {}", Printable(cause));
+            }
         } else {
             self.surveyed = surveyor.await_workers(Instant::now()).await?;
         }

@@ -6,6 +6,7 @@
 //! server. Ops run at least once.
 
 // Plain data.
+mod blob;
 mod error;
 mod message_faults;
 mod names;
@@ -18,6 +19,7 @@ mod driver;
 mod route;
 
 // What clients and workers share. `host` and `survey` are the two Temporal workflows.
+mod cipher;
 mod connect;
 mod host;
 mod store;
@@ -37,11 +39,13 @@ mod remote_run;
 #[cfg(feature = "test-util")]
 pub(crate) mod replay;
 
-pub use crate::config::client::{ApiKey, ClientConfig, ShowRoute, Tls};
+pub use crate::config::client::{ApiKey, ClientConfig, EncryptionKey, ShowRoute, Tls};
 pub use client::Client;
 pub use dispatcher::WorkerReport;
 pub use error::{Refusal, TemporalError};
 pub use group::TemporalGroup;
 pub use prepare::check;
+#[cfg(feature = "cli")]
+pub(crate) use prepare::check_under;
 pub use remote_run::RemoteRun;
 pub use worker::Worker;

@@ -9,21 +9,24 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::wire::FORMAT;
 use crate::config::client::check_name;
 
 /// With these limits, and that of a name, a card stays below the 1,000 bytes that Temporal allows an identity.
 pub(super) const MAX_LABELS: usize = 12;
 pub(super) const MAX_SLOTS: u32 = 10_000;
 
-/// Any worker may have to replay a run's history, so all must have the same scheduler.
-pub(super) const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// Any worker may have to replay a run's history, so all on a queue must decide alike.
+pub(super) fn release() -> String {
+    format!("{}-{FORMAT}", env!("CARGO_PKG_VERSION"))
+}
 
 pub(super) fn shared_queue(prefix: &str) -> String {
-    format!("{prefix}@{RELEASE}")
+    format!("{prefix}@{}", release())
 }
 
 pub(super) fn own_queue(prefix: &str, worker: &WorkerId) -> String {
-    format!("{prefix}@{RELEASE}/{}", worker.0)
+    format!("{}/{}", shared_queue(prefix), worker.0)
 }
 
 /// One process of a worker. While a worker is replaced, two have its name, and each has its own

@@ -5,20 +5,22 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::blob::Blob;
+use super::cipher::name_of;
 use super::dispatcher::Dispatcher;
-use super::driver::{Driver, NodeSpec, Restart, RunSpec};
+use super::driver::{Driver, NodeSpec, Restart, RunSpec, Snapshot};
 use super::error::TemporalError;
 use super::message_faults::{KindFaults, WireFaults};
 use super::route::Router;
-use super::values::{Values, lacks_serde};
-use super::wire::{Blob, MAX_MESSAGE, OpRef, RunRef};
+use super::values::{ValueError, Values, lacks_serde};
+use super::wire::{MAX_MESSAGE, OpRef, RunRef};
 use crate::config::client::ClientConfig;
 use crate::engine::{Engine, Known, Limits, PoolState, Saved};
 use crate::exec::is_true;
-use crate::graph::{NodeDef, Plan};
+use crate::graph::Plan;
 use crate::host::local::Launch;
 use crate::model::name::NodeIndex;
-use crate::model::portable::Portable;
+use crate::model::policy::Storing;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::random;
 use crate::model::record::Origin;
@@ -26,6 +28,7 @@ use crate::model::text::quoted_list;
 use crate::model::time::Time;
 use crate::op::OpDef;
 use crate::report::Error;
+use crate::store::elements::Lists;
 use crate::store::values::why_no_encoding;
 use crate::workflow::Workflow;
 
@@ -34,8 +37,14 @@ use crate::workflow::Workflow;
 /// # Errors
 ///
 /// An error of the kind [`Invalid`](crate::ErrorKind::Invalid) that names each node whose output or
-/// params lack serde, and each that is a closure.
+/// params lack serde, each that is a closure, and each with `store = false` if
+/// [its settings](Workflow::client_config) have no encryption key.
 pub fn check(workflow: &Workflow) -> Result<(), Error> {
+    workflow.plan()?;
+    check_under(workflow, &workflow.client_config()?)
+}
+
+pub(crate) fn check_under(workflow: &Workflow, config: &ClientConfig) -> Result<(), Error> {
     let plan = workflow.plan()?;
     let graph = &plan.graph;
     let refusal = |message| Problem::new(ProblemKind::Setting, message);
@@ -43,7 +52,8 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
     for (node, op) in graph.ops() {
         let params =
             op.params.filter(|_| plan.params.contains_key(&node)).map(|params| params.value);
-        let output = op.fan.map(|fan| fan.item_type).filter(|item| item.codec.is_none());
+        let element = op.element.or(op.fan.map(|fan| fan.item_type));
+        let output = element.filter(|element| element.codec.is_none());
         for (what, ty) in [("output", output.or(Some(op.output))), ("params", params)] {
             let Some(ty) = ty.filter(|ty| ty.codec.is_none()) else { continue };
             let (name, why) = (graph.name(node), lacks_serde(ty));
@@ -61,17 +71,13 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
             );
             problems.push(graph.problem(node, ProblemKind::Setting, &complaint));
         }
-        if let Some(what) = only_local(graph.node(node), op) {
-            let complaint =
-                format!("cannot run on Temporal, because it has {what}; run it locally");
-            problems.push(graph.problem(node, ProblemKind::Setting, &complaint));
-        }
     }
-    let budgeted = workflow.settings().pools.iter().filter(|(_, pool)| !pool.budget.is_empty());
-    problems.extend(budgeted.map(|(name, _)| {
-        refusal(format!(
-            "the pool `{name}` has a budget, which cannot be kept on Temporal; run it locally"
-        ))
+    let secret =
+        graph.ids().filter(|&node| graph.node(node).options().policy.store == Storing::Never);
+    problems.extend(secret.filter(|_| config.encryption_key.is_none()).map(|node| {
+        let complaint = "has `store = false`, but Temporal would write its output down; give the \
+                         client and the workers a key in OPWEAVE_ENCRYPTION_KEY";
+        graph.problem(node, ProblemKind::Setting, complaint)
     }));
     let mut closures = graph.ids().filter(|&node| graph.node(node).op().is_none()).peekable();
     if closures.peek().is_some() {
@@ -99,20 +105,6 @@ pub fn check(workflow: &Workflow) -> Result<(), Error> {
     if problems.is_empty() { Ok(()) } else { Err(Error::invalid(problems)) }
 }
 
-/// The option or parameter of a node that only the local host can serve.
-fn only_local(def: NodeDef<'_>, op: &OpDef) -> Option<&'static str> {
-    let policy = &def.options().policy;
-    let features = [
-        ("`stream`", policy.stream),
-        ("a `Reader`", def.has_port()),
-        ("`flatten`", policy.flatten),
-        ("`batch`", policy.batch.is_some()),
-        ("several lists under `each` or `gather`", !op.further_lists.is_empty()),
-        ("a `cost` or a `key`", def.is_estimated()),
-    ];
-    features.into_iter().find_map(|(what, has_it)| has_it.then_some(what))
-}
-
 fn running_ops(plan: &Plan) -> impl Iterator<Item = (NodeIndex, &OpDef)> {
     plan.graph.ops().filter(|(node, _)| !plan.provided.contains_key(node))
 }
@@ -129,8 +121,8 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    pub(super) fn new(workflow: &Workflow) -> Result<Self, Error> {
-        check(workflow)?;
+    pub(super) fn new(workflow: &Workflow, config: &ClientConfig) -> Result<Self, Error> {
+        check_under(workflow, config)?;
         #[cfg(feature = "journal")]
         if workflow.journal_path().is_some() {
             tracing::info!(
@@ -164,25 +156,40 @@ impl Prepared {
         Some(self.launch.limits.deadline?.saturating_sub(used.unwrap_or_default()))
     }
 
+    /// Names a new execution of the run.
+    pub(super) fn execution(&self, config: &ClientConfig) -> RunRef {
+        RunRef {
+            id: self.launch.run_id.clone(),
+            execution: random::fresh(),
+            store: config.active_store(),
+            patience: config.startup_timeout,
+            key: config.encryption_key.as_ref().map(name_of),
+        }
+    }
+
     /// The first state of an execution. Large params and provided outputs go to the store.
-    pub(super) async fn driver(
+    pub(super) async fn snapshot(
         &self,
         config: &ClientConfig,
+        run: RunRef,
         values: &Values,
         router: Router,
         mut restart: Restart,
-    ) -> Result<Driver, TemporalError> {
-        let Launch { run_id, plan, topology, limits, .. } = &self.launch;
+    ) -> Result<Snapshot, TemporalError> {
+        let Launch { plan, topology, limits, .. } = &self.launch;
+        if !restart.forgotten.is_empty() {
+            let names = quoted_list(restart.forgotten.iter().map(|&node| plan.graph.name(node)));
+            tracing::warn!(
+                "the restart repeats the finished work of {names}, which was over what may pass \
+                 through Temporal; set a `store` to keep it"
+            );
+        }
         let faults = self.workflow.faults.as_ref().map(|faults| faults.injector(&plan.graph));
         let spec = RunSpec {
-            run: RunRef {
-                id: run_id.clone(),
-                execution: random::fresh(),
-                store: config.active_store(),
-            },
+            run,
             prefix: config.queue_prefix.clone(),
             ops: self.ops.clone(),
-            nodes: self.nodes(values, config.store_threshold, &mut restart.saved).await?,
+            nodes: self.nodes(values, config, &mut restart.saved).await?,
             faults: faults.unwrap_or_default(),
             store_threshold: config.store_threshold,
             grace: limits.grace,
@@ -192,6 +199,9 @@ impl Prepared {
             max_history_events: config.max_history_events,
             show_route: config.show_route,
         };
+        for (account, budget) in limits.budgets.iter().zip(&restart.budgets) {
+            account.recall(budget.spent);
+        }
         // The workers' slots limit blocking ops, not this machine's cores.
         let limits = Limits {
             default_threads: usize::MAX,
@@ -204,7 +214,7 @@ impl Prepared {
         let engine =
             Engine::new(Arc::clone(topology), limits, pools, restart.saved, Time::default());
         let dispatcher = Dispatcher::new(router, self.faults.clone(), config.startup_timeout);
-        Driver::new(spec, engine, dispatcher, restart.tries).snapshot().map_err(|size| {
+        Snapshot::of(&mut Driver::new(spec, engine, dispatcher, restart.tries)).map_err(|size| {
             let why = format!(
                 "its graph, params and provided outputs take {size} bytes, over the {MAX_MESSAGE} \
                  that may pass through Temporal; set a `store`, or use `each` in place of many nodes"
@@ -217,15 +227,16 @@ impl Prepared {
     async fn nodes(
         &self,
         values: &Values,
-        threshold: usize,
+        config: &ClientConfig,
         saved: &mut Saved<Blob>,
     ) -> Result<Vec<NodeSpec>, TemporalError> {
         let (plan, pools) = (&self.launch.plan, &self.workflow.settings().pools);
-        let mut nodes = Vec::new();
+        let (mut nodes, threshold) = (Vec::new(), config.store_threshold);
         for (node, op) in plan.graph.ops() {
             let name = plan.graph.name(node);
-            let failed =
-                |why: Portable| TemporalError::failed("start the run", format!("{:#}", why.0));
+            let failed = |why: ValueError| {
+                TemporalError::failed("start the run", format!("{:#}", why.failure.0))
+            };
             let mut params = None;
             if let Some((value, ty)) = plan.params.get(&node).zip(op.params) {
                 let what = format!("the params of `{name}`");
@@ -245,11 +256,18 @@ impl Prepared {
                 saved.nodes.insert(node, Known::new(Some(blob), is_true(value), Origin::Provided));
             }
             let own_pools = &plan.topology.rules(node).policy.pool;
+            // A failure is not encrypted, and so would give its element away.
+            let mut lists =
+                Lists::of(plan, node).0.into_iter().filter(|_| config.encryption_key.is_none());
             nodes.push(NodeSpec {
+                shown: lists.find(|(_, list)| list.is_finest).map(|(slot, _)| slot),
                 name: name.to_owned(),
                 op: self.ops.binary_search(&OpRef::of(op)).unwrap_or(0) as u32,
                 params,
-                rate_limited: own_pools.iter().any(|pool| pools[pool].rate.is_some()),
+                // An op that takes the context can pause its pools.
+                is_punctual: own_pools
+                    .iter()
+                    .any(|pool| op.context || pools[pool].memory().is_some()),
             });
         }
         Ok(nodes)

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::dispatcher::Note;
-use super::driver::{LogLine, Logged};
+use super::driver::{self, LogLine, Logged};
 use super::watchers::Watchers;
-use crate::graph::Graph;
+use crate::graph::{Graph, Plan};
 use crate::model::duration::Rounded;
 use crate::model::event::{Event, EventKind};
 use crate::model::name::NodeIndex;
 use crate::model::text::Printable;
-use crate::observe::{Observer, RunInfo};
-use crate::report::Report;
+use crate::observe::{Observer, RunInfo, Standing};
+use crate::report::{Report, Usage};
 
 pub(super) struct Relay {
     graph: Arc<Graph>,
@@ -52,6 +52,12 @@ impl Relay {
         }
     }
 
+    pub(super) fn stand(&self, plan: &Plan, standing: driver::Standing) {
+        let driver::Standing { now, loads, spent, budgets, waits } = standing;
+        let usage = Usage::new(plan, (&spent, &budgets, &waits), now);
+        self.watchers.set_standing(Standing { usage, loads });
+    }
+
     fn log(&self, note: Note) {
         match note {
             Note::Routed { node, item, worker, losses } => {
@@ -59,6 +65,9 @@ impl Relay {
                 let item = item.map(|item| format!("[{item}]")).unwrap_or_default();
                 let verb = if losses == 0 { "goes" } else { "is rerouted" };
                 tracing::info!(target: "opweave::route", "`{node}{item}` {verb} to the worker `{worker}`");
+            }
+            Note::Unlisted { cause } => {
+                tracing::warn!(target: "opweave::route", "cannot list the workers: {}", Printable(cause));
             }
             Note::Silent { worker, cause, ban } => {
                 let ban = ban

@@ -14,6 +14,11 @@ use super::error::{TemporalError, root_cause};
 use super::host::RunWorkflow;
 use crate::report::Error;
 
+/// The queue that workers with this `queue_prefix` share.
+pub fn queue_of(prefix: &str) -> String {
+    super::names::shared_queue(prefix)
+}
+
 /// The histories of a run so far, oldest first, for [`replay`]. A long run has several.
 ///
 /// # Errors

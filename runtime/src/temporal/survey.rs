@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use temporalio_client::errors::{WorkflowGetResultError, WorkflowStartError};
 use temporalio_client::{Client, WorkflowGetResultOptions, WorkflowStartOptions};
 use temporalio_sdk::workflows::join_all;
 use temporalio_sdk::{WorkflowContext, WorkflowResult};
 use temporalio_workflow::{workflow, workflow_methods};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::cipher::name_of;
 use super::connect::{describe, is_transient, list_workers};
-use super::error::Refusal;
-use super::error::TemporalError;
+use super::error::{Refusal, TemporalError, root_cause};
 use super::host::calls::{bounded, ping_options, since};
 use super::message_faults::WireFaults;
 use super::names::{Card, WorkerId, own_queue, shared_queue};
@@ -76,11 +77,11 @@ impl Surveyor<'_> {
     /// Waits until each op has a worker, for `startup_timeout` from `began` at most.
     pub(super) async fn await_workers(&mut self, began: Instant) -> Result<Router, TemporalError> {
         let patience = self.config.startup_timeout;
-        let mut router = Router::new(Rules::of(self.config));
+        let (mut router, mut cause) = (Router::new(Rules::of(self.config)), None);
         loop {
             let left = patience.saturating_sub(began.elapsed());
             if let Ok(surveyed) = timeout(left, self.survey(&mut router)).await {
-                surveyed?;
+                cause = surveyed?;
             }
             let Some(op) = (0..self.ops.len() as u32).find(|&op| router.capacity(Some(op)) == 0)
             else {
@@ -94,6 +95,7 @@ impl Surveyor<'_> {
                     workers: obstacles
                         .map(|(id, cause)| Refusal { name: id.to_string(), cause })
                         .collect(),
+                    cause,
                 });
             }
             sleep(PAUSE).await;
@@ -101,13 +103,16 @@ impl Surveyor<'_> {
     }
 
     /// Pings every eligible worker that the server lists, and tells `router`. A server that is out
-    /// of reach changes nothing.
-    pub(super) async fn survey(&mut self, router: &mut Router) -> Result<(), TemporalError> {
+    /// of reach changes nothing. Gives the cause of a failure that may pass.
+    pub(super) async fn survey(
+        &mut self,
+        router: &mut Router,
+    ) -> Result<Option<String>, TemporalError> {
         let config = self.config;
         let queue = shared_queue(&config.queue_prefix);
         let cards = match list_workers(self.client, &queue).await {
             Ok(cards) => cards,
-            Err(status) if is_transient(&status) => return Ok(()),
+            Err(status) if is_transient(&status) => return Ok(Some(describe(&status))),
             Err(status) => {
                 let action = format!("list the workers in the namespace `{}`", config.namespace);
                 return Err(TemporalError::failed(action, describe(&status)));
@@ -119,7 +124,10 @@ impl Surveyor<'_> {
         ids.iter().for_each(|id| router.ping_sent(id));
 
         let asked = ids.iter().filter(|id| !self.faults.ping_fails(id)).cloned().collect();
-        let mut pongs = self.ping(&queue, asked).await.unwrap_or_default();
+        let (mut pongs, cause) = match self.ping(&queue, asked).await {
+            Ok(pongs) => (pongs, None),
+            Err(cause) => (Pongs::new(), Some(cause)),
+        };
         for id in &ids {
             let pong = pongs.remove(id);
             router.pinged(id, pong.as_ref().map(|&(took, _)| took), Duration::ZERO);
@@ -129,20 +137,31 @@ impl Surveyor<'_> {
             }
             pong.unfit.into_iter().for_each(|(op, why)| router.unfit(id, op, why));
         }
-        Ok(())
+        Ok(cause)
     }
 
-    async fn ping(&self, queue: &str, workers: Vec<WorkerId>) -> Option<Pongs> {
-        workers.first()?;
-        let ping = Ping { format: Format, ops: self.ops.to_vec(), delay: self.faults.ping.delay };
+    async fn ping(&self, queue: &str, workers: Vec<WorkerId>) -> Result<Pongs, String> {
+        if workers.is_empty() {
+            return Ok(Pongs::new());
+        }
+        let (ops, key) = (self.ops.to_vec(), self.config.encryption_key.as_ref().map(name_of));
+        let ping = Ping { format: Format, ops, key, delay: self.faults.ping.delay };
         let (prefix, timeout) = (self.config.queue_prefix.clone(), self.config.ping_timeout);
         let questions = Questions { format: Format, prefix, workers, ping, timeout };
         let id = format!("opweave-survey-{:016x}", random::fresh());
         let options = WorkflowStartOptions::new(queue, id)
             .execution_timeout(bounded(timeout.saturating_add(HOSTING)))
             .build();
-        let survey =
-            self.client.start_workflow(SurveyWorkflow::run, questions, options).await.ok()?;
-        survey.get_result(WorkflowGetResultOptions::default()).await.ok()
+        let survey = match self.client.start_workflow(SurveyWorkflow::run, questions, options).await
+        {
+            Ok(survey) => survey,
+            Err(WorkflowStartError::Rpc(status)) => return Err(describe(&status)),
+            Err(error) => return Err(root_cause(&error)),
+        };
+        survey.get_result(WorkflowGetResultOptions::default()).await.map_err(|error| match error {
+            WorkflowGetResultError::Rpc(status) => describe(&status),
+            WorkflowGetResultError::TimedOut => "no worker took the request to ping them".into(),
+            error => root_cause(&error),
+        })
     }
 }

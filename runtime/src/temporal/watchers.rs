@@ -10,11 +10,12 @@ use tokio::time::Instant;
 use crate::model::event::{Attempt, Event, EventKind};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
-use crate::observe::{LiveRun, Observer, RunInfo, Watcher};
+use crate::observe::{LiveRun, Observer, RunInfo, Standing, Watcher};
 use crate::op::SpanSink;
 use crate::report::Report;
 
-pub(super) struct Watchers(Mutex<State>);
+/// The standing has a lock of its own, since a watcher may ask for it while it is shown an event.
+pub(super) struct Watchers(Mutex<State>, Mutex<Standing>);
 
 struct State {
     watchers: Vec<Box<dyn Watcher>>,
@@ -25,7 +26,10 @@ struct State {
 impl Watchers {
     pub(super) fn new(observers: &[Arc<dyn Observer>], run: &RunInfo<'_>) -> Arc<Self> {
         let watchers = observers.iter().map(|observer| observer.watch(run)).collect();
-        let watchers = Arc::new(Self(Mutex::new(State { watchers, running: BTreeMap::new() })));
+        let watchers = Arc::new(Self(
+            Mutex::new(State { watchers, running: BTreeMap::new() }),
+            Mutex::default(),
+        ));
         let (age, now) =
             (SystemTime::now().duration_since(run.started).unwrap_or_default(), Instant::now());
         for watcher in &mut lock(&watchers.0).watchers {
@@ -55,6 +59,10 @@ impl Watchers {
         }
     }
 
+    pub(super) fn set_standing(&self, standing: Standing) {
+        *lock(&self.1) = standing;
+    }
+
     pub(super) fn finish(&self, report: &Report) {
         let watchers = mem::take(&mut lock(&self.0).watchers);
         watchers.into_iter().for_each(|watcher| watcher.finish(report));
@@ -62,6 +70,11 @@ impl Watchers {
 }
 
 impl LiveRun for Watchers {
+    fn standing(&self) -> Standing {
+        let Standing { usage, loads } = &*lock(&self.1);
+        Standing { usage: usage.clone(), loads: loads.clone() }
+    }
+
     fn running(&self, visit: &mut dyn FnMut(Attempt, Duration)) {
         for (attempt, started_at) in lock(&self.0).running.values() {
             visit(attempt.clone(), *started_at);

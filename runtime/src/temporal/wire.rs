@@ -1,16 +1,14 @@
 //! What a run and a worker say to each other. It travels as JSON, which Temporal's UI can show.
 
 use std::io;
-use std::sync::Arc;
+use std::ops::Range;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
+use super::blob::Blob;
 use crate::config::client::Location;
-use crate::engine::{self, Ranges, Results, Retry};
+use crate::engine::{self, Estimate, Made, Results, Retry};
 use crate::exec::fault::Injection;
 use crate::model::pool::Costs;
 use crate::model::portable::Portable;
@@ -19,13 +17,17 @@ use crate::op::OpDef;
 
 /// Temporal refuses a payload of 2 MiB, and would be asked again and again.
 pub(super) const MAX_MESSAGE: usize = 1_900_000;
+/// The most that one reply may take, so that it fits into an answer.
+pub(super) const MAX_REPLY: usize = MAX_MESSAGE - 100_000;
 
 /// The first field of every message: the version of its format.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
 pub(super) struct Format;
 
-const FORMAT: u32 = 2;
+/// It stands for the messages, a run's state, and all that decides how a history replays. Queues
+/// are named for it, and the tests replay histories that were recorded under it.
+pub(super) const FORMAT: u32 = 3;
 
 impl From<Format> for u32 {
     fn from(_: Format) -> u32 {
@@ -63,37 +65,6 @@ pub(super) fn size_of(message: &impl Serialize) -> usize {
     serde_json::to_writer(&mut counter, message).map_or(usize::MAX, |()| counter.0)
 }
 
-/// An encoded value, or its name in the store.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Blob {
-    #[serde(rename = "b", serialize_with = "to_base64", deserialize_with = "from_base64")]
-    Inline(Arc<[u8]>),
-    #[serde(rename = "stored")]
-    Stored(String),
-}
-
-impl Blob {
-    /// About how much of a message it takes.
-    pub(super) fn weight(&self) -> usize {
-        16 + match self {
-            Self::Inline(bytes) => bytes.len().div_ceil(3) * 4,
-            Self::Stored(name) => name.len(),
-        }
-    }
-
-    pub(super) fn stored(&self) -> Option<&String> {
-        if let Self::Stored(name) = self { Some(name) } else { None }
-    }
-}
-
-fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&STANDARD.encode(bytes))
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<[u8]>, D::Error> {
-    STANDARD.decode(String::deserialize(deserializer)?).map(Arc::from).map_err(D::Error::custom)
-}
-
 /// Names a job within one execution of a run.
 pub(super) type Ticket = u64;
 
@@ -103,6 +74,10 @@ pub(super) struct RunRef {
     pub(super) id: String,
     pub(super) execution: u64,
     pub(super) store: Option<Location>,
+    /// For how long a store that fails is asked again.
+    pub(super) patience: Duration,
+    /// The name of the key that its values are encrypted with.
+    pub(super) key: Option<String>,
 }
 
 /// An op as the client has it. A worker runs it only if all of this matches.
@@ -117,7 +92,9 @@ impl OpRef {
     pub(super) fn of(op: &OpDef) -> Self {
         // The attribute is not part of the code's hash, but it decides how inputs are read.
         let reads = op.inputs.iter().map(|input| input.kind as u64);
-        let shape = random::mix(u64::from(op.link.gives_items()), reads);
+        let policy = &op.options.policy;
+        let gives = [policy.stream, policy.flatten, policy.batch.is_some()].map(u64::from);
+        let shape = random::mix(u64::from(op.link.gives_items()), reads.chain(gives));
         Self {
             path: format!("{:?}", op.link),
             code: format!("{:032x}", op.reach ^ u128::from(shape)),
@@ -131,11 +108,23 @@ impl OpRef {
 pub(super) struct Request {
     pub(super) format: Format,
     pub(super) run: RunRef,
+    /// Counts the histories of the execution. Nobody waits for the answer to an earlier one's request.
+    pub(super) history: u64,
     pub(super) node: u32,
     pub(super) op: OpRef,
     /// Left out when the worker should have it already.
     pub(super) arguments: Option<Arguments>,
     pub(super) jobs: Vec<Job>,
+    /// For a source or a reader, which travels alone.
+    pub(super) supply: Option<Supply>,
+    /// Earlier jobs whose replies have arrived, so that the worker need not keep them.
+    pub(super) received: Vec<Ticket>,
+    /// The bytes that the answer may take.
+    pub(super) allowance: usize,
+    /// It is to be answered at once, news or not, since the run is in doubt about the worker.
+    pub(super) is_urgent: bool,
+    /// The node's. They are for chores: the engine retries attempts.
+    pub(super) retries: u32,
     /// An attempt that does not stop within so long loses its slot.
     pub(super) grace: Duration,
     /// Results of more bytes go to the store.
@@ -150,12 +139,15 @@ pub(super) struct Arguments {
     pub(super) name: String,
     pub(super) params: Option<Blob>,
     pub(super) inputs: Vec<Input>,
+    /// The input whose element is shown with an item that fails.
+    pub(super) shown: Option<usize>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Input {
     Value(Blob),
     Failure(Portable),
+    Stream,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -174,23 +166,57 @@ pub(super) struct Job {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Work {
     Attempt(Order),
-    /// Say how long the node's list is, and which of its positions have failed.
-    Open,
+    /// Work out `key` and `cost` of the attempts that would read these elements.
+    Estimate(Vec<Elements>),
+    /// Say how long the node's lists are, and which of their positions have failed.
+    Open {
+        /// The run takes no more than this of the first.
+        limit: Option<usize>,
+    },
     /// Put the node's output together from its items.
-    Close(Results<Blob>),
+    Close {
+        results: Results<Blob>,
+        /// Other nodes need to know which elements were made from which item.
+        with_shape: bool,
+    },
     /// Move these outcomes to the store.
     StorePage(Page),
     /// Move this value to the store.
     StoreValue(Blob),
 }
 
-/// One attempt at a node or an item.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+/// What the items of an attempt read, each with the number of the input that it is part of.
+pub(super) type Elements = Vec<(usize, Element)>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Element {
+    /// Of the whole list among the node's arguments.
+    At(usize),
+    Own(Blob),
+}
+
+impl Element {
+    pub(super) fn blob(&self) -> Option<&Blob> {
+        if let Self::Own(blob) = self { Some(blob) } else { None }
+    }
+}
+
+/// About how much of a message they take.
+pub(super) fn weight_of(elements: &Elements) -> usize {
+    elements.iter().map(|(_, element)| 20 + element.blob().map_or(0, Blob::weight)).sum()
+}
+
+/// One attempt at a node, an item or a batch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Order {
     pub(super) item: Option<usize>,
     pub(super) number: u32,
     /// It counts from the moment at which the attempt has a slot.
     pub(super) limit: Duration,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) elements: Elements,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) stream: Option<StreamOrder>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) injection: Option<Injection>,
     /// What blocking code returns after its time limit still counts, or it would never be released.
@@ -198,18 +224,75 @@ pub(super) struct Order {
     pub(super) takes_lease: bool,
 }
 
+/// For an attempt that gives or reads a stream.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct StreamOrder {
+    pub(super) gives: bool,
+    pub(super) reads: bool,
+    /// The time limit starts anew with each item, and stands still while the op waits on its stream.
+    pub(super) times_each_item: bool,
+    /// Its items are leases, so they cannot be given or read a second time.
+    pub(super) has_leases: bool,
+}
+
+/// How a source or a reader stands with the run. Each replaces the one before, so any may be lost, and
+/// a worker that takes the job over learns from it what to catch up with.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Supply {
+    /// Only the answer to the latest counts.
+    pub(super) turn: u64,
+    /// How many items the run has taken from a source, and their digest.
+    pub(super) taken: u64,
+    pub(super) digest: u64,
+    /// How many it has room for, those included.
+    pub(super) credit: u64,
+    /// They are as many as the run's `limit`.
+    pub(super) is_enough: bool,
+    /// How many pages a reader is known to have asked for, and how many there are.
+    pub(super) asked: u64,
+    pub(super) pages: u64,
+    /// The last of them, until the reader is through with it.
+    pub(super) page: Option<Vec<Blob>>,
+    /// Those before, for a worker that has not had the job, in a run without a store.
+    pub(super) earlier: Vec<Vec<Blob>>,
+    /// What follows the pages.
+    pub(super) end: Option<Result<(), Portable>>,
+}
+
+/// Answers a [`Supply`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Flowed {
+    /// A source's items after those that were taken, and the digest of all up to the last.
+    pub(super) items: Vec<Result<Blob, Portable>>,
+    pub(super) digest: u64,
+    /// How many pages a reader has asked for. It is through with all but the last of those.
+    pub(super) asked: u64,
+}
+
 impl Work {
     pub(super) fn item(&self) -> Option<usize> {
         if let Self::Attempt(order) = self { order.item } else { None }
     }
 
+    pub(super) fn stream(&self) -> Option<StreamOrder> {
+        if let Self::Attempt(order) = self { order.stream } else { None }
+    }
+
     /// Whether further jobs will need the same arguments.
     pub(super) fn is_of_fan_out(&self) -> bool {
-        self.item().is_some() || matches!(self, Self::Open)
+        self.item().is_some() || matches!(self, Self::Open { .. } | Self::Estimate(_))
     }
 
     pub(super) fn reads_inputs(&self) -> bool {
-        matches!(self, Self::Attempt(_) | Self::Open)
+        matches!(self, Self::Attempt(_) | Self::Open { .. } | Self::Estimate(_))
+    }
+
+    pub(super) fn elements(&self) -> &[Elements] {
+        match self {
+            Self::Attempt(order) => std::slice::from_ref(&order.elements),
+            Self::Estimate(all) => all,
+            _ => &[],
+        }
     }
 }
 
@@ -221,6 +304,10 @@ pub(super) type Page = engine::Page<Blob>;
 pub(super) struct Answer {
     pub(super) format: Format,
     pub(super) replies: Vec<(Ticket, Reply)>,
+    /// It comes before the reply of its job.
+    pub(super) flowed: Option<Flowed>,
+    /// How much of its allowance it takes.
+    pub(super) size: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -229,6 +316,8 @@ pub(super) enum Reply {
     /// Blocking code has outlived its time limit, and runs on.
     Overdue,
     Interrupted,
+    /// What there is to say is over the request's allowance.
+    Bulky,
     /// The worker lacks the job's work or its node's arguments.
     Unknown,
     Draining,
@@ -242,13 +331,44 @@ pub(super) enum Done {
         ending: Ending,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         spent: Option<Costs>,
+        /// It has begun on a whole list with a `Reader`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_read: bool,
+        /// The elements of one that has failed, as JSON.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        shown: Vec<Option<String>>,
     },
-    /// `page` has the failures of the `carried` positions, which had failed in the list already.
-    Opened { total: usize, carried: Ranges, page: Option<Blob> },
-    /// What `Close`, `StorePage` or `StoreValue` made.
-    Made(Blob),
+    Estimated(Vec<Result<Estimate, Portable>>),
+    /// `page` has the failures that `lists` leave out.
+    Opened {
+        lists: Vec<List>,
+        page: Option<Blob>,
+    },
+    /// What `Close`, `StorePage` or `StoreValue` made, and the shape if it was asked for.
+    Made(Blob, Option<Vec<usize>>),
     /// A chore failed.
     Failed(Portable),
+}
+
+impl Done {
+    /// An attempt that failed outside its op's code.
+    pub(super) fn failed_attempt(failure: Portable, retry: Retry) -> Self {
+        let ending = Ending::Failure { failure, retry };
+        Self::Attempted {
+            took: Duration::ZERO,
+            ending,
+            spent: None,
+            has_read: false,
+            shown: Vec::new(),
+        }
+    }
+}
+
+/// A whole list that a node fans out over.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct List {
+    pub(super) length: usize,
+    pub(super) failed: Vec<(Range<usize>, Option<Portable>)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -258,6 +378,10 @@ pub(super) enum Ending {
         blob: Blob,
         truth: bool,
     },
+    Item(Made<Blob>),
+    Batch(Vec<Made<Blob>>),
+    /// A source has no more items.
+    End,
     Failure {
         failure: Portable,
         retry: Retry,
@@ -281,6 +405,8 @@ pub(super) struct Ping {
     pub(super) format: Format,
     /// The ops to vouch for.
     pub(super) ops: Vec<OpRef>,
+    /// See [`RunRef::key`].
+    pub(super) key: Option<String>,
     pub(super) delay: Duration,
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Workflow;
 use super::pool::Pool;
+use crate::graph::Settings;
 use crate::host::local::{Inheritance, Parent};
 use crate::op::Context;
 use crate::report::{Error, Run};
@@ -49,6 +50,9 @@ impl Context {
     ///
     /// As for [`Workflow::run`], and if this attempt has used `key` already.
     pub async fn run(&self, key: impl AsRef<str>, workflow: &Workflow) -> Result<Run, Error> {
+        if let Some(OnWorker(program)) = self.host() {
+            return workflow.clone().on_worker(program)?.run().await;
+        }
         let Some(parent) = self.host::<Parent>() else { return workflow.run().await };
         let mut workflow = workflow.clone().inheriting(parent.inheritance()?);
         if parent.has_store() {
@@ -63,7 +67,36 @@ impl Context {
     }
 }
 
+/// The host of an attempt on a Temporal worker, with the workflow that the worker was given.
+pub(crate) struct OnWorker(pub(crate) Workflow);
+
 impl Workflow {
+    /// A child there is a local run. It can have the worker's resources, but not the pools of the
+    /// parent's run, which are elsewhere.
+    fn on_worker(mut self, program: &Workflow) -> Result<Workflow, Error> {
+        self.inherit_resources(program.settings());
+        self.forget_journal();
+        let (graph, own) = (self.graph(), &self.settings().pools);
+        let mut named = graph.ids().flat_map(|node| &graph.node(node).options().policy.pool);
+        let lacks_pools = named.any(|pool| !own.contains_key(pool));
+        drop(named);
+        match self.plan() {
+            Err(error) if lacks_pools => Err(Error::bad_setting(format!(
+                "a child on Temporal does not share its parent's pools and budgets, so it needs its \
+                 own: {error}"
+            ))),
+            _ => Ok(self),
+        }
+    }
+
+    fn inherit_resources(&mut self, parent: &Settings) {
+        for resource in &parent.resources {
+            if self.settings.resources.iter().all(|own| own.ty != resource.ty) {
+                self.settings_mut().resources.push(Arc::clone(resource));
+            }
+        }
+    }
+
     fn inheriting(mut self, Inheritance { settings, pools }: Inheritance) -> Workflow {
         for ((name, limits), pool) in settings.pools.iter().zip(pools) {
             if !self.settings().pools.contains_key(name) {
@@ -74,11 +107,7 @@ impl Workflow {
                 self.settings_mut().inherited_pools.insert(name.clone());
             }
         }
-        for resource in &settings.resources {
-            if self.settings.resources.iter().all(|own| own.ty != resource.ty) {
-                self.settings_mut().resources.push(Arc::clone(resource));
-            }
-        }
+        self.inherit_resources(&settings);
         if settings.grace.is_some() && self.settings().grace.is_none() {
             self.settings_mut().grace = settings.grace;
         }

@@ -24,6 +24,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 #[cfg(feature = "temporal")]
+pub(crate) use child::OnWorker;
+#[cfg(feature = "temporal")]
 pub(crate) use events::EventSource;
 pub use events::Events;
 #[cfg(feature = "test-util")]

@@ -2,97 +2,11 @@
 
 use std::time::Duration;
 
-use opweave::temporal::RemoteRun;
-use opweave::{
-    Error, ErrorKind, EventKind, Events, FailureKind, FaultPlan, NodeState, Origin, Report, Run,
-    RunHandle, Workflow,
-};
+use opweave::{ErrorKind, EventKind, FailureKind, FaultPlan, NodeState, Origin, Workflow};
 
-use super::cluster::{Cluster, assert_says, bounded, n};
+use super::cluster::{assert_says, n};
 use super::ops::*;
-
-/// A driver, and a diary for the ops.
-struct Stage {
-    cluster: Cluster,
-    is_local: bool,
-}
-
-enum Started {
-    Local(RunHandle),
-    Remote(Box<RemoteRun>),
-}
-
-impl Stage {
-    async fn start(&self, workflow: Workflow, items: usize) -> Started {
-        let workflow = self.cluster.equip(workflow, items);
-        match self.is_local {
-            true => Started::Local(workflow.start()),
-            false => Started::Remote(Box::new(self.cluster.start(&workflow).await)),
-        }
-    }
-
-    async fn run(&self, workflow: Workflow, items: usize) -> Result<Run, Error> {
-        self.start(workflow, items).await.wait().await
-    }
-
-    fn diary(&self, prefix: &str) -> Vec<String> {
-        self.cluster.diary.lines(prefix)
-    }
-}
-
-impl Started {
-    fn events(&self) -> Events {
-        match self {
-            Started::Local(run) => run.events(),
-            Started::Remote(run) => run.events(),
-        }
-    }
-
-    fn cancel(&self) {
-        match self {
-            Started::Local(run) => run.cancel(),
-            Started::Remote(run) => run.cancel(),
-        }
-    }
-
-    async fn wait(self) -> Result<Run, Error> {
-        match self {
-            Started::Local(run) => run.await,
-            Started::Remote(mut run) => run.wait().await,
-        }
-    }
-}
-
-/// `id state attempts` of each of these nodes.
-fn ends(report: &Report, ids: &str) -> String {
-    let end = |id| report.node(id).map(|node| format!("{id} {} {}", node.state(), node.attempts()));
-    ids.split(' ').filter_map(end).collect::<Vec<_>>().join(", ")
-}
-
-fn failure(error: &Error, id: &str) -> (FailureKind, String) {
-    let failure = error.report().unwrap().node(id).unwrap().failure().unwrap();
-    (failure.kind(), format!("{failure:#}"))
-}
-
-macro_rules! on_both_drivers {
-    ($(async fn $name:ident($stage:ident) $body:block)*) => {$(
-        mod $name {
-            use super::*;
-
-            async fn scenario($stage: Stage) $body
-
-            #[tokio::test]
-            async fn local() {
-                bounded(scenario(Stage { cluster: Cluster::at("unused"), is_local: true })).await;
-            }
-
-            #[tokio::test]
-            async fn on_temporal() {
-                bounded(scenario(Stage { cluster: Cluster::new(&["a", "b"]), is_local: false })).await;
-            }
-        }
-    )*};
-}
+use super::stage::{ends, failure, on_both_drivers};
 
 on_both_drivers! {
     async fn values_flow_and_items_keep_their_order(stage) {

@@ -49,6 +49,11 @@ impl Cluster {
         Cluster { workers: BTreeMap::new(), config, diary, environment: Vec::new(), folder }
     }
 
+    /// Gives the runs a store, in the cluster's folder.
+    pub(super) fn use_store(&mut self) {
+        self.config.store = Some(self.folder.path().join("store").display().to_string());
+    }
+
     /// The test program, with these words and then the flags that lead to this cluster.
     pub(super) fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_integration"));
@@ -98,7 +103,7 @@ impl Cluster {
     }
 
     async fn ready(&self) {
-        let queue = format!("{}@{}", self.config.queue_prefix, env!("CARGO_PKG_VERSION"));
+        let queue = opweave::__private::queue_of(&self.config.queue_prefix);
         let question = format!(
             "task-queue describe --legacy-mode --task-queue-type-legacy activity -o json -t {queue}"
         );

@@ -2,10 +2,16 @@
 
 mod behaviour;
 mod cluster;
+mod large;
 mod ops;
 mod outages;
+mod recorded;
 mod routing;
 mod s3;
+mod secrets;
 mod server;
 mod settings;
+mod stage;
+mod stream_ops;
+mod streams;
 mod values;

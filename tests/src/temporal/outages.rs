@@ -121,6 +121,30 @@ async fn a_run_survives_a_restart_of_the_server() {
 }
 
 #[tokio::test]
+async fn an_outage_of_the_server_beyond_the_heartbeat_timeout_repeats_no_attempt() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let database = folder.path().join("temporal.db");
+    let server = Server::start(port, Some(&database));
+    let mut cluster = two_single_slots(Cluster::at(&server.address()));
+    (cluster.config.heartbeat_timeout, cluster.config.max_retries) =
+        (Duration::from_secs(10), Some(0));
+    let mut run = cluster.start(&cluster.equip(Workflow::of::<held_sum>(), 2)).await;
+    bounded(cluster.diary.until("held", 2)).await;
+    drop(server);
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    let _server = Server::start(port, Some(&database));
+    bounded(async {
+        while !cluster.ask(&format!("workflow show -w {}", run.id())).contains("TaskTimedOut") {
+            tokio::time::sleep(20 * POLL).await;
+        }
+    })
+    .await;
+    cluster.diary.write("go");
+    assert_eq!(bounded(run.wait()).await.unwrap().output::<held_sum>().unwrap(), &1);
+    assert_eq!(cluster.diary.lines("held").len(), 2);
+}
+
+#[tokio::test]
 async fn a_client_says_so_when_every_worker_is_gone_and_the_run_goes_on_later() {
     let mut cluster = Cluster::new(&["a"]);
     cluster.config.heartbeat_timeout = Duration::from_secs(2);

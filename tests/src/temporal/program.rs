@@ -9,12 +9,16 @@ use opweave::Workflow;
 #[path = "."]
 mod temporal {
     pub(crate) mod ops;
+    pub(crate) mod stream_ops;
 }
 
 fn main() -> ExitCode {
     let folder = std::env::current_dir().expect("the test gives a folder");
     let name = std::env::var("WORKER_NAME").unwrap_or_default();
     opweave::cli::main(
-        Workflow::all().resource(temporal::ops::Diary { folder, name }).pool("door", 2),
+        Workflow::all()
+            .resource(temporal::ops::Diary { folder, name })
+            .pool("door", 2)
+            .pool("till", 2),
     )
 }

@@ -1,76 +1,72 @@
-//! Just enough of S3, on loopback: objects are put and got, and every listing is empty.
+//! A real S3 server, SeaweedFS, on loopback.
 
-use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
-pub(super) struct MockS3 {
-    port: u16,
-    requests: Arc<Mutex<Vec<String>>>,
+use super::cluster::{Cluster, bounded};
+use super::ops::POLL;
+use super::server::{Process, free_port};
+
+/// Returns once it has the bucket. Without credentials of its own, it takes any.
+async fn start_s3(folder: &Path, ports: [u16; 8]) -> Process {
+    let mut command = Command::new(std::env::var("WEED").unwrap_or_else(|_| "weed".into()));
+    command.args(["server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"]);
+    command.args(["-master.telemetry=false", "-master.peers=none", "-s3.port.iceberg=0"]);
+    command.args(["-master.volumeSizeLimitMB=256", "-volume.max=32", "-dir=."]);
+    command.args(["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
+    for (part, ports) in ["s3", "master", "volume", "filer"].iter().zip(ports.chunks(2)) {
+        command.args([
+            format!("-{part}.port={}", ports[0]),
+            format!("-{part}.port.grpc={}", ports[1]),
+        ]);
+    }
+    command.current_dir(folder).env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    let server = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let server = Process(server.expect("`.ci/external` installs SeaweedFS"));
+    let make_bucket = || {
+        let mut stream = TcpStream::connect(("127.0.0.1", ports[0])).ok()?;
+        let request = "PUT /bucket HTTP/1.0\r\nhost: 127.0.0.1\r\ncontent-length: 0\r\n\r\n";
+        stream.write_all(request.as_bytes()).ok()?;
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).ok()?;
+        matches!(answer.split(' ').nth(1)?, "200" | "409").then_some(())
+    };
+    bounded(async {
+        while make_bucket().is_none() {
+            tokio::time::sleep(10 * POLL).await;
+        }
+    })
+    .await;
+    server
 }
 
-impl MockS3 {
-    pub(super) fn start() -> MockS3 {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let s3 = MockS3 { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
-        let requests = Arc::clone(&s3.requests);
-        thread::spawn(move || {
-            let mut objects = HashMap::new();
-            for stream in listener.incoming().flatten() {
-                let _ = serve(&stream, &mut objects, &requests);
-            }
-        });
-        s3
-    }
+#[tokio::test]
+async fn half_a_gigabyte_and_a_stream_pass_through_s3_though_it_restarts() {
+    let (data, ports) = (tempfile::tempdir().unwrap(), [(); 8].map(|()| free_port()));
+    let s3 = start_s3(data.path(), ports).await;
+    let mut cluster = Cluster::new(&[]);
+    cluster.environment = vec![
+        ("AWS_ENDPOINT", format!("http://127.0.0.1:{}", ports[0])),
+        ("AWS_ALLOW_HTTP", "True".into()),
+        ("AWS_SKIP_SIGNATURE", "true".into()),
+        ("AWS_ACCESS_KEY_ID", "test-id".into()),
+        ("AWS_SECRET_ACCESS_KEY", "test-secret".into()),
+        ("NO_PROXY", "127.0.0.1".into()),
+    ];
+    cluster.add("a", "");
+    let words = "run freight_checked bolt --set freight.n=500000000 --set bale.items=300 \
+                 --set bale.bytes=20000 --store s3://bucket/some/prefix --client startup_timeout=100s";
+    let mut client = Process(cluster.command(words).spawn().unwrap());
+    bounded(cluster.diary.until("freight made", 1)).await;
+    bounded(cluster.diary.until("read 300 items", 1)).await;
+    drop(s3);
+    cluster.diary.write("store is down");
+    cluster.until_logged("a", "trying again").await;
+    let _s3 = start_s3(data.path(), ports).await;
 
-    /// Explicit credentials and this endpoint, so that a client asks nobody else.
-    pub(super) fn environment(&self) -> Vec<(&'static str, String)> {
-        vec![
-            ("AWS_ENDPOINT", format!("http://127.0.0.1:{}", self.port)),
-            ("AWS_ALLOW_HTTP", "true".into()),
-            ("AWS_ACCESS_KEY_ID", "test-id".into()),
-            ("AWS_SECRET_ACCESS_KEY", "test-secret".into()),
-            ("NO_PROXY", "127.0.0.1".into()),
-        ]
-    }
-
-    /// `METHOD path` of each signed request so far.
-    pub(super) fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
-    }
-}
-
-fn serve(
-    mut stream: &TcpStream,
-    objects: &mut HashMap<String, Vec<u8>>,
-    requests: &Mutex<Vec<String>>,
-) -> io::Result<()> {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> =
-        (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let Some([method, path, _]) =
-        head.first().and_then(|line| <[_; 3]>::try_from(Vec::from_iter(line.split(' '))).ok())
-    else {
-        return Ok(());
-    };
-    let header = |name| head.iter().find_map(|line| line.strip_prefix(name));
-    let mut body = vec![0; header("content-length: ").map_or(0, |length| length.parse().unwrap())];
-    reader.read_exact(&mut body)?;
-    if header("authorization: AWS4-HMAC-SHA256 Credential=test-id/").is_some() {
-        requests.lock().unwrap().push(format!("{method} {path}"));
-    }
-    let answer: &[u8] = if method == "PUT" {
-        objects.insert(path.to_owned(), body);
-        b""
-    } else {
-        objects.get(path).map_or(b"<ListBucketResult></ListBucketResult>", Vec::as_slice)
-    };
-    let length = answer.len();
-    write!(
-        stream,
-        "HTTP/1.1 200 OK\r\netag: \"1\"\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n"
-    )?;
-    stream.write_all(answer)
+    assert_eq!(bounded(cluster.diary.until("arrived", 1)).await, ["arrived 500000"]);
+    assert!(client.0.wait().unwrap().success());
+    assert_eq!(cluster.diary.lines("freight made").len(), 1, "finished work is kept");
 }

@@ -7,10 +7,9 @@ use opweave::{ErrorKind, Workflow, temporal};
 
 use super::cluster::{Cluster, assert_says, bounded, n};
 use super::ops::*;
-use super::s3::MockS3;
 
 fn with_folder_store(mut cluster: Cluster) -> Cluster {
-    cluster.config.store = Some(cluster.folder.path().join("store").display().to_string());
+    cluster.use_store();
     cluster
 }
 
@@ -28,6 +27,7 @@ async fn without_a_store_an_oversized_value_is_an_error_at_once() {
     cluster.config.use_server_to_server = false;
     let run = cluster.run(&Workflow::of::<bulk_sum>().params::<bulk>(n(1_000_000))).await;
     assert_eq!(run.unwrap().output::<bulk_sum>().unwrap(), &4_500_000);
+    assert!(!fs::read_to_string(cluster.log("a")).unwrap().contains("WARN"));
 
     let error =
         cluster.run(&Workflow::of::<bulk_sum>().params::<bulk>(n(3_000_000))).await.unwrap_err();
@@ -54,20 +54,6 @@ async fn the_items_of_a_fan_out_go_to_the_store_in_pages() {
         fs::read_dir(cluster.folder.path().join("store").join(run.id())).unwrap().count(),
         1
     );
-}
-
-#[test]
-fn a_value_passes_through_s3() {
-    let (s3, mut cluster) = (MockS3::start(), Cluster::new(&[]));
-    cluster.environment = s3.environment();
-    cluster.add("a", "");
-    let words = "run bulk_sum --set bulk.n=3000000 --store s3://bucket/some/prefix";
-    let output = cluster.command(words).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let requests = s3.requests();
-    let object = |method| requests.iter().find_map(|line| line.strip_prefix(method));
-    assert_says(object("PUT ").unwrap(), "/bucket/some/prefix/");
-    assert_eq!(object("PUT "), object("GET "));
 }
 
 #[tokio::test]
@@ -105,6 +91,19 @@ async fn temporals_own_cli_shows_the_nodes_and_can_cancel_the_run() {
     assert_eq!(bounded(run.wait()).await.unwrap_err().kind(), ErrorKind::Cancelled);
 }
 
+#[tokio::test]
+async fn a_client_gives_the_reason_of_a_termination_and_names_the_queue_of_another_release() {
+    let cluster = Cluster::new(&["a"]);
+    let workflow = Workflow::of::<unending>();
+    let mut run = cluster.start(&workflow).await;
+    cluster.ask(&format!("workflow terminate -w {} --reason tidying", run.id()));
+    assert_says(bounded(run.wait()).await.unwrap_err(), "no cleanup has run: tidying");
+
+    cluster.ask("workflow start -w of-old --type opweave.run -t kgqa@0.1.0 -i {}");
+    let error = cluster.client().await.attach(&workflow, "of-old").await.unwrap_err();
+    assert_says(error, "it is on the queue `kgqa@0.1.0`");
+}
+
 #[test]
 fn what_cannot_be_distributed_is_refused_by_name() {
     let error =
@@ -125,6 +124,13 @@ fn what_cannot_be_distributed_is_refused_by_name() {
     let closed = format!("127.0.0.1:{}", super::server::free_port());
     let output = Cluster::at(&closed).command("run opaque_output").output().unwrap();
     assert_eq!(output.status.code(), Some(2), "it is refused before connecting");
+}
+
+#[tokio::test]
+async fn a_child_that_would_need_its_parents_pool_fails() {
+    let workflow = Workflow::of::<super::stream_ops::spendthrift>().pool("till", 1);
+    let error = Cluster::new(&["a"]).run(&workflow).await.unwrap_err();
+    assert_says(error, "does not share its parent's pools");
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ mod rules;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 use opweave::{Context, Reader, Workflow, op};
@@ -33,8 +34,15 @@ use model::{Llm, LlmError, ModelParams};
 use pairs::{DataFormat, Method};
 use rules::Relation;
 
-/// Where `read` tells `generate` what not to overwrite. As a dep, it would be held whole.
-const INPUTS: &str = "inputs";
+/// The paths that this process has read, which no output may replace.
+#[derive(Default)]
+struct Inputs(Mutex<Vec<PathBuf>>);
+
+impl Inputs {
+    fn lock(&self) -> MutexGuard<'_, Vec<PathBuf>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,12 +59,10 @@ struct ReadParams {
 #[op(stream)]
 fn read(
     #[params] params: &ReadParams,
-    #[context] cx: &Context,
+    #[resource] seen: &Inputs,
 ) -> impl Iterator<Item = Result<Document>> {
     let inputs = params.input_file.as_ref().map_or(&params.input_path[..], std::slice::from_ref);
-    cx.update(INPUTS, |others: Option<&Vec<_>>| {
-        [others.map_or(&[][..], |all| all), inputs].concat()
-    });
+    seen.lock().extend_from_slice(inputs);
     let built_in = if inputs.is_empty() { corpus::built_in() } else { Vec::new() };
     built_in.into_iter().map(Ok).chain(inputs.iter().flat_map(|input| corpus::load(input)))
 }
@@ -140,7 +146,7 @@ impl Default for GenerateParams {
 fn generate(
     partition: &[Community],
     #[params] params: &GenerateParams,
-    #[context] cx: &Context,
+    #[resource] seen: &Inputs,
 ) -> Result<usize> {
     ensure!(
         !partition.is_empty(),
@@ -154,12 +160,12 @@ fn generate(
          raise `max_units_per_community`, or use the method `atomic`"
     );
     let lines: String = pairs.iter().map(|pair| params.data_format.line(pair)).collect();
-    let inputs = cx.get::<Vec<PathBuf>>(INPUTS).unwrap_or_default();
+    let inputs = seen.lock().clone();
     write_file(&params.output, lines, inputs.iter().flat_map(|input| corpus::files(input)))?;
     info!("wrote {} pairs to {}", pairs.len(), params.output.display());
     Ok(pairs.len())
 }
 
 fn main() -> ExitCode {
-    command::main(Workflow::all().resource(Llm::from_env()))
+    command::main(Workflow::all().resource(Llm::from_env()).resource(Inputs::default()))
 }

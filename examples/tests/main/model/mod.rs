@@ -2,5 +2,5 @@
 
 #[cfg(feature = "external")]
 mod llama;
-mod provider;
+pub(crate) mod provider;
 mod scripted;

@@ -13,30 +13,30 @@ use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
 /// What each answer costs.
-pub(super) const TOKENS: f64 = 70.0;
+pub(crate) const TOKENS: f64 = 70.0;
 
 #[derive(Clone)]
-pub(super) struct Request {
-    pub(super) at: Instant,
-    pub(super) headers: HeaderMap,
-    pub(super) body: Value,
+pub(crate) struct Request {
+    pub(crate) at: Instant,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Value,
 }
 
 impl Request {
-    pub(super) fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         self.body["messages"][1]["content"].as_str().unwrap()
     }
 }
 
-pub(super) struct Provider {
-    pub(super) base_url: String,
+pub(crate) struct Provider {
+    pub(crate) base_url: String,
     requests: Arc<Mutex<Vec<Request>>>,
     _runtime: Runtime,
 }
 
 impl Provider {
     /// `script` gets each request with its number, from 0.
-    pub(super) fn new(
+    pub(crate) fn new(
         script: impl Fn(usize, &Request) -> Response + Clone + Send + Sync + 'static,
     ) -> Self {
         let requests = Arc::<Mutex<Vec<Request>>>::default();
@@ -56,25 +56,25 @@ impl Provider {
         Self { base_url, requests, _runtime: runtime }
     }
 
-    pub(super) fn requests(&self) -> Vec<Request> {
+    pub(crate) fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }
 }
 
-pub(super) fn completion(content: &str, finish_reason: &str) -> Response {
+pub(crate) fn completion(content: &str, finish_reason: &str) -> Response {
     let choice = json!({ "message": { "content": content }, "finish_reason": finish_reason });
     let usage = json!({ "total_tokens": TOKENS as u64 });
     json!({ "choices": [choice], "usage": usage }).to_string().into_response()
 }
 
 /// One relation, whose question quotes the request's first sentence.
-pub(super) fn answer(request: &Request) -> Response {
+pub(crate) fn answer(request: &Request) -> Response {
     let question = format!("{}?", request.text().lines().next().unwrap());
     let relation = json!({ "sentence": 1, "head": "it", "tail": "", "question": question });
     completion(&json!({ "relations": [relation] }).to_string(), "stop")
 }
 
-pub(super) fn error(status: u16, kind: &str, message: &str) -> Response {
+pub(crate) fn error(status: u16, kind: &str, message: &str) -> Response {
     let body = json!({ "error": { "type": kind, "message": message } });
     (StatusCode::from_u16(status).unwrap(), body.to_string()).into_response()
 }

@@ -16,7 +16,7 @@ use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = HEADING)]
-#[cfg_attr(feature = "journal", command(mut_arg("temporal", |flag| flag.conflicts_with_all(["journal", "resume"]))))]
+#[cfg_attr(feature = "journal", command(mut_arg("temporal", |flag| flag.conflicts_with_all(["journal", "resume", "resume_or_start", "rerun", "reuse"]))))]
 pub(super) struct TemporalArgs {
     #[command(flatten)]
     connect: ConnectArgs,
@@ -43,8 +43,10 @@ impl TemporalArgs {
     }
 
     async fn client(&self, workflow: &Workflow) -> Result<Client, Error> {
-        temporal::check(workflow)?;
-        Client::connect(self.connect.config(workflow)?).await
+        workflow.plan()?;
+        let config = self.connect.config(workflow)?;
+        temporal::check_under(workflow, &config)?;
+        Client::connect(config).await
     }
 
     pub(super) async fn run(

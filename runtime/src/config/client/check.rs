@@ -5,11 +5,12 @@ use std::time::Duration;
 use temporalio_client::Url;
 
 use super::places::{Location, check_name};
-use super::settings::{ClientConfig, MAX_INLINE, MAX_RETRIES_VARIABLE};
+use super::settings::{ClientConfig, KEY_VARIABLE, MAX_INLINE, MAX_RETRIES_VARIABLE};
 use crate::model::problem::{Problem, ProblemKind};
 use crate::report::Error;
 
 const DEFAULT_PORT: u16 = 7233;
+const SHORTEST_KEY: usize = 32;
 
 /// `Ok` if there are no problems.
 pub(crate) fn refuse(problems: Vec<String>) -> Result<(), Error> {
@@ -68,6 +69,12 @@ impl ClientConfig {
         let unsendable = |key: &str| key.is_empty() || !key.bytes().all(|b| b.is_ascii_graphic());
         if self.api_key.as_ref().is_some_and(|key| unsendable(&key.0)) {
             problems.push("the API key is empty, or is not one word of printable ASCII".into());
+        }
+        if self.encryption_key.as_ref().is_some_and(|key| key.0.len() < SHORTEST_KEY) {
+            problems.push(format!(
+                "the encryption key ({KEY_VARIABLE}) needs at least {SHORTEST_KEY} characters; make \
+                 one with `openssl rand -hex 32`"
+            ));
         }
         if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
             problems.push("mutual TLS needs both a certificate and its key".into());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::settings::{ClientConfig, ShowRoute, Tls};
+use super::settings::{ClientConfig, KEY_VARIABLE, ShowRoute, Tls};
 use crate::encoding::tree::{Tree, from_tree};
 use crate::model::problem::{Problem, ProblemKind};
 
@@ -18,6 +18,7 @@ struct File {
     namespace: Option<String>,
     tls: Option<TlsFile>,
     api_key: Option<IgnoredAny>,
+    encryption_key: Option<IgnoredAny>,
     #[serde(alias = "dht_prefix")]
     queue_prefix: Option<String>,
     #[serde(alias = "daemon_startup_timeout")]
@@ -71,10 +72,14 @@ impl ClientConfig {
         let file: File = from_tree(tree).map_err(|errors| {
             Vec::from_iter(errors.into_iter().map(|e| problem(e.message, &e.place)))
         })?;
-        if file.api_key.is_some() {
+        let secrets = [
+            (file.api_key, "an API key", "TEMPORAL_API_KEY"),
+            (file.encryption_key, "an encryption key", KEY_VARIABLE),
+        ];
+        if let Some((_, what, variable)) = secrets.iter().find(|(given, ..)| given.is_some()) {
             let why =
-                "an API key cannot be given here, where others may read it; set TEMPORAL_API_KEY";
-            return Err(vec![problem(why.to_owned(), tree.place())]);
+                format!("{what} cannot be given here, where others may read it; set {variable}");
+            return Err(vec![problem(why, tree.place())]);
         }
         let mut config = self;
         macro_rules! take {

@@ -9,4 +9,4 @@ mod settings;
 pub(crate) use self::check::refuse;
 pub(crate) use self::places::{Location, check_name};
 pub(crate) use self::settings::MAX_INLINE;
-pub use self::settings::{ApiKey, ClientConfig, ShowRoute, Tls};
+pub use self::settings::{ApiKey, ClientConfig, EncryptionKey, ShowRoute, Tls};

@@ -12,9 +12,11 @@ use super::places::{Location, program_name};
 pub(crate) const MAX_INLINE: usize = 1 << 20;
 
 pub(super) const MAX_RETRIES_VARIABLE: &str = "OPWEAVE_MAX_RETRIES";
+pub(super) const KEY_VARIABLE: &str = "OPWEAVE_ENCRYPTION_KEY";
 
 /// The settings of a run on Temporal. A worker reads those that say how to connect: the
-/// addresses, `namespace`, `tls`, `api_key`, `connect_timeout`, `queue_prefix` and `store`.
+/// addresses, `namespace`, `tls`, `api_key`, `connect_timeout`, `queue_prefix`, `store` and
+/// `encryption_key`.
 ///
 /// ```
 /// use std::time::Duration;
@@ -36,9 +38,13 @@ pub struct ClientConfig {
     pub tls: Option<Tls>,
     /// Sent with every request. Default: none.
     pub api_key: Option<ApiKey>,
+    /// Encrypts a run's values and params, in Temporal and in the store. The client and its workers
+    /// need the same one. Default: `OPWEAVE_ENCRYPTION_KEY`, else none.
+    pub encryption_key: Option<EncryptionKey>,
     /// Keeps different programs' workers apart. Default: the program's name.
     pub queue_prefix: String,
-    /// How long to wait for an eligible worker, at the start and whenever none is left.
+    /// How long to wait for an eligible worker, at the start and whenever none is left, and for a
+    /// store that fails.
     /// Default: 60 s.
     pub startup_timeout: Duration,
     /// When to log the chosen worker.
@@ -58,9 +64,11 @@ pub struct ClientConfig {
     pub store_threshold: usize,
     /// How long to try each address. Default: 5 s.
     pub connect_timeout: Duration,
-    /// The timeout of each attempt of an op that has none of its own. Default: 180 s.
+    /// The timeout of each attempt of an op that has none of its own; for a source or a reader, of
+    /// each item. Default: 180 s.
     pub request_timeout: Duration,
-    /// A worker that is silent for so long is taken for lost. Default: 10 s.
+    /// A worker that is silent for so long is asked once more, and taken for lost if it stays silent
+    /// for as long again. Default: 10 s.
     pub heartbeat_timeout: Duration,
     /// How often the list of workers is refreshed; at once when none is left. Default: 60 s.
     pub update_period: Duration,
@@ -129,6 +137,24 @@ impl fmt::Debug for ApiKey {
     }
 }
 
+/// A secret of at least 32 characters, which should be random. `Debug` does not show it, and it
+/// cannot be read back.
+#[derive(Clone, PartialEq, Eq)]
+pub struct EncryptionKey(pub(crate) String);
+
+impl EncryptionKey {
+    /// Takes the key without the white space around it, such as a file's last line break.
+    pub fn new(key: impl AsRef<str>) -> Self {
+        Self(key.as_ref().trim().to_owned())
+    }
+}
+
+impl fmt::Debug for EncryptionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("EncryptionKey(..)")
+    }
+}
+
 impl Default for ClientConfig {
     fn default() -> Self {
         let variable = env::var_os(MAX_RETRIES_VARIABLE)
@@ -140,6 +166,9 @@ impl Default for ClientConfig {
             namespace: "default".to_owned(),
             tls: None,
             api_key: None,
+            // An empty one is refused, since a secret that failed to load must not turn encryption off.
+            encryption_key: env::var_os(KEY_VARIABLE)
+                .map(|key| EncryptionKey::new(key.to_string_lossy())),
             queue_prefix: program_name(),
             startup_timeout: Duration::from_secs(60),
             show_route: ShowRoute::default(),

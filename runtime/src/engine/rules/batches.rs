@@ -87,7 +87,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             None => own.cursor.next >= own.counts.total,
         };
         let under_way = self.state.under_way[flow];
-        if has_ended || under_way < flows.flows[flow].window {
+        if has_ended || under_way < self.state.windows[flow] {
             return !has_ended;
         }
         // The window is full. Room comes only from an item that this batch does not hold up.

@@ -56,9 +56,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     fn has_room(&self, stage: u32) -> bool {
-        let is_open = |flow: u32| {
-            self.state.under_way[flow as usize] < self.topology.flows.flows[flow as usize].window
-        };
+        let is_open =
+            |flow: u32| self.state.under_way[flow as usize] < self.state.windows[flow as usize];
         self.plan(stage).feeds.is_some_and(is_open)
     }
 
@@ -100,6 +99,10 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         next.copied().filter(|&item| {
             matches!(self.state.trees.cell(item, work_of(plan).column), Cell::Active(_))
         })
+    }
+
+    pub(crate) fn has_item_for(&self, id: TaskId) -> bool {
+        self.stage_of_attempt(id).is_some_and(|stage| self.next_to_read(stage).is_some())
     }
 
     /// How a reader's stream has ended, if it has.

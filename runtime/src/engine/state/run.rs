@@ -74,6 +74,8 @@ pub(crate) struct State<V, P> {
     pub(crate) trees: Trees<V>,
     /// Per flow, its items under way.
     pub(crate) under_way: Vec<usize>,
+    /// Per flow, how many may be. A host may narrow the window of a stream.
+    pub(crate) windows: Vec<usize>,
     /// Per level: the rows that were made, and those that have their positions.
     pub(crate) rows: Vec<(usize, usize)>,
 
@@ -135,6 +137,7 @@ impl<V, P> State<V, P> {
             stages: stages.collect(),
             trees: Trees::default(),
             under_way: vec![0; topology.flows.flows.len()],
+            windows: topology.flows.flows.iter().map(|flow| flow.window).collect(),
             rows: vec![(0, 0); topology.flows.levels.len()],
             queues: Queues::new(limits.ranks.is_some()),
             running: Running::default(),

@@ -95,6 +95,11 @@ impl<V> Trees<V> {
         self.vacant.push(tree);
     }
 
+    /// A tree that is not in use has no rows.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Tree<V>> {
+        self.all.iter()
+    }
+
     pub(crate) fn row(&self, item: ItemId) -> &Row {
         &self[item.tree].rows[item.row as usize]
     }

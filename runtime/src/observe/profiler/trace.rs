@@ -69,6 +69,7 @@ impl Write for Sink {
 pub(super) struct TraceFile {
     out: BufWriter<Sink>,
     pid: u32,
+    /// The id of the last arrow.
     arrows: u64,
 }
 
@@ -81,7 +82,9 @@ impl TraceFile {
         let (mut out, pid) = (BufWriter::with_capacity(BUFFER, sink), std::process::id());
         let process = json!({ "ph": "M", "name": "process_name", "pid": pid, "tid": 0, "args": { "name": stage } });
         write!(out, "{{\"traceEvents\":[\n{process}")?;
-        Ok(Self { out, pid, arrows: 0 })
+        // A viewer joins arrows by their ids alone, across the traces of all processes. The ids stay
+        // within what a float holds.
+        Ok(Self { out, pid, arrows: crate::model::random::fresh() >> 12 })
     }
 
     pub(super) fn slice(&mut self, slice: &Slice<'_>, args: &impl Serialize) -> io::Result<()> {

@@ -11,6 +11,7 @@ use crate::temporal::names::WorkerId;
 pub(in crate::temporal) enum Note {
     Routed { node: u32, item: Option<usize>, worker: WorkerId, losses: u32 },
     Silent { worker: WorkerId, cause: String, ban: Option<Duration> },
+    Unlisted { cause: String },
 }
 
 /// One worker's part in a run.

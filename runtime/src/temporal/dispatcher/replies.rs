@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Arrival, Dispatcher, Note, PendingJob, Place, Sender, WorkerReport};
 use crate::model::text::counted;
 use crate::temporal::names::WorkerId;
-use crate::temporal::wire::{Answer, Done, Reply, Ticket};
+use crate::temporal::wire::{Answer, Done, Reply, Ticket, Work};
 
 impl Dispatcher {
     /// The job, if `worker` still holds it.
@@ -26,14 +26,23 @@ impl Dispatcher {
         let mut replies: BTreeMap<_, _> = answer.replies.into_iter().collect();
         let (kind_faults, mut dropped) = (self.faults.result, Vec::new());
         for &ticket in asked {
+            self.fetching.remove(&ticket);
             let Some(job) = self.held_by(worker, ticket) else { continue };
+            let losses = job.losses;
             let Sender { node, op, .. } = job.sender;
             let of_fan_out = job.work.is_of_fan_out();
             let reply = replies.remove(&ticket);
-            let accepted = matches!(reply, None | Some(Reply::Done(_) | Reply::Overdue));
-            job.place = Place::With { worker: worker.clone(), accepted, asking: false };
+            let accepted =
+                matches!(reply, None | Some(Reply::Done(_) | Reply::Overdue | Reply::Bulky));
+            job.place =
+                Place::With { worker: worker.clone(), accepted, asking: false, in_doubt: false };
+            job.is_bulky = matches!(reply, Some(Reply::Bulky));
             match reply {
-                None | Some(Reply::Unknown) => {}
+                // Only a lease is of use after an interrupt, and a run that ends may be short of room.
+                Some(Reply::Bulky) if job.interrupted && !takes_lease(&job.work) => {
+                    self.finish(ticket, Arrival::Interrupted);
+                }
+                None | Some(Reply::Unknown | Reply::Bulky) => {}
                 Some(Reply::Done(_)) if kind_faults.strikes(&mut job.results, worker) => {
                     dropped.push(ticket);
                 }
@@ -45,7 +54,8 @@ impl Dispatcher {
                             *pace = took / 4 + *pace / 4 * 3;
                         }
                     }
-                    self.finish(ticket, Arrival::Done(done));
+                    self.received.entry(worker.clone()).or_default().push(ticket);
+                    self.finish(ticket, Arrival::Done(done, losses));
                 }
                 Some(Reply::Overdue) => {
                     job.overdue = true;
@@ -75,8 +85,30 @@ impl Dispatcher {
         }
     }
 
-    /// The worker did not take the request, or fell silent over it.
-    pub(in crate::temporal) fn unanswered(
+    /// The worker did not take the request, or fell silent over it. An outage of the server looks the
+    /// same, so its jobs are lost only if it misses the next request too.
+    pub(in crate::temporal) fn timed_out(
+        &mut self,
+        worker: &WorkerId,
+        asked: &[Ticket],
+        cause: &str,
+        now: Duration,
+    ) {
+        let mut lost = Vec::new();
+        for &ticket in asked {
+            self.fetching.remove(&ticket);
+            if let Some(PendingJob { place: Place::With { asking, in_doubt, .. }, .. }) =
+                self.held_by(worker, ticket)
+            {
+                *asking = false;
+                lost.extend(mem::replace(in_doubt, true).then_some(ticket));
+            }
+        }
+        self.unanswered(worker, &lost, cause, now);
+    }
+
+    /// The worker has failed to answer, and these of its jobs are lost.
+    pub(super) fn unanswered(
         &mut self,
         worker: &WorkerId,
         asked: &[Ticket],
@@ -107,7 +139,9 @@ impl Dispatcher {
         let tally = self.tally(worker);
         tally.lost += jobs;
         tally.bans += u32::from(ban.is_some());
-        self.notes.push(Note::Silent { worker: worker.clone(), cause: cause.to_owned(), ban });
+        if jobs > 0 || ban.is_some() {
+            self.notes.push(Note::Silent { worker: worker.clone(), cause: cause.to_owned(), ban });
+        }
     }
 
     fn take_back(&mut self, ticket: Ticket, not_before: Duration) {
@@ -115,8 +149,11 @@ impl Dispatcher {
         if job.interrupted || job.overdue {
             return self.finish(ticket, Arrival::Interrupted);
         }
+        job.is_bulky = false;
+        self.waiting.insert(ticket);
         if let Place::With { worker, .. } =
             mem::replace(&mut job.place, Place::Waiting { not_before })
+            && job.takes_slot()
         {
             self.router.release(&worker);
         }
@@ -125,4 +162,8 @@ impl Dispatcher {
     fn tally(&mut self, worker: &WorkerId) -> &mut WorkerReport {
         self.tallies.entry(worker.to_string()).or_insert_with_key(|name| WorkerReport::new(name))
     }
+}
+
+fn takes_lease(work: &Work) -> bool {
+    matches!(work, Work::Attempt(order) if order.takes_lease)
 }

@@ -7,7 +7,7 @@ use crate::temporal::ClientConfig;
 use crate::temporal::message_faults::KindFaults;
 use crate::temporal::names::Card;
 use crate::temporal::route::Rules;
-use crate::temporal::wire::{Answer, Ending, Format, Reply};
+use crate::temporal::wire::{Answer, Ending, Reply};
 
 const START: Duration = Duration::ZERO;
 const SENDER: Sender = Sender { node: 0, op: 0, punctual: false };
@@ -35,23 +35,26 @@ fn item(index: usize) -> Work {
         item: Some(index),
         number: 1,
         limit: secs(9),
+        elements: Vec::new(),
+        stream: None,
         injection: None,
         takes_lease: false,
     })
 }
 
 fn done(took: Duration) -> Reply {
-    Reply::Done(Done::Attempted { spent: None, took, ending: Ending::TimedOut })
+    let (ending, shown) = (Ending::TimedOut, Vec::new());
+    Reply::Done(Done::Attempted { spent: None, took, ending, has_read: false, shown })
 }
 
 fn answer(replies: impl IntoIterator<Item = (Ticket, Reply)>) -> Answer {
-    Answer { format: Format, replies: replies.into_iter().collect() }
+    Answer { replies: replies.into_iter().collect(), ..Answer::default() }
 }
 
 fn batches(dispatcher: &mut Dispatcher, now: Duration) -> Vec<(String, Vec<Ticket>)> {
     dispatcher.route(now);
     let tickets = |batch: &Batch| batch.jobs.iter().map(|job| job.ticket).collect();
-    iter::from_fn(|| dispatcher.poll_batch())
+    iter::from_fn(|| dispatcher.poll_batch(0))
         .map(|batch| (batch.worker.to_string(), tickets(&batch)))
         .collect()
 }
@@ -60,13 +63,13 @@ fn batches(dispatcher: &mut Dispatcher, now: Duration) -> Vec<(String, Vec<Ticke
 fn a_slow_item_does_not_hold_back_its_batch() {
     let mut dispatcher = dispatcher(&["a"], 3, None);
     (0..3).for_each(|index| _ = dispatcher.post(SENDER, item(index), START));
-    let first = dispatcher.poll_batch().unwrap();
+    let first = dispatcher.poll_batch(0).unwrap();
     assert_eq!((first.items, first.needs_arguments), (vec![0, 1, 2], true));
 
     dispatcher.answered(&id("a"), &[0, 1, 2], answer([(1, done(secs(1)))]), secs(1));
-    assert!(matches!(dispatcher.poll_arrival(), Some((1, Arrival::Done(_)))));
+    assert!(matches!(dispatcher.poll_arrival(), Some((1, Arrival::Done(..)))));
     dispatcher.post(SENDER, item(3), secs(1));
-    let second = dispatcher.poll_batch().unwrap();
+    let second = dispatcher.poll_batch(0).unwrap();
     let sent: Vec<_> = second.jobs.iter().map(|job| (job.ticket, job.work.is_some())).collect();
     assert_eq!((sent, second.needs_arguments), (vec![(0, false), (2, false), (3, true)], false));
 }
@@ -80,7 +83,7 @@ fn only_quick_items_without_a_rate_limit_queue_on_a_worker() {
         while dispatcher.has_room(START) {
             dispatcher.post(sender, item(1), START);
         }
-        dispatcher.poll_batch().unwrap().jobs.len()
+        dispatcher.poll_batch(0).unwrap().jobs.len()
     };
     let quick = Duration::from_millis(100);
     assert_eq!((held(quick, false), held(quick, true), held(secs(5), false)), (5, 1, 1));
@@ -158,7 +161,7 @@ fn injected_failures_are_counted_per_message_and_worker() {
         assert_eq!(batches(&mut dispatcher, now), [("a".into(), vec![0])]);
         dispatcher.answered(&id("a"), &[0], answer([(0, done(START))]), now);
     }
-    assert!(matches!(dispatcher.poll_arrival(), Some((0, Arrival::Done(_)))));
+    assert!(matches!(dispatcher.poll_arrival(), Some((0, Arrival::Done(..)))));
     assert_eq!(dispatcher.tallies()[0].lost, 3);
 }
 
@@ -171,4 +174,38 @@ fn a_fresh_history_asks_the_same_worker_again() {
         serde_json::from_str(&serde_json::to_string(&dispatcher).unwrap()).unwrap();
     moved.abandon_requests(START);
     assert_eq!(batches(&mut moved, START), before);
+}
+
+#[test]
+fn a_job_is_lost_only_when_its_worker_misses_two_requests_in_a_row() {
+    let mut dispatcher = dispatcher(&["a", "b"], 1, Some(0));
+    dispatcher.post(SENDER, item(0), START);
+    for now in [10, 20].map(secs) {
+        batches(&mut dispatcher, now);
+        dispatcher.timed_out(&id("a"), &[0], "silence", now);
+        let again = dispatcher.poll_batch(0).unwrap();
+        assert_eq!((again.worker, again.is_urgent), (id("a"), true));
+        dispatcher.answered(&id("a"), &[0], answer([]), now);
+    }
+    for now in [30, 40].map(secs) {
+        assert!(dispatcher.poll_arrival().is_none());
+        batches(&mut dispatcher, now);
+        dispatcher.timed_out(&id("a"), &[0], "silence", now);
+    }
+    assert!(matches!(dispatcher.poll_arrival(), Some((0, Arrival::Undeliverable(_)))));
+}
+
+#[test]
+fn bulky_replies_are_fetched_a_few_at_a_time() {
+    let mut dispatcher = dispatcher(&["a"], 5, None);
+    (0..5).for_each(|index| _ = dispatcher.post(SENDER, item(index), START));
+    assert!(dispatcher.poll_batch(FIRST_FEW.0).unwrap().allowance <= 10_000);
+    let bulky = answer((0..5).map(|ticket| (ticket, Reply::Bulky)));
+    dispatcher.answered(&id("a"), &[0, 1, 2, 3, 4], bulky, START);
+    assert_eq!(batches(&mut dispatcher, START), [0, 1, 2].map(|job| ("a".into(), vec![job])));
+
+    dispatcher.answered(&id("a"), &[1], answer([(1, done(START))]), START);
+    let next = dispatcher.poll_batch(2).unwrap();
+    assert_eq!((next.items, next.allowance, next.received), (vec![3], MAX_REPLY, vec![1]));
+    assert!(dispatcher.poll_batch(3).is_none());
 }

@@ -13,29 +13,59 @@ use crate::temporal::wire::{
 
 /// An activity to start.
 pub(in crate::temporal) enum Call {
-    Work { worker: WorkerId, label: String, request: Box<Request> },
-    Stop { worker: WorkerId, stops: Stops },
-    Ping { worker: WorkerId, ping: Ping, sent: Duration },
+    /// `is_brief`: its answer may come at any moment.
+    Work {
+        worker: WorkerId,
+        label: String,
+        request: Box<Request>,
+        is_brief: bool,
+    },
+    Stop {
+        worker: WorkerId,
+        stops: Stops,
+    },
+    Ping {
+        worker: WorkerId,
+        ping: Ping,
+        sent: Duration,
+    },
     List,
 }
 
 /// How a [`Call`] ended.
 pub(in crate::temporal) enum Return {
-    Work { worker: WorkerId, asked: Vec<Ticket>, answer: Result<Answer, String> },
+    /// `turn` is that of the request's supply.
+    Work {
+        worker: WorkerId,
+        asked: Vec<Ticket>,
+        turn: Option<u64>,
+        answer: Result<Answer, String>,
+    },
     Stopped,
-    Pong { worker: WorkerId, sent: Duration, pong: Option<Pong> },
-    List(Option<Vec<Card>>),
+    Pong {
+        worker: WorkerId,
+        sent: Duration,
+        pong: Option<Pong>,
+    },
+    List(Result<Vec<Card>, String>),
 }
 
 impl Driver {
     pub(in crate::temporal) fn returned(&mut self, end: Return, now: Duration) {
+        self.now = now;
         let dispatcher = &mut self.dispatcher;
+        let is_overtaken = |asked: &[Ticket], turn: u64| {
+            self.channels.get(&asked[0]).is_none_or(|channel| channel.supply.turn != turn)
+        };
         match end {
-            Return::Work { worker, asked, answer: Ok(answer) } => {
+            Return::Work { asked, turn: Some(turn), .. } if is_overtaken(&asked, turn) => {}
+            Return::Work { worker, asked, answer: Ok(mut answer), .. } => {
+                let flowed = answer.flowed.take();
                 dispatcher.answered(&worker, &asked, answer, now);
+                flowed.into_iter().for_each(|flowed| self.flowed(asked[0], flowed));
             }
-            Return::Work { worker, asked, answer: Err(why) } => {
-                dispatcher.unanswered(&worker, &asked, &why, now);
+            Return::Work { worker, asked, answer: Err(why), .. } => {
+                dispatcher.timed_out(&worker, &asked, &why, now);
             }
             Return::Stopped => {}
             Return::Pong { worker, sent, pong } => {
@@ -48,23 +78,31 @@ impl Driver {
                     dispatcher.router.draining(&worker);
                 }
             }
-            Return::List(cards) => dispatcher.router.refreshed(cards, now),
+            Return::List(cards) => dispatcher.listed(cards, now),
         }
     }
 
-    /// The next activity to start, with the size of its input.
-    pub(in crate::temporal) fn poll_call(&mut self, now: Duration) -> Option<(Call, usize)> {
+    /// The next activity to start while `open` are under way, with the size of its input.
+    pub(in crate::temporal) fn poll_call(
+        &mut self,
+        now: Duration,
+        open: usize,
+    ) -> Option<(Call, usize)> {
         loop {
             if let Some((worker, stops)) = self.dispatcher.poll_stops() {
                 let stops = Stops { execution: self.spec.run.execution, ..stops };
                 return Some((Call::Stop { worker, stops }, 0));
             }
-            let Some(batch) = self.dispatcher.poll_batch() else { break };
+            let Some(batch) = self.dispatcher.poll_batch(open) else { break };
             let (worker, label) = (batch.worker.clone(), self.label(&batch));
+            let is_slow = batch.is_slow;
             let request = Box::new(self.request(batch));
             let size = size_of(&request);
             if size <= MAX_MESSAGE {
-                return Some((Call::Work { worker, label, request }, size));
+                let is_brief = request.supply.as_ref().map_or(!is_slow, |supply| {
+                    supply.credit > supply.taken || supply.page.is_some()
+                });
+                return Some((Call::Work { worker, label, request, is_brief }, size));
             }
             let why = format!(
                 "its inputs and params together take {size} bytes, over the {MAX_MESSAGE} that may \
@@ -78,7 +116,8 @@ impl Driver {
         let Dispatcher { router, faults, .. } = &mut self.dispatcher;
         while let Some(worker) = router.poll_ping(now) {
             if !faults.ping_fails(&worker) {
-                let ping = Ping { format: Format, ops: Vec::new(), delay: faults.ping.delay };
+                let ping =
+                    Ping { format: Format, ops: Vec::new(), key: None, delay: faults.ping.delay };
                 return Some((Call::Ping { worker, ping, sent: now }, 0));
             }
             router.pinged(&worker, None, now);
@@ -97,26 +136,38 @@ impl Driver {
         }
     }
 
-    fn request(&self, batch: Batch) -> Request {
+    fn request(&mut self, batch: Batch) -> Request {
+        let supply = self.supply(batch.jobs[0].ticket, batch.jobs[0].work.is_some());
         let node = NodeIndex(batch.sender.node);
         let node_spec = &self.spec.nodes[node.index()];
         let arguments = batch.needs_arguments.then(|| {
             let name = |node: NodeIndex| self.spec.nodes[node.index()].name.as_str();
             let inputs = self.engine.inputs(node).map(|input| match input {
                 Ok(Some(output)) => Input::Value(output.clone()),
-                Ok(None) => unreachable!("a stream is refused before the run"),
+                Ok(None) => Input::Stream,
                 Err(dep) => Input::Failure(Portable(self.engine.failure(dep, &name))),
             });
             let inputs = inputs.collect();
-            Arguments { name: node_spec.name.clone(), params: node_spec.params.clone(), inputs }
+            Arguments {
+                name: node_spec.name.clone(),
+                params: node_spec.params.clone(),
+                inputs,
+                shown: node_spec.shown,
+            }
         });
         Request {
             format: Format,
             run: self.spec.run.clone(),
+            history: self.history,
             node: node.0,
             op: self.spec.ops[node_spec.op as usize].clone(),
             arguments,
             jobs: batch.jobs,
+            supply,
+            received: batch.received,
+            allowance: batch.allowance,
+            is_urgent: batch.is_urgent,
+            retries: self.engine.topology().rules(node).policy.retries,
             grace: self.spec.grace,
             threshold: self.spec.store_threshold,
             dispatch_delay: self.dispatcher.faults.dispatch.delay,

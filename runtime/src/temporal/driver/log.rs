@@ -1,11 +1,15 @@
 //! The latest events of a run, for clients that ask.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Happened;
+use crate::engine::{Budget, Happened};
+use crate::model::name::NodeIndex;
+use crate::model::pool::Costs;
+use crate::model::time::Time;
+use crate::model::usage::{Load, Waits};
 use crate::temporal::dispatcher::Note;
 use crate::temporal::wire::{Format, size_of};
 
@@ -32,6 +36,17 @@ pub(in crate::temporal) struct Progress {
     pub(in crate::temporal) entries: Vec<LogLine>,
     /// There are more already.
     pub(in crate::temporal) more: bool,
+    pub(in crate::temporal) standing: Standing,
+}
+
+/// What the entries do not tell of a run under way.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::temporal) struct Standing {
+    pub(in crate::temporal) now: Time,
+    pub(in crate::temporal) loads: BTreeMap<NodeIndex, Load>,
+    pub(in crate::temporal) spent: BTreeMap<NodeIndex, Costs>,
+    pub(in crate::temporal) budgets: Vec<Budget>,
+    pub(in crate::temporal) waits: Waits,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -72,7 +87,7 @@ impl Log {
         self.entries.clear();
     }
 
-    pub(super) fn since(&self, from: u64) -> Progress {
+    pub(super) fn since(&self, from: u64, standing: Standing) -> Progress {
         let start = self.entries.partition_point(|entry| entry.0 < from);
         let mut size = 0;
         let fits = |entry: &&LogLine| {
@@ -84,7 +99,12 @@ impl Log {
             size <= MAX_BYTES
         };
         let entries: Vec<_> = self.entries.range(start..).take_while(fits).cloned().collect();
-        Progress { format: Format, more: start + entries.len() < self.entries.len(), entries }
+        Progress {
+            format: Format,
+            more: start + entries.len() < self.entries.len(),
+            entries,
+            standing,
+        }
     }
 
     pub(super) fn into_entries(self) -> Vec<LogLine> {

@@ -4,12 +4,18 @@
 //! in `host` feeds it, and it passes from one history to the next as that workflow's input.
 
 mod calls;
+mod channel;
 mod commands;
+mod jobs;
+mod lists;
 mod log;
+mod snapshot;
 mod spec;
 mod state;
+mod streams;
 
 pub(super) use self::calls::{Call, Return};
-pub(super) use self::log::{LogLine, Logged, Progress};
+pub(super) use self::log::{LogLine, Logged, Progress, Standing};
+pub(super) use self::snapshot::Snapshot;
 pub(super) use self::spec::{NodeSpec, Restart, RunSpec, Summary};
 pub(super) use self::state::Driver;

@@ -1,19 +1,21 @@
 //! What a client tells a run when it starts it, and what the run tells it at the end.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::log::LogLine;
 use crate::config::client::ShowRoute;
-use crate::engine::{Ended, Saved, Why};
+use crate::engine::{Budget, Ended, Saved, Why};
 use crate::exec::fault::{NodeFaults, TryCounts};
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
 use crate::model::record::NodeState;
+use crate::temporal::blob::Blob;
 use crate::temporal::dispatcher::WorkerReport;
-use crate::temporal::wire::{Blob, Format, MAX_MESSAGE, OpRef, RunRef, size_of};
+use crate::temporal::wire::{Format, MAX_MESSAGE, OpRef, RunRef, size_of};
 
 /// The part of a run's state that never changes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,7 +41,10 @@ pub(in crate::temporal) struct NodeSpec {
     /// A position in [`RunSpec::ops`]. Unused for a provided node.
     pub(in crate::temporal) op: u32,
     pub(in crate::temporal) params: Option<Blob>,
-    pub(in crate::temporal) rate_limited: bool,
+    /// The input whose element is shown with an item that fails.
+    pub(in crate::temporal) shown: Option<usize>,
+    /// Its attempts must start when its pools let them, and not queue on a worker.
+    pub(in crate::temporal) is_punctual: bool,
 }
 
 /// What a failed run leaves to its restart by the controller.
@@ -47,6 +52,11 @@ pub(in crate::temporal) struct NodeSpec {
 pub(in crate::temporal) struct Restart {
     pub(in crate::temporal) saved: Saved<Blob>,
     pub(in crate::temporal) tries: TryCounts,
+    pub(in crate::temporal) budgets: Vec<Budget>,
+    /// The saved nodes whose values travel only once, among the run's outputs.
+    pub(super) among_outputs: Vec<NodeIndex>,
+    /// The nodes whose finished work there was no room for.
+    pub(in crate::temporal) forgotten: Vec<NodeIndex>,
 }
 
 /// The result of the Temporal workflow. A run whose nodes failed has one too.
@@ -63,14 +73,39 @@ pub(in crate::temporal) struct Summary {
 }
 
 impl Summary {
+    /// Undoes what [`Summary::fit`] has only left out.
+    pub(in crate::temporal) fn restore(&mut self) {
+        for node in mem::take(&mut self.restart.among_outputs) {
+            if let Some(known) = self.restart.saved.nodes.get_mut(&node) {
+                known.value = self.ended.outputs.get(&node).cloned();
+            }
+        }
+    }
+
     /// Gives up what does not fit into one message, the least needed first.
     pub(super) fn fit(&mut self) {
         if size_of(self) <= MAX_MESSAGE {
             return;
         }
         self.entries.clear();
+        for (node, known) in &mut self.restart.saved.nodes {
+            if known.value.take_if(|value| self.ended.outputs.get(node) == Some(value)).is_some() {
+                self.restart.among_outputs.push(*node);
+            }
+        }
         if size_of(self) > MAX_MESSAGE {
-            self.restart.saved = Saved::default();
+            self.ended.failed_items.values_mut().for_each(|failed| failed.truncate(3));
+        }
+        // Any fan-out can do without its items, but saved nodes stand or fall together.
+        while size_of(self) > MAX_MESSAGE
+            && let Some((&node, _)) =
+                self.restart.saved.items.iter().max_by_key(|(_, items)| size_of(items))
+        {
+            self.restart.saved.items.remove(&node);
+            self.restart.forgotten.push(node);
+        }
+        if size_of(self) > MAX_MESSAGE {
+            self.restart.forgotten.extend(mem::take(&mut self.restart.saved.nodes).into_keys());
             self.ended.failed_items.clear();
         }
         // Measuring is slow, so the outputs are weighed instead, the heaviest first.

@@ -6,51 +6,62 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::log::{Log, Logged, Progress};
+use super::channel::Channel;
+use super::log::{Log, Logged, Progress, Standing};
 use super::spec::{Restart, RunSpec, Summary};
 use crate::config::client::ShowRoute;
-use crate::engine::{Engine, Input, PoolState, Task};
+use crate::engine::{Engine, Estimate, Input, PoolState, Task};
 use crate::exec::fault::TryCounts;
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
 use crate::model::record::{NodeState, Stop};
 use crate::model::time::Time;
 use crate::model::topology::Class;
+use crate::temporal::blob::Blob;
 use crate::temporal::dispatcher::{Dispatcher, Note};
-use crate::temporal::wire::{Blob, Format, MAX_MESSAGE, Ticket, size_of};
+use crate::temporal::wire::{Format, MAX_MESSAGE, Ticket};
 
 /// What a job is for.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Purpose {
     Attempt(Task, Duration),
+    /// With the places of its answers among those that the engine has asked for.
+    Estimate(Vec<usize>),
     Open(NodeIndex),
     StorePage(NodeIndex),
-    /// Putting the output together, or moving it to the store.
-    Close(NodeIndex),
+    /// Putting the output together, or moving it to the store while its shape waits here.
+    Close(NodeIndex, Option<Vec<usize>>),
 }
 
-/// A fan-out's outcomes on their way to the store.
+/// A node's outcomes on their way to the store.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Paging {
-    /// At least the weight of those that are in no page yet.
+    /// How many of those that are in no page yet have been weighed, and their weight.
+    pub(super) weighed: usize,
     pub(super) weight: usize,
     /// Pages that have not arrived there.
     pub(super) storing: usize,
     /// The engine waits for the output.
     pub(super) is_closing: bool,
+    /// A worker has them, to put them together.
+    pub(super) is_sent: bool,
     pub(super) lost: Option<Portable>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::temporal) struct Driver {
-    format: Format,
     pub(super) spec: RunSpec,
     pub(super) engine: Engine<Blob, Vec<PoolState>>,
     pub(super) dispatcher: Dispatcher,
     pub(super) purposes: BTreeMap<Ticket, Purpose>,
     pub(super) pagings: BTreeMap<NodeIndex, Paging>,
+    pub(super) channels: BTreeMap<Ticket, Channel>,
+    /// The answers so far to the engine's question about costs.
+    pub(super) estimates: BTreeMap<usize, Result<Estimate, Portable>>,
     pub(super) tries: TryCounts,
     pub(super) log: Log,
+    /// How many histories it has begun.
+    pub(super) history: u64,
     /// The server's time when the run began.
     epoch: Option<SystemTime>,
     pub(super) now: Duration,
@@ -65,16 +76,18 @@ impl Driver {
         dispatcher: Dispatcher,
         tries: TryCounts,
     ) -> Self {
-        let (purposes, pagings, log, epoch, now, fatal) = Default::default();
+        let (purposes, pagings, channels, estimates, log, epoch, now, fatal) = Default::default();
         Self {
-            format: Format,
             spec,
             engine,
             dispatcher,
             purposes,
             pagings,
+            channels,
+            estimates,
             tries,
             log,
+            history: 0,
             epoch,
             now,
             fatal,
@@ -83,6 +96,10 @@ impl Driver {
 
     pub(in crate::temporal) fn spec(&self) -> &RunSpec {
         &self.spec
+    }
+
+    pub(in crate::temporal) fn epoch(&self) -> Option<SystemTime> {
+        self.epoch
     }
 
     /// The time since the run began.
@@ -95,6 +112,7 @@ impl Driver {
 
     /// A history begins.
     pub(in crate::temporal) fn resume(&mut self, now: Duration) {
+        self.history += 1;
         self.dispatcher.abandon_requests(now);
     }
 
@@ -131,11 +149,15 @@ impl Driver {
     pub(in crate::temporal) fn advance(&mut self, now: Duration) {
         self.take_arrivals(now);
         self.handle(Input::Tick);
-        self.obey();
+        self.fit_windows();
         loop {
+            self.make_room();
+            self.obey();
+            self.serve_channels();
+            self.obey();
             self.dispatcher.route(now);
             while self.start_attempt(Class::Async) | self.start_attempt(Class::Blocking) {}
-            if !self.take_arrivals(now) {
+            if !self.take_arrivals(now) && !self.channels.values().any(Channel::is_due) {
                 break;
             }
         }
@@ -158,19 +180,15 @@ impl Driver {
     }
 
     pub(in crate::temporal) fn progress(&self, from: u64) -> Progress {
-        self.log.since(from)
-    }
-
-    /// A copy that fits into a message, or else its size. The log makes way.
-    pub(in crate::temporal) fn snapshot(&mut self) -> Result<Self, usize> {
-        let mut log = mem::take(&mut self.log);
-        let size = size_of(self);
-        if size <= MAX_MESSAGE {
-            log.shrink(MAX_MESSAGE - size);
-        }
-        self.log = log;
-        let bytes = serde_json::to_vec(self).ok().filter(|_| size <= MAX_MESSAGE);
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or(size)
+        let (spent, budgets, waits) = self.engine.usage();
+        let standing = Standing {
+            now: self.engine.now(),
+            loads: self.engine.loads(),
+            spent: spent.clone(),
+            budgets,
+            waits: waits.clone(),
+        };
+        self.log.since(from, standing)
     }
 
     /// The result, once the run is over.
@@ -182,7 +200,8 @@ impl Driver {
         let (saved, ended) = (self.engine.take_saved(), self.engine.end());
         let has_failed = ended.records.iter().any(|record| record.state == NodeState::Failed);
         let restart = if has_failed {
-            Restart { saved, tries: mem::take(&mut self.tries) }
+            let (tries, budgets) = (mem::take(&mut self.tries), ended.budgets.clone());
+            Restart { saved, tries, budgets, ..Restart::default() }
         } else {
             Restart::default()
         };

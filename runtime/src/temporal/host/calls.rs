@@ -67,7 +67,8 @@ impl Caller {
         self.sent += 1;
         let silence = self.heartbeat_timeout;
         match call {
-            Call::Work { worker, label, request } => {
+            Call::Work { worker, label, request, .. } => {
+                let turn = request.supply.as_ref().map(|supply| supply.turn);
                 let asked = request.jobs.iter().map(|job| job.ticket).collect();
                 let limit = silence.saturating_mul(3).saturating_add(LONGEST_WAIT);
                 let mut options = once(own_queue(&self.prefix, &worker), label.clone(), limit);
@@ -77,7 +78,7 @@ impl Caller {
                 let answer = context.execute_activity(Own::work, *request, options);
                 let answer =
                     answer.map(move |answer| answer.map_err(|error| explain(&error, silence)));
-                answer.map(|answer| Return::Work { worker, asked, answer }).boxed_local()
+                answer.map(move |answer| Return::Work { worker, asked, turn, answer }).boxed_local()
             }
             Call::Stop { worker, stops } => {
                 let options =
@@ -96,7 +97,8 @@ impl Caller {
             Call::List => {
                 let options = once(shared_queue(&self.prefix), "list workers".into(), silence);
                 let cards = context.execute_activity(Shared::list, (), options);
-                cards.map(|cards| Return::List(cards.ok())).boxed_local()
+                let cards = cards.map(move |cards| cards.map_err(|error| explain(&error, silence)));
+                cards.map(Return::List).boxed_local()
             }
         }
     }

@@ -21,21 +21,22 @@ use temporalio_sdk::{
 use temporalio_workflow::{workflow, workflow_methods};
 
 use self::calls::{Caller, bounded};
-use super::driver::{Driver, Progress, Return, Summary};
-use super::wire::size_of;
+use super::driver::{Call, Driver, Progress, Return, Snapshot, Summary};
 
 /// A history moves on at this size, whatever the number of its events.
-const MOVE_AT_BYTES: usize = 16 << 20;
+const MOVE_AT_BYTES: usize = 4 << 20;
 /// And after so many replies, so that a replay takes a fraction of a workflow task's timeout.
-const MOVE_AT_REPLIES: usize = 4_000;
-/// Temporal ends a run at 51,200 events or 50 MB. The margin is for cleanups.
-const LAST_EVENTS: u32 = 45_000;
-const LAST_BYTES: usize = 40 << 20;
-/// One workflow task may send 4 MiB. It sends no further request once it has sent this much.
+const MOVE_AT_REPLIES: usize = 16_000;
+/// A run whose state cannot move is given up at these. Temporal ends it at 51,200 events or 50 MiB;
+/// the margin is for the answers that may be on their way, and for cleanups.
+const GIVE_UP_AT_EVENTS: u32 = 42_000;
+const GIVE_UP_AT_BYTES: usize = 24 << 20;
+/// One workflow task sends a single request, or no more than this. With an answer that arrives
+/// meanwhile, that stays within the 4 MiB of one of the server's transactions.
 const TASK_BYTES: usize = 1 << 20;
-/// How long a move waits for requests under way. An answer that arrives during the move itself
-/// makes Temporal reject it, at the cost of a replay.
-const SETTLE: Duration = Duration::from_millis(500);
+/// How long a move waits for answers that may come at any moment. One that arrives during the move
+/// itself makes Temporal reject it, at the cost of a replay.
+const WAIT_BEFORE_MOVE: Duration = Duration::from_millis(500);
 
 #[workflow]
 pub(super) struct RunWorkflow {
@@ -47,7 +48,8 @@ pub(super) struct RunWorkflow {
 #[workflow_methods]
 impl RunWorkflow {
     #[init]
-    fn new(_view: &WorkflowContextView, driver: Driver) -> Self {
+    fn new(_view: &WorkflowContextView, snapshot: Snapshot) -> Self {
+        let driver = snapshot.unpack().expect("its format says that this program has packed it");
         Self { driver, resize: None }
     }
 
@@ -81,7 +83,10 @@ struct Alarm<'a> {
 struct Host<'a> {
     context: &'a WorkflowContext<RunWorkflow>,
     caller: Caller,
-    pending: Vec<LocalBoxFuture<'a, Return>>,
+    /// Each with whether it may end at any moment.
+    pending: Vec<(LocalBoxFuture<'a, Return>, bool)>,
+    /// A call that the last workflow task had no room for, and its size.
+    postponed: Option<(Call, usize)>,
     alarm: Option<Alarm<'a>>,
     cancelled: bool,
     now: Duration,
@@ -101,6 +106,7 @@ impl<'a> Host<'a> {
             context,
             caller: context.state(|state| Caller::new(state.driver.spec())),
             pending: Vec::new(),
+            postponed: None,
             alarm: None,
             cancelled: false,
             now: Duration::ZERO,
@@ -130,7 +136,8 @@ impl<'a> Host<'a> {
                 self.clear_alarm();
                 return Ok(summary);
             }
-            if self.move_by.is_some_and(|by| by <= self.now || self.pending.is_empty()) {
+            let is_quiet = self.pending.iter().all(|&(_, is_brief)| !is_brief);
+            if self.move_by.is_some_and(|by| by <= self.now || is_quiet) {
                 self.try_move()?;
                 continue;
             }
@@ -151,13 +158,19 @@ impl<'a> Host<'a> {
 
     /// Says whether all have gone out.
     fn send_calls(&mut self) -> bool {
-        while self.bytes_now < TASK_BYTES {
-            let Some((call, size)) = self.with(Driver::poll_call) else { return true };
+        loop {
+            let (next, open) = (self.postponed.take(), self.pending.len());
+            let next = next.or_else(|| self.with(|driver, now| driver.poll_call(now, open)));
+            let Some((call, size)) = next else { return true };
+            if self.bytes_now > 0 && self.bytes_now + size > TASK_BYTES {
+                self.postponed = Some((call, size));
+                return false;
+            }
             self.bytes += size;
             self.bytes_now += size;
-            self.pending.push(self.caller.send(self.context, call));
+            let is_brief = !matches!(call, Call::Work { is_brief: false, .. });
+            self.pending.push((self.caller.send(self.context, call), is_brief));
         }
-        false
     }
 
     fn consider_moving(&mut self) {
@@ -165,9 +178,9 @@ impl<'a> Host<'a> {
         let limit = self.context.state(|state| state.driver.spec().max_history_events);
         let is_long =
             events >= limit || self.bytes >= MOVE_AT_BYTES || self.replies >= MOVE_AT_REPLIES;
-        let is_urgent = self.bytes >= LAST_BYTES && self.stay_until != u32::MAX;
+        let is_urgent = self.bytes >= GIVE_UP_AT_BYTES && self.stay_until != u32::MAX;
         if is_long && (events >= self.stay_until || is_urgent) && self.bytes_now == 0 {
-            self.move_by.get_or_insert(self.now + SETTLE);
+            self.move_by.get_or_insert(self.now + WAIT_BEFORE_MOVE);
         }
     }
 
@@ -175,7 +188,7 @@ impl<'a> Host<'a> {
     fn try_move(&mut self) -> WorkflowResult<()> {
         self.move_by = None;
         self.clear_alarm();
-        let size = match self.with(|driver, _| driver.snapshot()) {
+        let size = match self.with(|driver, _| Snapshot::of(driver)) {
             Ok(next) => {
                 match self.context.continue_as_new(next, ContinueAsNewOptions::default())? {}
             }
@@ -183,7 +196,7 @@ impl<'a> Host<'a> {
         };
         let events = self.context.history_length();
         self.stay_until = events + 1_000;
-        if events >= LAST_EVENTS || self.bytes >= LAST_BYTES {
+        if events >= GIVE_UP_AT_EVENTS || self.bytes >= GIVE_UP_AT_BYTES {
             self.stay_until = u32::MAX;
             self.with(|driver, now| driver.outgrown(size, now));
         }
@@ -222,7 +235,7 @@ impl<'a> Host<'a> {
         let mut cancel = pin!(context.cancelled());
         let (mut returns, mut rung, mut cancels) = (Vec::new(), None, false);
         poll_fn(|waker| {
-            self.pending.retain_mut(|call| {
+            self.pending.retain_mut(|(call, _)| {
                 call.poll_unpin(waker).map(|end| returns.push(end)).is_pending()
             });
             rung = self.alarm.take_if(|alarm| alarm.timer.as_mut().poll(waker).is_ready());
@@ -236,8 +249,9 @@ impl<'a> Host<'a> {
         self.read_clock(rung.map_or(Duration::ZERO, |alarm| alarm.due));
         for end in returns {
             if let Return::Work { answer: Ok(answer), .. } = &end {
-                self.bytes += size_of(answer);
+                self.bytes += answer.size;
                 self.replies += answer.replies.len();
+                self.replies += answer.flowed.as_ref().map_or(0, |flowed| flowed.items.len());
             }
             self.with(|driver, now| driver.returned(end, now));
         }

@@ -13,7 +13,6 @@ use crate::temporal::wire::{Answer, Ping, Pong, Request, Stops};
 
 /// A request is answered after so long even without news, so that every activity has an end.
 pub(in crate::temporal) const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
-pub(super) const MAX_HEARTBEAT_PAUSE: Duration = Duration::from_secs(5);
 
 pub(in crate::temporal) struct Own(pub(super) Arc<JobTable>);
 
@@ -29,25 +28,24 @@ impl Own {
         // Injected delays pass without a heartbeat, so they count against the timeout.
         pause(request.dispatch_delay).await;
         let refused = job_table.admit(&mut request);
-        let (execution, jobs) = (request.run.execution, &request.jobs);
-
         let allowed = activity.info().heartbeat_timeout.unwrap_or(Duration::MAX);
         let heartbeats = async {
             loop {
-                job_table.touch(execution, jobs);
-                sleep((allowed / 4).min(MAX_HEARTBEAT_PAUSE)).await;
+                sleep(allowed / 3).await;
                 let _ = activity.record_heartbeat(()).await;
             }
         };
         tokio::select! {
-            () = job_table.await_news(execution, jobs) => {}
+            () = job_table.await_news(&request) => {}
             () = sleep(LONGEST_WAIT) => {}
             () = heartbeats => {}
+            () = job_table.keep(&request) => {}
             // The jobs go on: the run has moved to a fresh history, and will ask again.
             () = activity.cancelled() => return Err(ActivityError::cancelled()),
         }
         pause(request.result_delay).await;
-        Ok(job_table.answer(execution, jobs, refused))
+        // An answer to a history that has ended would only make the SDK warn.
+        job_table.answer(&request, refused).ok_or(ActivityError::WillCompleteAsync)
     }
 
     #[activity(name = "opweave.stop")]

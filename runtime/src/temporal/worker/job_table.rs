@@ -1,48 +1,92 @@
 //! A worker's table of jobs: takes them on, runs each once, and hands out their replies.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::runner::{InputCache, JobSetup, Runner};
+use super::channel::{Channel, News, Rest};
+use super::pump::Pump;
+use super::runner::Runner;
+use super::setup::{InputCache, JobSetup};
+use crate::engine::Retry;
+use crate::model::portable::Portable;
 use crate::model::sync::lock;
 use crate::temporal::wire::{
-    Answer, Format, Job, MAX_MESSAGE, Ping, Pong, Reply, Request, Stops, Ticket, Work, size_of,
+    Answer, Done, Format, Job, MAX_REPLY, Ping, Pong, Reply, Request, Stops, Ticket, Work, size_of,
 };
 
-/// A job that nobody has asked about for so long has lost its run, and is stopped. It outlasts a
-/// run's move to another worker, and a restart of the server.
-const LEASE: Duration = Duration::from_secs(60);
+/// A job that nobody has asked about for so long, while the server was up, has lost its run and is
+/// stopped. It outlasts a run's move to another worker.
+const KEEP_JOBS: Duration = Duration::from_secs(60);
 /// How long a fan-out's decoded inputs are kept after their last use.
-const CACHE_LEASE: Duration = Duration::from_secs(20);
+const KEEP_INPUTS: Duration = Duration::from_secs(20);
 /// How long a finished job waits for others of its request, to share the answer with them.
-const LINGER: Duration = Duration::from_millis(20);
+const WAIT_FOR_OTHERS: Duration = Duration::from_millis(20);
 
 struct KnownJob {
     /// Set to interrupt the job. Dropping it abandons the job.
     interrupt: watch::Sender<bool>,
-    /// It is kept after it has gone out, for the answer may be lost.
-    reply: Option<Reply>,
+    /// With its size. It is kept until the run says that it has it, for an answer may be lost.
+    reply: Option<(Reply, usize)>,
+    /// For a source or a reader.
+    channel: Option<Arc<Channel>>,
     handed_out: bool,
     asked_at: Instant,
 }
 
 impl KnownJob {
-    fn new(reply: Option<Reply>) -> Self {
-        let interrupt = watch::Sender::new(false);
-        Self { interrupt, reply, handed_out: false, asked_at: Instant::now() }
+    fn new(reply: Option<Reply>, channel: Option<Arc<Channel>>) -> Self {
+        let (interrupt, reply) = (watch::Sender::new(false), reply.map(measured));
+        Self { interrupt, reply, channel, handed_out: false, asked_at: Instant::now() }
     }
 
     fn interrupt(&self) {
         self.interrupt.send_replace(true);
+        self.channel.iter().for_each(|channel| channel.stop());
     }
 
-    fn news(&self, job: &Job) -> Option<&Reply> {
-        self.reply.as_ref().filter(|reply| !(job.overdue && matches!(reply, Reply::Overdue)))
+    fn reply(&self, job: &Job) -> Option<&(Reply, usize)> {
+        self.reply.as_ref().filter(|(reply, _)| !(job.overdue && matches!(reply, Reply::Overdue)))
     }
+
+    fn news(&self, job: &Job, turn: u64) -> News {
+        match (&self.channel, self.reply(job)) {
+            (Some(channel), reply) => channel.news(turn, reply.is_some()),
+            (None, Some(_)) => News::Complete,
+            (None, None) => News::Nothing,
+        }
+    }
+}
+
+/// Blocking code that waits on its stream would never learn that it has been abandoned.
+impl Drop for KnownJob {
+    fn drop(&mut self) {
+        self.channel.iter().for_each(|channel| channel.stop());
+    }
+}
+
+/// A reply with its size, or a failure in its place if no message could carry it.
+fn measured(reply: Reply) -> (Reply, usize) {
+    match size_of(&reply) + 24 {
+        size if size <= MAX_REPLY => (reply, size),
+        size => {
+            let failure = Portable::error(format!(
+                "what it has made takes {size} bytes, over the {MAX_REPLY} that may pass through \
+                 Temporal; set a `store` (a shared folder or S3), or make fewer elements at a time"
+            ));
+            measured(Reply::Done(match reply {
+                Reply::Done(Done::Attempted { .. }) => Done::failed_attempt(failure, Retry::Never),
+                _ => Done::Failed(failure),
+            }))
+        }
+    }
+}
+
+fn turn_of(request: &Request) -> u64 {
+    request.supply.as_ref().map_or(0, |supply| supply.turn)
 }
 
 /// An execution of a run, and a ticket of it.
@@ -51,7 +95,15 @@ type Key = (u64, Ticket);
 #[derive(Default)]
 struct Table {
     entries: HashMap<Key, KnownJob>,
+    /// For each execution that has jobs here, the latest history that has asked.
+    histories: HashMap<u64, u64>,
     caches: HashMap<(u64, u32), (Arc<InputCache>, Instant)>,
+}
+
+impl Table {
+    fn is_outdated(&self, request: &Request) -> bool {
+        self.histories.get(&request.run.execution).is_some_and(|&latest| latest > request.history)
+    }
 }
 
 pub(in crate::temporal) struct JobTable {
@@ -75,8 +127,9 @@ impl JobTable {
     }
 
     pub(super) fn pong(&self, ping: &Ping) -> Pong {
-        let unfit =
-            (0..).zip(&ping.ops).filter_map(|(at, op)| Some((at, self.runner.find(op).err()?)));
+        let unfit = (0..)
+            .zip(&ping.ops)
+            .filter_map(|(at, op)| Some((at, self.runner.find(op, ping.key.as_deref()).err()?)));
         Pong { format: Format, draining: *self.draining.borrow(), unfit: unfit.collect() }
     }
 
@@ -84,41 +137,53 @@ impl JobTable {
     pub(super) fn admit(self: &Arc<Self>, request: &mut Request) -> Vec<(Ticket, Reply)> {
         let mut table = lock(&self.table);
         let (execution, now) = (request.run.execution, Instant::now());
-        let op = self.runner.find(&request.op);
+        let latest = table.histories.entry(execution).or_default();
+        if request.history > *latest {
+            *latest = request.history;
+            self.changed.send_replace(());
+        }
+        for &ticket in &request.received {
+            table.entries.remove(&(execution, ticket));
+        }
         let kept = table.caches.get(&(execution, request.node)).map(|(kept, _)| Arc::clone(kept));
         let cache = kept.or_else(|| {
             request.arguments.take().map(|arguments| Arc::new(InputCache::new(arguments)))
         });
 
+        let setup = self.setup(request, cache.clone());
+
         let mut refused = Vec::new();
         for job in &mut request.jobs {
             let key = (execution, job.ticket);
             let work = job.work.take().filter(|work| cache.is_some() || !work.reads_inputs());
-            match (table.entries.get(&key), work, &op) {
-                (Some(entry), ..) if job.interrupted => entry.interrupt(),
-                (Some(_), ..) => {}
+            match (table.entries.get(&key), work, &setup) {
+                (Some(entry), ..) => {
+                    if let Some((channel, supply)) =
+                        entry.channel.as_ref().zip(request.supply.clone())
+                    {
+                        channel.update(supply);
+                    }
+                    if job.interrupted {
+                        entry.interrupt();
+                    }
+                }
                 _ if job.interrupted => refused.push((job.ticket, Reply::Interrupted)),
                 _ if *self.draining.borrow() => refused.push((job.ticket, Reply::Draining)),
-                (None, _, Err(why)) => refused.push((job.ticket, Reply::Unfit(why.clone()))),
+                (None, _, Err(reply)) => refused.push((job.ticket, reply.clone())),
                 (None, None, _) => refused.push((job.ticket, Reply::Unknown)),
-                (None, Some(work), Ok(op)) => {
+                (None, Some(work), Ok(setup)) => {
                     if let Some(cache) = cache.clone().filter(|_| work.is_of_fan_out()) {
                         table.caches.insert((execution, request.node), (cache, now));
                     }
-                    let setup = JobSetup {
-                        run: request.run.clone(),
-                        op: op.clone(),
-                        cache: cache.clone(),
-                        threshold: request.threshold,
-                        grace: request.grace,
-                    };
-                    let entry = KnownJob::new(None);
-                    tokio::spawn(Arc::clone(self).serve(
-                        key,
-                        setup,
-                        work,
-                        entry.interrupt.subscribe(),
-                    ));
+                    let channel =
+                        work.stream().zip(request.supply.clone()).map(|(order, supply)| {
+                            let (key, news) =
+                                (setup.values.store.digest_key(), self.changed.clone());
+                            Arc::new(Channel::new(&setup.op, order, supply, key, news))
+                        });
+                    let entry = KnownJob::new(None, channel.clone());
+                    let (setup, orders) = (Arc::clone(setup), entry.interrupt.subscribe());
+                    tokio::spawn(Arc::clone(self).serve(key, setup, work, channel, orders));
                     table.entries.insert(key, entry);
                 }
             }
@@ -126,17 +191,57 @@ impl JobTable {
         refused
     }
 
+    /// What the request's new jobs share, or else their reply.
+    fn setup(
+        &self,
+        request: &Request,
+        cache: Option<Arc<InputCache>>,
+    ) -> Result<Arc<JobSetup>, Reply> {
+        let op = self.runner.find(&request.op, request.run.key.as_deref()).map_err(Reply::Unfit)?;
+        let values = self.runner.values(&request.run);
+        let values = values.map_err(|error| Reply::Done(Done::Failed(Portable::error(error))))?;
+        let works = request.jobs.iter().filter_map(|job| job.work.as_ref());
+        let elements = works.flat_map(Work::elements).flatten();
+        Ok(Arc::new(JobSetup {
+            run: request.run.clone(),
+            op,
+            values,
+            cache,
+            threshold: request.threshold,
+            grace: request.grace,
+            retries: request.retries,
+            parts: elements.filter_map(|(_, element)| element.blob()?.part()).collect(),
+            fetched: OnceCell::new(),
+        }))
+    }
+
     async fn serve(
         self: Arc<Self>,
         key: Key,
-        setup: JobSetup,
+        setup: Arc<JobSetup>,
         work: Work,
+        channel: Option<Arc<Channel>>,
         orders: watch::Receiver<bool>,
     ) {
+        let overdue = || self.post(key, Reply::Overdue);
         let working = async {
             let Work::Attempt(order) = work else {
-                return self.runner.chore(setup, work).await;
+                return Box::pin(self.runner.chore(&setup, work)).await;
             };
+            // A source or a reader takes no slot, which the stages of its stream might need.
+            if let Some(channel) = &channel {
+                let interrupt = async {
+                    tokio::select! {
+                        () = raised(orders.clone()) => {}
+                        () = channel.until(|state| state.fault.as_ref().map(drop)) => {}
+                    }
+                };
+                let attempt =
+                    self.runner.attempt(&setup, order, Some(channel), (), interrupt, overdue);
+                let job = format!("{:016x}-{}", key.0, key.1);
+                let pump = Pump { channel, store: &setup.values.store, job };
+                return Box::pin(pump.around(attempt)).await;
+            }
             let slot = tokio::select! {
                 biased;
                 () = raised(orders.clone()) => return Reply::Interrupted,
@@ -144,8 +249,7 @@ impl JobTable {
                 slot = self.slots.acquire() => slot,
             };
             let interrupt = raised(orders.clone());
-            let overdue = || self.post(key, Reply::Overdue);
-            self.runner.attempt(setup, order, slot, interrupt, overdue).await
+            Box::pin(self.runner.attempt(&setup, order, None, slot, interrupt, overdue)).await
         };
         tokio::select! {
             biased;
@@ -155,65 +259,97 @@ impl JobTable {
     }
 
     fn post(&self, key: Key, reply: Reply) {
+        let reply = measured(reply);
         if let Some(entry) = lock(&self.table).entries.get_mut(&key) {
             (entry.reply, entry.handed_out) = (Some(reply), false);
         }
         self.changed.send_replace(());
     }
 
-    /// Waits until there is something to say about these jobs.
-    pub(super) async fn await_news(&self, execution: u64, jobs: &[Job]) {
+    /// Waits until there is something to say about the request's jobs.
+    pub(super) async fn await_news(&self, request: &Request) {
         let mut changed = self.changed.subscribe();
-        let with_news = || {
-            let table = lock(&self.table);
-            let entry = |job: &Job| table.entries.get(&(execution, job.ticket));
-            jobs.iter()
-                .filter(|job| entry(job).is_none_or(|entry| entry.news(job).is_some()))
-                .count()
+        let news = |table: &Table, job: &Job| {
+            let entry = table.entries.get(&(request.run.execution, job.ticket));
+            entry
+                .filter(|_| !table.is_outdated(request))
+                .map_or(News::Complete, |entry| entry.news(job, turn_of(request)))
         };
-        while with_news() == 0 && changed.changed().await.is_ok() {}
-        let all = async { while with_news() < jobs.len() && changed.changed().await.is_ok() {} };
-        let _ = timeout(LINGER, all).await;
+        let has_any = || {
+            let table = lock(&self.table);
+            request.jobs.iter().any(|job| news(&table, job) > News::Nothing)
+        };
+        while !request.is_urgent && !has_any() && changed.changed().await.is_ok() {}
+        let mut open = request.jobs.iter().peekable();
+        let mut has_all = || {
+            let table = lock(&self.table);
+            while open.next_if(|job| news(&table, job) == News::Complete).is_some() {}
+            open.peek().is_none()
+        };
+        let all = async { while !has_all() && changed.changed().await.is_ok() {} };
+        let _ = timeout(WAIT_FOR_OTHERS, all).await;
     }
 
-    /// Renews the lease of these jobs.
-    pub(super) fn touch(&self, execution: u64, jobs: &[Job]) {
-        let (mut table, now) = (lock(&self.table), Instant::now());
-        for job in jobs {
-            if let Some(entry) = table.entries.get_mut(&(execution, job.ticket)) {
-                entry.asked_at = now;
+    /// Keeps the request's jobs from expiring, for ever.
+    pub(super) async fn keep(&self, request: &Request) {
+        loop {
+            for job in &request.jobs {
+                let mut table = lock(&self.table);
+                if let Some(entry) = table.entries.get_mut(&(request.run.execution, job.ticket)) {
+                    entry.asked_at = Instant::now();
+                }
             }
+            sleep(KEEP_JOBS / 10).await;
         }
     }
 
-    /// As many replies as fit one message. The rest seem to be running still.
+    /// As many replies as the request allows. The rest seem to be running still. `None` if nobody
+    /// waits for them.
     pub(super) fn answer(
         &self,
-        execution: u64,
-        jobs: &[Job],
+        request: &Request,
         refused: Vec<(Ticket, Reply)>,
-    ) -> Answer {
+    ) -> Option<Answer> {
         let mut table = lock(&self.table);
-        let (mut replies, mut size) = (refused, 0);
+        if table.is_outdated(request) {
+            return None;
+        }
+        let (mut replies, mut flowed, mut room) = (refused, None, request.allowance);
         let turned_down = replies.len();
-        for job in jobs {
-            let Some(entry) = table.entries.get_mut(&(execution, job.ticket)) else {
+        for job in &request.jobs {
+            let Some(entry) = table.entries.get_mut(&(request.run.execution, job.ticket)) else {
                 if replies[..turned_down].iter().all(|&(ticket, _)| ticket != job.ticket) {
                     replies.push((job.ticket, Reply::Unknown));
                 }
                 continue;
             };
             entry.asked_at = Instant::now();
-            let Some(reply) = entry.news(job) else { continue };
-            let is_first = size == 0;
-            size += size_of(reply);
-            if is_first || size < MAX_MESSAGE - 100_000 {
-                replies.push((job.ticket, reply.clone()));
-                entry.handed_out = true;
+            if let Some(channel) = &entry.channel {
+                let (items, rest) = channel.report(turn_of(request), &mut room);
+                flowed = Some(items);
+                match rest {
+                    Rest::Nothing => {}
+                    Rest::Items => continue,
+                    Rest::Bulky => {
+                        replies.push((job.ticket, Reply::Bulky));
+                        continue;
+                    }
+                }
+            }
+            match entry.reply(job) {
+                Some((_, size)) if *size > request.allowance => {
+                    replies.push((job.ticket, Reply::Bulky))
+                }
+                Some((reply, size)) if *size <= room => {
+                    room -= size;
+                    replies.push((job.ticket, reply.clone()));
+                    entry.handed_out = true;
+                }
+                _ => {}
             }
         }
         self.changed.send_replace(());
-        Answer { format: Format, replies }
+        Some(Answer { format: Format, replies, flowed, size: request.allowance - room })
     }
 
     pub(super) fn stop(&self, stops: &Stops) {
@@ -221,7 +357,7 @@ impl JobTable {
         for &ticket in &stops.interrupt {
             // The stop may overtake its job, which must then find itself answered.
             let entry = table.entries.entry((stops.execution, ticket));
-            entry.or_insert_with(|| KnownJob::new(Some(Reply::Interrupted))).interrupt();
+            entry.or_insert_with(|| KnownJob::new(Some(Reply::Interrupted), None)).interrupt();
         }
         for &ticket in &stops.forget {
             table.entries.remove(&(stops.execution, ticket));
@@ -231,13 +367,21 @@ impl JobTable {
     }
 
     /// Drops what no run has asked about lately, for ever.
-    pub(super) async fn expire(&self) -> ! {
+    pub(super) async fn expire(&self, is_server_up: impl AsyncFn() -> bool) -> ! {
+        let mut last_outage = Instant::now();
         loop {
-            sleep(Duration::from_secs(1)).await;
+            sleep(KEEP_JOBS / 30).await;
+            let is_neglected = |entry: &KnownJob| entry.asked_at.elapsed() > KEEP_JOBS / 6;
+            let any_neglected = lock(&self.table).entries.values().any(is_neglected);
+            if any_neglected && !is_server_up().await {
+                last_outage = Instant::now();
+            }
             let mut table = lock(&self.table);
-            table.entries.retain(|_, entry| entry.asked_at.elapsed() < LEASE);
+            table.entries.retain(|_, entry| entry.asked_at.max(last_outage).elapsed() < KEEP_JOBS);
+            let executions = HashSet::<u64>::from_iter(table.entries.keys().map(|key| key.0));
+            table.histories.retain(|execution, _| executions.contains(execution));
             table.caches.retain(|_, (cache, used_at)| {
-                Arc::strong_count(cache) > 1 || used_at.elapsed() < CACHE_LEASE
+                Arc::strong_count(cache) > 1 || used_at.elapsed() < KEEP_INPUTS
             });
             drop(table);
             self.changed.send_replace(());
@@ -250,8 +394,8 @@ impl JobTable {
         self.draining.send_replace(true);
         tracing::info!("draining: the running attempts finish, and no other starts");
         let is_over = |entry: &KnownJob| match entry.reply {
-            None | Some(Reply::Overdue) => false,
-            Some(Reply::Interrupted) => true,
+            None | Some((Reply::Overdue, _)) => false,
+            Some((Reply::Interrupted, _)) => true,
             Some(_) => entry.handed_out,
         };
         loop {

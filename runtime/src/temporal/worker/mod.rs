@@ -1,11 +1,14 @@
 //! A process that serves this program's ops.
 
 pub(super) mod activities;
+mod channel;
 mod chores;
 mod job_table;
 mod node_watchers;
 mod poller;
+mod pump;
 mod runner;
+mod setup;
 
 use std::sync::Arc;
 use std::thread;
@@ -26,7 +29,7 @@ use crate::workflow::Workflow;
 
 /// How long a drained worker still turns requests away, so that runs learn that it has left from
 /// the worker itself and not from its silence.
-const LAST_CALL: Duration = Duration::from_millis(500);
+const WAIT_AFTER_DRAIN: Duration = Duration::from_millis(500);
 
 /// Serves every op of this program to runs on Temporal, and hosts those runs.
 ///
@@ -104,7 +107,7 @@ impl Worker {
         let card = self.card()?;
         config.check()?;
         let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
-        let runner = Runner::new(self.workflow, runtime, config.active_store());
+        let runner = Runner::new(self.workflow, runtime, &config);
         let job_table = Arc::new(JobTable::new(runner, card.slots));
         // In this order, so that a worker that is listed can be asked.
         let mut own = Poller::start(&config, &card, Role::Own(Arc::clone(&job_table))).await?;
@@ -116,7 +119,7 @@ impl Worker {
         let drained = async {
             shutdown.await;
             job_table.drain().await;
-            sleep(LAST_CALL).await;
+            sleep(WAIT_AFTER_DRAIN).await;
         };
         tokio::select! {
             () = drained => {}

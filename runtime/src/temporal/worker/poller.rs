@@ -16,13 +16,13 @@ use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::activities::{MAX_HEARTBEAT_PAUSE, Own, Shared};
+use super::activities::{Own, Shared};
 use super::job_table::JobTable;
 use crate::config::client::ClientConfig;
 use crate::temporal::connect::{connect, describe, list_workers};
 use crate::temporal::error::{TemporalError, root_cause};
 use crate::temporal::host::RunWorkflow;
-use crate::temporal::names::{Card, RELEASE, own_queue, shared_queue};
+use crate::temporal::names::{Card, own_queue, release, shared_queue};
 use crate::temporal::survey::SurveyWorkflow;
 
 /// The job table limits ops. Requests only wait, and a ping must never queue behind them.
@@ -30,7 +30,7 @@ const ACTIVITY_SLOTS: usize = 20_000;
 /// How long a run waits for the worker that hosted it last, before any other may take over.
 const STICKY_WAIT: Duration = Duration::from_secs(2);
 /// How long a stopping poller may wait for a server that does not answer.
-const FAREWELL: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Which of a worker's two queues.
 pub(super) enum Role {
@@ -111,13 +111,18 @@ async fn poll(
     let runtime = RuntimeOptions::builder().heartbeat_interval(None).build().map_err(failed)?;
     let runtime = Runtime::from_current_tokio(runtime).map_err(failed)?;
     let options = options(config, card, &role)?;
-    let mut worker = Worker::new(&runtime, client, options).map_err(|e| failed(root_cause(&e)))?;
+    let mut worker =
+        Worker::new(&runtime, client.clone(), options).map_err(|e| failed(root_cause(&e)))?;
     let shut_down = worker.shutdown_handle();
     let _ = ready.send(());
 
+    let is_server_up = async || {
+        let queue = shared_queue(&config.queue_prefix);
+        matches!(timeout(config.connect_timeout, list_workers(&client, &queue)).await, Ok(Ok(_)))
+    };
     let housekeeping = async {
         match &role {
-            Role::Own(job_table) => job_table.expire().await,
+            Role::Own(job_table) => job_table.expire(is_server_up).await,
             Role::Shared => pending().await,
         }
     };
@@ -127,7 +132,7 @@ async fn poll(
         () = housekeeping => Ok(()),
         _ = stopped => {
             shut_down();
-            timeout(FAREWELL, polling).await.unwrap_or(Ok(()))
+            timeout(STOP_TIMEOUT, polling).await.unwrap_or(Ok(()))
         }
     };
     result.map_err(|error| failed(root_cause(&error)))
@@ -151,7 +156,10 @@ fn options(
         .build();
     let options = WorkerOptions::new(queue)
         // The default hashes the whole executable.
-        .deployment_options(WorkerDeploymentOptions::from_build_id(format!("opweave-{RELEASE}")))
+        .deployment_options(WorkerDeploymentOptions::from_build_id(format!(
+            "opweave-{}",
+            release()
+        )))
         .tuner(tuner)
         .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(pollers))
         .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(8))
@@ -159,7 +167,7 @@ fn options(
         .max_cached_workflows(100)
         .sticky_queue_schedule_to_start_timeout(STICKY_WAIT)
         // Heartbeats are paced where they are sent; the SDK's own pace leaves no margin.
-        .max_heartbeat_throttle_interval(MAX_HEARTBEAT_PAUSE / 50)
+        .max_heartbeat_throttle_interval(Duration::from_millis(100))
         .graceful_shutdown_period(Duration::ZERO);
     Ok(match role {
         Role::Own(job_table) => options.register_activities(Own(Arc::clone(job_table))).build(),

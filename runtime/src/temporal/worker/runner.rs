@@ -1,4 +1,4 @@
-//! Where a worker's jobs are done: finds the op, reads its inputs, and runs an attempt.
+//! Where a worker's jobs are done: finds the op, and runs an attempt.
 //!
 //! The user's code, serde and destructors included, runs on the program's own runtime or on a
 //! thread inside its context. The clock of an attempt runs here, where that code cannot hold it up.
@@ -6,84 +6,47 @@
 use std::collections::BTreeMap;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Span;
 
-use super::node_watchers::NodeWatchers;
-use crate::config::client::Location;
-use crate::engine::Retry;
+use super::channel::Channel;
+use super::setup::{JobSetup, ListPort};
+use crate::config::client::{ClientConfig, EncryptionKey, Location};
+use crate::engine::Made;
 use crate::exec::{self, Signal};
-use crate::model::edges::EdgeKind;
 use crate::model::event::Attempt;
 use crate::model::failure::{Failure, FailureKind, drop_quietly};
 use crate::model::portable::Portable;
 use crate::model::sync::lock;
 use crate::model::value::Value;
-use crate::op::registry;
 use crate::op::{
-    Attempted, Body, Call, Context, Element, Entry, Extras, FailedAttempt, Input, OpDef, Scope,
-    SharedMap,
+    Attempted, Body, Call, Context, Entry, FailedAttempt, FanType, OpDef, Outlet, Port, registry,
 };
-use crate::temporal::store::{BlobStore, RunStore};
-use crate::temporal::values::Values;
-use crate::temporal::wire::{self, Arguments, Done, Ending, OpRef, Order, Reply, RunRef};
-use crate::workflow::Workflow;
-
-const NO_MAP: &str = "the context's map cannot be used on Temporal, where the ops of a run do not \
-                      share a process; pass the value as an output, as params or as a resource";
+use crate::temporal::cipher::mismatch;
+use crate::temporal::store::{BlobStore, RunStore, StoreError};
+use crate::temporal::values::{ValueError, Values, encode};
+use crate::temporal::wire::{Done, Ending, OpRef, Order, Reply, RunRef};
+use crate::workflow::{OnWorker, Workflow};
 
 /// How long an attempt that has timed out may take to let go before the run is told without it.
-const LETTING_GO: Duration = Duration::from_millis(50);
-
-/// What one job is about.
-pub(super) struct JobSetup {
-    pub(super) run: RunRef,
-    pub(super) op: Arc<OpDef>,
-    pub(super) cache: Option<Arc<InputCache>>,
-    pub(super) threshold: usize,
-    pub(super) grace: Duration,
-}
-
-/// A node's arguments, decoded once for all its jobs on this worker.
-pub(super) struct InputCache {
-    arguments: Arguments,
-    decoded: OnceCell<Decoded>,
-}
-
-pub(super) struct Decoded {
-    pub(super) inputs: Vec<Input>,
-    params: Option<Value>,
-    scope: Arc<Scope>,
-    watchers: NodeWatchers,
-    runtime: Handle,
-}
-
-impl Drop for Decoded {
-    fn drop(&mut self) {
-        let values = (std::mem::take(&mut self.inputs), self.params.take());
-        self.runtime.spawn_blocking(move || drop(values));
-    }
-}
-
-impl InputCache {
-    pub(super) fn new(arguments: Arguments) -> Self {
-        Self { arguments, decoded: OnceCell::new() }
-    }
-}
+const TIME_TO_LET_GO: Duration = Duration::from_millis(50);
 
 pub(super) struct Runner {
-    workflow: Workflow,
+    pub(super) workflow: Workflow,
     /// Every op of the program, since a client's pipeline file may name any.
     ops: BTreeMap<OpRef, Arc<OpDef>>,
     runtime: Handle,
     /// Where this machine finds the runs' store, if not where they say.
     own_store: Option<Location>,
     stores: Mutex<BTreeMap<Location, BlobStore>>,
+    key: Option<EncryptionKey>,
+    /// By execution. The jobs of one share them, so that their items share packs.
+    values: Mutex<BTreeMap<u64, Weak<Values>>>,
 }
 
 /// Tells the op that nobody waits for it any more, and drops it if it is async.
@@ -100,14 +63,19 @@ impl Drop for StopOnDrop {
 }
 
 impl Runner {
-    pub(super) fn new(workflow: Workflow, runtime: Handle, own_store: Option<Location>) -> Self {
+    pub(super) fn new(workflow: Workflow, runtime: Handle, config: &ClientConfig) -> Self {
         let ops = registry::ops().into_iter().map(|link| Arc::new((link.describe)()));
         let ops = ops.map(|op| (OpRef::of(&op), op)).collect();
-        Self { workflow, ops, runtime, own_store, stores: Mutex::default() }
+        let (own_store, key) = (config.active_store(), config.encryption_key.clone());
+        let (stores, values) = Default::default();
+        Self { workflow, ops, runtime, own_store, stores, key, values }
     }
 
-    /// This program's op, or why it is not the one that the client means.
-    pub(super) fn find(&self, wanted: &OpRef) -> Result<Arc<OpDef>, String> {
+    /// This program's op, or why it is not the one that the client means. `key` names the run's.
+    pub(super) fn find(&self, wanted: &OpRef, key: Option<&str>) -> Result<Arc<OpDef>, String> {
+        if let Some(why) = mismatch(self.key.as_ref(), key) {
+            return Err(why.to_owned());
+        }
         let path = &wanted.path;
         let Some(op) = self.ops.get(wanted) else {
             let shown =
@@ -127,50 +95,28 @@ impl Runner {
         }
     }
 
-    pub(super) fn values(&self, run: &RunRef) -> Result<Values, Portable> {
+    pub(super) fn values(&self, run: &RunRef) -> Result<Arc<Values>, StoreError> {
+        let mut shared = lock(&self.values);
+        if let Some(values) = shared.get(&run.execution).and_then(Weak::upgrade) {
+            return Ok(values);
+        }
         let location = run.store.as_ref().map(|named| self.own_store.as_ref().unwrap_or(named));
         let open = |location: &Location| {
             let mut stores = lock(&self.stores);
             if !stores.contains_key(location) {
-                stores
-                    .insert(location.clone(), BlobStore::open(location).map_err(Portable::error)?);
+                stores.insert(location.clone(), BlobStore::open(location)?);
             }
-            Ok::<_, Portable>(stores[location].clone())
+            Ok::<_, StoreError>(stores[location].clone())
         };
-        let store = location.map(open).transpose()?;
-        Ok(Values::new(RunStore::new(store, &run.id), self.runtime.clone()))
-    }
-
-    pub(super) async fn decoded<'a>(&self, setup: &'a JobSetup) -> Result<&'a Decoded, Portable> {
-        let JobSetup { run, op, .. } = setup;
-        let cache = setup.cache.as_ref().ok_or_else(|| Portable::error("it has no inputs"))?;
-        let Arguments { name, params, inputs } = &cache.arguments;
-        let decode = async || {
-            let values = self.values(run)?;
-            let mut decoded = Vec::new();
-            for (input, def) in inputs.iter().zip(&op.inputs) {
-                decoded.push(match input {
-                    wire::Input::Failure(failure) => Err(failure.0.clone()),
-                    wire::Input::Value(blob) => {
-                        let what = format!("the input `{}`", def.name);
-                        Ok(values.read(blob, (def.dep.describe)().output, &what).await?)
-                    }
-                });
-            }
-            let params = match params.as_ref().zip(op.params) {
-                Some((blob, ty)) => Some(values.read(blob, ty.value, "the params").await?),
-                None => None,
-            };
-            let watchers = NodeWatchers::new(&self.workflow, &run.id, name, op);
-            let (map, spans) = (Arc::new(SharedMap::refusing(NO_MAP)), watchers.spans().collect());
-            let scope = Arc::new(Scope { run_id: run.id.clone(), map, spans });
-            Ok(Decoded { inputs: decoded, params, scope, watchers, runtime: self.runtime.clone() })
-        };
-        cache.decoded.get_or_try_init(decode).await
+        let store = RunStore::new(run, location.map(open).transpose()?, self.key.as_ref())?;
+        let values = Arc::new(Values { store, runtime: self.runtime.clone() });
+        shared.retain(|_, values| values.strong_count() > 0);
+        shared.insert(run.execution, Arc::downgrade(&values));
+        Ok(values)
     }
 
     /// Makes the op's resources, unless they are made already.
-    async fn resources(&self, op: &OpDef) -> Result<Arc<[Value]>, String> {
+    pub(super) async fn resources(&self, op: &OpDef) -> Result<Arc<[Value]>, String> {
         let mut values = Vec::new();
         for resource in &self.workflow.settings().resources {
             if op.resources.contains(&resource.ty) {
@@ -187,21 +133,32 @@ impl Runner {
     /// `slot` is dropped then, or after the grace period. Dropping the future abandons the op.
     pub(super) async fn attempt(
         &self,
-        setup: JobSetup,
+        setup: &JobSetup,
         order: Order,
+        channel: Option<&Arc<Channel>>,
         slot: impl Sized,
         interrupt: impl Future<Output = ()>,
         overdue: impl FnOnce(),
     ) -> Reply {
         let mut interrupt = pin!(interrupt);
-        let (resources, decoded) = tokio::select! {
-            both = async { (self.resources(&setup.op).await, self.decoded(&setup).await) } => both,
-            () = &mut interrupt => return Reply::Interrupted,
+        let prepared = async {
+            let resources = self.resources(&setup.op).await.map_err(Reply::Unfit)?;
+            let arguments = async {
+                let decoded = setup.decoded(&self.workflow).await?;
+                let mut call = setup.call(decoded, resources, &order.elements).await?;
+                setup.lend_list(&mut call).await?;
+                Ok((decoded, call))
+            };
+            let failed = |ValueError { failure, retry }| Done::failed_attempt(failure, retry);
+            arguments.await.map_err(failed).map_err(Reply::Done)
         };
-        let (resources, decoded) = match (resources, decoded) {
-            (Err(why), _) => return Reply::Unfit(why),
-            (_, Err(failure)) => return Reply::Done(Done::Failed(failure)),
-            (Ok(resources), Ok(decoded)) => (resources, decoded),
+        let (decoded, mut call) = tokio::select! {
+            biased;
+            () = &mut interrupt => return Reply::Interrupted,
+            prepared = prepared => match prepared {
+                Ok(prepared) => prepared,
+                Err(reply) => return reply,
+            },
         };
         let Order { item, number, limit, .. } = order;
         let attempt = Attempt { node: decoded.watchers.node(), item, number };
@@ -212,28 +169,31 @@ impl Runner {
             item,
             attempt = number
         );
-        let context = Context::new(&decoded.scope, attempt.clone(), None);
-        let extras = Extras {
-            params: decoded.params.clone(),
-            resources,
-            context: Some(context.clone()),
-            port: None,
+        let host = setup.op.context.then(|| Box::new(OnWorker(self.workflow.clone())) as _);
+        let context = Context::hosted(&decoded.scope, attempt.clone(), None, host);
+        let list_port = setup.op.element_read.map(|_| Arc::<ListPort>::default());
+        if let Some(extras) = &mut call.extras {
+            let port = list_port.clone().map(|port| port as Arc<dyn Port>);
+            extras.port = channel.map(|channel| Arc::clone(channel) as Arc<dyn Port>).or(port);
+            extras.context = Some(context.clone());
+        }
+        let overdue_at = async {
+            match channel.filter(|channel| channel.order.times_each_item) {
+                Some(channel) => channel.overdue(limit).await,
+                None => sleep(limit).await,
+            }
         };
-        let list = setup.op.inputs.iter().position(|input| input.kind == EdgeKind::Each);
-        let elements = Vec::from_iter(list.zip(item.map(Element::At)));
-        let call =
-            Call { inputs: decoded.inputs.to_vec(), elements, extras: Some(Box::new(extras)) };
 
         let signal = Arc::<Signal>::default();
         let stop = StopOnDrop { context: context.clone(), signal: Arc::clone(&signal) };
         decoded.watchers.started(&attempt);
         let began = Instant::now();
-        let mut end = pin!(self.launch(Arc::clone(&setup.op), call, order, span, signal));
+        let mut end = pin!(self.launch(Arc::clone(&setup.op), call, &order, span, signal));
         let ended = tokio::select! {
             biased;
             () = interrupt => Err(Failure::cancelled()),
             attempted = &mut end => Ok(attempted),
-            () = sleep(limit) => Err(Failure::timeout(limit)),
+            () = overdue_at => Err(Failure::timeout(limit)),
         };
         let took = began.elapsed();
         let failure = match &ended {
@@ -243,11 +203,16 @@ impl Runner {
         decoded.watchers.ended(attempt, took, failure);
 
         let ending = match ended {
-            Ok(attempted) => self.ending(&setup, attempted, &context).await,
+            Ok(attempted) => {
+                // The next attempt need not wait for the store.
+                drop(slot);
+                self.ending(setup, &order, attempted, &context).await
+            }
             Err(failure) => {
+                channel.into_iter().for_each(|channel| channel.stop());
                 drop(stop);
                 let timed_out = failure.kind() == FailureKind::Timeout;
-                let mut late = timeout(LETTING_GO, &mut end).await;
+                let mut late = timeout(TIME_TO_LET_GO, &mut end).await;
                 if late.is_err() {
                     if timed_out {
                         overdue();
@@ -257,7 +222,7 @@ impl Runner {
                 }
                 match late {
                     Ok(lease @ Ok(_)) if order.takes_lease => {
-                        self.ending(&setup, lease, &context).await
+                        self.ending(setup, &order, lease, &context).await
                     }
                     late => {
                         if late.is_err() {
@@ -272,7 +237,15 @@ impl Runner {
                 }
             }
         };
-        Reply::Done(Done::Attempted { took, ending, spent: context.take_spent() })
+        let has_read = list_port.is_some_and(|port| port.has_read());
+        let shown = match ending {
+            Ending::Failure { .. } | Ending::TimedOut => {
+                setup.shown(decoded, &order.elements).await
+            }
+            _ => None,
+        };
+        let (spent, shown) = (context.take_spent(), shown.unwrap_or_default());
+        Reply::Done(Done::Attempted { took, ending, spent, has_read, shown })
     }
 
     /// Starts the op where its kind belongs. It stops, if it can, once `signal` is raised.
@@ -280,13 +253,19 @@ impl Runner {
         &self,
         op: Arc<OpDef>,
         mut call: Call,
-        order: Order,
+        order: &Order,
         span: Span,
         signal: Arc<Signal>,
     ) -> Attempted {
         let is_async = matches!(op.entry, Entry::Async(_));
+        let (number, injection) = (order.number, order.injection.unwrap_or_default());
+        // A pipeline file may have made a source of an op that returns a `Vec`.
+        let split = op.options.as_source.and_then(|list| list.split).filter(|_| gives(order));
         let execute = move || {
-            order.injection.unwrap_or_default().before(order.number, move || op.call(0, &mut call))
+            injection.before(number, move || match split {
+                Some(split) => Outlet::of(&call).after(op.call(0, &mut call), split),
+                None => op.call(0, &mut call),
+            })
         };
         let (send, receive) = oneshot::channel();
         if is_async {
@@ -311,7 +290,13 @@ impl Runner {
         }
     }
 
-    async fn ending(&self, setup: &JobSetup, attempted: Attempted, context: &Context) -> Ending {
+    async fn ending(
+        &self,
+        setup: &JobSetup,
+        order: &Order,
+        attempted: Attempted,
+        context: &Context,
+    ) -> Ending {
         let value = match attempted {
             Ok(value) => value,
             Err(fault) => {
@@ -323,18 +308,52 @@ impl Runner {
                 return Ending::Failure { failure, retry };
             }
         };
-        let truth = exec::is_true(&value);
-        let ty = setup.op.fan.map_or(setup.op.output, |fan| fan.item_type);
-        let written = async {
-            self.values(&setup.run)?.write(value, ty, setup.threshold, "its output").await
+        let JobSetup { op, values, threshold, .. } = setup;
+        let written = match op.fan {
+            _ if gives(order) => Ok(Ending::End),
+            Some(fan) => items(setup, fan, value).await,
+            None => {
+                let truth = exec::is_true(&value);
+                let blob = values.write(value, op.output, *threshold, "its output").await;
+                blob.map(|blob| Ending::Value { blob, truth })
+            }
         };
-        match written.await {
-            Ok(blob) => Ending::Value { blob, truth },
-            Err(failure) => Ending::Failure { failure, retry: Retry::Never },
-        }
+        written.unwrap_or_else(|ValueError { failure, retry }| Ending::Failure { failure, retry })
     }
+}
 
-    pub(super) fn runtime(&self) -> &Handle {
-        &self.runtime
-    }
+fn gives(order: &Order) -> bool {
+    order.stream.is_some_and(|stream| stream.gives)
+}
+
+/// Takes apart what an attempt at an item or a batch has returned, and puts each value away.
+async fn items(setup: &JobSetup, fan: FanType, returned: Value) -> Result<Ending, ValueError> {
+    const WHAT: &str = "its output";
+    let ty = setup.op.element.unwrap_or(fan.item_type);
+    let encoded = setup.values.guarded(move || {
+        let split = |split: Option<fn(Value) -> Vec<Value>>, value| match split {
+            Some(split) => split(value),
+            None => vec![value],
+        };
+        let (mut lengths, mut encoded) = (Vec::new(), Vec::new());
+        for result in split(fan.unbatch, returned) {
+            let elements = split(fan.flatten, result);
+            lengths.push(elements.len());
+            for element in elements {
+                encoded.push(encode(&*element, ty, WHAT)?);
+            }
+        }
+        Ok((lengths, encoded))
+    });
+    let (lengths, encoded) = encoded.await?;
+    let blobs = setup.values.store.put_items(encoded).await.map_err(ValueError::sending(WHAT))?;
+    let mut blobs = blobs.into_iter();
+    let mut results = Vec::from_iter(lengths.into_iter().filter_map(|length| match fan.flatten {
+        Some(_) => Some(Made::Many(blobs.by_ref().take(length).collect())),
+        None => blobs.next().map(Made::One),
+    }));
+    Ok(match results.pop_if(|_| fan.unbatch.is_none()) {
+        Some(made) => Ending::Item(made),
+        None => Ending::Batch(results),
+    })
 }
