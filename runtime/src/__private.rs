@@ -27,7 +27,7 @@ pub mod op {
     pub use crate::op::registry::Registered;
     pub use crate::op::typing::{Returns, finish, finish_item, op_future, succeeded};
     pub use crate::op::typing::{lend_element, lend_elements};
-    pub use crate::op::{BROKEN, Entry, Gather, Gathered, Link, List, NoParams, Op, OpDef};
+    pub use crate::op::{BROKEN, Function, Gather, Gathered, Link, List, NoParams, Op, OpDef};
     pub use crate::op::{Lossy, LossyKind, Outlet, Shape, Used};
 
     /// What a bare `jitter` means.

@@ -34,10 +34,14 @@
 //! | node | one use of an op, or of a closure, in a workflow. Its **id** is the op's name unless it is given another |
 //! | dep | a node that another one runs after, and may read |
 //! | item | one element of a node that fans out over a list |
+//! | stream | a list whose items flow on one by one: from a **source**, through **stages**, to a **reader** |
 //! | attempt | one try at a node or an item |
 //! | settled | has reached its final [`NodeState`] |
 //! | guard | a dep whose `bool` says whether a node runs or is skipped |
 //! | cleanup | an op that says `always` |
+//! | lease | an output that a cleanup takes, to release it |
+//! | pool | the limits of one provider, which the ops that name it keep to together |
+//! | child | a workflow that an op runs with [`Context::run`] |
 //! | target | a node that the run is for. Its output is **kept** for the caller; others are dropped after their last reader |
 //! | slot | room for one attempt, among the workflow's `max_workers` or in a pool |
 //!
@@ -45,8 +49,8 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | write an op | [`#[op]`](macro@op), [`Context`], [`Items`], [`Failure`] |
-//! | set up and run a workflow | [`Workflow`], [`RunHandle`] |
+//! | write an op | [`#[op]`](macro@op), [`Context`], [`Items`], [`Reader`], [`Failure`] |
+//! | set up and run a workflow | [`Workflow`], [`Pool`], [`RunHandle`] |
 //! | read the outcome | [`Run`], [`Error`], [`Report`] |
 //! | make a graph at run time | [`builder`] |
 //! | test against failures | [`FaultPlan`] |
@@ -65,15 +69,13 @@
 //! | `journal` | `Workflow::journal` and the module `journal`: resume and cache, in one SQLite file |
 //! | `messages` | `#[messages]` and the module `message` |
 //! | `profiler` | the module `profiler` and `render::HtmlReport`; it turns on `messages` |
-//! | `full` | those four |
+//! | `full` | those five |
 //! | `temporal` | the module `temporal`: the same ops on many machines |
 //! | `test-util` | the module `explore`: a workflow under many seeds of faults |
 //!
 //! The API names three other crates: serde 1, futures-core 0.3 for [`Events`], and clap 4 for
 //! `cli::Args`. With `temporal`, the plain enums of a report implement serde's traits, in snake case.
 
-// Much of the core serves the features. With all of them on, nothing may be left over.
-#![cfg_attr(not(all(feature = "full", feature = "temporal")), allow(dead_code))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Lets generated code name this crate from inside it.

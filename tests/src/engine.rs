@@ -341,8 +341,9 @@ async fn each_attempt_has_a_span_inside_the_callers() {
         .await
         .unwrap();
     let text = String::from_utf8(sink.0.lock().unwrap().clone()).unwrap();
-    assert!(text.contains("caller:attempt{node=\"list\" attempt=1}"), "{text}");
-    assert!(text.contains("caller:attempt{node=\"item\" item=0 attempt=1}"), "{text}");
+    assert_eq!(text.matches("caller:run{id=").count(), 2, "{text}");
+    assert!(text.contains("}:attempt{node=\"list\" attempt=1}"), "{text}");
+    assert!(text.contains("}:attempt{node=\"item\" item=0 attempt=1}"), "{text}");
 }
 
 #[test]

@@ -6,19 +6,6 @@ mod imports;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Circles through these folders are printed, and let pass.
-const NOT_YET_CHECKED: &[&str] = &[
-    "macros/src",
-    "runtime/src/config",
-    "runtime/src/encoding",
-    "runtime/src/engine",
-    "runtime/src/host",
-    "runtime/src/op",
-    "runtime/src/store",
-    "runtime/src/temporal",
-    "runtime/src/workflow",
-];
-
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
         Ok(entries) => entries.flat_map(|entry| sources(entry.unwrap().path())).collect(),
@@ -84,14 +71,7 @@ fn no_files_import_each_other_in_a_circle() {
     let mut wrong = Vec::new();
     for src in ["runtime/src", "macros/src"] {
         for circle in imports::circles(&root().join(src)) {
-            let line = format!("{src}: {}", circle.join(" -> "));
-            println!("{line}");
-            let mut files = circle.iter().map(|file| format!("{src}/{file}"));
-            if !files.any(|file| {
-                NOT_YET_CHECKED.iter().any(|folder| Path::new(&file).starts_with(folder))
-            }) {
-                wrong.push(line);
-            }
+            wrong.push(format!("{src}: {}", circle.join(" -> ")));
         }
     }
     assert!(wrong.is_empty(), "these files import each other:\n{}", wrong.join("\n"));

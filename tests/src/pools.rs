@@ -6,7 +6,8 @@ mod provider;
 mod spending;
 
 use opweave::builder::{Builder, NodeOptions};
-use opweave::{EventKind, NodeState, Wait, Workflow};
+use opweave::{EventKind, NodeState, Pool, Wait, Workflow};
+use std::sync::Arc;
 use tokio::time::sleep;
 
 use crate::support::{Log, report, secs, state};
@@ -176,7 +177,8 @@ async fn cancels_and_drops_on_many_threads_leave_the_pools_whole() {
     };
     graph.each("async", list, (), pause).pool("a").pool("b");
     graph.each_blocking("plain", list, (), |(), ()| Ok(())).pool("b");
-    let workflow = graph.build().pool("a", 1).pool("b", 2).max_workers(3);
+    let b = Pool::new().size(2);
+    let workflow = graph.build().pool("a", 1).pool("b", b.clone()).max_workers(3);
     for round in 0..200 {
         let [cancelled, dropped, left] = [(); 3].map(|()| workflow.start());
         for _ in 0..round % 50 {
@@ -187,4 +189,17 @@ async fn cancels_and_drops_on_many_threads_leave_the_pools_whole() {
         left.await.unwrap();
         drop(cancelled.await);
     }
+    opweave::drain().await;
+
+    // Both slots of `b` are needed at once, so this cannot end if one was lost.
+    let (mut graph, both) = (Workflow::builder(), Arc::new(tokio::sync::Barrier::new(2)));
+    for name in ["one", "other"] {
+        let both = Arc::clone(&both);
+        let meet = move |()| {
+            let both = Arc::clone(&both);
+            async move { Ok(both.wait().await.is_leader()) }
+        };
+        graph.node(name, (), meet).pool("b");
+    }
+    graph.build().pool("b", b).deadline(secs(60)).run().await.expect("a slot is lost");
 }

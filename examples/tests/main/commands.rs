@@ -49,14 +49,14 @@ fn check_says_where_each_setting_came_from() {
             "pools.llm.rate 100 per 1m p.yaml:2:9",
             "grace 10s default",
             "short (op chunk), at p.yaml:6:11",
-            "inputs.read read #[op]",
+            "inputs.read read (each) #[op]",
             "params.chunk_size 300 --set",
             "params.chunk_overlap 10 p.yaml:8:46",
             "inputs.chunk short (each) inferred",
             "retries 2 p.yaml:11:5",
             "max_backoff 1m default",
             "cache true #[op]",
-            "inputs.build_kg build_kg inferred: its declared dep is an ancestor",
+            "inputs.build_kg build_kg (Reader) inferred: its declared dep is an ancestor",
             "after statistics p.yaml:14:5",
             "params.method bfs default",
             "ok: 6 nodes",
@@ -69,7 +69,7 @@ fn list_shows_docs_inputs_and_default_params() {
     let listed = kgqa().call(&["list"]).stdout;
     has_lines(
         &listed,
-        &["chunk -> Vec<Chunk>", "Cuts the", "input read:", "by default {chunk_size:"],
+        &["chunk -> Vec<Chunk>", "Cuts the", "each read:", "by default {chunk_size:"],
     );
 }
 
@@ -107,9 +107,9 @@ fn progress_is_plain_lines_where_there_is_no_terminal() {
     has_lines(
         &finished.stderr,
         &[
-            "] short succeeded after",
+            "] short started",
             "] build_kg started",
-            "attempt 1 failed, retry in 1ms",
+            "attempt 1 failed, retry in",
             "] build_kg succeeded after",
             "node state time",
             "partition succeeded",

@@ -21,7 +21,7 @@ fn an_output_never_replaces_an_input() {
         "--set read.input_file=docs --set generate.output=docs/a.txt --journal runs.db --resume",
         "--pipeline=p.yaml --set generate.output=./p.yaml",
     ] {
-        kgqa.run(args, 1).says("is an input of this run");
+        kgqa.run(args, 1).says("an input of this run");
     }
     for args in [
         "--journal runs.db --set generate.output=runs.db",

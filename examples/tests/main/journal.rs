@@ -31,7 +31,7 @@ fn ran(finished: &Finished) -> Vec<String> {
 fn editing_a_document_repeats_the_extraction_of_its_changed_chunks_alone() {
     let kgqa = kgqa();
     assert_eq!(kgqa.run(JOURNALLED, 0).node("build_kg")["attempts"], 3);
-    assert_eq!(kgqa.run(JOURNALLED, 0).node("build_kg")["reused"], true);
+    assert_eq!(kgqa.run(JOURNALLED, 0).node("build_kg")["items"]["reused"], 3);
 
     kgqa.write("docs/b.txt", "The Grey Mill stands in Westmark. Tomas Reed owns the Grey Mill.");
     let extraction = kgqa.run(JOURNALLED, 0).node("build_kg");
@@ -48,12 +48,13 @@ fn changing_a_param_repeats_its_node_and_what_that_changes() {
     let resume =
         |setting: &str| kgqa.run(&format!("{JOURNALLED} --resume {id} --set {setting}"), 0);
 
-    // `generate` is not stored. Each document still makes one chunk.
+    // Each document still makes one chunk.
     let same_chunks = resume("chunk.chunk_size=900");
-    assert_eq!(ran(&same_chunks), ["chunk", "generate"]);
+    assert_eq!(ran(&same_chunks), ["chunk", "partition", "read"]);
     same_chunks.says("ran again: its params changed");
     let other_chunks = resume("chunk.chunk_size=40 --set chunk.chunk_overlap=0");
-    assert_eq!(ran(&other_chunks), ["build_kg", "chunk", "generate", "partition"]);
+    // Other chunks give the same relations, so the pairs stay.
+    assert_eq!(ran(&other_chunks), ["build_kg", "chunk", "partition", "read"]);
 }
 
 #[test]
@@ -63,29 +64,26 @@ fn a_resume_follows_an_edited_document_unless_told_to_reuse() {
     let resume = |more: &str| kgqa.run(&format!("{JOURNALLED} --resume {id}{more}"), 0);
     kgqa.write("docs/b.txt", "The Grey Mill stands in Westmark.");
     let edited = resume("");
-    edited.says("`read` redoes its stored result, because `docs` changed").says("`--reuse read`");
+    edited.says("`read` redoes its stream, because `docs` changed").says("`--reuse read`");
     assert_eq!(edited.node("build_kg")["attempts"], 1);
 
     kgqa.write("docs/b.txt", "The Grey Mill stands in  Westmark. ");
-    assert_eq!(ran(&resume(" --reuse read")), ["generate"]);
-    assert_eq!(ran(&resume("")), ["generate"]);
+    assert_eq!(ran(&resume(" --reuse read")), [""; 0]);
+    assert_eq!(ran(&resume("")), [""; 0]);
     kgqa.run(&format!("{JOURNALLED} --reuse raed"), 2).says("did you mean `read`?");
 }
 
 #[test]
 fn a_failed_run_is_listed_resumed_and_pruned() {
     let kgqa = kgqa();
-    kgqa.write("faults.yaml", "fail: { partition: 1 }");
+    kgqa.write("faults.yaml", "fail: { generate: 1 }");
     let id = json_of(&kgqa.run(&format!("{JOURNALLED} --faults faults.yaml"), 1))["run_id"].clone();
     let runs = |more: &[&str]| kgqa.call(&[&["runs", "--journal", "runs.db"], more].concat());
     assert_eq!(json_of(&runs(&["--json"]))["runs"][0]["status"], "failed");
-    assert!(runs(&[id.as_str().unwrap()]).stdout.contains("generate    upstream_failed"));
+    assert!(runs(&[id.as_str().unwrap()]).stdout.contains("generate    failed"));
 
     let resumed = kgqa.run(&format!("{JOURNALLED} --resume"), 0);
-    assert_eq!(
-        (&json_of(&resumed)["run_id"], ran(&resumed).join(" ")),
-        (&id, "generate partition".into())
-    );
+    assert_eq!((&json_of(&resumed)["run_id"], ran(&resumed).join(" ")), (&id, "generate".into()));
     kgqa.run(&format!("{JOURNALLED} --resume"), 2).says("no unfinished run");
     assert_eq!(runs(&["--prune", "1h"]).stdout, "removed 0 runs and 0 cached results\n");
     assert_eq!(runs(&["--prune", "0s"]).stdout, "removed 1 run and 4 cached results\n");
@@ -106,9 +104,9 @@ fn naming_the_wrong_file_or_run_is_bad_usage() {
 fn the_states_of_a_restarted_run_are_listed() {
     let kgqa = kgqa();
     let states = |failures: u32, status| {
-        kgqa.write("faults.yaml", format!("fail: {{ partition: {failures} }}"));
+        kgqa.write("faults.yaml", format!("fail: {{ generate: {failures} }}"));
         let finished = kgqa.run("--faults faults.yaml --max-failures 1 --workers 2..8", status);
-        assert_eq!(finished.node("build_kg")["reused"], true);
+        assert_eq!(finished.node("partition")["reused"], true);
         let states: Vec<String> =
             serde_json::from_value(json_of(&finished)["states"].clone()).unwrap();
         states.join(" ")
@@ -119,30 +117,31 @@ fn the_states_of_a_restarted_run_are_listed() {
 }
 
 #[test]
-fn check_says_what_a_resume_would_repeat() {
+fn check_says_which_files_a_resume_follows() {
     let said = kgqa().call(&["check"]).stdout;
-    let note = "note: a resume repeats `generate` every time, because it has `store = false`";
+    let note = "`generate` follows the files in `params.output`, but no folder there";
     assert!(said.contains(note), "{said}");
 }
 
 #[test]
 fn a_resume_says_up_front_what_it_resumes_and_what_differs() {
     let kgqa = kgqa();
-    kgqa.write("faults.yaml", "fail: { partition: 1 }");
+    kgqa.write("faults.yaml", "fail: { generate: 1 }");
     let failed = kgqa.run(&format!("{JOURNALLED} --faults faults.yaml"), 1);
     failed.says("repeat this command with `--resume ");
     kgqa.run(JOURNALLED, 0);
     let id = json_of(&failed)["run_id"].as_str().unwrap().to_owned();
     kgqa.run(&format!("{JOURNALLED} --resume"), 2).says(&format!("`{id}` was overtaken by run"));
-    kgqa.run(&format!("build_kg --journal runs.db --resume {id}"), 0)
+    kgqa.write("one.txt", "Port Avel lies on the River Senn.");
+    kgqa.run(&format!("build_kg --journal runs.db --resume {id} --set read.input_file=one.txt"), 0)
         .says("left out: `generate`, `partition`, `statistics`; `read`: its params changed");
 
     let listed = json_of(&kgqa.call(&["runs", "--journal", "runs.db", "--json", &id]));
-    assert_eq!((&listed["nodes_done"], &listed["nodes_total"]), (&json!(3), &json!(5)));
+    assert_eq!((&listed["nodes_done"], &listed["nodes_total"]), (&json!(3), &json!(4)));
     assert_eq!(listed["status"], "partial");
     let extraction =
         listed["nodes"].as_array().unwrap().iter().find(|node| node["id"] == "build_kg");
-    assert_eq!(extraction.unwrap()["items"], 8);
+    assert_eq!(extraction.unwrap()["items"], 1);
 }
 
 #[test]

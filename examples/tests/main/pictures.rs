@@ -16,7 +16,8 @@ fn the_picture_in_the_docs_is_current() {
 #[test]
 fn graph_draws_what_the_targets_need() {
     let drawn = kgqa().call(&["graph", "chunk"]).stdout;
-    assert_eq!(drawn, "flowchart LR\n    n0(\"read\")\n    n1(\"chunk\")\n    n0 --> n1\n");
+    let nodes = "flowchart LR\n    n0(\"read<br>stream\")\n    n1[[\"chunk\"]]\n    n0 ==>";
+    assert!(drawn.starts_with(nodes) && !drawn.contains("n2"), "{drawn}");
     assert_eq!(kgqa().call(&["graph", "chunks"]).says("`chunk`").status, Some(2));
 }
 

@@ -110,7 +110,7 @@ impl Call {
 
     pub(super) fn entry(&self, op: &Op) -> TokenStream {
         if op.is_input {
-            return quote!(__o::Entry::INPUT);
+            return quote!(__o::Function::INPUT);
         }
         let (name, arguments) = (&op.function.sig.ident, &self.arguments);
         let awaited = op.function.sig.asyncness.map(|_| quote!(.await));
@@ -133,9 +133,9 @@ impl Call {
         if is_async {
             let future =
                 quote_spanned!(at(name.span())=> __o::op_future(async move { #reader #finished }));
-            quote!(__o::Entry::Async(|__call| #future))
+            quote!(__o::Function::Async(|__call| #future))
         } else {
-            quote!(__o::Entry::Blocking(|__call| { #reader #finished }))
+            quote!(__o::Function::Blocking(|__call| { #reader #finished }))
         }
     }
 }

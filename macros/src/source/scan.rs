@@ -17,7 +17,7 @@ use crate::common::placeholders;
 use crate::hash::Hash;
 
 /// An item, as the walk sees it.
-pub(super) struct Node {
+pub(super) struct Scanned {
     pub(super) hash: Hash,
     /// In the order in which they are named.
     pub(super) edges: Vec<ItemId>,
@@ -41,7 +41,7 @@ pub(super) struct Scanner<'a> {
     embeds: Vec<(Arc<File>, usize)>,
     /// The files that `include!` led to.
     included: Vec<PathBuf>,
-    node: Node,
+    node: Scanned,
 }
 
 impl<'a> Scanner<'a> {
@@ -61,11 +61,11 @@ impl<'a> Scanner<'a> {
             arguments: Vec::new(),
             embeds: Vec::new(),
             included: Vec::new(),
-            node: Node { hash: Hash::new(), edges: Vec::new(), triggers: Vec::new() },
+            node: Scanned { hash: Hash::new(), edges: Vec::new(), triggers: Vec::new() },
         }
     }
 
-    pub(super) fn finish(mut self) -> Node {
+    pub(super) fn finish(mut self) -> Scanned {
         let mut at = 0;
         while let Some((file, bang)) = self.embeds.get(at).cloned() {
             self.embed(&file, bang);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::index::{Index, ItemId, ModuleId};
 use super::lex::File;
 use super::owners::Owners;
-use super::scan::{Node, Scanner};
+use super::scan::{Scanned, Scanner};
 use crate::hash::Hash;
 
 /// The items that ops have reached so far. Each is read once for all of them.
 pub(super) struct Graph {
-    nodes: Vec<Option<Node>>,
+    nodes: Vec<Option<Scanned>>,
 }
 
 /// The items that one op reaches.
@@ -62,7 +62,7 @@ impl Graph {
     }
 }
 
-fn scan(index: &mut Index, owners: &Owners, id: ItemId) -> Node {
+fn scan(index: &mut Index, owners: &Owners, id: ItemId) -> Scanned {
     let item = index.items[id].clone();
     let mut scanner = Scanner::new(index, owners, vec![item.module], item.file.path.clone());
     for part in item.header.iter().chain([&item.outline]) {
@@ -80,7 +80,7 @@ impl Walk {
         self.numbers[id]
     }
 
-    fn add(&mut self, node: &Node) {
+    fn add(&mut self, node: &Scanned) {
         self.hash.number(node.hash.value());
         for &edge in &node.edges {
             let number = self.number(edge);

@@ -56,7 +56,11 @@ impl Graph {
                 let message = format!(
                     "the pool `{pool}` limits `{unit}`, which none of its ops names; {hint}"
                 );
-                problems.push(Problem::new(ProblemKind::Setting, message));
+                let problem = Problem::new(ProblemKind::Setting, message);
+                problems.push(match settings.units_given_at.get(name) {
+                    Some(place) => problem.at(place),
+                    None => problem,
+                });
             }
         }
     }

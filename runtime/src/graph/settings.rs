@@ -41,6 +41,8 @@ pub(crate) struct Settings {
     pub(crate) pools: BTreeMap<String, PoolLimits>,
     /// Those of them that a child has from its parent.
     pub(crate) inherited_pools: BTreeSet<String>,
+    /// By pool, the place in a pipeline file that limits its units.
+    pub(crate) units_given_at: BTreeMap<String, String>,
     pub(crate) limit: Option<usize>,
     pub(crate) max_workers: Option<usize>,
     pub(crate) deadline: Option<Duration>,

@@ -104,6 +104,12 @@ impl ItemCounts {
     pub(crate) fn finished(self) -> usize {
         (self.succeeded + self.failed + self.carried).min(self.total)
     }
+
+    /// Those of them that this run has worked on. The others took no time, and would inflate a rate.
+    #[cfg(any(feature = "cli", feature = "profiler"))]
+    pub(crate) fn worked(self) -> usize {
+        self.finished().saturating_sub(self.reused + self.carried)
+    }
 }
 
 /// Why a run stopped early. A later variant is the stronger reason.

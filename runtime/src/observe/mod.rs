@@ -1,6 +1,10 @@
 //! Watching runs, and showing them. Nothing here decides anything.
 
+#[cfg(any(feature = "cli", feature = "profiler"))]
+pub(crate) mod hold_ups;
 mod observer;
+#[cfg(any(feature = "cli", feature = "profiler"))]
+pub(crate) mod order;
 #[cfg(feature = "profiler")]
 pub mod profiler;
 pub mod render;

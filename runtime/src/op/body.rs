@@ -1,10 +1,10 @@
 //! The code of a node, whether it is an op or a closure.
 
 use std::any::Any;
-use std::fmt::{self, Display};
+use std::borrow::Borrow;
 use std::time::Duration;
 
-use super::{Attempted, Call, FanType, OpDef, Options};
+use super::{Attempted, Call, FanType, Function, OpDef, Options, Place};
 use crate::model::value::BoxFuture;
 
 /// What is left to do of an attempt, once it has been called.
@@ -41,22 +41,29 @@ pub(crate) trait Body: Any + Send + Sync {
     }
 }
 
-/// Where a node was declared.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Place<'a> {
-    Code {
-        file: &'a str,
-        line: u32,
-    },
-    /// In a pipeline file, which words the place itself.
-    File(&'a str),
-}
-
-impl Display for Place<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Place::Code { file, line } => write!(f, "{file}:{line}"),
-            Place::File(place) => f.write_str(place),
+/// A pipeline file shares one descriptor between its nodes; a declared op owns its.
+impl<D: Borrow<OpDef> + Send + Sync + 'static> Body for D {
+    fn call(&self, _: u32, call: &mut Call) -> Work {
+        let call = std::mem::take(call);
+        match self.borrow().entry {
+            Function::Async(start) => Work::Async(start(call)),
+            Function::Blocking(run) => Work::Done(run(call)),
         }
+    }
+
+    fn place(&self) -> Place<'static> {
+        self.borrow().link.place()
+    }
+
+    fn options(&self) -> &Options {
+        &self.borrow().options
+    }
+
+    fn fan(&self) -> Option<FanType> {
+        self.borrow().fan
+    }
+
+    fn op(&self) -> Option<&OpDef> {
+        Some(self.borrow())
     }
 }

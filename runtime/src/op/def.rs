@@ -1,65 +1,140 @@
-//! The descriptor of an op, as its generated code puts it together.
+//! An op's type, its link and its descriptor. They are one whole, since each leads to the others.
 
-use std::borrow::Borrow;
-use std::sync::Arc;
-use std::time::Duration;
+use std::fmt;
+use std::hash::{Hash, Hasher};
 
+use super::call::{Attempted, Call};
 use super::estimate::Estimating;
-use super::list::{AsSource, GatherType, ListType};
-use super::parts::{Batch, Flatten, split};
-use super::probe::{Codec, Reader, Writer};
-use super::typing::{Guard, SharedObject};
-use super::{Attempted, Body, Call, FanType, Link, List, Op, Options, Place, Work};
-use super::{Lossy, Shape, Used, Uses};
+use super::list::{FanType, GatherType, ListType};
+use super::options::Options;
+use super::place::Place;
+use super::uses::Uses;
+use super::value_type::{ParamsReader, ParamsType, ValueType};
 use crate::model::edges::EdgeKind;
-use crate::model::options::with_options;
-use crate::model::policy::{Caching, Policy, Tolerance};
-use crate::model::value::{BoxFuture, Type, Value};
+use crate::model::value::{BoxFuture, Type};
+
+/// The type that [`#[op]`](macro@crate::op) adds beside a function, under the same name.
+///
+/// It names the op in `deps` and in calls such as [`Workflow::of`](crate::Workflow::of). Only the
+/// macro implements this trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an op",
+    label = "not an op",
+    note = "an op is a function with `#[op]` on it"
+)]
+pub trait Op: 'static {
+    /// What its dependants read: the return value without its `Result`, or a list of those under `each`.
+    type Output: Send + Sync + 'static;
+    /// The type of its `#[params]` parameter, or [`NoParams`].
+    type Params: Send + Sync + 'static;
+
+    #[doc(hidden)]
+    fn link() -> &'static Link;
+}
+
+/// The [`Op::Params`] of an op that has no `#[params]` parameter. It has no values.
+#[derive(Debug)]
+pub enum NoParams {}
+
+/// An op's static node in the graph of all ops. Statics may refer to each other in a circle, which
+/// constants may not, so a cycle compiles far enough to be reported in our own words.
+///
+/// Two links are equal if they are the same static.
+pub struct Link {
+    /// The default id of its node.
+    pub name: &'static str,
+    /// Its module.
+    pub module: &'static str,
+    /// Its file.
+    pub file: &'static str,
+    /// Its line.
+    pub line: u32,
+    /// Its place in a total order of all ops. See [`Link::order`].
+    pub order: u128,
+    /// Its deps as declared, then its guards.
+    pub deps: &'static [&'static Link],
+    /// The positions in `deps` of the lists that it fans out over.
+    pub each: &'static [usize],
+    /// Those of the lists that it gathers.
+    pub gather: &'static [usize],
+    /// Each item gives any number of elements.
+    pub flatten: bool,
+    /// Its own options or return type make its output an `Items`.
+    pub items: bool,
+    /// It is a cleanup.
+    pub always: bool,
+    /// Everything else about it.
+    pub describe: fn() -> OpDef,
+}
+
+/// The link of an op whose attribute has an error, so that its dependants have none. No program
+/// that names it compiles.
+pub static BROKEN: Link = Link {
+    name: "",
+    module: "",
+    file: "",
+    line: 0,
+    order: 0,
+    deps: &[],
+    each: &[],
+    gather: &[],
+    flatten: false,
+    items: false,
+    always: false,
+    describe: || unreachable!("an op with a compile error cannot run"),
+};
+
+impl Link {
+    /// Orders ops by module, then by `position`, which the macro makes from the place in the source
+    /// and the name, and which fits in 96 bits. The low 32 bits serve as a hash.
+    pub const fn order(module: &str, position: u128) -> u128 {
+        let bytes = module.as_bytes();
+        let (mut hash, mut at) = (0x811c_9dc5_u32, 0);
+        while at < bytes.len() {
+            hash = (hash ^ bytes[at] as u32).wrapping_mul(0x0100_0193);
+            at += 1;
+        }
+        ((hash as u128) << 96 | position) ^ hash as u128
+    }
+
+    pub(crate) fn place(&self) -> Place<'static> {
+        Place::Code { file: self.file, line: self.line }
+    }
+}
+
+impl PartialEq for Link {
+    fn eq(&self, other: &Link) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Link {}
+
+impl Hash for Link {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}::{}", self.module, self.name)
+    }
+}
 
 /// The generated code that calls the function.
 #[derive(Clone, Copy)]
-pub enum Entry {
+pub enum Function {
     /// For an `async fn`.
     Async(fn(Call) -> BoxFuture<'static, Attempted>),
     /// For a plain `fn`.
     Blocking(fn(Call) -> Attempted),
 }
 
-impl Entry {
+impl Function {
     /// For an op without a body.
-    pub const INPUT: Entry = Entry::Async(|_| unreachable!("a run without its inputs is refused"));
-}
-
-/// A type, and its encoding if it has one and a feature needs it.
-#[derive(Clone, Copy)]
-pub(crate) struct ValueType {
-    pub(crate) ty: Type,
-    pub(crate) codec: Option<Codec>,
-    /// What serde would not give back as it was. Of the element of a fan-out nothing is known
-    /// here or in `paths`: its list's op knows.
-    pub(crate) lossy: &'static [Lossy],
-    /// Where a `Path` or `PathBuf` stands, such as `""` or `"source"`.
-    pub(crate) paths: &'static [&'static str],
-}
-
-impl ValueType {
-    pub(crate) fn of<T: 'static>(codec: Option<Codec>) -> ValueType {
-        ValueType { ty: Type::of::<T>(), codec, lossy: &[], paths: &[] }
-    }
-
-    fn set_shape(&mut self, shape: Shape) {
-        (self.lossy, self.paths) = (shape.lossy, shape.paths);
-    }
-}
-
-/// The type of a `#[params]` parameter, and what it can do.
-#[derive(Clone, Copy)]
-pub(crate) struct ParamsType {
-    pub(crate) value: ValueType,
-    pub(crate) default: Option<fn() -> Value>,
-    pub(crate) read: Option<Reader>,
-    pub(crate) write: Option<Writer>,
-    pub(crate) debug: Option<fn(&Value) -> String>,
+    pub const INPUT: Function =
+        Function::Async(|_| unreachable!("a run without its inputs is refused"));
 }
 
 /// A parameter that reads a dep. A fan-out has one for its list even if the function ignores it.
@@ -90,7 +165,7 @@ pub struct OpDef {
     pub(crate) reach: u128,
     /// `None` without the option, and `Some` for `uses = []`.
     pub(crate) uses: Option<Uses>,
-    pub(crate) entry: Entry,
+    pub(crate) entry: Function,
     pub(crate) output: ValueType,
     pub(crate) inputs: Vec<InputDef>,
     /// `When` and `Unless` edges.
@@ -111,7 +186,7 @@ pub struct OpDef {
     /// It has a `Reader` of elements that are not `Clone`.
     pub(crate) reads_originals: bool,
     /// It has no body, so its output has to be provided. It can be read from text if its type can.
-    pub(crate) input: Option<Option<Reader>>,
+    pub(crate) input: Option<Option<ParamsReader>>,
     pub(crate) params: Option<ParamsType>,
     pub(crate) resources: Vec<Type>,
     pub(crate) context: bool,
@@ -121,7 +196,7 @@ pub struct OpDef {
 impl OpDef {
     /// Whether it runs on the async threads.
     pub(crate) fn is_async(&self) -> bool {
-        matches!(self.entry, Entry::Async(_))
+        matches!(self.entry, Function::Async(_))
     }
 
     /// The deps as declared that are neither read nor guards.
@@ -138,249 +213,5 @@ impl OpDef {
         inputs
             .chain(self.order_only().map(|dep| (dep, EdgeKind::Order)))
             .chain(self.guards.iter().copied())
-    }
-}
-
-// One method per part of the attribute and the signature. They take `&mut self`, which is less for
-// the compiler to check in every op than a chain of moves.
-#[expect(missing_docs, reason = "each does what the option of the same name says")]
-impl OpDef {
-    pub fn new<O: Op>(doc: &'static str, code: u128, codec: Option<Codec>, entry: Entry) -> OpDef {
-        OpDef::erased(O::link(), doc, code, ValueType::of::<O::Output>(codec), entry)
-    }
-
-    fn erased(
-        link: &'static Link,
-        doc: &'static str,
-        code: u128,
-        output: ValueType,
-        entry: Entry,
-    ) -> OpDef {
-        OpDef {
-            link,
-            doc,
-            code,
-            reach: code,
-            uses: None,
-            entry,
-            output,
-            inputs: Vec::new(),
-            guards: Vec::new(),
-            fan: None,
-            further_lists: Vec::new(),
-            source: None,
-            element: None,
-            element_read: None,
-            estimate: None,
-            units: &[],
-            reads_originals: false,
-            input: None,
-            params: None,
-            resources: Vec::new(),
-            context: false,
-            options: Options {
-                policy: Policy { always: link.always, flatten: link.flatten, ..Policy::DEFAULT },
-                ..Options::DEFAULT
-            },
-        }
-    }
-
-    /// Per input: its name, the position of its dep in the link's, and how it reads.
-    pub fn inputs(&mut self, inputs: &[(&'static str, usize, EdgeKind)]) {
-        let input =
-            |&(name, dep, kind): &(_, usize, _)| InputDef { name, dep: self.link.deps[dep], kind };
-        self.inputs = inputs.iter().map(input).collect();
-    }
-
-    pub fn guard<D: Op<Output: Guard>>(&mut self, kind: EdgeKind) {
-        self.guards.push((D::link(), kind));
-    }
-
-    /// `T` is what one item gives, and `E` an element of the output. `L` is its first list.
-    pub fn each<L: List, T: Send + Sync + 'static, E: Send + Sync + 'static>(
-        &mut self,
-        element: Option<Codec>,
-        item: Option<Codec>,
-        copy: Option<fn(&Value) -> Value>,
-    ) {
-        let mut fan = FanType::of::<L, E>();
-        fan.over_items = self.link.reads_items();
-        fan.list.element_type.codec = element;
-        fan.item_type = ValueType::of::<T>(item);
-        fan.output.copy = copy;
-        self.fan = Some(fan);
-    }
-
-    pub fn further_list<L: List>(&mut self, element: Option<Codec>) {
-        let mut list = ListType::of::<L>();
-        list.element_type.codec = element;
-        self.further_lists.push(list);
-    }
-
-    /// It is called after `each`.
-    pub fn batches<R: Batch>(&mut self) {
-        self.fan.iter_mut().for_each(|fan| fan.unbatch = Some(split::<R>));
-    }
-
-    /// It is called after `each`.
-    pub fn flattens<T: Flatten>(&mut self) {
-        self.fan.iter_mut().for_each(|fan| fan.flatten = Some(split::<T>));
-    }
-
-    pub fn source<T: Send + Sync + 'static>(&mut self, copy: Option<fn(&Value) -> Value>) {
-        self.source = Some(GatherType { copy, ..GatherType::of::<T>() });
-        self.options.policy.stream = true;
-    }
-
-    pub fn element<T: 'static>(&mut self, codec: Option<Codec>) {
-        self.element = Some(ValueType::of::<T>(codec));
-    }
-
-    pub fn reader<T: 'static>(&mut self, can_copy: bool, codec: Option<Codec>) {
-        self.element_read = Some(ValueType::of::<T>(codec));
-        self.reads_originals = !can_copy;
-    }
-
-    pub fn as_source(&mut self, list: Option<AsSource>, element: Option<Codec>) {
-        self.element = element.map(|codec| ValueType { codec: Some(codec), ..self.output });
-        self.options.as_source = list;
-    }
-
-    pub fn input(&mut self, read: Option<Reader>) {
-        self.input = Some(read);
-    }
-
-    pub fn estimate(
-        &mut self,
-        units: &'static [&'static str],
-        evaluate: fn(&Call, &mut Estimating),
-    ) {
-        (self.units, self.estimate) = (units, Some(evaluate));
-    }
-
-    pub fn params<O: Op>(
-        &mut self,
-        default: Option<fn() -> Value>,
-        read: Option<Reader>,
-        write: Option<Writer>,
-        debug: Option<fn(&Value) -> String>,
-        codec: Option<Codec>,
-    ) {
-        self.params = Some(ParamsType {
-            value: ValueType::of::<O::Params>(codec),
-            default,
-            read,
-            write,
-            debug,
-        });
-    }
-
-    pub fn reach(&mut self, hash: u128) {
-        self.reach = hash;
-    }
-
-    /// Of what the function returns. It is called after `each`.
-    pub fn output_shape(&mut self, shape: Shape) {
-        self.output.set_shape(shape);
-        if let Some(fan) = &mut self.fan {
-            fan.item_type.set_shape(shape);
-        }
-    }
-
-    /// It is called after `params`.
-    pub fn params_shape(&mut self, shape: Shape) {
-        if let Some(params) = &mut self.params {
-            params.value.set_shape(shape);
-        }
-    }
-
-    pub fn uses(&mut self, per_item: bool, evaluate: fn(&Call, &mut Used)) {
-        self.uses = Some(Uses { per_item, evaluate });
-    }
-
-    pub fn resource<R: Send + Sync + 'static>(&mut self) {
-        self.resources.push(Type::of::<R>());
-    }
-
-    pub fn resource_dyn<R: SharedObject + ?Sized>(&mut self) {
-        self.resources.push(Type::of::<Arc<R>>());
-    }
-
-    pub fn context(&mut self) {
-        self.context = true;
-    }
-
-    pub fn max_failed_items(&mut self, items: usize) {
-        self.options.policy.max_failed_items = Some(Tolerance::Count(items));
-    }
-
-    pub fn max_failed_percent(&mut self, percent: f64) {
-        self.options.policy.max_failed_items = Some(Tolerance::Percent(percent));
-    }
-
-    pub fn pool(&mut self, name: &str) {
-        self.options.policy.pool.push(name.to_owned());
-    }
-
-    pub fn cache(&mut self, cache: bool) {
-        self.options.policy.cache = cache.into();
-    }
-
-    pub fn max_age(&mut self, age: Duration) {
-        self.options.policy.cache = Caching::For(age);
-    }
-
-    pub fn batch(&mut self, items: usize) {
-        self.options.policy.batch = Some(items);
-    }
-
-    pub fn unordered(&mut self, unordered: bool) {
-        self.options.policy.unordered = unordered;
-    }
-
-    pub fn version(&mut self, version: &str) {
-        self.options.policy.version = Some(version.to_owned());
-    }
-
-    pub fn store(&mut self, store: bool) {
-        self.options.policy.store = store.into();
-    }
-}
-
-macro_rules! setters {
-    (plain { $($(#[$doc:meta])* $key:ident($value:ident: $given:ty): $ty:ty = $default:expr, $to:ident;)* } other $other:tt) => {
-        impl OpDef {
-            $($(#[$doc])* pub fn $key(&mut self, $value: $given) {
-                self.options.policy.$key = $value.into();
-            })*
-        }
-    };
-}
-with_options!(setters);
-
-/// A pipeline file shares one descriptor between its nodes; a declared op owns its.
-impl<D: Borrow<OpDef> + Send + Sync + 'static> Body for D {
-    fn call(&self, _: u32, call: &mut Call) -> Work {
-        let call = std::mem::take(call);
-        match self.borrow().entry {
-            Entry::Async(start) => Work::Async(start(call)),
-            Entry::Blocking(run) => Work::Done(run(call)),
-        }
-    }
-
-    fn place(&self) -> Place<'static> {
-        self.borrow().link.place()
-    }
-
-    fn options(&self) -> &Options {
-        &self.borrow().options
-    }
-
-    fn fan(&self) -> Option<FanType> {
-        self.borrow().fan
-    }
-
-    fn op(&self) -> Option<&OpDef> {
-        Some(self.borrow())
     }
 }

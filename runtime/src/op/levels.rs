@@ -5,7 +5,7 @@
 //! pipeline file may wire an op to other lists.
 
 use super::cycle::Message;
-use super::link::Link;
+use super::def::Link;
 
 /// The most fan-outs that are followed back from an op with several lists.
 const MOST: usize = 1024;

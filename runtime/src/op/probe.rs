@@ -9,9 +9,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::value::{Error as EmptyMapError, MapDeserializer};
+use serde::de::value::MapDeserializer;
 
 use super::list::AsSource;
+use super::value_type::{Codec, ParamsReader, ParamsWriter};
 use crate::model::failure::Failure;
 use crate::model::items::Items;
 use crate::model::value::Value;
@@ -38,9 +39,9 @@ pub trait Fallback<T> {
     /// `T` has a default.
     const DEFAULT: Option<fn() -> Value> = None;
     /// `T` can be read as params.
-    const READ: Option<Reader> = None;
+    const READ: Option<ParamsReader> = None;
     /// `T` can be written as params.
-    const WRITE: Option<Writer> = None;
+    const WRITE: Option<ParamsWriter> = None;
     /// `T` can be shown with `{:#?}`, which sees the fields that serde does not.
     const DEBUG: Option<fn(&Value) -> String> = None;
     /// `T` can be stored.
@@ -98,18 +99,9 @@ fn erased<T: Send + Sync + 'static>(value: T) -> Value {
     Arc::new(value)
 }
 
-/// Reads params.
-#[derive(Clone, Copy)]
-pub struct Reader {
-    pub(crate) empty_map: fn() -> Result<Value, EmptyMapError>,
-    #[cfg(feature = "yaml")]
-    pub(crate) tree:
-        fn(&crate::encoding::tree::Tree) -> Result<Value, Vec<crate::encoding::tree::TreeError>>,
-}
-
 impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
     /// See [`Fallback`].
-    pub const READ: Option<Reader> = Some(Reader {
+    pub const READ: Option<ParamsReader> = Some(ParamsReader {
         empty_map: || {
             T::deserialize(MapDeserializer::new(std::iter::empty::<((), ())>())).map(erased)
         },
@@ -118,18 +110,10 @@ impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
     });
 }
 
-/// Writes params, so that they can be shown and merged with others.
-#[derive(Clone, Copy)]
-pub struct Writer {
-    #[cfg(feature = "yaml")]
-    pub(crate) tree:
-        fn(&Value) -> Result<crate::encoding::tree::Tree, crate::encoding::tree::TreeError>,
-}
-
 #[cfg(feature = "yaml")]
 impl<T: serde::Serialize + 'static> Probe<T> {
     /// See [`Fallback`].
-    pub const WRITE: Option<Writer> = Some(Writer {
+    pub const WRITE: Option<ParamsWriter> = Some(ParamsWriter {
         tree: |value| crate::encoding::tree::to_tree(super::wired(value.downcast_ref::<T>())),
     });
 }
@@ -139,16 +123,6 @@ impl<T: std::fmt::Debug + 'static> Probe<T> {
     /// See [`Fallback`].
     pub const DEBUG: Option<fn(&Value) -> String> =
         Some(|value| format!("{:#?}", super::wired(value.downcast_ref::<T>())));
-}
-
-/// Turns values into bytes and back. Both run the user's serde code, which may panic.
-#[derive(Clone, Copy)]
-pub struct Codec {
-    #[cfg(any(feature = "journal", feature = "temporal"))]
-    pub(crate) encode:
-        fn(&dyn std::any::Any) -> Result<Vec<u8>, crate::encoding::codec::CodecError>,
-    #[cfg(any(feature = "journal", feature = "temporal"))]
-    pub(crate) decode: fn(&[u8]) -> Result<Value, crate::encoding::codec::CodecError>,
 }
 
 #[cfg(any(feature = "journal", feature = "temporal"))]

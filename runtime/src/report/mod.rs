@@ -20,6 +20,6 @@ pub(crate) use node::Children;
 pub use node::{ChildReport, NodeReport};
 pub use run::Run;
 pub(crate) use usage::Usage;
-#[cfg_attr(not(feature = "full"), allow(unused_imports))]
-pub(crate) use usage::{PoolUsage, amounts};
+#[cfg(any(feature = "cli", feature = "profiler"))]
+pub(crate) use usage::{PoolUsage, spending};
 pub use whole::Report;

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use super::node::{Grain, NodeReport};
-use super::usage::amounts;
+use super::node::{ChildReport, Grain, NodeReport};
+use super::usage::spending;
 use super::whole::Report;
 use crate::model::duration::Rounded;
 use crate::model::failure::{Failure, Guarded, causes};
@@ -42,20 +42,33 @@ impl Display for Report {
     }
 }
 
+impl ChildReport {
+    /// `[3] draft`: its parent's item, and its key.
+    pub(crate) fn label(&self) -> String {
+        self.item.map_or_else(|| self.key.clone(), |item| format!("[{item}] {}", self.key))
+    }
+
+    /// Without the inputs, which its parent gave it.
+    pub(crate) fn own_nodes(&self) -> impl DoubleEndedIterator<Item = &NodeReport> {
+        self.nodes.iter().filter(|node| node.origin() != Some(Origin::Provided))
+    }
+}
+
 impl NodeReport {
+    pub(crate) fn children_by_item(&self) -> Vec<&ChildReport> {
+        let mut children = Vec::from_iter(self.children());
+        children.sort_by_key(|child| child.item);
+        children
+    }
+
     /// Itself and, indented, the nodes of its first children, each with a name that is safe on a terminal.
     pub(crate) fn rows(&self) -> Vec<(String, &NodeReport)> {
         let mut rows = vec![(OneLine(self.id()).to_string(), self)];
-        for child in self.children().iter().take(CHILDREN_SHOWN) {
-            let item = child.item.map(|item| format!("[{item}] ")).unwrap_or_default();
-            let own = child
-                .nodes
-                .iter()
-                .filter(|node| node.origin() != Some(Origin::Provided))
-                .flat_map(NodeReport::rows);
+        for child in self.children_by_item().into_iter().take(CHILDREN_SHOWN) {
+            let own = child.own_nodes().flat_map(NodeReport::rows);
             rows.extend(own.map(|(id, node)| match id.starts_with("  ") {
                 true => (format!("  {id}"), node),
-                false => (format!("  {item}{}/{id}", OneLine(&child.key)), node),
+                false => (format!("  {}/{id}", OneLine(child.label())), node),
             }));
         }
         rows.truncate(ROWS_SHOWN);
@@ -84,7 +97,7 @@ impl NodeReport {
             1 => Some("1 child".to_owned()),
             count => Some(format!("{count} children")),
         });
-        remarks.extend((!self.spent.is_empty()).then(|| amounts(&self.spent)));
+        remarks.extend(spending(&self.spent));
         match self.origin() {
             Some(origin @ (Origin::Provided | Origin::Reused)) => remarks.push(origin.to_string()),
             _ => remarks

@@ -68,7 +68,7 @@ impl Usage {
 
     /// A line for what was spent, and one for each pool of which there is something to say.
     pub(crate) fn lines(&self) -> Vec<String> {
-        let spent = (!self.spent.is_empty()).then(|| format!("spent: {}", amounts(&self.spent)));
+        let spent = spending(&self.spent).map(|amounts| format!("spent: {amounts}"));
         spent.into_iter().chain(self.pools.iter().filter_map(PoolUsage::line)).collect()
     }
 
@@ -93,7 +93,8 @@ impl Usage {
 impl PoolUsage {
     /// `pool llm: 3.2 of 20 usd, waited 40s for tokens, 2s for a slot`
     fn line(&self) -> Option<String> {
-        let budgets = self.budgets.iter().map(|Budget { unit, limit, spent, .. }| {
+        let budgets = self.budgets.iter().filter(|budget| budget.spent > 0.0);
+        let budgets = budgets.map(|Budget { unit, limit, spent, .. }| {
             format!("{} of {} {}", Figure(*spent), Figure(*limit), Name(unit))
         });
         let mut waits =
@@ -119,6 +120,16 @@ impl PoolUsage {
 pub(crate) fn amounts(costs: &Costs) -> String {
     let parts = costs.iter().map(|(unit, amount)| format!("{} {}", Figure(amount), Name(unit)));
     Vec::from_iter(parts).join(", ")
+}
+
+/// The [`amounts`] that are not zero, if there are any.
+pub(crate) fn spending(spent: &Costs) -> Option<String> {
+    let mut some = Costs::default();
+    spent
+        .iter()
+        .filter(|&(_, amount)| amount > 0.0)
+        .for_each(|(unit, amount)| some.add(unit, amount));
+    (!some.is_empty()).then(|| amounts(&some))
 }
 
 /// An amount without the noise that sums of floats gather.

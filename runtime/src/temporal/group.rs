@@ -42,7 +42,7 @@ pub struct TemporalGroup {
     /// What the surveys have found.
     surveyed: Router,
     /// Why the group cannot start, found while its capacity was asked for.
-    hopeless: Option<Error>,
+    cannot_start: Option<Error>,
     /// The controller may drop a start and try again, which must not renew `startup_timeout`.
     waiting_since: Option<Instant>,
     run: Option<RemoteRun>,
@@ -65,7 +65,7 @@ impl TemporalGroup {
             client,
             prepared,
             surveyed,
-            hopeless: None,
+            cannot_start: None,
             waiting_since: None,
             run: None,
             attaches: false,
@@ -119,7 +119,7 @@ impl WorkerGroup for TemporalGroup {
             Err(_) if self.running().is_some() => 0,
             // The controller would wait for ever. Let it try to start, and be told why it cannot.
             Err(error) => {
-                self.hopeless = Some(error);
+                self.cannot_start = Some(error);
                 usize::MAX
             }
         }
@@ -130,7 +130,7 @@ impl WorkerGroup for TemporalGroup {
             run.orders.send_modify(|orders| orders.workers = size.workers().or(Some(usize::MAX)));
             return Ok(());
         }
-        if let Some(error) = self.hopeless.take() {
+        if let Some(error) = self.cannot_start.take() {
             return Err(error);
         }
         let prepared = self.prepared.as_mut().map_err(|error| error.clone())?;

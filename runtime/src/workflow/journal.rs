@@ -1,11 +1,12 @@
 //! A workflow's journal: the settings, and opening it for a run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
 use super::Workflow;
+use super::journal_settings::JournalSettings;
 use crate::graph::Plan;
 use crate::host::local::{Launch, Remote};
 use crate::model::name::Names;
@@ -13,24 +14,6 @@ use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::{Name, suggest};
 use crate::report::{Error, ErrorKind, Outlook, Run};
 use crate::store::journal::{self, Flags, Journal, Opening, Repeat, Resume, Session, SessionStore};
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct JournalSettings {
-    path: Option<PathBuf>,
-    resume: Option<Resume>,
-    reuse: Vec<String>,
-    rerun: Vec<String>,
-    flags: Option<Flags>,
-}
-
-impl JournalSettings {
-    fn resume(&self) -> Option<Resume> {
-        match &self.resume {
-            Some(Resume::LatestUnfinished) if !self.rerun.is_empty() => Some(Resume::Latest),
-            other => other.clone(),
-        }
-    }
-}
 
 impl Workflow {
     /// Records every run in this SQLite file, which is made if it is missing. A recorded run can

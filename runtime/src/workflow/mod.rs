@@ -10,6 +10,8 @@ mod explore;
 mod handle;
 #[cfg(feature = "journal")]
 mod journal;
+#[cfg(feature = "journal")]
+mod journal_settings;
 mod observe;
 #[cfg(feature = "yaml")]
 mod pipeline;
@@ -95,7 +97,7 @@ pub struct Workflow {
     layered: OnceLock<Arc<Settings>>,
     pub(crate) faults: Option<Arc<FaultPlan>>,
     #[cfg(feature = "journal")]
-    pub(crate) journal: Option<Arc<journal::JournalSettings>>,
+    pub(crate) journal: Option<Arc<journal_settings::JournalSettings>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     /// The file that the graph came from.
     #[cfg(feature = "yaml")]
@@ -105,7 +107,7 @@ pub struct Workflow {
     /// Made on first use, and forgotten when the graph or a setting changes.
     plan: OnceLock<Result<Arc<Plan>, Error>>,
     /// The state of each pool, made on first use. Clones share it until they change that pool.
-    pools: BTreeMap<String, pools::NamedPool>,
+    pools: BTreeMap<String, pool::NamedPool>,
 }
 
 impl Workflow {

@@ -133,3 +133,19 @@ impl IntoPool for usize {
         earlier.size(self)
     }
 }
+
+/// What the runs of a workflow and of its clones share under one name.
+#[derive(Clone, Default)]
+pub(super) struct NamedPool {
+    pub(super) from_code: LazyPool,
+    /// For the limits that a pipeline file adds. Others may have the pool from code without them.
+    pub(super) with_file: LazyPool,
+}
+
+impl NamedPool {
+    /// Another pipeline file has a say in it.
+    #[cfg(feature = "yaml")]
+    pub(super) fn forget_file(&mut self) {
+        self.with_file = LazyPool::default();
+    }
+}

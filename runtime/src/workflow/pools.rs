@@ -4,26 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Workflow;
-use super::pool::{IntoPool, LazyPool, Pool};
+use super::pool::{IntoPool, LazyPool, NamedPool, Pool};
 use crate::engine::Account;
 use crate::host::local::{RunPools, SharedPool};
 use crate::model::pool::Rate;
-
-/// What the runs of a workflow and of its clones share under one name.
-#[derive(Clone, Default)]
-pub(super) struct NamedPool {
-    from_code: LazyPool,
-    /// For the limits that a pipeline file adds. Others may have the pool from code without them.
-    with_file: LazyPool,
-}
-
-impl NamedPool {
-    /// Another pipeline file has a say in it.
-    #[cfg(feature = "yaml")]
-    pub(super) fn forget_file(&mut self) {
-        self.with_file = LazyPool::default();
-    }
-}
 
 impl Workflow {
     /// The limits of the attempts that name this pool, in all runs together. A [`Pool`] replaces what

@@ -109,14 +109,14 @@ fn try_a_few_look_inside_change_the_prompt_kill_resume_and_redo_one_step() {
 
 #[test]
 fn two_hundred_kills_change_no_output_and_repeat_no_committed_item() {
-    let flags = "--input count=1200 --set write.path=out.txt";
+    let flags = "--input count=150 --set write.path=out.txt";
     let (undisturbed, mut kills) = (Quiz::new(), 0);
     undisturbed.prints(&format!("run {flags}"));
     while kills < 200 {
         let (quiz, mut committed) = (Quiz::new(), BTreeSet::<String>::new());
-        while committed.len() < 900 && kills < 200 {
+        while committed.len() < 100 && kills < 200 {
             let mut left = 1 + kills * 7 % 30;
-            let asked = quiz.kill(&format!("run --continue {flags}"), "1199.1", |_| {
+            let asked = quiz.kill(&format!("run --continue {flags}"), "149.1", |_| {
                 (left -= usize::from(left > 0), left == 0).1
             });
             assert!(

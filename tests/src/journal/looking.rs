@@ -4,8 +4,8 @@
 use std::fs;
 use std::time::Duration;
 
-use opweave::journal::{Journal, JournalError, JournalErrorKind};
-use opweave::{Workflow, op};
+use opweave::journal::Journal;
+use opweave::{ErrorKind, Workflow, op};
 
 use super::{Calls, Desk};
 
@@ -50,8 +50,8 @@ async fn a_deadline_ends_the_wait_for_a_locked_journal() {
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     let workflow = desk.set_up(Workflow::of::<page>()).deadline(Duration::from_millis(20));
     let error = workflow.run().await.unwrap_err();
-    assert_eq!(error.downcast_ref::<JournalError>().unwrap().kind(), JournalErrorKind::Locked);
-    assert!(error.to_string().contains("the run was stopped while"), "{error}");
+    assert_eq!(error.kind(), ErrorKind::Deadline);
+    assert!(error.to_string().contains("while its journal was being opened"), "{error}");
 }
 
 #[op]

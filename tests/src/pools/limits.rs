@@ -88,8 +88,7 @@ fn limits_that_cannot_work_are_refused_before_the_run() {
             new().budget("gram", 1),
             "limits `gram`, which none of its ops names; did you mean `grams`?",
         ),
-        (new().rate_of("usd", 1, secs(1)), "give one `cost(usd = ..)`"),
-        (new().per_key(new().size(1)), "has `per_key`, but none of its ops has a `key`"),
+        (new().rate_of("usd", 1, secs(1)), "as in `cost(usd = 100)`"),
         (new().per_key(new().size(0)), "`per_key` of the pool `scale` has a size of zero"),
         (new().per_key(new().budget("grams", 1)), "has `budget` inside `per_key`"),
     ] {
@@ -109,7 +108,6 @@ fn a_bad_pool_in_a_file_is_refused_with_its_line() {
         ("{per_key: {budget: {grams: 1}}}", "unknown key `budget`"),
         ("{size: 1, adaptive: 3}", "`adaptive`"),
         ("{budget: {gram: 1}}", "did you mean `grams`?"),
-        ("{per_key: 2}", "none of its ops has a `key`"),
     ] {
         let loaded = weighing(&[], &Log::new()).with_yaml(file(pool));
         let error = loaded.and_then(|workflow| workflow.check()).unwrap_err().to_string();

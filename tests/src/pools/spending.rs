@@ -16,21 +16,21 @@ use crate::support::{Log, ms, secs};
 struct Bill(Arc<AtomicU32>);
 
 #[op]
-async fn price(#[params] count: &u32) -> Vec<(u32, u32)> {
+async fn tariff(#[params] count: &u32) -> Vec<(u32, u32)> {
     (0..*count).map(|at| (at, 1 + at % 3)).collect()
 }
 
 /// The provider charges when a request arrives, and says so in its answer.
-#[op(deps = [price], each = price, pool = "paid", cost(cents = 3))]
-async fn purchase(price: &(u32, u32), #[resource] bill: &Bill, #[context] cx: &Context) -> u32 {
-    bill.0.fetch_add(price.1, SeqCst);
-    sleep(ms(500).mul_f64(1.0 + chance(price.0 as usize))).await;
-    cx.spent("cents", price.1);
-    price.0
+#[op(deps = [tariff], each = tariff, pool = "paid", cost(cents = 3))]
+async fn purchase(tariff: &(u32, u32), #[resource] bill: &Bill, #[context] cx: &Context) -> u32 {
+    bill.0.fetch_add(tariff.1, SeqCst);
+    sleep(ms(500).mul_f64(1.0 + chance(tariff.0 as usize))).await;
+    cx.spent("cents", tariff.1);
+    tariff.0
 }
 
 fn purchases(count: u32, cents: u32, bill: &Bill) -> Workflow {
-    let workflow = Workflow::of::<purchase>().params::<price>(count).resource(bill.clone());
+    let workflow = Workflow::of::<purchase>().params::<tariff>(count).resource(bill.clone());
     workflow.pool("paid", Pool::new().size(4).budget("cents", cents))
 }
 
@@ -118,11 +118,11 @@ async fn a_cost_without_an_estimate_counts_across_resumes_and_restarts() {
     assert_eq!((error.kind(), log.entries().len()), (ErrorKind::BudgetSpent, 4));
 }
 
-#[op(deps = [price], each = price, pool = "rationed", cost(tokens = 20), key = price.0 / 100)]
-async fn rationed(price: &(u32, u32), #[resource] log: &Log, #[context] cx: &Context) -> u32 {
+#[op(deps = [tariff], each = tariff, pool = "rationed", cost(tokens = 20), key = tariff.0 / 100)]
+async fn rationed(tariff: &(u32, u32), #[resource] log: &Log, #[context] cx: &Context) -> u32 {
     log.note("call");
     cx.spent("tokens", 10);
-    price.0
+    tariff.0
 }
 
 /// The times of the calls, if the run is cancelled after 10 s, and resumed 5 s later.
@@ -139,7 +139,7 @@ async fn calls(workflow: Workflow, name: &str, pools: [Pool; 2]) -> Vec<Duration
 
 #[tokio::test(start_paused = true)]
 async fn a_resume_remembers_what_the_rates_have_just_spent() {
-    let workflow = || Workflow::of::<rationed>().params::<price>(4);
+    let workflow = || Workflow::of::<rationed>().params::<tariff>(4);
     let pools: [fn() -> Pool; 3] = [
         || Pool::new().rate(2, secs(60)),
         || Pool::new().rate_of("tokens", 35, secs(60)),

@@ -86,14 +86,14 @@ async fn closures_stream_and_take_batches() {
 }
 
 #[op(deps = [sieved as weight], each = weight, retries = 9)]
-async fn squared(weight: u64) -> u64 {
+async fn squared_number(weight: u64) -> u64 {
     weight * weight
 }
 
-#[op(deps = [squared])]
-async fn summed(mut squared: Reader<u64>) -> Result<u64, Failure> {
+#[op(deps = [squared_number])]
+async fn summed(mut squared_number: Reader<u64>) -> Result<u64, Failure> {
     let mut sum = 0;
-    while let Some(next) = squared.next().await? {
+    while let Some(next) = squared_number.next().await? {
         sum += *next;
     }
     Ok(sum)
@@ -112,7 +112,7 @@ async fn listeners_are_told_how_a_stream_grows() {
     let (mut events, mut total) = (run.events(), 0);
     while let Some(event) = events.next().await {
         if let EventKind::ItemsCounted { node, items, .. } = event.kind
-            && &*node == "squared"
+            && &*node == "squared_number"
         {
             total = items.succeeded;
         }

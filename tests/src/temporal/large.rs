@@ -12,18 +12,18 @@ use super::stream_ops::*;
 /// Its reader waits for `go` when it has read `pause` items.
 fn cloth(cluster: &Cluster, cargo: Cargo, pause: usize) -> Workflow {
     let file = "pipeline: [{ name: bale, window: 256 }, { name: carded }, { name: spun }, \
-                { name: woven }, { name: bolt }]";
+                { name: felted }, { name: roll }]";
     cluster
         .equip(Workflow::from_yaml(file).unwrap(), 0)
         .params::<bale>(cargo)
-        .params::<bolt>(n(pause))
+        .params::<roll>(n(pause))
 }
 
 fn cargo(items: usize, bytes: usize) -> Cargo {
     Cargo { items, bytes, is_fickle: false }
 }
 
-/// What `bolt` gives.
+/// What `roll` gives.
 fn length_of(cargo: &Cargo) -> usize {
     (0..cargo.items).map(|item| format!("{item} csw").len() + cargo.bytes).sum()
 }
@@ -57,7 +57,7 @@ async fn a_stream_loses_and_repeats_no_item_when_its_worker_and_the_server_die()
     let _server = Server::start(port, Some(&database));
 
     let result = bounded(run.wait()).await.unwrap();
-    assert_eq!(result.output::<bolt>().unwrap(), &length_of(&cargo));
+    assert_eq!(result.output::<roll>().unwrap(), &length_of(&cargo));
     assert_eq!(cluster.diary.lines("source"), ["source on first", "source on second"]);
     assert_eq!(result.report().node("spun").unwrap().attempts(), 1_500);
     assert_eq!(std::fs::read_dir(cluster.folder.path().join("store")).unwrap().count(), 0);
@@ -73,7 +73,7 @@ async fn without_a_store_a_reader_starts_again_only_if_it_has_read_little() {
         replace_worker(&mut cluster).await;
         cluster.diary.write("go");
         match bounded(run.wait()).await {
-            Ok(run) if may_go_on => assert_eq!(run.output::<bolt>().unwrap(), &length_of(&cargo)),
+            Ok(run) if may_go_on => assert_eq!(run.output::<roll>().unwrap(), &length_of(&cargo)),
             other => assert_says(other.unwrap_err(), "what it had read is gone; set a `store`"),
         }
     }
@@ -83,7 +83,7 @@ async fn without_a_store_a_reader_starts_again_only_if_it_has_read_little() {
 async fn without_a_store_a_stream_of_large_items_moves_through_histories() {
     let (cluster, cargo) = (Cluster::new(&["a"]), cargo(60, 20_000));
     let run = cluster.run(&cloth(&cluster, cargo.clone(), 0)).await.unwrap();
-    assert_eq!(run.output::<bolt>().unwrap(), &length_of(&cargo));
+    assert_eq!(run.output::<roll>().unwrap(), &length_of(&cargo));
     assert!(histories(&cluster.client().await, run.id()).await.unwrap().len() > 1);
 }
 
@@ -125,7 +125,7 @@ async fn results_that_no_history_could_hold_end_the_run_in_order() {
     let mut cluster = Cluster::new(&[]);
     cluster.add("a", "--slots 64");
     let stages: String = (0..48).map(|at| format!("{{ name: din{at}, op: din }},")).collect();
-    let file = format!("pipeline: [{stages} {{ name: unending }}, {{ name: swept }}]");
+    let file = format!("pipeline: [{stages} {{ name: vigil }}, {{ name: swept }}]");
     let workflow = cluster.equip(Workflow::from_yaml(file).unwrap(), 0).params::<din>(n(1_000_000));
     assert_says(cluster.run(&workflow).await.unwrap_err(), "its history is full");
     assert_eq!(cluster.diary.lines("swept"), ["swept"]);

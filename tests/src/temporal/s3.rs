@@ -9,7 +9,10 @@ use super::cluster::{Cluster, bounded};
 use super::ops::POLL;
 use super::server::{Process, free_port};
 
-/// Returns once it has the bucket. Without credentials of its own, it takes any.
+const CREDENTIALS: [(&str, &str); 2] =
+    [("AWS_ACCESS_KEY_ID", "test-id"), ("AWS_SECRET_ACCESS_KEY", "test-secret")];
+
+/// Returns once it has the bucket.
 async fn start_s3(folder: &Path, ports: [u16; 8]) -> Process {
     let mut command = Command::new(std::env::var("WEED").unwrap_or_else(|_| "weed".into()));
     command.args(["server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"]);
@@ -22,16 +25,18 @@ async fn start_s3(folder: &Path, ports: [u16; 8]) -> Process {
             format!("-{part}.port.grpc={}", ports[1]),
         ]);
     }
-    command.current_dir(folder).env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    command.current_dir(folder).envs(CREDENTIALS);
     let server = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     let server = Process(server.expect("`.ci/external` installs SeaweedFS"));
     let make_bucket = || {
-        let mut stream = TcpStream::connect(("127.0.0.1", ports[0])).ok()?;
-        let request = "PUT /bucket HTTP/1.0\r\nhost: 127.0.0.1\r\ncontent-length: 0\r\n\r\n";
+        TcpStream::connect(("127.0.0.1", ports[0])).ok()?;
+        // A bucket is a folder of the filer, which asks for no signature.
+        let mut stream = TcpStream::connect(("127.0.0.1", ports[6])).ok()?;
+        let request = "POST /buckets/bucket/ HTTP/1.0\r\ncontent-length: 0\r\n\r\n";
         stream.write_all(request.as_bytes()).ok()?;
         let mut answer = String::new();
         stream.read_to_string(&mut answer).ok()?;
-        matches!(answer.split(' ').nth(1)?, "200" | "409").then_some(())
+        matches!(answer.split(' ').nth(1)?, "201" | "409").then_some(())
     };
     bounded(async {
         while make_bucket().is_none() {
@@ -50,13 +55,11 @@ async fn half_a_gigabyte_and_a_stream_pass_through_s3_though_it_restarts() {
     cluster.environment = vec![
         ("AWS_ENDPOINT", format!("http://127.0.0.1:{}", ports[0])),
         ("AWS_ALLOW_HTTP", "True".into()),
-        ("AWS_SKIP_SIGNATURE", "true".into()),
-        ("AWS_ACCESS_KEY_ID", "test-id".into()),
-        ("AWS_SECRET_ACCESS_KEY", "test-secret".into()),
         ("NO_PROXY", "127.0.0.1".into()),
     ];
+    cluster.environment.extend(CREDENTIALS.map(|(name, value)| (name, value.to_owned())));
     cluster.add("a", "");
-    let words = "run freight_checked bolt --set freight.n=500000000 --set bale.items=300 \
+    let words = "run freight_checked roll --set freight.n=500000000 --set bale.items=300 \
                  --set bale.bytes=20000 --store s3://bucket/some/prefix --client startup_timeout=100s";
     let mut client = Process(cluster.command(words).spawn().unwrap());
     bounded(cluster.diary.until("freight made", 1)).await;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use opweave::{Context, Failure, Reader, Workflow, op};
 use serde::{Deserialize, Serialize};
 
-use super::ops::{Amount, Diary, numerals, unending};
+use super::ops::{Amount, Diary, numerals};
 
 /// Text that does not compress, and is the same for the same seed.
 pub(crate) fn noise(seed: usize, length: usize) -> String {
@@ -262,20 +262,20 @@ pub(crate) async fn spun(carded: &str) -> String {
 }
 
 #[op(deps = [spun], each = spun, concurrency = 1024)]
-pub(crate) async fn woven(spun: &str) -> String {
+pub(crate) async fn felted(spun: &str) -> String {
     format!("{spun}w")
 }
 
 /// Checks the order of what it reads, and gives the number of its bytes. Before the item of its param it
 /// waits until the test says `go`.
-#[op(deps = [woven])]
-pub(crate) async fn bolt(
-    mut woven: Reader<String>,
+#[op(deps = [felted])]
+pub(crate) async fn roll(
+    mut felted: Reader<String>,
     #[params] pause: &Amount,
     #[resource] diary: &Diary,
 ) -> Result<usize> {
     let (mut items, mut bytes) = (0, 0);
-    while let Some(cloth) = woven.next().await? {
+    while let Some(cloth) = felted.next().await? {
         ensure!(
             cloth.starts_with(&format!("{items} ")) && cloth.ends_with("csw"),
             "item {items} is wrong"
@@ -310,7 +310,12 @@ pub(crate) fn din(#[params] bytes: &Amount) -> String {
     noise(1, bytes.n)
 }
 
-#[op(deps = [unending], always)]
+#[op]
+pub(crate) async fn vigil() {
+    std::future::pending::<()>().await;
+}
+
+#[op(deps = [vigil], always)]
 pub(crate) async fn swept(#[resource] diary: &Diary) {
     diary.write("swept");
 }
@@ -343,6 +348,7 @@ pub(crate) fn freight_checked(freight: &str, #[resource] diary: &Diary) {
 // Secrets.
 
 #[op(store = false)]
+#[expect(clippy::ptr_arg, reason = "params are taken by their own type")]
 pub(crate) fn password(#[params] stem: &String) -> Vec<String> {
     [1, 20, 5_000].map(|times| stem.repeat(times)).into()
 }

@@ -19,7 +19,6 @@ mod rules;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 use opweave::{Context, Reader, Workflow, op};
@@ -34,16 +33,6 @@ use model::{Llm, LlmError, ModelParams};
 use pairs::{DataFormat, Method};
 use rules::Relation;
 
-/// The paths that this process has read, which no output may replace.
-#[derive(Default)]
-struct Inputs(Mutex<Vec<PathBuf>>);
-
-impl Inputs {
-    fn lock(&self) -> MutexGuard<'_, Vec<PathBuf>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct ReadParams {
@@ -57,12 +46,9 @@ struct ReadParams {
 
 /// Reads the documents.
 #[op(stream)]
-fn read(
-    #[params] params: &ReadParams,
-    #[resource] seen: &Inputs,
-) -> impl Iterator<Item = Result<Document>> {
+fn read(#[params] params: &ReadParams) -> impl Iterator<Item = Result<Document>> {
     let inputs = params.input_file.as_ref().map_or(&params.input_path[..], std::slice::from_ref);
-    seen.lock().extend_from_slice(inputs);
+
     let built_in = if inputs.is_empty() { corpus::built_in() } else { Vec::new() };
     built_in.into_iter().map(Ok).chain(inputs.iter().flat_map(|input| corpus::load(input)))
 }
@@ -143,11 +129,7 @@ impl Default for GenerateParams {
 /// Writes the pairs as JSON Lines, never over a document, and gives their number.
 // The journal follows `output`, so a resumed run writes it again only if it was changed or deleted.
 #[op(deps = [partition])]
-fn generate(
-    partition: &[Community],
-    #[params] params: &GenerateParams,
-    #[resource] seen: &Inputs,
-) -> Result<usize> {
+fn generate(partition: &[Community], #[params] params: &GenerateParams) -> Result<usize> {
     ensure!(
         !partition.is_empty(),
         "the input yields no pair: no relation was found. Without a model, that takes whole \
@@ -160,12 +142,18 @@ fn generate(
          raise `max_units_per_community`, or use the method `atomic`"
     );
     let lines: String = pairs.iter().map(|pair| params.data_format.line(pair)).collect();
-    let inputs = seen.lock().clone();
-    write_file(&params.output, lines, inputs.iter().flat_map(|input| corpus::files(input)))?;
-    info!("wrote {} pairs to {}", pairs.len(), params.output.display());
+    let output = &params.output;
+    // By its content, since `read` may have run on another day or machine.
+    ensure!(
+        !corpus::is_document(output),
+        "{} holds a document, and may be an input of this run; give `output` another file",
+        output.display()
+    );
+    write_file(output, lines, [])?;
+    info!("wrote {} pairs to {}", pairs.len(), output.display());
     Ok(pairs.len())
 }
 
 fn main() -> ExitCode {
-    command::main(Workflow::all().resource(Llm::from_env()).resource(Inputs::default()))
+    command::main(Workflow::all().resource(Llm::from_env()))
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use console::style;
 
+use super::children::{ChildNodes, innermost};
+use super::pace::Pace;
 use crate::model::duration::Rounded;
 use crate::model::event::{Attempt, Event, EventKind};
 use crate::model::failure::{Failure, FailureKind};
@@ -14,9 +16,13 @@ use crate::model::record::{ItemCounts, NodeState, Origin};
 use crate::model::text::{Printable, counted};
 use crate::model::usage::Load;
 use crate::observe::Standing;
+use crate::observe::hold_ups::HoldUps;
 
 /// A fan-out can fail a million times. After this many lines its failures are only counted.
 const ITEM_FAILURES_SHOWN: usize = 5;
+
+/// The run waits for the board, so only the first few of a huge number of active nodes are looked at.
+pub(super) const MAX_CONSIDERED: usize = 1000;
 
 /// Which events get a line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,14 +40,18 @@ pub(super) struct Board {
     /// Nodes that are ready, and have not had a slot yet.
     pub(super) queued: usize,
     is_queued: Vec<bool>,
+    /// Per node, the length of its longest chain of deps.
+    depths: Vec<usize>,
     /// Nodes that have started and not settled.
     pub(super) active: BTreeMap<NodeIndex, Activity>,
     /// What has been spent, and what each pool has waited for.
     pub(super) usage: Vec<String>,
+    pub(super) hold_ups: HoldUps,
 }
 
 pub(super) struct Activity {
     pub(super) name: NodeId,
+    pub(super) depth: usize,
     pub(super) started_at: Option<Duration>,
     pub(super) running: usize,
     /// The number of the latest attempt.
@@ -53,12 +63,15 @@ pub(super) struct Activity {
     /// What the run itself has last said, which is more than events can.
     load: Option<Load>,
     failed_attempts: usize,
-    /// What a child of it has started last.
-    pub(super) in_child: Option<String>,
+    /// It is a source, a stage or a reader.
+    pub(super) streams: bool,
+    pub(super) pace: Pace,
+    pub(super) children: ChildNodes,
 }
 
 impl Board {
-    pub(super) fn new(total: usize, detail: Detail) -> Board {
+    pub(super) fn new(depths: Vec<usize>, detail: Detail) -> Board {
+        let total = depths.len();
         let (is_queued, active) = (vec![false; total], BTreeMap::new());
         Board {
             detail,
@@ -67,15 +80,25 @@ impl Board {
             failed: 0,
             queued: 0,
             is_queued,
+            depths,
             active,
             usage: Vec::new(),
+            hold_ups: HoldUps::default(),
         }
     }
 
-    pub(super) fn update(&mut self, Standing { usage, loads }: Standing) {
+    pub(super) fn update(&mut self, now: Duration, Standing { usage, loads }: Standing) {
         self.usage = usage.lines();
+        self.hold_ups.add(now, &loads);
         for (node, load) in loads {
-            self.active.entry(node).and_modify(|activity| activity.load = Some(load));
+            let Some(activity) = self.active.get_mut(&node) else { continue };
+            activity.streams |= load.may_grow || activity.items.is_none();
+            activity.load = Some(load);
+        }
+        for activity in self.active.values_mut().take(MAX_CONSIDERED) {
+            if let Some(load) = activity.load().filter(|_| activity.started_at.is_some()) {
+                activity.pace.mark(now, load.counts.worked());
+            }
         }
     }
 
@@ -102,7 +125,10 @@ impl Board {
             EventKind::AttemptStarted { attempt, .. } => {
                 let activity = self.activity(&attempt.node);
                 let is_first = activity.started_at.is_none();
-                activity.started_at.get_or_insert(event.at);
+                if is_first {
+                    activity.started_at = Some(event.at);
+                    activity.pace.mark(event.at, 0);
+                }
                 activity.running += 1;
                 activity.attempt = attempt.number;
                 activity.retry_at = None;
@@ -132,24 +158,18 @@ impl Board {
                 };
                 (node, shows_all.then(news)?)
             }
-            EventKind::InChild { parent, .. } => {
-                let (path, kind) = in_child(&event.kind);
+            EventKind::InChild { parent, key, kind } => {
                 // An abandoned attempt may outlive its node.
-                let activity = self.active.get_mut(&parent.node.position())?;
-                match kind {
-                    EventKind::AttemptStarted { attempt, .. } => {
-                        activity.in_child = Some(one_line(format_args!("{path}{}", attempt.node)));
-                        return None;
-                    }
-                    EventKind::NodeSettled { node, state, origin }
-                        if shows_all && parent.item.is_none() =>
-                    {
-                        let known = origin.filter(|&origin| origin != Origin::Computed);
-                        let news = known.map_or(state.as_str(), Origin::as_str);
-                        (&parent.node, one_line(format_args!("{path}{node} {news}")))
-                    }
-                    _ => return None,
-                }
+                self.active.get_mut(&parent.node.position())?.children.apply(key, kind);
+                let (path, kind) =
+                    (shows_all && parent.item.is_none()).then(|| innermost(key, kind))?;
+                let EventKind::NodeSettled { node, state, origin } = kind else { return None };
+                let news = match origin {
+                    Some(Origin::Provided) => return None,
+                    Some(Origin::Reused) => "reused",
+                    _ => state.as_str(),
+                };
+                (&parent.node, format!("{path}{} {news}", one_line(node)))
             }
             EventKind::RunEnded { .. } | EventKind::Missed { .. } => return None,
         };
@@ -165,6 +185,7 @@ impl Board {
         self.set_queued(node, false);
         self.active.entry(node.position()).or_insert_with(|| Activity {
             name: node.clone(),
+            depth: self.depths[node.position().index()],
             started_at: None,
             running: 0,
             attempt: 0,
@@ -173,7 +194,9 @@ impl Board {
             items: None,
             load: None,
             failed_attempts: 0,
-            in_child: None,
+            streams: false,
+            pace: Pace::default(),
+            children: ChildNodes::default(),
         })
     }
 }
@@ -181,18 +204,15 @@ impl Board {
 impl Activity {
     /// Where its items stand, if it has any.
     pub(super) fn load(&self) -> Option<Load> {
-        let (counts, running) = (self.items?, self.running);
-        let waiting = counts.total.saturating_sub(counts.finished() + running);
-        Some(self.load.unwrap_or(Load { counts, running, waiting, ..Load::default() }))
+        self.load.or_else(|| {
+            let (counts, running) = (self.items?, self.running);
+            let waiting = counts.total.saturating_sub(counts.finished() + running);
+            Some(Load { counts, running, waiting, ..Load::default() })
+        })
     }
 
     pub(super) fn holds_up(&self) -> bool {
         self.load.is_some_and(|load| load.holds_up)
-    }
-
-    /// The items of its stream that a reader has yet to take.
-    pub(super) fn unread(&self) -> usize {
-        self.load.map_or(0, |load| load.waiting)
     }
 
     fn ended(
@@ -233,20 +253,6 @@ impl Activity {
             brief(failure)
         ))
     }
-}
-
-/// The keys and nodes that lead to the innermost child, and what has happened there.
-fn in_child(mut kind: &EventKind) -> (String, &EventKind) {
-    let mut path = String::new();
-    while let EventKind::InChild { parent, key, kind: inner } = kind {
-        path = if path.is_empty() {
-            format!("{key}/")
-        } else {
-            format!("{path}{}/{key}/", parent.node)
-        };
-        kind = inner;
-    }
-    (path, kind)
 }
 
 /// The beginning of a failure's first line.

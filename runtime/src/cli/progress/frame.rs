@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 
-use super::board::{Activity, Board, line, one_line, timestamp};
-use crate::model::duration::Rounded;
-use crate::model::usage::Load;
+use super::board::{Activity, Board, MAX_CONSIDERED, line, one_line, timestamp};
+use super::rows::{Counts, HEADS, seconds, status};
 
-const MAX_ROWS: usize = 12;
+const MAX_ROWS: usize = 16;
+const MAX_REMINDERS: usize = 12;
 const MAX_USAGE_ROWS: usize = 4;
 const MAX_NAME_WIDTH: usize = 28;
 /// How often plain lines say how far each fan-out has come, and what else is going on.
@@ -22,37 +22,77 @@ pub(super) struct Size {
     pub(super) columns: usize,
 }
 
-/// Lines that fit `size`: one per active node, fan-outs first, and one for the whole run.
+/// One line of a frame: an active node, or a node of its children.
+struct Row<'a> {
+    activity: &'a Activity,
+    name: String,
+    is_child: bool,
+    counts: Option<Counts>,
+}
+
+/// The row of a node, and those of its children.
+fn rows_of(activity: &Activity, now: Duration) -> impl Iterator<Item = Row<'_>> {
+    let counts = activity.load().map(|load| Counts::of(activity, load, now));
+    let own = Row { activity, name: one_line(&activity.name), is_child: false, counts };
+    let children = activity.children.shown().map(move |node| Row {
+        activity,
+        name: format!("  {}", one_line(&node.name)),
+        is_child: true,
+        counts: Some(Counts::of_child(activity, node)),
+    });
+    [own].into_iter().chain(children)
+}
+
+/// Lines that fit `size`: a table of the streams' stages, the fan-outs, the other active nodes, what
+/// was spent, and a line on the whole run.
 pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
     let usage = &board.usage[..board.usage.len().min(MAX_USAGE_ROWS)];
-    let room = size.rows.saturating_sub(4 + usage.len()).min(MAX_ROWS);
-    // The run waits for the board, so only the first few of a huge number are considered.
-    let mut shown: Vec<&Activity> = board.active.values().take(1000).collect();
-    shown.sort_by_key(|activity| activity.items.is_none());
-    shown.truncate(room);
-    let names: Vec<String> = shown.iter().map(|activity| one_line(&activity.name)).collect();
-    let width = names.iter().map(|name| measure_text_width(name)).max().unwrap_or(0);
+    let mut active: Vec<&Activity> = board.active.values().take(MAX_CONSIDERED).collect();
+    active.sort_by_key(|it| (!it.streams, !it.streams && it.items.is_none(), it.depth));
+    let has_table = active.first().is_some_and(|first| first.streams);
+    let room = size.rows.saturating_sub(4 + usage.len() + usize::from(has_table)).min(MAX_ROWS);
+    // Children get the rows that the nodes leave.
+    let mut spare = room.saturating_sub(active.len());
+    let rows = active.iter().take(room).flat_map(|activity| rows_of(activity, now));
+    let rows = Vec::from_iter(rows.filter(|row| {
+        let fits = !row.is_child || spare > 0;
+        spare = spare.saturating_sub(usize::from(row.is_child));
+        fits
+    }));
+    let width = rows.iter().map(|row| measure_text_width(&row.name)).max().unwrap_or(0);
     let width = width.min(MAX_NAME_WIDTH);
+    let stages = rows.iter().filter(|row| row.activity.streams);
+    let widths = column_widths(stages.filter_map(|row| row.counts.as_ref()));
 
     let mut lines = Vec::new();
-    for (activity, name) in shown.iter().zip(&names) {
+    if has_table && !rows.is_empty() {
+        let heads = format!("  {:width$}  {}", "", columns(HEADS, widths));
+        lines.push(style(heads).dim().for_stderr().to_string());
+    }
+    for Row { activity, name, is_child, counts } in &rows {
         let name = truncate_str(name, width, "..");
-        let name = style(pad_str(&name, width, Alignment::Left, None)).bold().for_stderr();
-        let status = match activity.load() {
+        let name = style(pad_str(&name, width, Alignment::Left, None)).for_stderr();
+        let name = if *is_child { name } else { name.bold() };
+        let status = match counts {
+            Some(counts) if activity.streams => {
+                let remarks = Vec::from_iter(counts.remarks()).join(", ");
+                format!("{}  {remarks}", columns(counts.cells(), widths))
+            }
             // Where there is not room for both, the numbers say more than the bar.
-            Some(load) if load.may_grow || size.columns < width + 72 => counts(activity, load, now),
-            Some(load) => {
+            Some(counts) if *is_child || size.columns < width + 72 => counts.words(),
+            Some(counts) => {
                 let cells = size.columns.saturating_sub(width + 80).clamp(8, 30);
-                format!("{} {}", bar(load, cells), counts(activity, load, now))
+                format!("{} {}", counts.bar(cells), counts.words())
             }
             None => status(activity, now),
         };
         // In front, where a narrow terminal does not cut it off.
-        let mark = style(if activity.holds_up() { '>' } else { ' ' }).yellow().for_stderr();
-        lines.push(format!("{mark} {name}  {status}"));
+        let mark = if activity.holds_up() && !is_child { '>' } else { ' ' };
+        let line = format!("{} {name}  {status}", style(mark).yellow().for_stderr());
+        lines.push(line.trim_end().to_owned());
     }
-    if board.active.len() > shown.len() {
-        lines.push(format!("  and {} more", board.active.len() - shown.len()));
+    if board.active.len() > room {
+        lines.push(format!("  and {} more", board.active.len() - room));
     }
     lines.extend(usage.iter().map(|line| format!("  {line}")));
     lines.push(summary(board, now));
@@ -60,6 +100,19 @@ pub(super) fn frame(board: &Board, now: Duration, size: Size) -> Vec<String> {
     // A line that wraps would make the frame taller than the room that was made for it.
     let fit = |line: &String| truncate_str(line, size.columns.saturating_sub(1), "").into_owned();
     lines.iter().map(fit).collect()
+}
+
+/// Wide enough for most figures from the start, so that the columns seldom move.
+fn column_widths<'a>(rows: impl Iterator<Item = &'a Counts>) -> [usize; 5] {
+    rows.map(Counts::cells).fold([6, 7, 7, 6, 8], |widths, cells| {
+        std::array::from_fn(|at| widths[at].max(measure_text_width(&cells[at])))
+    })
+}
+
+fn columns(cells: [impl AsRef<str>; 5], widths: [usize; 5]) -> String {
+    let cells = cells.iter().zip(widths);
+    let cells = cells.map(|(cell, width)| pad_str(cell.as_ref(), width, Alignment::Right, None));
+    Vec::from_iter(cells).join("  ")
 }
 
 /// Says where a run stands when there is no live display. CI systems end a job that is silent.
@@ -79,15 +132,17 @@ impl Reminders {
         };
         let mut lines = Vec::new();
         if is_due(&mut self.of_fan_outs, FAN_OUT_REMINDER) {
-            lines.extend(board.active.values().filter_map(|activity| {
-                Some(line(now, &activity.name, counts(activity, activity.load()?, now)))
-            }));
+            let mut busy = Vec::from_iter(board.active.values().filter(|it| it.load().is_some()));
+            busy.sort_by_key(|activity| activity.depth);
+            for row in busy.into_iter().flat_map(|activity| rows_of(activity, now)) {
+                lines.extend(row.counts.map(|counts| line(now, &row.name, counts.words())));
+            }
             let news = slowest(board).into_iter().chain(board.usage.iter().cloned());
             lines.extend(news.map(|news| format!("{} {news}", timestamp(now))));
         }
         if is_due(&mut self.of_the_run, RUN_REMINDER) {
-            let single = board.active.values().filter(|activity| activity.items.is_none());
-            let shown = single.take(MAX_ROWS);
+            let single = board.active.values().filter(|activity| activity.load().is_none());
+            let shown = single.take(MAX_REMINDERS);
             lines.extend(shown.map(|activity| line(now, &activity.name, status(activity, now))));
             if lines.is_empty() {
                 lines.push(format!("{} {}", timestamp(now), node_counts(board)));
@@ -106,7 +161,7 @@ fn summary(board: &Board, now: Duration) -> String {
 
 /// `held up by answer`
 fn slowest(board: &Board) -> Option<String> {
-    let slowest = board.active.values().take(1000).filter(|activity| activity.holds_up());
+    let slowest = board.active.values().take(MAX_CONSIDERED).filter(|activity| activity.holds_up());
     let names = Vec::from_iter(slowest.map(|activity| one_line(&activity.name)));
     (!names.is_empty()).then(|| format!("held up by {}", names.join(" and ")))
 }
@@ -122,76 +177,6 @@ fn node_counts(board: &Board) -> String {
     text
 }
 
-fn status(activity: &Activity, now: Duration) -> String {
-    let elapsed = seconds(now.saturating_sub(activity.started_at.unwrap_or(now)));
-    match activity.retry_at {
-        Some(at) => {
-            let (next, wait) = (activity.attempt.saturating_add(1), at.saturating_sub(now));
-            let text = format!("attempt {next} in {}", seconds_left(wait));
-            style(text).yellow().for_stderr().to_string()
-        }
-        None if let Some(child) = &activity.in_child => format!("running {elapsed}, in {child}"),
-        None if activity.attempt > 1 => format!("running {elapsed}, attempt {}", activity.attempt),
-        None if activity.unread() > 0 => {
-            format!("running {elapsed}, {} waiting", activity.unread())
-        }
-        None => format!("running {elapsed}"),
-    }
-}
-
-fn bar(Load { counts: items, .. }: Load, cells: usize) -> String {
-    let full = items.finished().saturating_mul(cells).checked_div(items.total).unwrap_or(cells);
-    let (full, empty) = ("█".repeat(full), "░".repeat(cells - full));
-    format!("{}{}", style(full).cyan().for_stderr(), style(empty).dim().for_stderr())
-}
-
-/// `120/400, 8 running, 272 waiting, 2 failed, 12.5/s, 23s left, 7 retries`
-fn counts(activity: &Activity, load: Load, now: Duration) -> String {
-    let Load { counts: items, running, waiting, may_grow, .. } = load;
-    let mut parts = vec![match may_grow {
-        true => format!("{} done", items.finished()),
-        false => format!("{}/{}", items.finished(), items.total),
-    }];
-    parts.extend((running > 0).then(|| format!("{running} running")));
-    parts.extend((waiting > 0).then(|| format!("{waiting} waiting")));
-    if items.failed > 0 {
-        parts.push(style(format!("{} failed", items.failed)).red().for_stderr().to_string());
-    }
-    // Reused items took no time, and would make the rest look quick.
-    let worked = items.finished().saturating_sub(items.reused + items.carried);
-    let elapsed = now.saturating_sub(activity.started_at.unwrap_or(now)).as_secs_f64();
-    if worked > 0 && elapsed > 0.0 {
-        let rate = worked as f64 / elapsed;
-        parts.push(match rate {
-            100.0.. => format!("{rate:.0}/s"),
-            1.0.. => format!("{rate:.1}/s"),
-            _ => format!("{:.1}/min", rate * 60.0),
-        });
-        let left = Duration::try_from_secs_f64((items.total - items.finished()) as f64 / rate);
-        parts.extend(
-            left.ok().filter(|_| !may_grow).map(|left| format!("{} left", seconds_left(left))),
-        );
-    }
-    parts.extend(activity.in_child.iter().map(|child| format!("in {child}")));
-    if activity.retries > 0 {
-        let noun = if activity.retries == 1 { "retry" } else { "retries" };
-        parts.push(style(format!("{} {noun}", activity.retries)).yellow().for_stderr().to_string());
-    }
-    parts.join(", ")
-}
-
-/// Whole seconds, so that the display does not flicker.
-fn seconds(duration: Duration) -> String {
-    match duration.as_secs() {
-        whole @ ..60 => format!("{whole}s"),
-        _ => Rounded(duration).to_string(),
-    }
-}
-
-fn seconds_left(duration: Duration) -> String {
-    seconds(duration.saturating_add(Duration::from_millis(999)))
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -202,6 +187,7 @@ mod tests {
     use crate::model::failure::Failure;
     use crate::model::name::{Names, NodeId, NodeIndex};
     use crate::model::record::ItemCounts;
+    use crate::model::usage::Load;
     use crate::observe::Standing;
 
     /// At 10 s: `ask` has 20 reused items and 20 of its own behind it, and `fetch` backs off.
@@ -231,7 +217,7 @@ mod tests {
         };
         attempt(&fetch, None, true, Some(Duration::from_secs(14)));
         (20..40).for_each(|item| attempt(&ask, Some(item), item >= 32, None));
-        let mut board = Board::new(3, Detail::Failures);
+        let mut board = Board::new(vec![0; 3], Detail::Failures);
         let lines = events.into_iter().map(|kind| Event { at: Duration::ZERO, kind });
         let lines = plain(lines.filter_map(|event| board.apply(&event)).collect());
         (board, lines)
@@ -261,16 +247,43 @@ mod tests {
         let load = Load { counts, running: 8, waiting: 842, may_grow: true, holds_up: true };
         let mut standing = Standing { loads: [(NodeIndex(1), load)].into(), ..Standing::default() };
         standing.usage.spent.add(&"usd".into(), 0.1 + 0.2);
-        board.update(standing);
+        standing.usage.spent.add(&"tokens".into(), 0.0);
+        board.update(Duration::from_secs(10), standing);
         assert_eq!(
             plain(frame(&board, Duration::from_secs(10), Size { rows: 24, columns: 80 })),
             [
-                "> ask    50 done, 8 running, 842 waiting, 2 failed, 5.0/s",
+                "           done  running  waiting  failed      rate",
+                "> ask        50        8      842       2     5.0/s",
                 "  fetch  attempt 2 in 4s",
                 "  spent: 0.3 usd",
                 "- 0/3 nodes done, 1 waiting for a slot, 10s, held up by ask",
             ]
         );
+    }
+
+    #[test]
+    fn children_are_under_their_parent_where_there_is_room() {
+        let mut board = board().0;
+        let [fetch, ask] = [0, 1].map(|at| board.active[&NodeIndex(at)].name.clone());
+        let attempt = |node: &NodeId| Attempt { node: node.clone(), item: None, number: 1 };
+        let (zero, waited_for) = (Duration::ZERO, Wait::Worker);
+        let started = EventKind::AttemptStarted {
+            attempt: attempt(&ask),
+            queued: zero,
+            waited_for,
+            items: 0,
+        };
+        let (failure, retry_in) = (None, None);
+        let ended =
+            EventKind::AttemptEnded { attempt: attempt(&ask), elapsed: zero, failure, retry_in };
+        for (key, kind) in [("round 1", &started), ("round 1", &ended), ("round\n2", &started)] {
+            let (parent, key, kind) = (attempt(&fetch), key.into(), Box::new(kind.clone()));
+            board.apply(&Event { at: zero, kind: EventKind::InChild { parent, key, kind } });
+        }
+        let lines = |rows| plain(frame(&board, zero, Size { rows, columns: 80 }));
+        assert_eq!(lines(24)[2], "    ask  1 done, 1 running, in round 2");
+        assert_eq!(lines(6)[1..2], lines(24)[1..2]);
+        assert_eq!(lines(6).len(), 3);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use super::board::{brief, one_line};
 use crate::model::duration::Rounded;
 use crate::model::record::NodeState;
 use crate::model::text::counted;
+use crate::observe::order::places_by_start;
 use crate::report::{NodeReport, Report};
 
 /// Of a larger run, the table has the failed nodes and then the slowest. `--json` has them all.
@@ -17,16 +18,16 @@ const TOLERANT_NODES_SHOWN: usize = 10;
 const FAILED_ITEMS_SHOWN: usize = 3;
 
 /// A row per node in the order in which they started, and a line on the whole run.
-pub(in crate::cli) fn closing_table(report: &Report) -> String {
-    let mut nodes: Vec<&NodeReport> = report.nodes().iter().collect();
+pub(super) fn closing_table(report: &Report, held_up: Option<String>) -> String {
+    let mut nodes = Vec::from_iter(report.nodes().iter().zip(places_by_start(report)));
     if nodes.len() > MAX_ROWS {
-        nodes.sort_by_key(|node| (node.state() != NodeState::Failed, Reverse(node.elapsed())));
+        nodes.sort_by_key(|(node, _)| (node.state() != NodeState::Failed, Reverse(node.elapsed())));
         nodes.truncate(MAX_ROWS);
     }
-    nodes.sort_by_key(|node| node.started_at().unwrap_or(node.settled_at()));
+    nodes.sort_by_key(|&(_, place)| place);
     let shown = nodes.len();
     let (ids, nodes): (Vec<String>, Vec<&NodeReport>) =
-        nodes.into_iter().flat_map(NodeReport::rows).unzip();
+        nodes.into_iter().flat_map(|(node, _)| node.rows()).unzip();
     let width = ids.iter().map(|id| measure_text_width(id)).max().unwrap_or(0).clamp(4, 60);
     let states = nodes.iter().map(|node| node.state().as_str().len()).max().unwrap_or(0);
 
@@ -54,6 +55,7 @@ pub(in crate::cli) fn closing_table(report: &Report) -> String {
     if path.nodes().len() > 1 {
         lines.push(format!("critical path: {}", one_line(path)));
     }
+    lines.extend(held_up);
     lines.extend(report.facts().usage.lines());
     lines.extend(tolerated(report));
     let verdict = match report.is_ok() {

@@ -8,7 +8,7 @@ use super::{json, paths};
 use crate::cli::args::WorkflowArgs;
 use crate::cli::notes::{idle_caches, notes};
 use crate::cli::output::{self, Status};
-use crate::cli::progress;
+use crate::cli::progress::Progress;
 use crate::controller::Controller;
 use crate::report::{Error, Run};
 use crate::workflow::Workflow;
@@ -51,10 +51,10 @@ pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
         return args.temporal.start(args.workflow.apply(workflow)).await;
     }
     let has_journal = args.journal.has_journal(&workflow) && !args.temporal.is_wanted();
-    let mut supervision = Supervision::default();
-    let result = execute(workflow, &args, &mut supervision).await;
+    let (progress, mut supervision) = (Progress::default(), Supervision::default());
+    let result = execute(workflow, &args, &progress, &mut supervision).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
-        output::say(progress::closing_table(report));
+        output::say(progress.closing_table(report));
     }
     let mut status = result.as_ref().map_or_else(output::fail, |_| Status::Success);
     if let (Err(error), true) = (&result, has_journal) {
@@ -88,10 +88,11 @@ async fn dry_run(workflow: Workflow, args: &RunArgs) -> Result<Status, Error> {
 async fn execute(
     workflow: Workflow,
     args: &RunArgs,
+    progress: &Progress,
     supervision: &mut Supervision,
 ) -> Result<Run, Error> {
     let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
-    let workflow = progress::show(flags.apply(workflow)?);
+    let workflow = progress.show(flags.apply(workflow)?);
     paths::check_distinct(&workflow, &flags, args.profiler.files())?;
     if let Ok(plan) = workflow.plan() {
         notes(&workflow, plan).into_iter().for_each(output::say);

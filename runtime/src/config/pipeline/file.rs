@@ -9,7 +9,7 @@ use super::pools;
 use super::reader::{At, Reader, is_free, lacks};
 use super::stage::Stage;
 use crate::encoding::tree::{Pair, Tree};
-use crate::graph::Settings;
+use crate::graph::{Settings, Target};
 use crate::model::pool::PoolLimits;
 use crate::op::Link;
 
@@ -80,6 +80,12 @@ impl PipelineFile {
         settings.fail_fast |= value(&self.fail_fast) == Some(true);
         for (name, limits) in &self.pools {
             settings.pools.entry(name.clone()).or_default().fill_from(&limits.value);
+            if limits.value.units().next().is_some() {
+                settings.units_given_at.insert(name.clone(), limits.place.to_string());
+            }
+        }
+        if settings.targets.is_empty() {
+            settings.kept.extend(self.results.iter().cloned().map(Target::Name));
         }
         settings
     }

@@ -16,7 +16,7 @@ const SMALL: f64 = 2.0;
 const BACK_OFF: f64 = 0.25;
 /// The way back to the size that was throttled takes at least so many successes, so many for each
 /// slot, and so many times the pause.
-const SUCCESSES: f64 = 150.0;
+const SUCCESSES: f64 = 60.0;
 const ROUNDS: f64 = 12.0;
 const PAUSES: f64 = 16.0;
 /// A longer pause is an outage or a quota's period, and says nothing about what the next will cost.

@@ -47,11 +47,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     #[cold]
     fn failed(&mut self, mut attempt: Attempt, mut failure: Failure, mut retry: Retry) {
         if let Fate::Spared(verdict) = attempt.fate {
-            self.state
-                .ledger
-                .released
-                .failures
-                .push(std::mem::replace(&mut failure, verdict.failure()));
+            let own = std::mem::replace(&mut failure, self.failure_by(verdict, attempt.job.node));
+            self.state.ledger.released.failures.push(own);
             retry = Retry::After(Duration::ZERO);
         }
         let pause = match retry {

@@ -9,20 +9,12 @@ use crate::engine::state::{Attempt, Fate, Job, Sequel, Timer, Verdict};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
+use crate::model::record::NodeState;
 use crate::model::time::Time;
 use crate::model::topology::Class;
 
 /// An async op is given at least this long to be dropped, however short the grace period is.
 const TIME_TO_DROP: Duration = Duration::from_secs(1);
-
-impl Verdict {
-    pub(super) fn failure(self) -> Failure {
-        match self {
-            Verdict::TimedOut(limit) => Failure::timeout(limit),
-            Verdict::Cancelled => Failure::cancelled(),
-        }
-    }
-}
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     pub(super) fn start_clock(&mut self, id: TaskId) {
@@ -108,7 +100,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             Verdict::Cancelled => Sequel::Cancel,
         };
         self.command(Command::Interrupt(id));
-        self.note_end(&mut attempt, Some(verdict.failure()), sequel);
+        let failure = self.failure_by(verdict, node);
+        self.note_end(&mut attempt, Some(failure), sequel);
         // Blocking code may take long to notice, and its node fails on time all the same. An async op
         // is dropped at once, and what follows it should find its locks and files released.
         let fails_now = sequel == Sequel::Fail
@@ -132,6 +125,21 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if let Some(job) = job {
             *self.state.lingering.entry(node).or_default() += 1;
             self.follow(job, Sequel::Fail);
+        }
+    }
+
+    /// A source or reader that is stopped because its own node has failed ends with the cause of that.
+    pub(super) fn failure_by(&mut self, verdict: Verdict, node: NodeIndex) -> Failure {
+        let has_failed =
+            self.state.node(node).halt.is_some_and(|halt| halt.state == NodeState::Failed);
+        let is_whole_node =
+            self.rules(node).stage.is_some_and(|stage| !self.plan(stage).fans_out());
+        match verdict {
+            Verdict::Cancelled if has_failed && is_whole_node => {
+                self.state.ledger.take_own(node).unwrap_or_else(|| self.failure_of_items(node))
+            }
+            Verdict::Cancelled => Failure::cancelled(),
+            Verdict::TimedOut(limit) => Failure::timeout(limit),
         }
     }
 

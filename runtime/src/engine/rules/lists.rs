@@ -14,6 +14,9 @@ use crate::model::flow::{Reach, StagePlan};
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
 
+/// How far beyond its window a fan-out looks for an item whose key is not busy.
+const PAST_BUSY_KEYS: usize = 100_000;
+
 impl<V, P> State<V, P> {
     /// The positions that were made from `positions`, through these nodes with `flatten`.
     pub(crate) fn made_from(
@@ -120,9 +123,13 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     pub(super) fn feed(&mut self, stage: u32) {
         let plan = self.plan(stage);
         let (rules, flow) = (self.rules(plan.node), self.topology.flows.flow_of(work_of(plan)));
-        let room =
-            self.topology.flows.flows[flow as usize].window - self.state.under_way[flow as usize];
+        let window = self.topology.flows.flows[flow as usize].window;
+        let under_way = self.state.under_way[flow as usize];
         let own = self.state.stage(stage);
+        // While slots are idle, items that wait for their key make way for those of other keys.
+        let passed = if own.running < rules.concurrency { own.behind_their_keys } else { 0 };
+        let passed = passed.saturating_mul(rules.policy.batch_size()).min(PAST_BUSY_KEYS);
+        let room = window.saturating_add(passed).saturating_sub(under_way);
         let wanted = match own.looks_up || rules.estimated {
             true => room,
             false => rules.policy.batch_size().saturating_sub(own.ready.len()).min(room),

@@ -89,7 +89,15 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         match key {
             Key::NONE => self.queue_node(node),
             _ if line.len() == 1 => self.enqueue(node, key),
-            _ => {}
+            _ => {
+                if let Some(Due::Job(Job { pricing: Some(pricing), .. })) = line.back_mut()
+                    && let Some(stage) = self.topology.rules(node).stage
+                {
+                    pricing.is_behind = true;
+                    self.state.stage(stage).behind_their_keys += 1;
+                    self.state.review_later(stage);
+                }
+            }
         }
     }
 
@@ -200,9 +208,15 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
         let line = self.state.queues.due.get_mut(&(node, key));
         match line.and_then(|line| Some((line.pop_front()?, line.is_empty()))) {
-            Some((due, is_last)) => {
+            Some((mut due, is_last)) => {
                 if is_last {
                     self.state.queues.due.remove(&(node, key));
+                }
+                if let Due::Job(Job { pricing: Some(pricing), .. }) = &mut due
+                    && std::mem::take(&mut pricing.is_behind)
+                    && let Some(stage) = self.rules(node).stage
+                {
+                    self.state.stage(stage).behind_their_keys -= 1;
                 }
                 due
             }

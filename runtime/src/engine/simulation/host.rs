@@ -371,7 +371,10 @@ impl Host<'_> {
         let written = match closing {
             Closing::Output if self.scenario.limits.stored => self.write(node),
             Closing::Output => Ok(()),
-            Closing::Leases => Ok(self.coverage.saw("partial leases")),
+            Closing::Leases => {
+                self.coverage.saw("partial leases");
+                Ok(())
+            }
         };
         self.soon(Event::Input(Input::Closed(node, known, written)));
     }

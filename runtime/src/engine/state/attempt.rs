@@ -55,6 +55,8 @@ pub(crate) struct Pricing {
     pub(crate) spent: Costs,
     /// The estimate of the running attempt counts as spent in its budgets.
     pub(crate) is_charged: bool,
+    /// It has joined the line of its key behind another.
+    pub(crate) is_behind: bool,
     pub(crate) throttled_since: Option<Time>,
 }
 

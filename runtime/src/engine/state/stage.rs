@@ -70,6 +70,8 @@ pub(crate) struct Stage<V> {
     pub(crate) running: usize,
     /// The keys whose turns wait until fewer are running.
     pub(crate) held_back: VecDeque<Key>,
+    /// Its jobs that wait behind another of the same key.
+    pub(crate) behind_their_keys: usize,
     /// For a source or a reader: its one job has not ended.
     pub(crate) has_job: bool,
     pub(crate) attempt: Option<TaskId>,
@@ -121,6 +123,7 @@ impl<V> Stage<V> {
             short_batch: ShortBatch::None,
             running: 0,
             held_back: VecDeque::new(),
+            behind_their_keys: 0,
             has_job: false,
             attempt: None,
             unsaved: Vec::new(),

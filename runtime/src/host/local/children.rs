@@ -6,8 +6,9 @@ use tracing::instrument::{Instrument, WithSubscriber};
 
 use super::child_watcher::ChildObserver;
 use super::family::Family;
-use super::launch::{Launch, Within};
+use super::launch::Launch;
 use super::pools::SharedPool;
+use super::pools::Within;
 use super::registry::UnderWay;
 use super::remote::Remote;
 use super::shared::Shared;

@@ -2,21 +2,14 @@
 
 use std::sync::Arc;
 
-use super::pools::RunPools;
-use crate::engine::{Limits, Task};
+use super::pools::{RunPools, Within};
+use crate::engine::Limits;
 use crate::exec::Executor;
 use crate::graph::{Plan, Settings};
 use crate::model::topology::Topology;
 use crate::observe::Observer;
 use crate::op::SharedMap;
 use crate::store::Store;
-
-/// An attempt of some run of this process.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Within {
-    pub(super) run: u64,
-    pub(super) task: Task,
-}
 
 /// Those who supervise a run change it before they call [`Launch::run`].
 #[derive(Clone)]

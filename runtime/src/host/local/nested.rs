@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::launch::{Launch, Within};
+use super::launch::Launch;
 use super::pools::SharedPool;
+use super::pools::Within;
 use super::registry::UnderWay;
 use super::shared::Shared;
 use crate::model::sync::lock;

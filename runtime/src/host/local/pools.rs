@@ -2,12 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::launch::Within;
-use crate::engine::{Admission, PoolState, Pools};
+use crate::engine::{Admission, PoolState, Pools, Task};
 use crate::model::pool::{Charge, Key, PoolLimits};
 use crate::model::random;
 use crate::model::sync::lock;
 use crate::model::time::Time;
+
+/// An attempt of some run of this process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Within {
+    pub(super) run: u64,
+    pub(super) task: Task,
+}
 
 /// It is locked for one question at a time, by a run that holds its own lock and takes no other run's.
 pub(crate) struct SharedPool {

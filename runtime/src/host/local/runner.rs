@@ -12,7 +12,7 @@ use tracing::{Level, Span};
 
 use super::core::Effects;
 use super::job::Job;
-use super::launch::Within;
+use super::pools::Within;
 use super::shared::{PanicAlarm, Shared};
 use super::spending::Tab;
 use super::step::Step;

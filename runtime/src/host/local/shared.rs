@@ -13,9 +13,10 @@ use tracing::{Dispatch, Span};
 
 use super::clock;
 use super::core::Core;
-use super::launch::{Launch, Within};
+use super::launch::Launch;
 use super::pace::Pace;
 use super::pools::RunPools;
+use super::pools::Within;
 use super::threads::Threads;
 use crate::engine::{Account, Engine, Limits, Saved};
 use crate::exec::Executor;

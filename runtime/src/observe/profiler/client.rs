@@ -171,7 +171,7 @@ impl ProfilerControlClient {
             else {
                 return Delivery::Sent { tries };
             };
-            let hopeless = match &cause {
+            let is_final = match &cause {
                 SendError::Injected { .. } => false,
                 SendError::Timeout(_) => true,
                 SendError::Transport(error) => {
@@ -179,7 +179,7 @@ impl ProfilerControlClient {
                     patience.is_zero() || error.kind() == ErrorKind::InvalidData
                 }
             };
-            if hopeless || tries > self.retries {
+            if is_final || tries > self.retries {
                 return Delivery::Unreachable { tries, cause };
             }
             sleep(backoff).await;

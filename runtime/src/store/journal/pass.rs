@@ -119,12 +119,12 @@ impl Pass {
             return Vec::new();
         }
         let written = &self.basis.written;
-        let spoilt =
+        let outdated =
             self.sources.passes.iter_mut().filter(|(_, basis)| !basis.written.is_superset(written));
-        let spoilt = spoilt.map(|(&id, basis)| {
+        let outdated = outdated.map(|(&id, basis)| {
             basis.written.extend(written.iter().cloned());
             (id, bytes_of(basis))
         });
-        spoilt.chain([(self.id, bytes_of(&self.basis))]).collect()
+        outdated.chain([(self.id, bytes_of(&self.basis))]).collect()
     }
 }

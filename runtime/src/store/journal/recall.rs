@@ -71,8 +71,9 @@ impl Session {
         let releases = self.release_leases(id);
         if self.plan.graph.node(id).fan().is_some() {
             self.begin_pass(id, &recipe, (&sight, inputs), (&before, &mut reason), wait)?;
-        } else if let Some(reason) = reason.as_ref().filter(|_| !node.plan.streams()) {
-            notice::redoing(self.plan.graph.name(id), "its stored result", reason);
+        } else if let Some(reason) = &reason {
+            let work = if node.plan.streams() { "its stream" } else { "its stored result" };
+            notice::redoing(self.plan.graph.name(id), work, reason);
         }
         node.progress().running =
             Some(Running { sight, earlier: miss.earlier, is_relied_on: false });

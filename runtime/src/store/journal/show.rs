@@ -204,7 +204,8 @@ impl StoredNode {
         };
         let mut errors = BTreeMap::new();
         self.failures(|failure| {
-            ControlFlow::Continue(drop(errors.insert(failure.position, failure.error)))
+            errors.insert(failure.position, failure.error);
+            ControlFlow::Continue(())
         })?;
         let length = result
             .pass

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use miniz_oxide::deflate::compress_to_vec;
+use miniz_oxide::DataFormat;
+use miniz_oxide::deflate::core::{CompressorOxide, TDEFLFlush, TDEFLStatus, compress_to_output};
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
 use serde::{Deserialize, Serialize};
 
@@ -26,20 +27,25 @@ impl Snapshot {
     /// A copy of `driver` that fits into a message, or else its size. The log makes way.
     pub(in crate::temporal) fn of(driver: &mut Driver) -> Result<Self, usize> {
         driver.log.shrink(MAX_MESSAGE);
-        Self::pack(driver).or_else(|size| {
-            if size > 2 * MAX_MESSAGE {
-                return Err(size);
-            }
+        Self::pack(driver).or_else(|_| {
             driver.log.shrink(0);
             Self::pack(driver)
         })
     }
 
+    /// It gives up as soon as the message is full, since packing a huge state to its end would outlast
+    /// the workflow task, again and again.
     fn pack(driver: &Driver) -> Result<Self, usize> {
-        let state = compress_to_vec(&encode(driver).map_err(|_| usize::MAX)?, LEVEL);
-        match state.len().div_ceil(3) * 4 {
-            size if size > MAX_MESSAGE => Err(size),
-            _ => Ok(Self { format: Format, state: state.into() }),
+        let encoded = encode(driver).map_err(|_| usize::MAX)?;
+        let (mut packer, mut state) = (CompressorOxide::default(), Vec::new());
+        packer.set_format_and_level(DataFormat::Raw, LEVEL);
+        let (status, _) = compress_to_output(&mut packer, &encoded, TDEFLFlush::Finish, |bytes| {
+            state.extend_from_slice(bytes);
+            state.len().div_ceil(3) * 4 <= MAX_MESSAGE
+        });
+        match status {
+            TDEFLStatus::Done => Ok(Self { format: Format, state: state.into() }),
+            _ => Err(encoded.len()),
         }
     }
 

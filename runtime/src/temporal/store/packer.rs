@@ -21,8 +21,11 @@ const PACKS_AT_ONCE: usize = 16;
 
 type Answer = oneshot::Sender<Result<Part, StoreError>>;
 
+/// A value, and who waits to learn its place.
+type Waiting = (Vec<u8>, Answer);
+
 struct Queue {
-    values: VecDeque<(Vec<u8>, Answer)>,
+    values: VecDeque<Waiting>,
     is_writing: bool,
     /// It starts at random, so that no two writers meet.
     next_pack: u64,
@@ -80,7 +83,7 @@ impl Packer {
         }
     }
 
-    fn take_pack(&self) -> Option<(u64, Vec<(Vec<u8>, Answer)>)> {
+    fn take_pack(&self) -> Option<(u64, Vec<Waiting>)> {
         let mut queue = lock(&self.queue);
         let (mut values, mut size) = (Vec::new(), 0);
         while let Some(value) = queue.values.pop_front_if(|_| size < PART) {

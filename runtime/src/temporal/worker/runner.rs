@@ -25,7 +25,7 @@ use crate::model::portable::Portable;
 use crate::model::sync::lock;
 use crate::model::value::Value;
 use crate::op::{
-    Attempted, Body, Call, Context, Entry, FailedAttempt, FanType, OpDef, Outlet, Port, registry,
+    Attempted, Body, Call, Context, FailedAttempt, FanType, Function, OpDef, Outlet, Port, registry,
 };
 use crate::temporal::cipher::mismatch;
 use crate::temporal::store::{BlobStore, RunStore, StoreError};
@@ -257,7 +257,7 @@ impl Runner {
         span: Span,
         signal: Arc<Signal>,
     ) -> Attempted {
-        let is_async = matches!(op.entry, Entry::Async(_));
+        let is_async = matches!(op.entry, Function::Async(_));
         let (number, injection) = (order.number, order.injection.unwrap_or_default());
         // A pipeline file may have made a source of an op that returns a `Vec`.
         let split = op.options.as_source.and_then(|list| list.split).filter(|_| gives(order));

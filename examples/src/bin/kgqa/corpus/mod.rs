@@ -42,9 +42,11 @@ fn walk(input: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<>
         .filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()))
 }
 
-/// The files of `input` that [`load`] reads.
-pub(crate) fn files(input: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    walk(input).flatten().map(DirEntry::into_path).filter(|path| formats::reader(path).is_some())
+/// Whether [`load`] would find text in this file, other than pairs that were written to a `.txt`.
+pub(crate) fn is_document(path: &Path) -> bool {
+    let texts = formats::reader(path).filter(|_| path.is_file()).and_then(|read| read(path).ok());
+    let mut texts = texts.into_iter().flatten().map_while(Result::ok);
+    texts.any(|text| !text.trim().is_empty() && !text.starts_with("{\""))
 }
 
 /// Reads no more of `input` than the next document needs. It ends at the first error.

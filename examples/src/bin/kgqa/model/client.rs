@@ -134,7 +134,7 @@ impl Llm {
         match status.as_u16() {
             code if code == 402 || is("insufficient_quota") => Fatal::QuotaSpent(message).into(),
             401 | 403 => Fatal::BadKey(status).into(),
-            300..400 | 404 | 405 => Fatal::NoModel(status, message).into(),
+            300..=399 | 404 | 405 => Fatal::NoModel(status, message).into(),
             408 | 409 | 429 | 500.. => LlmError::Busy(status, message),
             _ if is("unsupported_parameter") || error["param"] == "response_format" => {
                 Fatal::BadField(message).into()

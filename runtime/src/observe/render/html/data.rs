@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::flow::Flow;
+use super::lists::{self, Room};
 use super::recording::{Recording, Slice, Tally, shortened};
 use crate::graph::DEFAULT_CONCURRENCY;
 use crate::model::duration::micros;
 use crate::model::failure::FailureKind;
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Origin};
-use crate::report::{Report, amounts};
+use crate::observe::order::places_by_start;
+use crate::report::{Report, spending};
 
 /// More than a picture can hold, so that a picture's nodes are all there, at their own positions.
 const MAX_NODES: usize = 10_000;
@@ -19,12 +22,13 @@ const MAX_NODES: usize = 10_000;
 pub(super) struct Finished {
     pub(super) report: Report,
     pub(super) recording: Recording,
+    pub(super) flow: Flow,
     /// How often the controller had begun this run before.
     pub(super) restarts: usize,
 }
 
 pub(super) fn of(run: &Finished) -> Value {
-    let Finished { report, recording, restarts } = run;
+    let Finished { report, recording, flow, restarts } = run;
     let mut critical = vec![false; report.nodes().len()];
     report.critical_nodes().into_iter().for_each(|node| critical[node.index()] = true);
 
@@ -35,6 +39,11 @@ pub(super) fn of(run: &Finished) -> Value {
     });
     shown.truncate(MAX_NODES);
     shown.sort();
+    let places = places_by_start(report);
+    let mut order = Vec::from_iter(0..shown.len());
+    order.sort_by_key(|&at| places[shown[at].index()]);
+    let rates = flow.rates(report, &Vec::from_iter(order.iter().map(|&at| shown[at])));
+    let room = Room::for_each(report, recording);
 
     let (path, tallies) = (report.critical_path(), recording.nodes.values());
     let outcomes = ["succeeded"].into_iter().chain(FailureKind::ALL.map(FailureKind::as_str));
@@ -50,20 +59,20 @@ pub(super) fn of(run: &Finished) -> Value {
         "failed_attempts": tallies.clone().map(|tally| tally.failed_attempts).sum::<u64>(),
         "waits": waits(run, &Vec::from_iter(report.graph().ids())),
         "usage": report.facts().usage.lines(),
+        "held_up": flow.hold_ups.line(report),
+        "rates": rates,
+        "order": order,
         "outcomes": Value::from_iter(outcomes),
         "node_count": report.nodes().len(),
-        "nodes": Value::from_iter(shown.into_iter().map(|id| node(run, id, critical[id.index()]))),
+        "nodes": Value::from_iter(shown.into_iter().map(|id| node(run, id, critical[id.index()], room))),
     })
 }
 
-fn node(run: &Finished, id: NodeIndex, critical: bool) -> Value {
+fn node(run: &Finished, id: NodeIndex, critical: bool, room: Room) -> Value {
     let Finished { report, recording, .. } = run;
     let (node, op) = (&report.nodes()[id.index()], report.graph().node(id).op());
     let never_ran = Tally::default();
     let tally = recording.nodes.get(&id).unwrap_or(&never_ran);
-    let errors = tally.errors.iter().map(|group| {
-        json!({ "message": group.message, "count": group.count, "first_item": group.first_item })
-    });
     let items = node.items().map(|items| {
         let counts = [
             ("in all", items.total),
@@ -89,14 +98,17 @@ fn node(run: &Finished, id: NodeIndex, critical: bool) -> Value {
         "items": items,
         "attempts": node.attempts(),
         "failed_attempts": tally.failed_attempts,
-        "spent": amounts(&node.spent),
+        "spent": spending(&node.spent),
         "busy": micros(tally.busy),
         "p50": tally.durations.percentile(50),
         "p95": tally.durations.percentile(95),
         "max": tally.durations.percentile(100),
         "waits": waits(run, &[id]),
         "failure": node.failure().map(shortened),
-        "errors": Value::from_iter(errors),
+        "errors": lists::errors(tally, room),
+        "failed_items": lists::failed_items(node, room),
+        "child_count": node.child_count(),
+        "children": lists::children(node, room),
         "slices": packed(slices.iter().take_while(|slice| slice.node == id)),
     })
 }

@@ -14,6 +14,9 @@ const CAUSES = [
   ["backoff", "backoff", "#fb923c"],
 ];
 const MAX_ROWS = 500;
+// Of a node's children, the table has so many nodes. Its details have all that the page holds.
+const CHILD_ROWS = 8;
+const inOrder = run.order.map((at) => run.nodes[at]);
 let selected = null;
 
 function element(tag, properties, ...children) {
@@ -32,8 +35,13 @@ function duration(time) {
   return time ? Number((time / size).toPrecision(3)) + unit : "0";
 }
 
+const nodeNamed = (id) => run.nodes.find((node) => node.id === id);
 const badge = (state) => element("span", { className: `state ${state}` }, state.replace("_", " "));
 const span = (node) => (node.started == null ? null : node.settled - node.started);
+
+function tip(event, text) {
+  Object.assign($("tip"), { hidden: false, textContent: text, style: `left: ${event.clientX + 12}px; top: ${event.clientY + 12}px` });
+}
 
 function bars(waits) {
   const longest = Math.max(1, ...Object.values(waits));
@@ -63,6 +71,30 @@ function showSummary() {
   $("usage").hidden = !run.usage.length;
   $("usage").append(...run.usage.map((line) => element("p", {}, line)));
   $("waits").append(...bars(run.waits));
+}
+
+const tableRow = (tag, cells, properties = {}) => element("tr", properties, ...cells.map((cell) => element(tag, {}, cell)));
+
+function showFailedItems() {
+  const nodes = inOrder.filter((node) => node.failed_items.length);
+  $("failed").hidden = !nodes.length;
+  for (const node of nodes) {
+    const failed = node.items.find(([name]) => name == "failed")[1];
+    const part = failed > node.failed_items.length ? `, of which these are the first ${node.failed_items.length}` : "";
+    const rows = node.failed_items.map((item) => tableRow("td", [item.position, item.element ?? "", item.attempts, item.error]));
+    const table = element("table", {}, tableRow("th", ["item", "element", "attempts", "error"]), ...rows);
+    $("failed").append(element("h3", {}, node.id, " ", element("small", {}, `${count(failed)} failed${part}`)), element("div", { className: "scroll" }, table));
+  }
+}
+
+const childName = (child) => "  ".repeat(child.depth) + child.id;
+
+function childDetails(node) {
+  const rows = node.children.map((child) => tableRow("td", [childName(child), badge(child.state), duration(child.took)], { title: child.remarks }));
+  const shown = new Set(node.children.map((child) => child.child)).size;
+  const part = shown < node.child_count ? `, of which these are ${count(shown)}` : "";
+  const heading = element("h3", {}, "Children ", element("small", {}, count(node.child_count) + part));
+  return [heading, element("div", { className: "scroll" }, element("table", {}, ...rows))];
 }
 
 function showDetails(node) {
@@ -95,6 +127,7 @@ function showDetails(node) {
   }
   const others = node.failed_attempts - sum(node.errors.map((error) => error.count));
   if (others) parts.push(element("p", {}, `and ${count(others)} with other messages`));
+  if (node.child_count) parts.push(...childDetails(node));
   $("details").replaceChildren(...parts);
 }
 
@@ -110,7 +143,8 @@ const COLUMNS = [
   ["p95", (node) => node.p95, duration],
   ["queued", (node) => node.waits.worker + node.waits.pool + node.waits.concurrency + node.waits.rate_limit, duration],
 ];
-let order = { column: 5, sign: 1 };
+// Until a heading is clicked, the nodes are in the order of the timeline.
+let order = { column: null, sign: 1 };
 
 function showTable() {
   const headings = COLUMNS.map(([name], column) => {
@@ -124,16 +158,20 @@ function showTable() {
   $("nodes").tHead.replaceChildren(element("tr", {}, ...headings));
 
   const wanted = $("filter").value.toLowerCase();
-  const key = COLUMNS[order.column][1];
-  const nodes = run.nodes.filter((node) => `${node.id} ${node.state}`.toLowerCase().includes(wanted));
+  const key = COLUMNS[order.column]?.[1] ?? (() => 0);
+  const nodes = inOrder.filter((node) => `${node.id} ${node.state}`.toLowerCase().includes(wanted));
   nodes.sort((a, b) => (key(a) == null) - (key(b) == null) || order.sign * ((key(a) > key(b)) - (key(a) < key(b))));
-  const rows = nodes.slice(0, MAX_ROWS).map((node) => {
+  const rows = nodes.slice(0, MAX_ROWS).flatMap((node) => {
     const cells = COLUMNS.map(([, value, show]) => element("td", {}, value(node) == null ? "" : show(value(node))));
     const onkeydown = (event) => event.key == "Enter" && select(node);
     const row = element("tr", { node, tabIndex: 0, onclick: () => select(node), onkeydown }, ...cells);
     row.classList.toggle("critical", node.critical);
     row.classList.toggle("selected", node == selected);
-    return row;
+    const children = node.children.slice(0, CHILD_ROWS).map((child) => {
+      const figures = [child.items == null ? "" : count(child.items), count(child.attempts), "", "", duration(child.took), "", "", ""];
+      return tableRow("td", [`  ${childName(child)}`, badge(child.state), ...figures], { className: "child", title: child.remarks, onclick: () => select(node) });
+    });
+    return [row, ...children];
   });
   $("nodes").tBodies[0].replaceChildren(...rows);
   const notes = [];
@@ -147,17 +185,19 @@ function showTable() {
 function select(node) {
   selected = node;
   showDetails(node);
-  for (const row of $("nodes").tBodies[0].rows) row.classList.toggle("selected", row.node == node);
+  for (const row of [...$("nodes").tBodies[0].rows, ...$("rates").children]) row.classList.toggle("selected", row.node == node);
   for (const box of document.querySelectorAll("[data-node]")) {
     box.classList.toggle("selected", run.nodes[box.dataset.node] == node);
   }
   drawTimeline();
 }
 
-// Opens on the first failure, else on the node that took longest.
+// Opens on the first failure, else on the stage that held the run up, else on the node that took longest.
 function start() {
   showSummary();
+  showRates();
   showTable();
+  showFailedItems();
   startTimeline();
   $("filter").oninput = showTable;
   $("graph").onclick = (event) => {
@@ -168,7 +208,8 @@ function start() {
   const picture = $("graph").querySelector("svg");
   if (picture) picture.style = `max-width: 100%; height: auto; min-width: ${0.7 * picture.width.baseVal.value}px`;
   const longest = run.nodes.reduce((a, b) => (span(b) > span(a) ? b : a), run.nodes[0]);
-  const first = run.nodes.find((node) => node.state == "failed") ?? longest;
+  const slowest = run.rates.filter((stage) => stage.held).sort((a, b) => b.held - a.held)[0];
+  const first = run.nodes.find((node) => node.state == "failed") ?? nodeNamed(slowest?.id) ?? longest;
   if (first) select(first);
 }
 

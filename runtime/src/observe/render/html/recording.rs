@@ -9,8 +9,10 @@ use crate::model::failure::{Failure, FailureKind};
 use crate::model::name::NodeIndex;
 
 /// Beyond so many attempts the timeline is thinned out. The figures still count every one. A slice
-/// takes up to 30 bytes of the page, which is to stay under 2 MB.
-const MAX_SLICES: usize = 60_000;
+/// takes some 30 bytes of the page, which is to stay under 2 MB.
+const MAX_SLICES: usize = 30_000;
+/// So many first attempts of each fan-out are thinned out late, so that a small one stays whole.
+const FIRST_ATTEMPTS: u64 = 32;
 /// Distinct messages per node, and the characters of each.
 const MAX_ERRORS: usize = 10;
 const MAX_MESSAGE: usize = 2_000;
@@ -33,7 +35,8 @@ pub(super) struct Slice {
     pub(super) start: u64,
     pub(super) took: u64,
     pub(super) failure: Option<FailureKind>,
-    /// Its place among all attempts, from 1.
+    /// Its place, from 1, among the attempts of its fan-out, or else among all. Stages take turns, so
+    /// every other one of all attempts could be all those of one stage.
     serial: u64,
 }
 
@@ -55,6 +58,7 @@ pub(super) struct Tally {
     running: (usize, Duration),
     /// The most that have run at once, and for how long in all.
     pub(super) peak: (usize, Duration),
+    attempts: u64,
     pub(super) failed_attempts: u64,
     pub(super) errors: Vec<ErrorGroup>,
 }
@@ -97,6 +101,8 @@ impl Recording {
                     tally.add_failure(failure, item);
                 }
                 self.attempts += 1;
+                tally.attempts += 1;
+                let serial = if item.is_some() { tally.attempts } else { self.attempts };
                 self.keep(Slice {
                     node: node.position(),
                     item,
@@ -104,7 +110,7 @@ impl Recording {
                     start: micros(event.at.saturating_sub(*took)),
                     took: micros(*took),
                     failure: failure.as_ref().map(Failure::kind),
-                    serial: self.attempts,
+                    serial,
                 });
             }
             _ => {}
@@ -126,7 +132,8 @@ impl Slice {
     /// Each step up halves the slices that are left, evenly over the run. Failures and whole nodes
     /// have a head start, so that the successful items go first.
     fn priority(&self) -> u32 {
-        let stands_out = self.failure.is_some() || self.item.is_none();
+        let stands_out =
+            self.failure.is_some() || self.item.is_none() || self.serial <= FIRST_ATTEMPTS;
         self.serial.trailing_zeros() + if stands_out { 8 } else { 0 }
     }
 }
@@ -154,10 +161,13 @@ impl Tally {
 
 /// The failure with its causes, cut to a length that a page can hold many of.
 pub(super) fn shortened(failure: &Failure) -> String {
-    let message = format!("{failure:#}");
-    match message.char_indices().nth(MAX_MESSAGE) {
-        Some((end, _)) => format!("{}…", &message[..end]),
-        None => message,
+    cut(&format!("{failure:#}"), MAX_MESSAGE)
+}
+
+pub(super) fn cut(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
     }
 }
 
@@ -224,6 +234,7 @@ mod tests {
         let kept = |test: fn(&&Slice) -> bool| recording.slices.iter().filter(test).count();
         assert!(recording.slices.len() <= MAX_SLICES);
         assert_eq!(kept(|slice| slice.failure.is_some()), 1_000);
-        assert_eq!(kept(|slice| slice.start <= 500_000), kept(|slice| slice.start > 500_000));
+        let halves = (kept(|slice| slice.start <= 500_000), kept(|slice| slice.start > 500_000));
+        assert!(halves.0.abs_diff(halves.1) <= FIRST_ATTEMPTS as usize, "{halves:?}");
     }
 }

@@ -1,13 +1,15 @@
 //! [`HtmlReport`]: keeps the latest run, and makes its page.
 
 use std::fmt::{self, Debug};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::data::{self, Finished};
+use super::flow::Flow;
+use super::lists::embedded;
 use super::recording::Recording;
 use crate::model::event::Event;
 use crate::model::sync::lock;
-use crate::observe::{Observer, RunInfo, Watcher};
+use crate::observe::{LiveRun, Observer, RunInfo, Watcher};
 use crate::report::Report;
 
 /// Records runs, to show where the time of the latest went. It needs the feature `profiler`.
@@ -42,9 +44,9 @@ impl HtmlReport {
     pub fn page(&self) -> Option<String> {
         let run = lock(&self.0).clone()?;
         let graph = run.report.diagram().svg().unwrap_or_else(|limit| format!("<p>{limit}</p>"));
-        // With no `<`, nothing in the JSON can end its script element or open a comment in it.
-        let data = data::of(&run).to_string().replace('<', "\\u003c");
-        let script = concat!(include_str!("page.js"), include_str!("timeline.js"));
+        let data = embedded(&data::of(&run));
+        let script =
+            concat!(include_str!("page.js"), include_str!("rates.js"), include_str!("timeline.js"));
         // Filled in one pass, so that a `{{}}` in a node's id or error stays text.
         let holes = [include_str!("page.css"), &graph, &data, script, ""];
         let parts = include_str!("page.html").split("{{}}");
@@ -60,28 +62,40 @@ impl Debug for HtmlReport {
 
 impl Observer for HtmlReport {
     fn watch(&self, _: &RunInfo<'_>) -> Box<dyn Watcher> {
-        Box::new(Recorder { html: self.clone(), recording: Recording::default() })
+        let (recording, flow) = Default::default();
+        Box::new(Recorder { html: self.clone(), recording, flow })
     }
 }
 
 struct Recorder {
     html: HtmlReport,
     recording: Recording,
+    flow: Flow,
 }
 
 impl Watcher for Recorder {
     fn event(&mut self, event: &Event) {
         self.recording.add(event);
+        self.flow.add(event);
+    }
+
+    fn attach(&mut self, run: Weak<dyn LiveRun>, _started: tokio::time::Instant) {
+        self.flow.run = Some(run);
     }
 
     fn finish(self: Box<Self>, report: &Report) {
-        let Recorder { html, mut recording } = *self;
+        let Recorder { html, mut recording, mut flow } = *self;
+        flow.finish(report);
         recording.slices.sort_by_key(|slice| (slice.node, slice.start));
         let mut latest = lock(&html.0);
         let same_run = latest.as_ref().filter(|run| run.report.run_id() == report.run_id());
         let restarts = same_run.map_or(0, |run| run.restarts + 1);
-        let earlier =
-            latest.replace(Arc::new(Finished { report: report.clone(), recording, restarts }));
+        let earlier = latest.replace(Arc::new(Finished {
+            report: report.clone(),
+            recording,
+            flow,
+            restarts,
+        }));
         // Its outputs have the user's destructors, which run outside of the lock.
         drop(latest);
         drop(earlier);

@@ -135,13 +135,12 @@ function showTip(event) {
   if (!row) return;
   const item = slice?.item >= 0 ? `, item ${slice.item}` : "";
   const lines = slice ? `\nattempt ${slice.number}: ${slice.outcome}\n${duration(slice.end - slice.start)}, from ${duration(slice.start)}` : "";
-  $("tip").textContent = row.node.id + item + lines;
-  $("tip").style = `left: ${event.clientX + 12}px; top: ${event.clientY + 12}px`;
+  tip(event, row.node.id + item + lines);
 }
 
 function startTimeline() {
   let top = AXIS;
-  for (const node of run.nodes.filter((node) => node.started != null).sort((a, b) => a.started - b.started)) {
+  for (const node of inOrder.filter((node) => node.started != null)) {
     const lanes = lanesOf(node);
     const height = Math.min(134, Math.max(22, 6 + 8 * lanes.length));
     rows.push({ node, lanes, top, height });
