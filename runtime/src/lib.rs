@@ -87,6 +87,8 @@ pub mod cli;
 mod config;
 pub mod controller;
 mod encoding;
+// The engine knows no features, and answers questions that only some of them ask.
+#[cfg_attr(not(all(feature = "full", feature = "temporal")), allow(dead_code, unused_imports))]
 mod engine;
 mod exec;
 mod graph;

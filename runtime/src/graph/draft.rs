@@ -46,6 +46,7 @@ impl Draft {
     }
 
     /// Adds a node of an op, without edges. It has the op's options unless others are given.
+    #[cfg(any(feature = "yaml", feature = "temporal"))]
     pub(crate) fn add_op(
         &mut self,
         name: impl Display,

@@ -32,6 +32,7 @@ pub(crate) struct Plan {
     pub(crate) pools: Vec<(String, PoolLimits)>,
     /// Those that some node needs.
     pub(crate) resources: Vec<Arc<Resource>>,
+    #[cfg_attr(not(feature = "journal"), allow(dead_code))]
     pub(crate) limit: Option<usize>,
 }
 

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::time::{Duration, SystemTime};
 
 /// Why a text is not a duration.
+#[cfg(feature = "yaml")]
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("`{text}` is not a duration ({cause}); write one like `30s`, `500ms` or `1m 30s`")]
 pub(crate) struct BadDuration {
@@ -12,6 +13,7 @@ pub(crate) struct BadDuration {
 }
 
 /// Reads `30s`, `1m 30s`, `500ms`, `1.5h`, or a bare number of seconds.
+#[cfg(feature = "yaml")]
 pub(crate) fn parse(text: &str) -> Result<Duration, BadDuration> {
     let bad = |cause: &dyn Display| BadDuration { text: text.to_owned(), cause: cause.to_string() };
     match text.trim().parse::<f64>() {

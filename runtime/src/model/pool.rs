@@ -179,6 +179,7 @@ impl PoolLimits {
     }
 
     /// Takes from `weaker` what these leave open.
+    #[cfg(feature = "yaml")]
     pub(crate) fn fill_from(&mut self, weaker: &PoolLimits) {
         self.size = self.size.or(weaker.size);
         self.rate = self.rate.or(weaker.rate);

@@ -27,6 +27,7 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    #[cfg(feature = "journal")]
     pub(crate) const ALL: [NodeState; 6] = [
         NodeState::Succeeded,
         NodeState::Failed,

@@ -159,6 +159,7 @@ impl Topology {
     }
 
     /// Per node, whether some cleanup releases its output.
+    #[cfg(feature = "journal")]
     pub(crate) fn leases(&self) -> Vec<bool> {
         NodeIndex::all(self.len()).map(|node| self.rules(node).lease).collect()
     }

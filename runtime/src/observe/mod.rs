@@ -2,6 +2,7 @@
 
 #[cfg(any(feature = "cli", feature = "profiler"))]
 pub(crate) mod hold_ups;
+#[cfg_attr(not(feature = "full"), allow(dead_code))]
 mod observer;
 #[cfg(any(feature = "cli", feature = "profiler"))]
 pub(crate) mod order;

@@ -157,8 +157,10 @@ impl InputDef {
 pub struct OpDef {
     pub(crate) link: &'static Link,
     /// Its doc comment.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) doc: &'static str,
     /// A hash of the function's tokens, without comments or formatting. Journals of format 1 recorded it.
+    #[cfg_attr(not(feature = "journal"), allow(dead_code))]
     pub(crate) code: u128,
     /// A hash of the function and of all that it can reach in the source. Without a feature that
     /// stores results it is `code`.

@@ -50,6 +50,9 @@ pub use source::Outlet;
 pub use span::Span;
 pub(crate) use span::SpanSink;
 pub use uses::Used;
+#[cfg(feature = "journal")]
 pub(crate) use uses::Uses;
 
-pub(crate) use value_type::{Codec, ParamsType, ValueType};
+#[cfg(any(feature = "journal", feature = "temporal"))]
+pub(crate) use value_type::Codec;
+pub(crate) use value_type::{ParamsType, ValueType};

@@ -3,18 +3,19 @@
 use serde::Serialize;
 
 use super::call::Call;
-#[cfg(any(feature = "journal", feature = "temporal"))]
+#[cfg(feature = "journal")]
 use crate::encoding::codec::{self, CodecError};
 
 /// The expressions of `uses`.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
 pub(crate) struct Uses {
     /// Whether one of them names the element of `each`. If not, the call needs no element.
     pub(crate) per_item: bool,
     pub(crate) evaluate: fn(&Call, &mut Used),
 }
 
-#[cfg(any(feature = "journal", feature = "temporal"))]
+#[cfg(feature = "journal")]
 impl Uses {
     /// Each expression as it is written, and its encoded value. The call needs no context.
     /// This runs the user's code, which may panic.
@@ -27,7 +28,7 @@ impl Uses {
 
 /// Takes the values of the expressions, which may borrow from the call or have no size.
 pub struct Used {
-    #[cfg(any(feature = "journal", feature = "temporal"))]
+    #[cfg(feature = "journal")]
     values: Vec<(&'static str, Result<Vec<u8>, CodecError>)>,
 }
 
@@ -51,7 +52,7 @@ pub trait Usable {
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + ?Sized> Usable for T {
-    #[cfg(any(feature = "journal", feature = "temporal"))]
+    #[cfg(feature = "journal")]
     fn add_to(&self, text: &'static str, used: &mut Used) {
         used.values.push((text, codec::encode(self)));
     }

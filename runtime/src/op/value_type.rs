@@ -29,6 +29,7 @@ impl ValueType {
 
 /// The type of a `#[params]` parameter, and what it can do.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "yaml"), allow(dead_code))]
 pub(crate) struct ParamsType {
     pub(crate) value: ValueType,
     pub(crate) default: Option<fn() -> Value>,

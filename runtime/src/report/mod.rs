@@ -12,6 +12,7 @@ mod usage;
 mod whole;
 
 pub use critical::CriticalPath;
+#[cfg(feature = "journal")]
 pub(crate) use dry_run::Outlook;
 pub use dry_run::{DryRun, DryRunNode, Verdict};
 pub use error::{Error, ErrorKind};
@@ -19,7 +20,9 @@ pub(crate) use facts::Facts;
 pub(crate) use node::Children;
 pub use node::{ChildReport, NodeReport};
 pub use run::Run;
+#[cfg(feature = "cli")]
+pub(crate) use usage::PoolUsage;
 pub(crate) use usage::Usage;
-#[cfg(any(feature = "cli", feature = "profiler"))]
-pub(crate) use usage::{PoolUsage, spending};
+#[cfg(feature = "profiler")]
+pub(crate) use usage::spending;
 pub use whole::Report;

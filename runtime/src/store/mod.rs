@@ -1,13 +1,16 @@
 //! Keeping results beyond a run.
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
 pub(crate) mod elements;
-#[cfg(any(feature = "journal", feature = "temporal"))]
+#[cfg(feature = "journal")]
 pub(crate) mod files;
 #[cfg(feature = "journal")]
 pub mod journal;
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
 mod seam;
 #[cfg(any(feature = "journal", feature = "temporal"))]
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
 pub(crate) mod values;
 
 #[cfg(any(feature = "journal", feature = "temporal"))]

@@ -88,6 +88,7 @@ impl FaultPlan {
     }
 
     /// The ids of the nodes that it names.
+    #[cfg(feature = "cli")]
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &str> {
         self.nodes.keys().map(String::as_str)
     }

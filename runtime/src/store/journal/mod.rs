@@ -6,6 +6,7 @@
 // From the bottom: `recipe`, `basis` and `node_plan` say what a result depends on; `sql` keeps the
 // file; `session` is the store of one run, which the modules from `sight` to `commit` add to, and
 // `api` offers; `runs` and `advice` are the view from outside.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod advice;
 mod api;
 mod basis;
@@ -33,6 +34,7 @@ mod recipe;
 mod runs;
 mod save;
 mod session;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod show;
 mod sight;
 mod spending;

@@ -8,4 +8,7 @@ mod plan;
 pub(crate) use injector::MessageInjector;
 #[cfg(feature = "messages")]
 pub use injector::SendError;
-pub(crate) use plan::{MessageFaults, check_kind};
+
+pub(crate) use plan::MessageFaults;
+#[cfg(feature = "yaml")]
+pub(crate) use plan::check_kind;
