@@ -15,7 +15,9 @@ use crate::support::{Example, command};
 #[test]
 fn crossval_gives_the_same_on_two_workers() {
     let (program, file) = (env!("CARGO_BIN_EXE_crossval"), "model.json");
-    let example = Example::new(program);
+    let mut example = Example::new(program);
+    // Some of its ops have `store = false`.
+    example.variables = vec![("OPWEAVE_ENCRYPTION_KEY", "the warp and the weft of this test".into())];
     example.run("", 0);
     let local = example.take(file).unwrap();
 
@@ -23,6 +25,7 @@ fn crossval_gives_the_same_on_two_workers() {
     let _workers = ["a", "b"].map(|name| {
         let mut worker = Command::new(program);
         worker.args(["worker", "--temporal", &address, "--name", name, "--slots", "2"]);
+        worker.envs(example.variables.iter().cloned());
         Process(worker.current_dir(&example.folder).stderr(Stdio::null()).spawn().unwrap())
     });
     let flags = format!("--temporal {address} --workers 2..8 --client ping_timeout=10s");
