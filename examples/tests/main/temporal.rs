@@ -17,7 +17,8 @@ fn crossval_gives_the_same_on_two_workers() {
     let (program, file) = (env!("CARGO_BIN_EXE_crossval"), "model.json");
     let mut example = Example::new(program);
     // Some of its ops have `store = false`.
-    example.variables = vec![("OPWEAVE_ENCRYPTION_KEY", "the warp and the weft of this test".into())];
+    example.variables =
+        vec![("OPWEAVE_ENCRYPTION_KEY", "the warp and the weft of this test".into())];
     example.run("", 0);
     let local = example.take(file).unwrap();
 

@@ -2,7 +2,7 @@
 
 use super::admission::Pools;
 use super::machine::Engine;
-use super::protocol::TaskId;
+use super::protocol::{ItemRecord, TaskId};
 use super::state::Cell;
 use crate::model::name::NodeIndex;
 use crate::model::time::Time;
@@ -11,6 +11,21 @@ impl<V: Clone, P: Pools> Engine<V, P> {
     /// See [`Limits::limit`](super::Limits::limit).
     pub(crate) fn limit(&self) -> Option<usize> {
         self.state.limits.limit
+    }
+
+    pub(crate) fn pools(&self) -> &P {
+        &self.state.pools
+    }
+
+    /// All keys and records of items that the store may yet be told of.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &V> {
+        let cells = self.state.trees.iter().flat_map(|tree| &tree.cells);
+        let active =
+            cells.filter_map(|cell| if let Cell::Active(key) = cell { key.as_ref() } else { None });
+        let of_stages = self.state.stages.iter().flat_map(|stage| {
+            stage.unplaced.values().chain(stage.unsaved.iter().filter_map(ItemRecord::value))
+        });
+        active.chain(of_stages)
     }
 
     /// How many items of `source` are under way, and how many more it may give.

@@ -168,6 +168,7 @@ pub(crate) struct ListFacts {
 }
 
 /// What the store has for an item.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Found<V> {
     /// What it knows the item by. The engine only keeps it.
     pub(crate) key: Option<V>,
@@ -177,7 +178,7 @@ pub(crate) struct Found<V> {
 }
 
 /// What the store is to keep of an item.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum ItemRecord<V> {
     /// From [`ItemOutput::record`].
     Succeeded(V),
@@ -185,6 +186,25 @@ pub(crate) enum ItemRecord<V> {
     Failed { key: Option<V>, position: Option<usize>, attempts: u32, failure: Portable },
     /// The item of this key has got its position.
     Placed(V, usize),
+}
+
+impl<V> ItemRecord<V> {
+    pub(crate) fn value(&self) -> Option<&V> {
+        match self {
+            ItemRecord::Succeeded(value) | ItemRecord::Placed(value, _) => Some(value),
+            ItemRecord::Failed { key, .. } => key.as_ref(),
+        }
+    }
+
+    pub(crate) fn map<W>(self, change: impl FnOnce(V) -> W) -> ItemRecord<W> {
+        match self {
+            ItemRecord::Succeeded(record) => ItemRecord::Succeeded(change(record)),
+            ItemRecord::Placed(key, position) => ItemRecord::Placed(change(key), position),
+            ItemRecord::Failed { key, position, attempts, failure } => {
+                ItemRecord::Failed { key: key.map(change), position, attempts, failure }
+            }
+        }
+    }
 }
 
 /// An attempt's `key` and `cost`.

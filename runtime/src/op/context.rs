@@ -105,7 +105,7 @@ impl Context {
         self.0.host.as_ref()?.downcast_ref()
     }
 
-    fn note(&self, what: Use) {
+    pub(crate) fn note(&self, what: Use) {
         self.0.scope.map.note(self.0.attempt.node.position(), what);
     }
 

@@ -43,9 +43,7 @@ pub(crate) use place::Place;
 pub(crate) use port::{Port, Pull};
 pub use reader::{Reader, ReaderIter, ReaderStream};
 pub use shape::{Lossy, LossyKind, Shape};
-pub(crate) use shared_map::SharedMap;
-#[cfg(feature = "journal")]
-pub(crate) use shared_map::Use;
+pub(crate) use shared_map::{SharedMap, Use};
 pub use source::Outlet;
 pub use span::Span;
 pub(crate) use span::SpanSink;

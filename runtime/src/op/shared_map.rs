@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::value::Value;
@@ -28,7 +30,7 @@ struct State {
 }
 
 /// A use of the context that limits where a stored result may be reused.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Use {
     Write,
     /// Of a key that an op wrote.
@@ -37,6 +39,8 @@ pub(crate) enum Use {
     ReadGiven,
     Position,
     RunId,
+    /// A child that ran where the journal is not.
+    UnrecordedChild,
 }
 
 /// Clears [`State::writer`], also when an update panics.
@@ -103,6 +107,12 @@ impl SharedMap {
         let mut state = lock(&self.state);
         let what = if state.written.contains(key) { Use::Read } else { Use::ReadGiven };
         state.uses.insert((node, what));
+    }
+
+    /// All that the attempts of any node have done so far.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn uses(&self) -> Vec<Use> {
+        lock(&self.state).uses.iter().map(|&(_, what)| what).collect()
     }
 
     /// Whether any attempt of `node` has made this use of its context.

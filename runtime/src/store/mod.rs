@@ -15,7 +15,11 @@ pub(crate) mod values;
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) use elements::shown;
-pub(crate) use seam::{ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem};
+#[cfg(feature = "temporal")]
+pub(crate) use seam::identity_of_batch;
+pub(crate) use seam::{
+    ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem, charged_at,
+};
 
 /// Without a feature that stores results, no element has an encoding to be shown in.
 #[cfg(not(any(feature = "journal", feature = "temporal")))]

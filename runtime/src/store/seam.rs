@@ -11,6 +11,7 @@ use crate::model::name::NodeIndex;
 use crate::model::pool::{Charge, Costs};
 use crate::model::record::NodeState;
 use crate::model::rerun::RerunReason;
+use crate::model::time::Time;
 use crate::model::value::{BoxFuture, Value};
 use crate::op::{Element, Input, SharedMap};
 use crate::report::Report;
@@ -87,6 +88,23 @@ pub(crate) struct PoolCharge {
 
 /// All that a run has spent or reserved in a pool, and the recent charges with their dates.
 pub(crate) type Charged = (Costs, Vec<(Duration, Charge)>);
+
+/// What stands for a batch in its idempotency key: its items, in their order.
+pub(crate) fn identity_of_batch(mut items: impl Iterator<Item = Option<u128>>) -> Option<u128> {
+    let first = items.next()??;
+    items.try_fold(first, |all, next| Some(all.rotate_left(7).wrapping_mul(31) ^ next?))
+}
+
+/// Dates the recent charges on a clock that now shows `now`, when the calendar shows `today`.
+pub(crate) fn charged_at(
+    recent: Vec<(Duration, Charge)>,
+    today: Duration,
+    now: Time,
+) -> impl Iterator<Item = (Time, Charge)> {
+    // Nothing was spent in the future, whatever has become of the calendar.
+    let today = recent.iter().fold(today, |today, &(date, _)| today.max(date));
+    recent.into_iter().map(move |(date, charge)| (now.before(today - date), charge))
+}
 
 /// The store of one run. A failed answer fails its node. A cleanup gets none: it goes on without the store.
 ///

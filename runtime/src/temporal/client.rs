@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use futures::StreamExt;
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
-use temporalio_client::{WorkflowFetchHistoryOptions, WorkflowStartOptions};
+use temporalio_client::{WorkflowCancelOptions, WorkflowFetchHistoryOptions, WorkflowStartOptions};
 use temporalio_common::UntypedWorkflow;
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
 use tokio::runtime::Handle;
@@ -16,15 +16,20 @@ use super::connect::{connect, describe};
 use super::driver::{Driver, Restart, Snapshot};
 use super::error::{TemporalError, root_cause};
 use super::follow::{Follower, task_timeout};
+use super::handle::result;
 use super::host::RunWorkflow;
+use super::journal::RunJournal;
+use super::keeper::{Keeper, tell};
 use super::names::{release, shared_queue};
 use super::prepare::Prepared;
+use super::questions::Answers;
 use super::remote_run::RemoteRun;
 use super::store::{BlobStore, RunStore};
 use super::survey::Surveyor;
 use super::values::Values;
 use super::wire::RunRef;
 use crate::config::client::{ClientConfig, refuse};
+use crate::host::local::Launch;
 use crate::model::text::{Printable, quoted_list};
 use crate::report::{Error, Run};
 use crate::workflow::{EventSource, Workflow};
@@ -64,7 +69,7 @@ impl Client {
     }
 
     /// Runs the workflow on the workers, and waits for its end. If the future is dropped, the run
-    /// goes on without it.
+    /// goes on without it, unless it has a journal: that is kept by this process.
     ///
     /// # Errors
     ///
@@ -85,7 +90,7 @@ impl Client {
     pub async fn start(&self, workflow: &Workflow) -> Result<RemoteRun, Error> {
         let mut prepared = Prepared::new(workflow, &self.config)?;
         let follower = self.launch(&mut prepared, None, Restart::default(), Instant::now()).await?;
-        Ok(RemoteRun::follow(follower, true))
+        Ok(RemoteRun::follow(follower, Some(prepared.journal)))
     }
 
     pub(super) fn surveyor<'a>(&'a self, prepared: &'a mut Prepared) -> Surveyor<'a> {
@@ -112,12 +117,19 @@ impl Client {
         workers: Option<usize>,
         restart: Restart,
         began: Instant,
-    ) -> Result<(Follower, EventSource), TemporalError> {
-        let (config, run_id) = (&*self.config, prepared.launch.run_id.clone());
-        let run = prepared.execution(config);
-        let values = self.values(&run)?;
+    ) -> Result<(Follower, EventSource), Error> {
+        let config = &*self.config;
+        // A store or a key that cannot work is not worth the wait for workers.
+        self.values(&prepared.execution(config))?;
         let mut router = self.surveyor(prepared).await_workers(began).await?;
         router.set_limit(workers);
+        prepared.journal.begin(&mut prepared.launch).await?;
+        let run = prepared.execution(config);
+        let (run_id, execution, values) = (run.id.clone(), run.execution, self.values(&run)?);
+        if prepared.journal.may_be_running {
+            self.end_earlier_execution(&run).await?;
+            prepared.journal.may_be_running = false;
+        }
         let snapshot = prepared.snapshot(config, run, &values, router, restart).await?;
 
         let names = prepared.launch.plan.graph.names.iter();
@@ -130,17 +142,31 @@ impl Client {
             // Only this run has the id, so an earlier try has come through after all.
             Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. }) => {}
             Err(WorkflowStartError::Rpc(status)) => {
-                return Err(TemporalError::failed("start the run", describe(&status)));
+                Err(TemporalError::failed("start the run", describe(&status)))?
             }
-            Err(error) => return Err(TemporalError::failed("start the run", root_cause(&error))),
+            Err(error) => Err(TemporalError::failed("start the run", root_cause(&error)))?,
         }
-        Ok(Follower::new(
-            self.temporal.clone(),
-            Arc::clone(&self.config),
-            prepared,
-            values,
-            SystemTime::now(),
-        ))
+        let Launch { plan, map, store, .. } = prepared.launch.clone();
+        let keeper = store.map(|store| Keeper::new(store, execution, (plan, map), values.clone()));
+        let (temporal, config) = (self.temporal.clone(), Arc::clone(&self.config));
+        let (mut follower, events) =
+            Follower::new(temporal, config, prepared, values, SystemTime::now());
+        follower.keeper = keeper;
+        Ok((follower, events))
+    }
+
+    /// This process has the run's journal, so an execution that is still under way has lost its client.
+    async fn end_earlier_execution(&self, run: &RunRef) -> Result<(), TemporalError> {
+        let handle = self.temporal.get_workflow_handle(&run.id);
+        match tell(&handle, Answers { execution: run.execution, ..Answers::default() }).await {
+            Ok(()) => tracing::info!("waiting for the cleanups of the run's last sitting"),
+            Err(WorkflowInteractionError::NotFound(_)) => return Ok(()),
+            Err(error) => return Err(TemporalError::failed("resume the run", root_cause(&error))),
+        }
+        // It may have ended by now, and how it has does not matter.
+        _ = handle.cancel(WorkflowCancelOptions::default()).await;
+        _ = result(&handle, &run.id).await;
+        Ok(())
     }
 
     /// Follows a run that this or another client started, and that may have ended already.
@@ -153,7 +179,7 @@ impl Client {
     pub async fn attach(&self, workflow: &Workflow, run_id: &str) -> Result<RemoteRun, Error> {
         let mut prepared = Prepared::new(workflow, &self.config)?;
         run_id.clone_into(&mut prepared.launch.run_id);
-        Ok(RemoteRun::follow(self.find(&prepared).await?, true))
+        Ok(RemoteRun::follow(self.find(&prepared).await?, Some(RunJournal::default())))
     }
 
     pub(super) async fn find(&self, prepared: &Prepared) -> Result<(Follower, EventSource), Error> {

@@ -6,40 +6,33 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures::{FutureExt, StreamExt};
-use temporalio_client::errors::{WorkflowGetResultError, WorkflowQueryError};
-use temporalio_client::{
-    HistoryEventFilterType, WorkflowCancelOptions, WorkflowFetchHistoryOptions,
-    WorkflowGetResultOptions, WorkflowHandle, WorkflowHistory, WorkflowQueryOptions,
-    WorkflowSignalOptions,
-};
-use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
+use temporalio_client::errors::WorkflowQueryError;
+use temporalio_client::{WorkflowCancelOptions, WorkflowQueryOptions, WorkflowSignalOptions};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connect::{describe, is_transient};
+use super::connect::describe;
 use super::dispatcher::WorkerReport;
-use super::driver::{Restart, Summary};
+use super::driver::{Restart, Summary, time_at};
 use super::error::{TemporalError, root_cause};
+use super::handle::{Handle, PAUSE, await_change, result};
 use super::host::RunWorkflow;
+use super::keeper::Keeper;
 use super::names::shared_queue;
 use super::prepare::Prepared;
 use super::relay::Relay;
 use super::values::Values;
 use crate::config::client::ClientConfig;
+use crate::engine::Why;
 use crate::graph::Plan;
-use crate::model::text::Printable;
-use crate::model::time::Time;
+use crate::model::portable::Portable;
+use crate::model::sync::lock;
 use crate::op::SharedMap;
 use crate::report::{Error, Facts, Report, Run};
 use crate::workflow::EventSource;
 
-/// The pause between two requests for events, and before a request is repeated.
-const PAUSE: Duration = Duration::from_millis(200);
 /// A server may bill each request, so after a run's first minute events come once a second.
 const LATER_PAUSE: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(1));
-
-type Handle = WorkflowHandle<temporalio_client::Client, RunWorkflow>;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Orders {
@@ -90,6 +83,7 @@ pub(super) struct Follower {
     map: Arc<SharedMap>,
     values: Values,
     relay: Relay,
+    pub(super) keeper: Option<Arc<Keeper>>,
 }
 
 impl Follower {
@@ -105,7 +99,7 @@ impl Follower {
         let observers = [&launch.observers[..], &[observer]].concat();
         let relay = Relay::new(&observers, &run_id, &launch.plan.graph, started);
         let (plan, map) = (Arc::clone(&launch.plan), Arc::clone(&launch.map));
-        (Self { temporal, config, run_id, started, plan, map, values, relay }, events)
+        (Self { temporal, config, run_id, started, plan, map, values, relay, keeper: None }, events)
     }
 
     pub(super) async fn follow(
@@ -121,11 +115,19 @@ impl Follower {
             drop(timeout(PAUSE, asking.lock()).await);
             summary
         };
+        let keeper = self.keeper.clone();
+        let keeping = async {
+            match &keeper {
+                Some(keeper) => keeper.serve(&handle).await,
+                None => pending().await,
+            }
+        };
         let summary = tokio::select! {
             biased;
             summary = finished => summary?,
             error = self.listen(&handle, &asking) => return Err(error),
             never = obey(&handle, orders) => match never {},
+            never = keeping => match never {},
         };
         self.conclude(summary).await
     }
@@ -198,14 +200,26 @@ impl Follower {
         }
         let keep =
             summary.ended.outputs.values().filter_map(|blob| blob.stored().cloned()).collect();
-        let time = Time::default()..Time::from_epoch(summary.elapsed);
-        let report = Report::new(Facts::new(
-            self.run_id,
-            self.plan,
-            self.map,
-            time,
-            summary.ended.with_outputs(outputs),
-        ));
+        let time = time_at(Duration::ZERO)..time_at(summary.elapsed);
+        let mut reruns = BTreeMap::new();
+        if let Some(keeper) = &self.keeper {
+            reruns = keeper.store.take_reruns();
+            for (node, why) in &mut summary.ended.whys {
+                if let (Why::Own(words), Some(failure)) = (why, lock(&keeper.failures).remove(node))
+                {
+                    *words = Portable(failure);
+                }
+            }
+        }
+        let ended = summary.ended.with_outputs(outputs);
+        let report = Report::new(Facts {
+            reruns,
+            ..Facts::new(self.run_id, self.plan, self.map, time, ended)
+        });
+        // A run without a recorded end is taken to have released its leases.
+        if let Some(keeper) = self.keeper.filter(|_| !summary.has_lost_journal) {
+            keeper.store.finish(&report).await;
+        }
         self.relay.show(summary.entries);
         self.relay.finish(&report);
         Ok(Ended {
@@ -215,49 +229,6 @@ impl Follower {
             leftovers: Some(Leftovers { values: self.values, keep }),
         })
     }
-}
-
-/// Waits on the server until the run's history grows or ends, or the server fails.
-async fn await_change(handle: &Handle, history: &mut Option<WorkflowHistory>) {
-    let options = WorkflowFetchHistoryOptions::builder().wait_new_event(true).build();
-    let events = history.get_or_insert_with(|| handle.fetch_history(options));
-    let mut next = Some(events.next().await);
-    while let Some(event) = next {
-        if !matches!(event, Some(Ok(_))) {
-            return *history = None;
-        }
-        next = events.next().now_or_never();
-    }
-}
-
-/// The server's reason for ending a run, which only the closing event has.
-async fn why_terminated(handle: &Handle) -> String {
-    let options = WorkflowFetchHistoryOptions::builder()
-        .event_filter_type(HistoryEventFilterType::CloseEvent)
-        .build();
-    match handle.fetch_history(options).next().await.and_then(|event| event.ok()?.attributes) {
-        Some(Attributes::WorkflowExecutionTerminatedEventAttributes(end))
-            if !end.reason.is_empty() =>
-        {
-            format!("it was terminated, so no cleanup has run: {}", Printable(end.reason))
-        }
-        _ => "it was terminated, so no cleanup has run".into(),
-    }
-}
-
-/// Waits for the result, through restarts of the server.
-async fn result(handle: &Handle, run_id: &str) -> Result<Summary, TemporalError> {
-    let cause = loop {
-        match handle.get_result(WorkflowGetResultOptions::default()).await {
-            Ok(summary) => return Ok(summary),
-            Err(WorkflowGetResultError::Rpc(status)) if is_transient(&status) => sleep(PAUSE).await,
-            Err(WorkflowGetResultError::Rpc(status)) => break describe(&status),
-            Err(WorkflowGetResultError::NotFound(_)) => break "the server has forgotten it".into(),
-            Err(WorkflowGetResultError::Terminated { .. }) => break why_terminated(handle).await,
-            Err(error) => break root_cause(&error),
-        }
-    };
-    Err(TemporalError::failed(format!("finish the run `{run_id}`"), cause))
 }
 
 /// Sends each order until it is through.

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 use super::client::Client;
 use super::dispatcher::WorkerReport;
 use super::host::RunWorkflow;
+use super::journal::RunJournal;
 use super::prepare::Prepared;
 use super::remote_run::RemoteRun;
 use super::route::{Router, Rules};
@@ -76,7 +77,7 @@ impl TemporalGroup {
     /// Takes over the run with this id, in place of starting one. See [`Client::attach`].
     pub fn attach(mut self, run_id: impl Into<String>) -> Self {
         if let Ok(prepared) = &mut self.prepared {
-            prepared.launch.run_id = run_id.into();
+            (prepared.launch.run_id, prepared.journal) = (run_id.into(), RunJournal::default());
         }
         Self { attaches: true, ..self }
     }
@@ -138,7 +139,7 @@ impl WorkerGroup for TemporalGroup {
         if self.attaches {
             let found = self.client.find(prepared).await?;
             prepared.has_run_for(found.0.started.elapsed().unwrap_or_default());
-            (self.run, self.attaches) = (Some(RemoteRun::follow(found, false)), false);
+            (self.run, self.attaches) = (Some(RemoteRun::follow(found, None)), false);
             return Ok(());
         }
         let ended = self.run.as_ref().and_then(|run| run.ended.as_ref());
@@ -150,7 +151,7 @@ impl WorkerGroup for TemporalGroup {
         let restart = ended.map(|ended| ended.restart.clone()).unwrap_or_default();
         let began = *self.waiting_since.get_or_insert_with(Instant::now);
         let follower = self.client.launch(prepared, size.workers(), restart, began).await?;
-        (self.run, self.waiting_since) = (Some(RemoteRun::follow(follower, false)), None);
+        (self.run, self.waiting_since) = (Some(RemoteRun::follow(follower, None)), None);
         prepared.has_run_for(Duration::ZERO);
         Ok(())
     }
@@ -177,6 +178,9 @@ impl WorkerGroup for TemporalGroup {
     }
 
     async fn shut_down(&mut self) -> Result<(), Error> {
+        if let Ok(prepared) = &mut self.prepared {
+            std::mem::take(&mut prepared.journal).close().await;
+        }
         if let Some(leftovers) =
             self.run.as_mut().and_then(|run| run.ended.as_mut()?.leftovers.take())
         {

@@ -3,13 +3,15 @@
 //!
 //! Start this program as a [`Worker`] on each machine, and run workflows through a [`Client`].
 //! Temporal keeps each run's state, so a run outlives its client, any worker, and a restart of the
-//! server. Ops run at least once.
+//! server. Ops run at least once. A workflow's journal is kept by the client, so such a run
+//! stops without it, and can be resumed.
 
 // Plain data.
 mod blob;
 mod error;
 mod message_faults;
 mod names;
+mod questions;
 mod wire;
 
 // Pure state machines: `route` picks a worker, `dispatcher` gets a job there and back, and `driver`
@@ -33,6 +35,9 @@ mod worker;
 mod client;
 mod follow;
 mod group;
+mod handle;
+mod journal;
+mod keeper;
 mod prepare;
 mod relay;
 mod remote_run;

@@ -1,15 +1,16 @@
 //! Checks that a workflow can leave this process, and turns it into the first state of a run.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
 use super::blob::Blob;
 use super::cipher::name_of;
 use super::dispatcher::Dispatcher;
-use super::driver::{Driver, NodeSpec, Restart, RunSpec, Snapshot};
+use super::driver::{Driver, NodeSpec, Restart, RunSpec, Snapshot, time_at};
 use super::error::TemporalError;
+use super::journal::RunJournal;
 use super::message_faults::{KindFaults, WireFaults};
 use super::route::Router;
 use super::values::{ValueError, Values, lacks_serde};
@@ -19,15 +20,17 @@ use crate::engine::{Engine, Known, Limits, PoolState, Saved};
 use crate::exec::is_true;
 use crate::graph::Plan;
 use crate::host::local::Launch;
+use crate::model::duration::since_1970;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Storing;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::random;
 use crate::model::record::Origin;
 use crate::model::text::quoted_list;
-use crate::model::time::Time;
+
 use crate::op::OpDef;
 use crate::report::Error;
+use crate::store::charged_at;
 use crate::store::elements::Lists;
 use crate::store::values::why_no_encoding;
 use crate::workflow::Workflow;
@@ -85,12 +88,6 @@ pub(crate) fn check_under(workflow: &Workflow, config: &ClientConfig) -> Result<
         problems
             .push(refusal(format!("a closure cannot run on Temporal; make an `#[op]` of {names}")));
     }
-    #[cfg(feature = "journal")]
-    if workflow.is_resuming() {
-        let message =
-            "a journal's run cannot be resumed on Temporal; attach to a run there by its id";
-        problems.push(refusal(message.to_owned()));
-    }
     let shared = &workflow.settings().shared;
     let readers: Vec<_> =
         running_ops(plan).filter(|(_, op)| op.context).map(|(node, _)| graph.name(node)).collect();
@@ -113,6 +110,7 @@ fn running_ops(plan: &Plan) -> impl Iterator<Item = (NodeIndex, &OpDef)> {
 pub(super) struct Prepared {
     pub(super) workflow: Workflow,
     pub(super) launch: Launch,
+    pub(super) journal: RunJournal,
     /// The distinct ops that will run, sorted.
     pub(super) ops: Vec<OpRef>,
     pub(super) faults: WireFaults,
@@ -123,13 +121,8 @@ pub(super) struct Prepared {
 impl Prepared {
     pub(super) fn new(workflow: &Workflow, config: &ClientConfig) -> Result<Self, Error> {
         check_under(workflow, config)?;
-        #[cfg(feature = "journal")]
-        if workflow.journal_path().is_some() {
-            tracing::info!(
-                "the journal and the cache are not used on Temporal, which keeps the run itself"
-            );
-        }
-        let launch = workflow.launch()?;
+        let mut launch = workflow.launch()?;
+        let journal = RunJournal::of(workflow, &mut launch);
         let mut ops: Vec<_> = running_ops(&launch.plan).map(|(_, op)| OpRef::of(op)).collect();
         ops.sort();
         ops.dedup();
@@ -143,7 +136,7 @@ impl Prepared {
         };
         let [dispatch, result, ping] = ["dispatch", "result", "ping"].map(kind_faults);
         let faults = WireFaults { dispatch, result, ping, ..WireFaults::default() };
-        Ok(Self { workflow: workflow.clone(), launch, ops, faults, clock: None })
+        Ok(Self { workflow: workflow.clone(), launch, journal, ops, faults, clock: None })
     }
 
     /// Starts the clock of the deadline, unless it is running.
@@ -185,8 +178,10 @@ impl Prepared {
             );
         }
         let faults = self.workflow.faults.as_ref().map(|faults| faults.injector(&plan.graph));
+        let pools = self.pools(run.execution).await?;
         let spec = RunSpec {
             run,
+            has_journal: self.launch.store.is_some(),
             prefix: config.queue_prefix.clone(),
             ops: self.ops.clone(),
             nodes: self.nodes(values, config, &mut restart.saved).await?,
@@ -210,9 +205,14 @@ impl Prepared {
             deadline: self.time_left(),
             ..limits.clone()
         };
-        let pools = self.workflow.settings().pools.values().cloned().map(PoolState::new).collect();
-        let engine =
-            Engine::new(Arc::clone(topology), limits, pools, restart.saved, Time::default());
+
+        let engine = Engine::new(
+            Arc::clone(topology),
+            limits,
+            pools,
+            restart.saved,
+            time_at(Duration::ZERO),
+        );
         let dispatcher = Dispatcher::new(router, self.faults.clone(), config.startup_timeout);
         Snapshot::of(&mut Driver::new(spec, engine, dispatcher, restart.tries)).map_err(|size| {
             let why = format!(
@@ -221,6 +221,25 @@ impl Prepared {
             );
             TemporalError::failed("start the run", why)
         })
+    }
+
+    /// With what the journal knows of their rates and pauses.
+    async fn pools(&self, execution: u64) -> Result<Vec<PoolState>, TemporalError> {
+        let mut pools = Vec::new();
+        for (name, limits) in &self.workflow.settings().pools {
+            let mut pool = PoolState::new(limits.clone());
+            if let Some(store) = &self.launch.store {
+                let taken = store.take_charges(name, execution).await;
+                let (_, recent) = taken.map_err(|error| {
+                    TemporalError::failed("start the run", format!("{error:#}"))
+                })?;
+                let recent =
+                    charged_at(recent, since_1970(SystemTime::now()), time_at(Duration::ZERO));
+                recent.for_each(|(then, charge)| pool.recall(then, &charge));
+            }
+            pools.push(pool);
+        }
+        Ok(pools)
     }
 
     /// Also adds the provided outputs to `saved`.
@@ -256,6 +275,7 @@ impl Prepared {
                 saved.nodes.insert(node, Known::new(Some(blob), is_true(value), Origin::Provided));
             }
             let own_pools = &plan.topology.rules(node).policy.pool;
+            let is_rationed = own_pools.iter().any(|pool| pools[pool].memory().is_some());
             // A failure is not encrypted, and so would give its element away.
             let mut lists =
                 Lists::of(plan, node).0.into_iter().filter(|_| config.encryption_key.is_none());
@@ -265,9 +285,8 @@ impl Prepared {
                 op: self.ops.binary_search(&OpRef::of(op)).unwrap_or(0) as u32,
                 params,
                 // An op that takes the context can pause its pools.
-                is_punctual: own_pools
-                    .iter()
-                    .any(|pool| op.context || pools[pool].memory().is_some()),
+                is_punctual: is_rationed || (op.context && !own_pools.is_empty()),
+                is_rationed,
             });
         }
         Ok(nodes)

@@ -2,17 +2,19 @@
 
 use std::fmt::{self, Debug};
 
+use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::dispatcher::WorkerReport;
-use super::follow::{Ended, Follower, Orders};
+use super::follow::{Ended, Follower, Leftovers, Orders};
+use super::journal::RunJournal;
 use crate::host::local::joined;
 use crate::report::{Error, Run};
 use crate::workflow::{EventSource, Events};
 
 /// A run on Temporal. Dropping this only stops following it: the run goes on, and
-/// [`Client::attach`](super::Client::attach) finds it again.
+/// [`Client::attach`](super::Client::attach) finds it again. A run with a journal stops instead.
 #[must_use = "the run goes on, but nothing waits for its result"]
 pub struct RemoteRun {
     id: String,
@@ -23,15 +25,20 @@ pub struct RemoteRun {
 }
 
 impl RemoteRun {
-    /// With `sweep`, the run's intermediate values are deleted when it ends.
-    pub(super) fn follow((follower, events): (Follower, EventSource), sweep: bool) -> RemoteRun {
+    /// With a `journal` no restart follows, so the run's intermediate values are deleted when it ends,
+    /// and that is closed.
+    pub(super) fn follow(
+        (follower, events): (Follower, EventSource),
+        journal: Option<RunJournal>,
+    ) -> RemoteRun {
         let (orders, ordered) = watch::channel(Orders::default());
         let id = follower.run_id.clone();
         let task = tokio::spawn(async move {
             let ended = follower.follow(ordered).await;
             let mut ended = ended.unwrap_or_else(|error| Ended::with(error.into()));
-            if let Some(leftovers) = ended.leftovers.take_if(|_| sweep) {
-                leftovers.sweep().await;
+            if let Some(journal) = journal {
+                journal.close().await;
+                OptionFuture::from(ended.leftovers.take().map(Leftovers::sweep)).await;
             }
             ended
         });

@@ -13,7 +13,7 @@ use crate::exec::fault::Injection;
 use crate::model::pool::Costs;
 use crate::model::portable::Portable;
 use crate::model::random;
-use crate::op::OpDef;
+use crate::op::{OpDef, Use};
 
 /// Temporal refuses a payload of 2 MiB, and would be asked again and again.
 pub(super) const MAX_MESSAGE: usize = 1_900_000;
@@ -63,6 +63,22 @@ pub(super) fn size_of(message: &impl Serialize) -> usize {
     }
     let mut counter = Counter(0);
     serde_json::to_writer(&mut counter, message).map_or(usize::MAX, |()| counter.0)
+}
+
+/// A `u128`, which the SDK's way of reading JSON would round.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Wide(u64, u64);
+
+impl From<u128> for Wide {
+    fn from(number: u128) -> Wide {
+        Wide((number >> 64) as u64, number as u64)
+    }
+}
+
+impl From<Wide> for u128 {
+    fn from(Wide(high, low): Wide) -> u128 {
+        u128::from(high) << 64 | u128::from(low)
+    }
 }
 
 /// Names a job within one execution of a run.
@@ -222,6 +238,12 @@ pub(super) struct Order {
     /// What blocking code returns after its time limit still counts, or it would never be released.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) takes_lease: bool,
+    /// What stands for it in its idempotency key, if the journal has said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) identity: Option<Wide>,
+    /// It wants [`ItemDone::whole`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) wants_whole: bool,
 }
 
 /// For an attempt that gives or reads a stream.
@@ -337,6 +359,9 @@ pub(super) enum Done {
         /// The elements of one that has failed, as JSON.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         shown: Vec<Option<String>>,
+        /// What the node's attempts on this worker have done with their contexts.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        uses: Vec<Use>,
     },
     Estimated(Vec<Result<Estimate, Portable>>),
     /// `page` has the failures that `lists` leave out.
@@ -360,6 +385,7 @@ impl Done {
             spent: None,
             has_read: false,
             shown: Vec::new(),
+            uses: Vec::new(),
         }
     }
 }
@@ -378,8 +404,8 @@ pub(super) enum Ending {
         blob: Blob,
         truth: bool,
     },
-    Item(Made<Blob>),
-    Batch(Vec<Made<Blob>>),
+    Item(ItemDone),
+    Batch(Vec<ItemDone>),
     /// A source has no more items.
     End,
     Failure {
@@ -387,6 +413,14 @@ pub(super) enum Ending {
         retry: Retry,
     },
     TimedOut,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct ItemDone {
+    pub(super) made: Made<Blob>,
+    /// Under `flatten`, its result as the function returned it, which is what a journal stores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) whole: Option<Blob>,
 }
 
 /// Tells a worker to stop jobs.

@@ -6,7 +6,7 @@ use super::Workflow;
 use super::pool::Pool;
 use crate::graph::Settings;
 use crate::host::local::{Inheritance, Parent};
-use crate::op::Context;
+use crate::op::{Context, Use};
 use crate::report::{Error, Run};
 
 impl Context {
@@ -51,6 +51,7 @@ impl Context {
     /// As for [`Workflow::run`], and if this attempt has used `key` already.
     pub async fn run(&self, key: impl AsRef<str>, workflow: &Workflow) -> Result<Run, Error> {
         if let Some(OnWorker(program)) = self.host() {
+            self.note(Use::UnrecordedChild);
             return workflow.clone().on_worker(program)?.run().await;
         }
         let Some(parent) = self.host::<Parent>() else { return workflow.run().await };
@@ -114,7 +115,7 @@ impl Workflow {
         self
     }
 
-    fn forget_journal(&mut self) {
+    pub(crate) fn forget_journal(&mut self) {
         #[cfg(feature = "journal")]
         self.journal.take();
     }

@@ -97,7 +97,7 @@ impl Workflow {
     }
 
     /// For a run whose id is wanted before it has begun.
-    pub(super) fn with_chosen_run(&self, launch: &mut Launch) -> Option<Workflow> {
+    pub(crate) fn with_chosen_run(&self, launch: &mut Launch) -> Option<Workflow> {
         let mut workflow = self.journal.as_ref()?.resume.as_ref().map(|_| self.clone())?;
         if let Some((id, _)) = workflow.choose_run(&launch.plan.graph.names, None) {
             launch.run_id = id;
@@ -132,6 +132,13 @@ impl Workflow {
     #[cfg(feature = "cli")]
     pub(crate) fn journal_path(&self) -> Option<&Path> {
         self.journal.as_ref()?.path.as_deref()
+    }
+
+    /// Tells its journal, if it has one, that the ops run on other machines.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn on_other_machines(mut self) -> Workflow {
+        self.journal.iter_mut().for_each(|journal| Arc::make_mut(journal).is_remote = true);
+        self
     }
 
     #[cfg(feature = "temporal")]
@@ -179,7 +186,7 @@ impl Workflow {
         launch: &mut Launch,
         remote: Option<&Remote>,
     ) -> Result<OpenJournal, Error> {
-        let Some(JournalSettings { path: Some(path), reuse, rerun, flags, .. }) =
+        let Some(JournalSettings { path: Some(path), reuse, rerun, flags, is_remote, .. }) =
             self.journal.as_deref().cloned()
         else {
             return Ok(OpenJournal(None));
@@ -197,6 +204,7 @@ impl Workflow {
             rerun,
             flags,
             is_dry_run,
+            is_remote,
             parent: None,
             run_id,
             plan,

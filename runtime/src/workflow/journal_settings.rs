@@ -11,6 +11,7 @@ pub(crate) struct JournalSettings {
     pub(super) reuse: Vec<String>,
     pub(super) rerun: Vec<String>,
     pub(super) flags: Option<Flags>,
+    pub(super) is_remote: bool,
 }
 
 impl JournalSettings {

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use futures::future::Shared;
 
-use crate::shape::{Shape, sum, work};
+use crate::shape::{Shape, work};
 
 /// A task per node, which awaits the shared handles of its deps.
 pub async fn tokio(shape: &Shape) -> u64 {

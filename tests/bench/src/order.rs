@@ -3,7 +3,6 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use crate::engines;
 use crate::harness::{Target, heading, medians, ratio, runtime, timed};
 use crate::shape::Shape;
 

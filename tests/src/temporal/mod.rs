@@ -2,6 +2,8 @@
 
 mod behaviour;
 mod cluster;
+mod journal;
+mod journal_ops;
 mod large;
 mod ops;
 mod outages;

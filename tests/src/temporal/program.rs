@@ -8,6 +8,7 @@ use opweave::Workflow;
 
 #[path = "."]
 mod temporal {
+    pub(crate) mod journal_ops;
     pub(crate) mod ops;
     pub(crate) mod stream_ops;
 }

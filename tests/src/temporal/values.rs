@@ -118,9 +118,6 @@ fn what_cannot_be_distributed_is_refused_by_name() {
     let error = temporal::check(&Workflow::of::<steady>().share("model", 1)).unwrap_err();
     assert_says(error, "`steady` could not see `model`");
 
-    let error = temporal::check(&Workflow::of::<steady>().journal("unused.db").resume("id"));
-    assert_says(error.unwrap_err(), "cannot be resumed on Temporal");
-
     let closed = format!("127.0.0.1:{}", super::server::free_port());
     let output = Cluster::at(&closed).command("run opaque_output").output().unwrap();
     assert_eq!(output.status.code(), Some(2), "it is refused before connecting");

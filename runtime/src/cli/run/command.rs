@@ -44,13 +44,13 @@ pub(in crate::cli) struct RunArgs {
 }
 
 pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
-    let workflow = args.limit.into_iter().fold(workflow, Workflow::limit);
+    let workflow = args.temporal.apply(args.limit.into_iter().fold(workflow, Workflow::limit));
     if args.dry_run {
         return dry_run(workflow, &args).await.unwrap_or_else(|error| output::fail(&error));
     } else if args.temporal.is_detached() {
         return args.temporal.start(args.workflow.apply(workflow)).await;
     }
-    let has_journal = args.journal.has_journal(&workflow) && !args.temporal.is_wanted();
+    let has_journal = args.journal.has_journal(&workflow);
     let (progress, mut supervision) = (Progress::default(), Supervision::default());
     let result = execute(workflow, &args, &progress, &mut supervision).await;
     if let Some(report) = result.as_ref().map_or_else(Error::report, |run| Some(run.report())) {
@@ -75,13 +75,8 @@ pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
 }
 
 async fn dry_run(workflow: Workflow, args: &RunArgs) -> Result<Status, Error> {
-    if args.temporal.is_wanted() {
-        return Err(Error::bad_setting(
-            "`--dry-run` looks into a journal, which a run on Temporal does not use; leave one out",
-        ));
-    }
     let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
-    let dry_run = flags.apply(workflow)?.dry_run().await?;
+    let dry_run = args.temporal.apply(flags.apply(workflow)?).dry_run().await?;
     Ok(if args.json { output::print(json::dry_run(&dry_run)) } else { output::print(dry_run) })
 }
 
@@ -94,15 +89,16 @@ async fn execute(
     let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
     let workflow = progress.show(flags.apply(workflow)?);
     paths::check_distinct(&workflow, &flags, args.profiler.files())?;
+    let has_journal = args.journal.has_journal(&workflow);
     if let Ok(plan) = workflow.plan() {
         notes(&workflow, plan).into_iter().for_each(output::say);
-        if !args.journal.has_journal(&workflow) && !args.temporal.is_wanted() {
+        if !has_journal {
             idle_caches(plan).into_iter().for_each(output::say);
         }
     }
     let (workflow, _profiling) = args.profiler.apply(workflow)?;
     if args.temporal.is_wanted() {
-        return args.temporal.run(&workflow, &args.controller, supervision).await;
+        return args.temporal.run(&workflow, &args.controller, supervision, has_journal).await;
     }
     supervision.run(Controller::new(workflow), &args.controller).await
 }

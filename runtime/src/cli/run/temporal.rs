@@ -16,7 +16,7 @@ use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = HEADING)]
-#[cfg_attr(feature = "journal", command(mut_arg("temporal", |flag| flag.conflicts_with_all(["journal", "resume", "resume_or_start", "rerun", "reuse"]))))]
+#[cfg_attr(feature = "journal", command(mut_args(without_journal)))]
 pub(super) struct TemporalArgs {
     #[command(flatten)]
     connect: ConnectArgs,
@@ -25,7 +25,7 @@ pub(super) struct TemporalArgs {
     #[arg(long, value_name = "RUN_ID", requires = "temporal", conflicts_with = "workers")]
     attach: Option<String>,
 
-    /// Start the run, print its id and exit
+    /// Start the run without a journal, print its id and exit
     #[arg(long, requires = "temporal", conflicts_with_all = ["attach", "json", "max_failures", "workers"])]
     detach: bool,
 
@@ -33,7 +33,34 @@ pub(super) struct TemporalArgs {
     tallies: Arc<Mutex<Vec<WorkerReport>>>,
 }
 
+/// A journal is kept by the client that starts the run, for as long as that lasts.
+#[cfg(feature = "journal")]
+fn without_journal(flag: clap::Arg) -> clap::Arg {
+    match flag.get_id().as_str() {
+        "attach" | "detach" => flag.conflicts_with_all([
+            "journal",
+            "resume",
+            "resume_or_start",
+            "rerun",
+            "reuse",
+            "dry_run",
+        ]),
+        _ => flag,
+    }
+}
+
 impl TemporalArgs {
+    /// The workflow with its journal as these flags have it.
+    pub(super) fn apply(&self, mut workflow: Workflow) -> Workflow {
+        if self.detach || self.attach.is_some() {
+            workflow.forget_journal();
+        }
+        #[cfg(feature = "journal")]
+        if self.is_wanted() {
+            return workflow.on_other_machines();
+        }
+        workflow
+    }
     pub(super) fn is_wanted(&self) -> bool {
         !self.connect.temporal.is_empty()
     }
@@ -54,10 +81,11 @@ impl TemporalArgs {
         workflow: &Workflow,
         controller: &ControllerArgs,
         supervision: &mut Supervision,
+        has_journal: bool,
     ) -> Result<Run, Error> {
         let mut group = self.client(workflow).await?.group(workflow);
         group.tallies = Arc::clone(&self.tallies);
-        let mut hint = group.run_id().map(str::to_owned);
+        let mut hint = group.run_id().filter(|_| !has_journal).map(str::to_owned);
         if let Some(run_id) = &self.attach {
             (group, hint) = (group.attach(run_id), None);
         }

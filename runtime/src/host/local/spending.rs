@@ -21,7 +21,7 @@ use crate::model::sync::lock;
 use crate::model::time::Time;
 use crate::model::value::Value;
 use crate::op::{Context, FailedAttempt};
-use crate::store::{PoolCharge, Store};
+use crate::store::{PoolCharge, Store, charged_at};
 
 /// The date of a moment on the runtime's clock, which a test may have set ahead.
 fn date_of(time: Time) -> Duration {
@@ -163,11 +163,8 @@ impl Launch {
                 account.recall(total.of(&account.unit).max(0.0));
             }
             let now = clock::now();
-            // Nothing was spent in the future, whatever has become of the calendar.
-            let today = recent.iter().fold(date_of(now), |today, &(date, _)| today.max(date));
-            for (date, charge) in recent {
-                pool.recall(now.before(today - date), &charge);
-            }
+            charged_at(recent, date_of(now), now)
+                .for_each(|(then, charge)| pool.recall(then, &charge));
         }
         Ok(())
     }

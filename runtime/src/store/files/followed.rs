@@ -82,9 +82,19 @@ impl Followed {
 #[derive(Default)]
 pub(crate) struct Files {
     hashes: Mutex<HashMap<Stat, [u8; 32]>>,
+    /// The ops run on other machines.
+    is_remote: bool,
 }
 
 impl Files {
+    pub(crate) fn new(is_remote: bool) -> Files {
+        Files { is_remote, ..Files::default() }
+    }
+
+    /// Whether the path may stand for something where the ops run, and for nothing here.
+    pub(crate) fn is_out_of_sight(&self, followed: &Followed) -> bool {
+        self.is_remote && followed.2 == State::Missing
+    }
     pub(crate) fn follow(&self, path: &Path, folders: Folders) -> Followed {
         let (state, stat) = match fs::metadata(path) {
             Err(_) => (State::Missing, None),

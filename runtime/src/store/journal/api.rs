@@ -129,7 +129,10 @@ impl Session {
     pub(super) async fn make_resources(&self) {
         if self.resources.get().is_none() {
             let mut resources = Vec::new();
-            for resource in &self.plan.resources {
+            let with_uses = || self.plan.graph.ops().filter(|(_, op)| op.uses.is_some());
+            // A client on Temporal must not make those that only its workers need.
+            let is_used = |ty| with_uses().any(|(_, op)| op.resources.contains(ty));
+            for resource in self.plan.resources.iter().filter(|resource| is_used(&resource.ty)) {
                 resources.extend(resource.get().await.ok());
             }
             self.resources.get_or_init(|| resources.into());

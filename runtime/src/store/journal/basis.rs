@@ -133,7 +133,8 @@ impl Seen {
         }
         for followed in self.files.iter_mut().filter(|followed| !written.contains(followed.path()))
         {
-            match files.verify(followed) {
+            let verdict = files.verify(followed);
+            match if files.is_out_of_sight(followed) { Verdict::Changed } else { verdict } {
                 Verdict::Same => {}
                 Verdict::Changed if judging == Judging::Strictly => {
                     return Err(Change::File(followed.path().to_owned()));

@@ -48,6 +48,7 @@ impl Session {
             rerun: Vec::new(),
             flags: None,
             is_dry_run: false,
+            is_remote: false,
             parent: Some((Arc::clone(self), node)),
             run_id,
             plan,

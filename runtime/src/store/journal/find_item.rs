@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use rusqlite::Connection;
+
 use super::basis::Judging;
 use super::element::Element;
 use super::equals::place_of;
@@ -39,24 +41,55 @@ pub(super) struct Findings {
 /// A result, or else what speaks against the nearest that there is.
 type Choice = std::result::Result<(i64, Value), Option<Reason>>;
 
+/// The hash of an element whose equals may not have been counted, when it was stored or now.
+fn uncounted(sources: &Sources, key: &ItemKey, element: &Element) -> Option<u128> {
+    element.exact.filter(|_| key.place.is_some() || sources.has_places)
+}
+
+/// What the earlier passes have stored for this very item, the newest first.
+pub(super) fn own_rows(
+    sql: &Connection,
+    sources: &Sources,
+    (item, key, element): (&Lookup, &ItemKey, &Element),
+) -> Result<Vec<ItemRow>> {
+    let mut own = Vec::new();
+    if key.place.is_none() {
+        own = stored(sql, sources, false, key.input, NO_PLACE)?;
+    }
+    if let Some(exact) = uncounted(sources, key, element).filter(|_| sources.has_places) {
+        own.extend(stored(sql, sources, false, exact, place_of(item.lineage))?);
+        own.sort_by_key(|item| Reverse(item.id));
+    }
+    Ok(own)
+}
+
+/// The items of the earlier passes, of one format, that read `input` at `place`.
+pub(super) fn stored(
+    sql: &Connection,
+    sources: &Sources,
+    is_format1: bool,
+    input: u128,
+    place: i64,
+) -> Result<Vec<ItemRow>> {
+    let mut found = Vec::new();
+    for &family in if is_format1 { &sources.format1_families } else { &sources.families } {
+        found.extend(index::exactly(sql, family, input, place)?);
+    }
+    found.retain(|item| sources.has(item.id, is_format1));
+    Ok(found)
+}
+
 impl Session {
+    /// `own` is from [`own_rows`].
     pub(super) fn find_item(
         &self,
         id: NodeIndex,
         pass: &mut Pass,
-        (item, key, element): (&Lookup, &ItemKey, &Element),
+        (key, element, own): (&ItemKey, &Element, Vec<ItemRow>),
         findings: &mut Findings,
         wait: &Wait,
     ) -> Result<Option<Value>> {
-        let mut own = Vec::new();
-        if key.place.is_none() {
-            own = self.stored(&pass.sources, false, key.input, NO_PLACE, wait)?;
-        }
-        let uncounted = element.exact.filter(|_| key.place.is_some() || pass.sources.has_places);
-        if let Some(exact) = uncounted.filter(|_| pass.sources.has_places) {
-            own.extend(self.stored(&pass.sources, false, exact, place_of(item.lineage), wait)?);
-            own.sort_by_key(|item| Reverse(item.id));
-        }
+        let uncounted = uncounted(&pass.sources, key, element);
         // Nothing was stored of it at this very place, so what equal elements have is theirs.
         let was_unsaved = own.first().is_some_and(|newest| newest.value.is_empty());
         let mut choice = self.choose_item(id, pass, key, own);
@@ -157,23 +190,6 @@ impl Session {
         Err(why)
     }
 
-    /// The items of the earlier passes, of one format, that read `input` at `place`.
-    pub(super) fn stored(
-        &self,
-        sources: &Sources,
-        is_format1: bool,
-        input: u128,
-        place: i64,
-        wait: &Wait,
-    ) -> Result<Vec<ItemRow>> {
-        let mut found = Vec::new();
-        for &family in if is_format1 { &sources.format1_families } else { &sources.families } {
-            found.extend(self.writer.read(wait, |sql| index::exactly(sql, family, input, place))?);
-        }
-        found.retain(|item| sources.has(item.id, is_format1));
-        Ok(found)
-    }
-
     /// An item of format 1 becomes one of this pass, with the `uses` and files of today.
     fn take_over(
         &self,
@@ -194,8 +210,9 @@ impl Session {
             };
             // It did not record whether an item had asked its context for its position.
             let fits = |item: &ItemRow| !has_context || Some(item.id as u32) == position;
-            let item =
-                self.stored(&pass.sources, true, input, NO_PLACE, wait)?.into_iter().find(fits);
+            let items =
+                self.writer.read(wait, |sql| stored(sql, &pass.sources, true, input, NO_PLACE))?;
+            let item = items.into_iter().find(fits);
             found = item.map(|item| (Old::Row(item.id), item.value, has_context));
         }
         if let (None, Some(recipe), Some(content)) =

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::element::Element;
 use super::equals::{Equals, place_of};
 use super::error::{Cause, Result};
-use super::find_item::{Findings, Old};
+use super::find_item::{Findings, Old, own_rows};
 use super::item::{ItemKey, LookedUp, Page, UNPLACED};
 use super::notice;
 use super::pass::Pass;
 use super::recipe::{hash_of, short};
 use super::session::Session;
 use super::sql::wait::Wait;
-use super::sql::{format1, index, items};
+use super::sql::{file, format1, index, items};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::text::counted;
@@ -29,14 +29,26 @@ impl Session {
         };
         let mut elements = self.elements(id, page);
         self.count_equals(id, pass, page, &mut elements, wait)?;
-        let mut findings = Findings::default();
-        let mut answers = Vec::with_capacity(elements.len());
-        for (item, mut element) in page.items.iter().zip(elements) {
-            let mut key = self.key(id, pass, item, &mut element)?;
+        let mut keys = Vec::with_capacity(elements.len());
+        for (item, element) in page.items.iter().zip(&mut elements) {
+            keys.push(self.key(id, pass, item, element)?);
             pass.looked_up += 1;
-            let value = match pass.sources.is_empty() {
-                true => None,
-                false => self.find_item(id, pass, (item, &key, &element), &mut findings, wait)?,
+        }
+        let mut own = Vec::new().into_iter();
+        if !pass.sources.is_empty() {
+            let sought = || page.items.iter().zip(&keys).zip(&elements);
+            let rows = |sql: &_| {
+                let rows =
+                    |((item, key), element)| own_rows(sql, &pass.sources, (item, key, element));
+                file::read_together(sql, || sought().map(rows).collect::<Result<Vec<_>>>())
+            };
+            own = self.writer.read(wait, rows)?.into_iter();
+        }
+        let (mut findings, mut answers) = (Findings::default(), Vec::with_capacity(keys.len()));
+        for (mut key, element) in keys.into_iter().zip(&elements) {
+            let value = match own.next() {
+                Some(own) => self.find_item(id, pass, (&key, element, own), &mut findings, wait)?,
+                None => None,
             };
             if let (None, Equals::Placed(under_way), Ok(_)) =
                 (&value, &mut pass.equals, node.plan.storage)

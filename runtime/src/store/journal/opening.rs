@@ -24,6 +24,7 @@ use crate::model::name::NodeIndex;
 use crate::model::policy::Caching;
 use crate::model::value::Value;
 use crate::op::SharedMap;
+use crate::store::files::Files;
 
 use super::session::{Progress, Session, SessionNode};
 
@@ -43,6 +44,8 @@ pub(crate) struct Opening {
     pub(crate) flags: Option<Flags>,
     /// It works on a copy of the file, which is then forgotten.
     pub(crate) is_dry_run: bool,
+    /// Its ops run on other machines.
+    pub(crate) is_remote: bool,
     /// For a child: the session and the node of its parent.
     pub(crate) parent: Option<(Arc<Session>, NodeIndex)>,
     /// For a new run.
@@ -98,6 +101,7 @@ impl Opening {
             None => runs::begin(sql, claims, &self.run_id, root)?,
         };
         self.flags.iter().try_for_each(|flags| runs::set_flags(sql, row, flags))?;
+        runs::set_remote(sql, row, self.is_remote)?;
         let (rows, differences) = runs::nodes(sql, row, &graph.names)?;
         let is_migrated = format1::is_migrated(sql)?;
         let ended_unrecorded = resumed.as_ref().is_some_and(|run| run.ended_unrecorded);
@@ -176,7 +180,10 @@ impl Opening {
             writer,
             gate: writer::gate(&self.path),
             subscriber: tracing::dispatcher::get_default(Clone::clone),
-            files: parent.map(|parent| Arc::clone(&parent.files)).unwrap_or_default(),
+            files: parent.map_or_else(
+                || Arc::new(Files::new(self.is_remote)),
+                |parent| Arc::clone(&parent.files),
+            ),
             ranks: None,
             resources: OnceLock::new(),
             lacks_forecast: Mutex::new(is_resumed),

@@ -214,6 +214,8 @@ impl Session {
             Some(Flaw::WroteToMap)
         } else if did(Use::Read) {
             Some(Flaw::ReadFromMap)
+        } else if did(Use::UnrecordedChild) {
+            Some(Flaw::RanChild)
         } else if node.is_cached() && did(Use::ReadGiven) {
             Some(Flaw::ReadGiven)
         } else {

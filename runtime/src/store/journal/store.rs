@@ -16,6 +16,7 @@ use crate::op::{Input, wired};
 use crate::report::Report;
 use crate::store::seam::{
     Answer, Charged, ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem,
+    identity_of_batch,
 };
 
 pub(crate) struct SessionStore {
@@ -68,10 +69,12 @@ impl Store for SessionStore {
     }
 
     fn identity(&self, node: NodeIndex, keys: &[Value]) -> Option<u128> {
-        let mut identities = keys.iter().map(|key| wired(key.downcast_ref::<ItemKey>()).identity);
-        let first = identities.next().unwrap_or_else(|| self.session.identity(node))?;
-        // A batch is known by its items, in their order.
-        identities.try_fold(first, |all, next| Some(all.rotate_left(7).wrapping_mul(31) ^ next?))
+        match keys {
+            [] => self.session.identity(node),
+            _ => identity_of_batch(
+                keys.iter().map(|key| wired(key.downcast_ref::<ItemKey>()).identity),
+            ),
+        }
     }
 
     fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value> {

@@ -36,6 +36,7 @@ fn opening(ops: &[&'static Link], path: &Path, resume: Option<Resume>) -> Openin
         rerun: Vec::new(),
         flags: None,
         is_dry_run: false,
+        is_remote: false,
         parent: None,
         path: path.to_owned(),
         resume,

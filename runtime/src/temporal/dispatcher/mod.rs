@@ -71,6 +71,8 @@ struct PendingJob {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Place {
+    /// Until [`Dispatcher::release`].
+    Held,
     Waiting {
         not_before: Duration,
     },
@@ -138,6 +140,8 @@ pub(super) struct Dispatcher {
     jobs: BTreeMap<Ticket, PendingJob>,
     /// Those of them that are with no worker.
     waiting: BTreeSet<Ticket>,
+    /// Those that are held, and must have a slot as soon as they are released.
+    held: BTreeSet<Ticket>,
     /// Those whose bulky replies are being fetched.
     fetching: BTreeSet<Ticket>,
     next_ticket: Ticket,
@@ -164,6 +168,7 @@ impl Dispatcher {
             stranded: BTreeMap::new(),
             jobs: BTreeMap::new(),
             waiting: BTreeSet::new(),
+            held: BTreeSet::new(),
             fetching: BTreeSet::new(),
             next_ticket: 0,
             received: BTreeMap::new(),
@@ -181,17 +186,18 @@ impl Dispatcher {
     /// that the engine's starts stay close to the real ones.
     pub(super) fn has_room(&self, now: Duration) -> bool {
         let ready = |ticket: &Ticket| self.jobs[ticket].is_due(now);
-        self.jobs.len() < MAX_OUT
-            && (!self.waiting.iter().rev().any(ready) || self.router.has_free_slot(now))
+        let none_waits = self.held.is_empty() && !self.waiting.iter().rev().any(ready);
+        self.jobs.len() < MAX_OUT && (none_waits || self.router.free_slots(now) > self.held.len())
     }
 
-    pub(super) fn post(&mut self, sender: Sender, work: Work, now: Duration) -> Ticket {
+    /// Takes on a job that is not to go out yet.
+    pub(super) fn hold(&mut self, sender: Sender, work: Work) -> Ticket {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
         let job = PendingJob {
             sender,
             work,
-            place: Place::Waiting { not_before: now },
+            place: Place::Held,
             losses: 0,
             lost_by: None,
             interrupted: false,
@@ -201,16 +207,24 @@ impl Dispatcher {
             results: Sends::default(),
         };
         self.jobs.insert(ticket, job);
+        self.held.extend(sender.punctual.then_some(ticket));
+        ticket
+    }
+
+    /// It may have been stopped meanwhile.
+    pub(super) fn release(&mut self, ticket: Ticket, now: Duration) {
+        let Some(job) = self.jobs.get_mut(&ticket) else { return };
+        job.place = Place::Waiting { not_before: now };
+        self.held.remove(&ticket);
         self.waiting.insert(ticket);
         self.place(ticket, now);
-        ticket
     }
 
     /// Stops a job. It still ends in an arrival, and is never delivered again.
     pub(super) fn interrupt(&mut self, ticket: Ticket) {
         let Some(job) = self.jobs.get_mut(&ticket) else { return };
         match &job.place {
-            Place::Waiting { .. } => self.finish(ticket, Arrival::Interrupted),
+            Place::Held | Place::Waiting { .. } => self.finish(ticket, Arrival::Interrupted),
             Place::With { worker, .. } => {
                 job.interrupted = true;
                 self.stops.entry(worker.clone()).or_default().interrupt.push(ticket);
@@ -229,6 +243,7 @@ impl Dispatcher {
     fn remove(&mut self, ticket: Ticket) -> Option<WorkerId> {
         let job = self.jobs.remove(&ticket)?;
         self.waiting.remove(&ticket);
+        self.held.remove(&ticket);
         self.fetching.remove(&ticket);
         let takes_slot = job.takes_slot();
         let Place::With { worker, .. } = job.place else { return None };
@@ -442,7 +457,7 @@ impl Dispatcher {
             Place::Waiting { .. } => {
                 self.stranded.get(&job.sender.op).map(|since| since.saturating_add(self.patience))
             }
-            Place::With { .. } => None,
+            Place::Held | Place::With { .. } => None,
         });
         due.chain(self.router.next_deadline(now)).min()
     }

@@ -30,6 +30,14 @@ fn dispatcher(workers: &[&str], slots: u32, max_retries: Option<u32>) -> Dispatc
     Dispatcher::new(router, WireFaults::default(), secs(30))
 }
 
+impl Dispatcher {
+    fn post(&mut self, sender: Sender, work: Work, now: Duration) -> Ticket {
+        let ticket = self.hold(sender, work);
+        self.release(ticket, now);
+        ticket
+    }
+}
+
 fn item(index: usize) -> Work {
     Work::Attempt(Order {
         item: Some(index),
@@ -39,12 +47,21 @@ fn item(index: usize) -> Work {
         stream: None,
         injection: None,
         takes_lease: false,
+        identity: None,
+        wants_whole: false,
     })
 }
 
 fn done(took: Duration) -> Reply {
     let (ending, shown) = (Ending::TimedOut, Vec::new());
-    Reply::Done(Done::Attempted { spent: None, took, ending, has_read: false, shown })
+    Reply::Done(Done::Attempted {
+        spent: None,
+        took,
+        ending,
+        has_read: false,
+        shown,
+        uses: Vec::new(),
+    })
 }
 
 fn answer(replies: impl IntoIterator<Item = (Ticket, Reply)>) -> Answer {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::state::Driver;
 use crate::model::name::NodeIndex;
-use crate::model::portable::Portable;
+
 use crate::temporal::dispatcher::{Arrival, Batch, Dispatcher};
 use crate::temporal::names::{Card, WorkerId};
 use crate::temporal::wire::{
-    Answer, Arguments, Format, Input, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
+    Answer, Arguments, Format, MAX_MESSAGE, Ping, Pong, Request, Stops, Ticket, size_of,
 };
 
 /// An activity to start.
@@ -140,20 +140,11 @@ impl Driver {
         let supply = self.supply(batch.jobs[0].ticket, batch.jobs[0].work.is_some());
         let node = NodeIndex(batch.sender.node);
         let node_spec = &self.spec.nodes[node.index()];
-        let arguments = batch.needs_arguments.then(|| {
-            let name = |node: NodeIndex| self.spec.nodes[node.index()].name.as_str();
-            let inputs = self.engine.inputs(node).map(|input| match input {
-                Ok(Some(output)) => Input::Value(output.clone()),
-                Ok(None) => Input::Stream,
-                Err(dep) => Input::Failure(Portable(self.engine.failure(dep, &name))),
-            });
-            let inputs = inputs.collect();
-            Arguments {
-                name: node_spec.name.clone(),
-                params: node_spec.params.clone(),
-                inputs,
-                shown: node_spec.shown,
-            }
+        let arguments = batch.needs_arguments.then(|| Arguments {
+            name: node_spec.name.clone(),
+            params: node_spec.params.clone(),
+            inputs: self.inputs(node),
+            shown: node_spec.shown,
         });
         Request {
             format: Format,

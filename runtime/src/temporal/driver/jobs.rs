@@ -2,30 +2,47 @@
 
 use std::time::Duration;
 
+use super::spec::time_at;
 use super::state::{Driver, Purpose};
 use crate::engine::{Input, ItemId, Pick, Task};
 use crate::exec::fault::{Injection, Injector};
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
-use crate::model::time::Time;
+
 use crate::model::topology::Class;
 use crate::temporal::dispatcher::{Arrival, Sender};
-use crate::temporal::wire::{Done, Element, Elements, Order, Ticket, Work, weight_of};
+use crate::temporal::wire::{self, Done, Element, Elements, Order, Ticket, Wide, Work, weight_of};
 
 /// The weight of the elements in one question about costs.
 const MAX_ESTIMATED: usize = 256_000;
 
 impl Driver {
     pub(super) fn post(&mut self, node: NodeIndex, work: Work, purpose: Purpose) -> Ticket {
+        let ticket = self.hold_job(node, work, purpose);
+        self.dispatcher.release(ticket, self.now);
+        ticket
+    }
+
+    fn hold_job(&mut self, node: NodeIndex, work: Work, purpose: Purpose) -> Ticket {
         let node_spec = &self.spec.nodes[node.index()];
         let sender = Sender { node: node.0, op: node_spec.op, punctual: node_spec.is_punctual };
-        let ticket = self.dispatcher.post(sender, work, self.now);
+        let ticket = self.dispatcher.hold(sender, work);
         self.purposes.insert(ticket, purpose);
         ticket
     }
 
-    fn elements(&self, node: NodeIndex, items: &[ItemId]) -> Elements {
+    pub(super) fn inputs(&self, node: NodeIndex) -> Vec<wire::Input> {
+        let name = |node: NodeIndex| self.spec.nodes[node.index()].name.as_str();
+        let inputs = self.engine.inputs(node).map(|input| match input {
+            Ok(Some(output)) => wire::Input::Value(output.clone()),
+            Ok(None) => wire::Input::Stream,
+            Err(dep) => wire::Input::Failure(Portable(self.engine.failure(dep, &name))),
+        });
+        inputs.collect()
+    }
+
+    pub(super) fn elements(&self, node: NodeIndex, items: &[ItemId]) -> Elements {
         let mut elements = Vec::new();
         let Some(plan) = self.engine.stage(node) else { return elements };
         for &item in items {
@@ -41,11 +58,12 @@ impl Driver {
 
     /// Starts one attempt, if the engine has one and a worker may soon take it.
     pub(super) fn start_attempt(&mut self, class: Class) -> bool {
-        if !self.engine.may_start(class) || !self.dispatcher.has_room(self.now) {
+        let is_journal_behind = self.journal.as_ref().is_some_and(|it| it.is_behind(self.now));
+        if !self.engine.may_start(class) || is_journal_behind || !self.dispatcher.has_room(self.now)
+        {
             return false;
         }
-        if let Some(task @ Task { id, attempt }) =
-            self.engine.poll_start(Time::from_epoch(self.now), class)
+        if let Some(task @ Task { id, attempt }) = self.engine.poll_start(time_at(self.now), class)
         {
             let (node, stream) = (attempt.node, self.stream_order(attempt.node));
             // Nothing shows how far a reader has come in a whole list.
@@ -63,8 +81,15 @@ impl Driver {
                 stream,
                 injection: Some(injection).filter(|it| *it != Injection::default()),
                 takes_lease: self.engine.topology().rules(node).lease,
+                identity: self.identity(task).map(Wide::from),
+                wants_whole: self.journal.is_some()
+                    && self.engine.topology().rules(node).policy.flatten,
             };
-            let ticket = self.post(node, Work::Attempt(order), Purpose::Attempt(task, limit));
+            let ticket = self.hold_job(node, Work::Attempt(order), Purpose::Attempt(task, limit));
+            match self.is_reserved(task) {
+                true => self.reserve(task, ticket),
+                false => self.dispatcher.release(ticket, self.now),
+            }
             if let Some(order) = stream {
                 self.open_channel(ticket, task, order);
             }

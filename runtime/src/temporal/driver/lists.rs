@@ -3,9 +3,10 @@
 use std::mem;
 
 use super::jobs::failure_of;
+use super::spec::needs_shape;
 use super::state::{Driver, Purpose};
 use crate::engine::{Input, Known, ListFacts, Made, Opened};
-use crate::model::flow::Reach;
+
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
 use crate::model::record::Origin;
@@ -28,7 +29,7 @@ const MAX_HELD: usize = 400_000;
 const NAME_WEIGHT: usize = 128;
 
 impl Driver {
-    pub(super) fn open(&mut self, node: NodeIndex) {
+    pub(super) fn open(&mut self, node: NodeIndex, looks_up: bool) {
         if !self.engine.is_opening(node) {
             return;
         }
@@ -36,23 +37,25 @@ impl Driver {
         {
             let is_limited = |dep| self.engine.topology().is_limited(node, dep);
             let limit = self.engine.limit().filter(|_| is_limited(plan.ties[0].dep));
-            self.post(node, Work::Open { limit }, Purpose::Open(node));
+            self.post(node, Work::Open { limit }, Purpose::Open(node, looks_up));
         } else {
-            self.opened(node, Arrival::Done(Done::Opened { lists: Vec::new(), page: None }, 0));
+            self.opened(
+                node,
+                looks_up,
+                Arrival::Done(Done::Opened { lists: Vec::new(), page: None }, 0),
+            );
         }
     }
 
-    pub(super) fn opened(&mut self, node: NodeIndex, arrival: Arrival) {
+    pub(super) fn opened(&mut self, node: NodeIndex, looks_up: bool, arrival: Arrival) {
         let facts = |List { length, failed }| {
             let failed = failed.into_iter().map(|(at, why)| (at, why.map(|why: Portable| why.0)));
             ListFacts { length, failed: failed.collect() }
         };
         let answer = match arrival {
-            Arrival::Done(Done::Opened { lists, page }, _) => Ok(Opened::Run {
-                looks_up: false,
-                lists: lists.into_iter().map(facts).collect(),
-                page,
-            }),
+            Arrival::Done(Done::Opened { lists, page }, _) => {
+                Ok(Opened::Run { looks_up, lists: lists.into_iter().map(facts).collect(), page })
+            }
             other => Err(failure_of(other).0),
         };
         if self.engine.stage(node).is_some_and(|plan| plan.is_collected) {
@@ -140,10 +143,7 @@ impl Driver {
                 let has_store = self.spec.run.store.is_some();
                 let results = self.engine.results(node);
                 let results = if has_store { results.cloned() } else { results.map(mem::take) };
-                let ties = self.engine.topology().flows.stages.iter().flat_map(|plan| &plan.ties);
-                let with_shape = ties.into_iter().any(
-                    |tie| matches!(&tie.reach, Reach::Whole(between) if between.contains(&node)),
-                );
+                let with_shape = needs_shape(self.engine.topology(), node);
                 paging.is_sent = true;
                 let work = Work::Close { results: results.unwrap_or_default(), with_shape };
                 self.post(node, work, Purpose::Close(node, None));
@@ -174,14 +174,14 @@ impl Driver {
             }
             None => {
                 let known = Known { shape, ..Known::new(output, false, Origin::Computed) };
-                self.handle(Input::Closed(node, Some(known), Ok(())));
+                self.commit(node, known);
             }
         }
     }
 
     pub(super) fn settled(&mut self, node: NodeIndex) {
         let is_opening =
-            |_: &_, purpose: &mut Purpose| matches!(*purpose, Purpose::Open(own) if own == node);
+            |_: &_, purpose: &mut Purpose| matches!(*purpose, Purpose::Open(own, _) if own == node);
         for (ticket, _) in self.purposes.extract_if(.., is_opening) {
             self.dispatcher.abandon(ticket);
         }

@@ -10,12 +10,27 @@ use super::log::LogLine;
 use crate::config::client::ShowRoute;
 use crate::engine::{Budget, Ended, Saved, Why};
 use crate::exec::fault::{NodeFaults, TryCounts};
+use crate::model::flow::Reach;
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
 use crate::model::record::NodeState;
+use crate::model::time::Time;
+use crate::model::topology::Topology;
 use crate::temporal::blob::Blob;
 use crate::temporal::dispatcher::WorkerReport;
 use crate::temporal::wire::{Format, MAX_MESSAGE, OpRef, RunRef, size_of};
+
+/// The engine's time when a run has lasted so long. There is room before its start, for what the pools
+/// remember of earlier sittings.
+pub(in crate::temporal) fn time_at(elapsed: Duration) -> Time {
+    Time::from_epoch(Duration::from_secs(100 * 365 * 24 * 3600)).after(elapsed)
+}
+
+/// Whether other nodes need to know which of the node's elements were made from which item.
+pub(in crate::temporal) fn needs_shape(topology: &Topology, node: NodeIndex) -> bool {
+    let mut ties = topology.flows.stages.iter().flat_map(|plan| &plan.ties);
+    ties.any(|tie| matches!(&tie.reach, Reach::Whole(between) if between.contains(&node)))
+}
 
 /// The part of a run's state that never changes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,6 +47,8 @@ pub(in crate::temporal) struct RunSpec {
     pub(in crate::temporal) ping_timeout: Duration,
     pub(in crate::temporal) max_history_events: u32,
     pub(in crate::temporal) show_route: ShowRoute,
+    /// Its client keeps one.
+    pub(in crate::temporal) has_journal: bool,
 }
 
 /// One node.
@@ -45,6 +62,8 @@ pub(in crate::temporal) struct NodeSpec {
     pub(in crate::temporal) shown: Option<usize>,
     /// Its attempts must start when its pools let them, and not queue on a worker.
     pub(in crate::temporal) is_punctual: bool,
+    /// One of its pools has a rate.
+    pub(in crate::temporal) is_rationed: bool,
 }
 
 /// What a failed run leaves to its restart by the controller.
@@ -66,6 +85,8 @@ pub(in crate::temporal) struct Summary {
     pub(in crate::temporal) elapsed: Duration,
     /// Why the driver itself gave the run up.
     pub(in crate::temporal) fatal: Option<String>,
+    /// It went on without its journal, which therefore lacks what its cleanups have done.
+    pub(in crate::temporal) has_lost_journal: bool,
     pub(in crate::temporal) ended: Ended<Blob>,
     pub(in crate::temporal) workers: Vec<WorkerReport>,
     pub(in crate::temporal) restart: Restart,

@@ -6,16 +6,17 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::asking::Asking;
 use super::channel::Channel;
 use super::log::{Log, Logged, Progress, Standing};
-use super::spec::{Restart, RunSpec, Summary};
+use super::spec::{Restart, RunSpec, Summary, time_at};
 use crate::config::client::ShowRoute;
 use crate::engine::{Engine, Estimate, Input, PoolState, Task};
 use crate::exec::fault::TryCounts;
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
 use crate::model::record::{NodeState, Stop};
-use crate::model::time::Time;
+
 use crate::model::topology::Class;
 use crate::temporal::blob::Blob;
 use crate::temporal::dispatcher::{Dispatcher, Note};
@@ -27,7 +28,8 @@ pub(super) enum Purpose {
     Attempt(Task, Duration),
     /// With the places of its answers among those that the engine has asked for.
     Estimate(Vec<usize>),
-    Open(NodeIndex),
+    /// With whether the journal looks its items up.
+    Open(NodeIndex, bool),
     StorePage(NodeIndex),
     /// Putting the output together, or moving it to the store while its shape waits here.
     Close(NodeIndex, Option<Vec<usize>>),
@@ -58,6 +60,7 @@ pub(in crate::temporal) struct Driver {
     pub(super) channels: BTreeMap<Ticket, Channel>,
     /// The answers so far to the engine's question about costs.
     pub(super) estimates: BTreeMap<usize, Result<Estimate, Portable>>,
+    pub(super) journal: Option<Asking>,
     pub(super) tries: TryCounts,
     pub(super) log: Log,
     /// How many histories it has begun.
@@ -69,7 +72,7 @@ pub(in crate::temporal) struct Driver {
 }
 
 impl Driver {
-    /// The engine opens and closes every node, and starts at the time zero.
+    /// The engine opens and closes every node, and starts at [`time_at`] zero.
     pub(in crate::temporal) fn new(
         spec: RunSpec,
         engine: Engine<Blob, Vec<PoolState>>,
@@ -78,6 +81,7 @@ impl Driver {
     ) -> Self {
         let (purposes, pagings, channels, estimates, log, epoch, now, fatal) = Default::default();
         Self {
+            journal: spec.has_journal.then(Asking::default),
             spec,
             engine,
             dispatcher,
@@ -151,13 +155,16 @@ impl Driver {
         self.handle(Input::Tick);
         self.fit_windows();
         loop {
+            self.take_answers();
             self.make_room();
             self.obey();
             self.serve_channels();
             self.obey();
             self.dispatcher.route(now);
             while self.start_attempt(Class::Async) | self.start_attempt(Class::Blocking) {}
-            if !self.take_arrivals(now) && !self.channels.values().any(Channel::is_due) {
+            let has_arrivals = self.take_arrivals(now);
+            let has_answers = self.journal.as_ref().is_some_and(Asking::has_answers);
+            if !has_arrivals && !has_answers && !self.channels.values().any(Channel::is_due) {
                 break;
             }
         }
@@ -175,8 +182,11 @@ impl Driver {
 
     pub(in crate::temporal) fn next_deadline(&self, now: Duration) -> Option<Duration> {
         let scheduled = self.engine.next_deadline().known();
-        let scheduled = scheduled.map(|time| time.since(Time::default()));
-        scheduled.into_iter().chain(self.dispatcher.next_deadline(now)).min()
+        let scheduled = scheduled.map(|time| time.since(time_at(Duration::ZERO)));
+        [scheduled, self.dispatcher.next_deadline(now), self.journal_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(in crate::temporal) fn progress(&self, from: u64) -> Progress {
@@ -191,10 +201,15 @@ impl Driver {
         self.log.since(from, standing)
     }
 
+    /// Whether a signal from the client may come at any moment.
+    pub(in crate::temporal) fn awaits_journal(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| !journal.is_idle())
+    }
+
     /// The result, once the run is over.
     pub(in crate::temporal) fn summary(&mut self, now: Duration) -> Option<Summary> {
         // A restart needs the pages that are still on their way.
-        if !self.engine.is_done() || !self.pagings.is_empty() {
+        if !self.engine.is_done() || !self.pagings.is_empty() || self.awaits_journal() {
             return None;
         }
         let (saved, ended) = (self.engine.take_saved(), self.engine.end());
@@ -211,6 +226,7 @@ impl Driver {
             format: Format,
             elapsed: now,
             fatal: self.fatal.take(),
+            has_lost_journal: self.journal.as_ref().is_some_and(|journal| journal.is_lost),
             ended,
             workers: self.dispatcher.tallies(),
             restart,

@@ -3,12 +3,13 @@
 use std::mem;
 
 use super::channel::{Channel, Question};
+use super::spec::time_at;
 use super::state::Driver;
 use crate::engine::{Read, Task};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
-use crate::model::time::Time;
+
 use crate::temporal::blob::Blob;
 use crate::temporal::wire::{Flowed, StreamOrder, Supply, Ticket};
 
@@ -56,7 +57,7 @@ impl Driver {
 
     /// Narrows the windows of streams whose items would not fit into the state that moves to a fresh history.
     pub(super) fn fit_windows(&mut self) {
-        let (now, has_store) = (Time::from_epoch(self.now), self.spec.run.store.is_some());
+        let (now, has_store) = (time_at(self.now), self.spec.run.store.is_some());
         let sources = Vec::from_iter(self.channels.values_mut().filter(|it| it.order.gives));
         let share = MAX_UNDER_WAY / sources.len().max(1);
         for channel in sources {
@@ -103,7 +104,7 @@ impl Driver {
     }
 
     fn give(&mut self, channel: &mut Channel, item: Option<Result<Blob, Failure>>) {
-        let may_go_on = self.engine.pull(Time::from_epoch(self.now), channel.task.id, item);
+        let may_go_on = self.engine.pull(time_at(self.now), channel.task.id, item);
         channel.pull = if may_go_on { Question::Answered } else { Question::Parked };
         channel.supply.is_enough |= self.engine.has_given_enough(channel.task.id);
     }
@@ -131,7 +132,7 @@ impl Driver {
         if channel.read != Question::Due {
             return false;
         }
-        let (now, id, supply) = (Time::from_epoch(self.now), channel.task.id, &mut channel.supply);
+        let (now, id, supply) = (time_at(self.now), channel.task.id, &mut channel.supply);
         let (mut page, mut weight) = (Vec::new(), 0);
         loop {
             match self.engine.read(now, id) {

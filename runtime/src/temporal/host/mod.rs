@@ -22,6 +22,7 @@ use temporalio_workflow::{workflow, workflow_methods};
 
 use self::calls::{Caller, bounded};
 use super::driver::{Call, Driver, Progress, Return, Snapshot, Summary};
+use super::questions::{Answers, Questions};
 
 /// A history moves on at this size, whatever the number of its events.
 const MOVE_AT_BYTES: usize = 4 << 20;
@@ -43,6 +44,8 @@ pub(super) struct RunWorkflow {
     driver: Driver,
     /// The most workers to use, from a signal.
     resize: Option<usize>,
+    /// From the client that keeps the journal.
+    answers: Vec<Answers>,
 }
 
 #[workflow_methods]
@@ -50,7 +53,7 @@ impl RunWorkflow {
     #[init]
     fn new(_view: &WorkflowContextView, snapshot: Snapshot) -> Self {
         let driver = snapshot.unpack().expect("its format says that this program has packed it");
-        Self { driver, resize: None }
+        Self { driver, resize: None, answers: Vec::new() }
     }
 
     #[run(name = "opweave.run")]
@@ -67,6 +70,24 @@ impl RunWorkflow {
         workers: usize,
     ) {
         self.resize = Some(workers);
+    }
+
+    #[signal(name = "answers")]
+    pub(in crate::temporal) fn answers(
+        &mut self,
+        _context: &mut SyncWorkflowContext<Self>,
+        answers: Answers,
+    ) {
+        self.answers.push(answers);
+    }
+
+    #[query(name = "questions")]
+    pub(in crate::temporal) fn questions(
+        &self,
+        _view: &WorkflowContextView,
+        from: u64,
+    ) -> Questions {
+        self.driver.questions(from)
     }
 
     #[query(name = "progress")]
@@ -136,7 +157,8 @@ impl<'a> Host<'a> {
                 self.clear_alarm();
                 return Ok(summary);
             }
-            let is_quiet = self.pending.iter().all(|&(_, is_brief)| !is_brief);
+            let is_quiet = self.pending.iter().all(|&(_, is_brief)| !is_brief)
+                && !self.context.state(|state| state.driver.awaits_journal());
             if self.move_by.is_some_and(|by| by <= self.now || is_quiet) {
                 self.try_move()?;
                 continue;
@@ -230,8 +252,9 @@ impl<'a> Host<'a> {
         let context = self.context;
         let never =
             WaitConditionOptions::builder().cancellation_token(WorkflowCancellationToken::new());
-        let mut signal =
-            pin!(context.wait_condition_with_options(|s| s.resize.is_some(), never.build()));
+        let is_signalled =
+            |state: &RunWorkflow| state.resize.is_some() || !state.answers.is_empty();
+        let mut signal = pin!(context.wait_condition_with_options(is_signalled, never.build()));
         let mut cancel = pin!(context.cancelled());
         let (mut returns, mut rung, mut cancels) = (Vec::new(), None, false);
         poll_fn(|waker| {
@@ -254,6 +277,10 @@ impl<'a> Host<'a> {
                 self.replies += answer.flowed.as_ref().map_or(0, |flowed| flowed.items.len());
             }
             self.with(|driver, now| driver.returned(end, now));
+        }
+        for answers in context.state_mut(|state| mem::take(&mut state.answers)) {
+            self.bytes += answers.size;
+            self.with(|driver, now| driver.hear(answers, now));
         }
         if cancels {
             self.cancelled = true;

@@ -197,9 +197,12 @@ impl Router {
         Choice::Worker(id)
     }
 
-    /// Whether some worker in use has a free slot, for whatever op.
-    pub(super) fn has_free_slot(&self, now: Duration) -> bool {
-        self.group(None, now).iter().any(|peer| peer.load < peer.card.slots)
+    /// Those of the workers in use, for whatever op.
+    pub(super) fn free_slots(&self, now: Duration) -> usize {
+        self.group(None, now)
+            .iter()
+            .map(|peer| peer.card.slots.saturating_sub(peer.load) as usize)
+            .sum()
     }
 
     /// How many live and eligible workers can run `op`; with `None`, how many there are.

@@ -162,12 +162,12 @@ impl Objects {
 
     /// Deletes the run's objects but for those named. Files of other names are not ours, and stay.
     pub(super) async fn sweep(&self, keep: &BTreeSet<String>) -> Result<(), StoreError> {
+        if let Location::Folder(root) = &self.store.location {
+            let folder = root.join(self.folder().as_ref());
+            _ = tokio::task::spawn_blocking(move || remove_unfinished(&folder)).await;
+        }
         let keep = keep.clone();
-        let is_spent = move |name: &str| {
-            let is_ours = blake3::Hash::from_hex(name).is_ok()
-                || [PACK, READ].iter().any(|kind| name.starts_with(kind));
-            is_ours && !keep.contains(name)
-        };
+        let is_spent = move |name: &str| is_ours(name) && !keep.contains(name);
         let objects = &self.store.objects;
         let paths = objects.list(Some(&self.folder())).map_ok(|object| object.location);
         let paths =
@@ -175,6 +175,23 @@ impl Objects {
         let deleted = objects.delete_stream(paths.boxed());
         deleted.try_for_each(|_| future::ok(())).await.map_err(|error| self.explain(&error, ""))
     }
+}
+
+fn is_ours(name: &str) -> bool {
+    blake3::Hash::from_hex(name).is_ok() || [PACK, READ].iter().any(|kind| name.starts_with(kind))
+}
+
+/// A worker that dies while it writes leaves `<name>#<number>`, which no listing of objects shows.
+fn remove_unfinished(folder: &std::path::Path) -> std::io::Result<()> {
+    for file in std::fs::read_dir(folder)? {
+        let file = file?;
+        if file.file_name().to_string_lossy().split_once('#').is_some_and(|(name, _)| is_ours(name))
+        {
+            std::fs::remove_file(file.path())?;
+        }
+    }
+    // It stays if it has objects.
+    std::fs::remove_dir(folder)
 }
 
 fn open_s3(bucket: &str) -> Result<Arc<dyn ObjectStore>, String> {

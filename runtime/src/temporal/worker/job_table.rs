@@ -169,7 +169,7 @@ impl JobTable {
                 }
                 _ if job.interrupted => refused.push((job.ticket, Reply::Interrupted)),
                 _ if *self.draining.borrow() => refused.push((job.ticket, Reply::Draining)),
-                (None, _, Err(reply)) => refused.push((job.ticket, reply.clone())),
+                (None, _, Err(reply)) => refused.push((job.ticket, Reply::clone(reply))),
                 (None, None, _) => refused.push((job.ticket, Reply::Unknown)),
                 (None, Some(work), Ok(setup)) => {
                     if let Some(cache) = cache.clone().filter(|_| work.is_of_fan_out()) {
@@ -196,7 +196,7 @@ impl JobTable {
         &self,
         request: &Request,
         cache: Option<Arc<InputCache>>,
-    ) -> Result<Arc<JobSetup>, Reply> {
+    ) -> Result<Arc<JobSetup>, Box<Reply>> {
         let op = self.runner.find(&request.op, request.run.key.as_deref()).map_err(Reply::Unfit)?;
         let values = self.runner.values(&request.run);
         let values = values.map_err(|error| Reply::Done(Done::Failed(Portable::error(error))))?;

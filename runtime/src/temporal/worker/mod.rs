@@ -7,6 +7,7 @@ mod job_table;
 mod node_watchers;
 mod poller;
 mod pump;
+mod query_guard;
 mod runner;
 mod setup;
 

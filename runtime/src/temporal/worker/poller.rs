@@ -12,12 +12,14 @@ use std::time::Duration;
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::runtime::{PollerBehavior, RuntimeOptions};
+use temporalio_sdk::workflow_interceptors::WorkflowInterceptorConstructor;
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::activities::{Own, Shared};
 use super::job_table::JobTable;
+use super::query_guard::QueryGuard;
 use crate::config::client::ClientConfig;
 use crate::temporal::connect::{connect, describe, list_workers};
 use crate::temporal::error::{TemporalError, root_cause};
@@ -172,7 +174,8 @@ fn options(
     Ok(match role {
         Role::Own(job_table) => options.register_activities(Own(Arc::clone(job_table))).build(),
         Role::Shared => {
-            let options = options.register_activities(Shared);
+            let guard = WorkflowInterceptorConstructor::new(|_| QueryGuard::default());
+            let options = options.register_activities(Shared).workflow_interceptor(guard);
             let options = options.register_workflow::<RunWorkflow>().map_err(failed)?;
             options.register_workflow::<SurveyWorkflow>().map_err(failed)?.build()
         }

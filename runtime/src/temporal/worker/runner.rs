@@ -30,7 +30,7 @@ use crate::op::{
 use crate::temporal::cipher::mismatch;
 use crate::temporal::store::{BlobStore, RunStore, StoreError};
 use crate::temporal::values::{ValueError, Values, encode};
-use crate::temporal::wire::{Done, Ending, OpRef, Order, Reply, RunRef};
+use crate::temporal::wire::{Done, Ending, ItemDone, OpRef, Order, Reply, RunRef};
 use crate::workflow::{OnWorker, Workflow};
 
 /// How long an attempt that has timed out may take to let go before the run is told without it.
@@ -170,7 +170,8 @@ impl Runner {
             attempt = number
         );
         let host = setup.op.context.then(|| Box::new(OnWorker(self.workflow.clone())) as _);
-        let context = Context::hosted(&decoded.scope, attempt.clone(), None, host);
+        let context =
+            Context::hosted(&decoded.scope, attempt.clone(), order.identity.map(u128::from), host);
         let list_port = setup.op.element_read.map(|_| Arc::<ListPort>::default());
         if let Some(extras) = &mut call.extras {
             let port = list_port.clone().map(|port| port as Arc<dyn Port>);
@@ -245,7 +246,8 @@ impl Runner {
             _ => None,
         };
         let (spent, shown) = (context.take_spent(), shown.unwrap_or_default());
-        Reply::Done(Done::Attempted { took, ending, spent, has_read, shown })
+        let uses = decoded.scope.map.uses();
+        Reply::Done(Done::Attempted { took, ending, spent, has_read, shown, uses })
     }
 
     /// Starts the op where its kind belongs. It stops, if it can, once `signal` is raised.
@@ -311,7 +313,7 @@ impl Runner {
         let JobSetup { op, values, threshold, .. } = setup;
         let written = match op.fan {
             _ if gives(order) => Ok(Ending::End),
-            Some(fan) => items(setup, fan, value).await,
+            Some(fan) => items(setup, fan, value, order.wants_whole).await,
             None => {
                 let truth = exec::is_true(&value);
                 let blob = values.write(value, op.output, *threshold, "its output").await;
@@ -327,7 +329,12 @@ fn gives(order: &Order) -> bool {
 }
 
 /// Takes apart what an attempt at an item or a batch has returned, and puts each value away.
-async fn items(setup: &JobSetup, fan: FanType, returned: Value) -> Result<Ending, ValueError> {
+async fn items(
+    setup: &JobSetup,
+    fan: FanType,
+    returned: Value,
+    wants_whole: bool,
+) -> Result<Ending, ValueError> {
     const WHAT: &str = "its output";
     let ty = setup.op.element.unwrap_or(fan.item_type);
     let encoded = setup.values.guarded(move || {
@@ -337,6 +344,9 @@ async fn items(setup: &JobSetup, fan: FanType, returned: Value) -> Result<Ending
         };
         let (mut lengths, mut encoded) = (Vec::new(), Vec::new());
         for result in split(fan.unbatch, returned) {
+            if wants_whole {
+                encoded.push(encode(&*result, fan.item_type, WHAT)?);
+            }
             let elements = split(fan.flatten, result);
             lengths.push(elements.len());
             for element in elements {
@@ -348,12 +358,16 @@ async fn items(setup: &JobSetup, fan: FanType, returned: Value) -> Result<Ending
     let (lengths, encoded) = encoded.await?;
     let blobs = setup.values.store.put_items(encoded).await.map_err(ValueError::sending(WHAT))?;
     let mut blobs = blobs.into_iter();
-    let mut results = Vec::from_iter(lengths.into_iter().filter_map(|length| match fan.flatten {
-        Some(_) => Some(Made::Many(blobs.by_ref().take(length).collect())),
-        None => blobs.next().map(Made::One),
+    let mut results = Vec::from_iter(lengths.into_iter().filter_map(|length| {
+        let whole = wants_whole.then(|| blobs.next()).flatten();
+        let made = match fan.flatten {
+            Some(_) => Made::Many(blobs.by_ref().take(length).collect()),
+            None => Made::One(blobs.next()?),
+        };
+        Some(ItemDone { made, whole })
     }));
     Ok(match results.pop_if(|_| fan.unbatch.is_none()) {
-        Some(made) => Ending::Item(made),
+        Some(item) => Ending::Item(item),
         None => Ending::Batch(results),
     })
 }

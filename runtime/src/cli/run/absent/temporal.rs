@@ -11,6 +11,9 @@ use crate::workflow::Workflow;
 pub(super) struct TemporalArgs {}
 
 impl TemporalArgs {
+    pub(super) fn apply(&self, workflow: Workflow) -> Workflow {
+        workflow
+    }
     pub(super) fn is_wanted(&self) -> bool {
         false
     }
@@ -24,6 +27,7 @@ impl TemporalArgs {
         _: &Workflow,
         _: &ControllerArgs,
         _: &mut Supervision,
+        _: bool,
     ) -> Result<Run, Error> {
         unreachable!("no flag asks for Temporal")
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::backup::{Backup, StepResult};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::claim::beside;
@@ -155,6 +156,8 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let sql = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     sql.busy_timeout(Duration::ZERO)?;
     sql.set_prepared_statement_cache_capacity(64);
+    // Otherwise a statement with `LIMIT ?` is compiled anew each time that it runs.
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(sql)
 }
 
@@ -164,6 +167,12 @@ pub(super) fn transact<T>(sql: &Connection, work: impl FnOnce() -> Result<T>) ->
     let done = work()?;
     transaction.commit()?;
     Ok(done)
+}
+
+/// For many queries in a row, each of which would otherwise lock and unlock the file.
+pub(crate) fn read_together<T>(sql: &Connection, queries: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _transaction = Transaction::new_unchecked(sql, TransactionBehavior::Deferred)?;
+    queries()
 }
 
 /// `None` for an empty database. It is an error if it is neither that nor a journal that we can read.

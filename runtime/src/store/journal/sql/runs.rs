@@ -34,7 +34,7 @@ pub(crate) struct Resumed {
     pub(crate) row: i64,
     pub(crate) id: String,
     pub(crate) started: i64,
-    /// Its process went on after the journal had failed it, so cleanups may have run unrecorded.
+    /// It went on after the journal had failed it, or on other machines without it, so cleanups may have run unrecorded.
     pub(crate) ended_unrecorded: bool,
 }
 
@@ -67,6 +67,10 @@ pub(crate) fn set_flags(sql: &Connection, run: i64, flags: &Flags) -> Result<()>
     execute(sql, "UPDATE runs SET flags = ? WHERE id = ?", params![bytes_of(flags), run]).map(drop)
 }
 
+pub(crate) fn set_remote(sql: &Connection, run: i64, is_remote: bool) -> Result<()> {
+    execute(sql, "UPDATE runs SET remote = ? WHERE id = ?", params![is_remote, run]).map(drop)
+}
+
 /// `None` if a new run is to begin instead.
 pub(crate) fn resume(
     sql: &Connection,
@@ -76,10 +80,9 @@ pub(crate) fn resume(
 ) -> Result<Option<Resumed>> {
     let Some(id) = which.choose(sql, names, None)? else { return Ok(None) };
     let row = find(sql, &id)?;
-    let (started, holder): (i64, Option<i64>) =
-        sql.query_row("SELECT started, holder FROM runs WHERE id = ?", [row], |row| {
-            row.try_into()
-        })?;
+    let text = "SELECT started, holder, remote IS 1 AND outcome IS NULL FROM runs WHERE id = ?";
+    let (started, holder, went_on): (i64, Option<i64>, bool) =
+        sql.query_row(text, [row], |row| row.try_into())?;
     let fate = holder.map(|holder| match Some(holder) == claims.holder {
         true if claims.claimed.contains(&row) => Fate::Alive,
         true => Fate::Left,
@@ -98,7 +101,7 @@ pub(crate) fn resume(
     if let (Some(holder), Some(Fate::Died), Some(_)) = (holder, fate, claims.holder) {
         forget_holder(sql, claims.journal, holder)?;
     }
-    Ok(Some(Resumed { row, id, started, ended_unrecorded: fate == Some(Fate::Left) }))
+    Ok(Some(Resumed { row, id, started, ended_unrecorded: went_on || fate == Some(Fate::Left) }))
 }
 
 /// Removes the lock file of a dead process, once no run needs it to tell how it ended.

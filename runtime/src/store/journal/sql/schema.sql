@@ -10,6 +10,7 @@ CREATE TABLE runs (
     outcome  TEXT,                  -- succeeded, partial, failed or cancelled; null until it ends
     holder   INTEGER,               -- names the lock file of the process that has claimed it
     root     INTEGER,               -- for a child, the run that it is a part of
+    remote   INTEGER,               -- 1 if its latest sitting was on Temporal, which outlives that process
     flags    BLOB                   -- what a resume on the command line repeats
 );
 CREATE INDEX runs_by_root ON runs (root);
