@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use opweave::{FaultPlan, Workflow, op};
@@ -121,6 +122,24 @@ fn reading(runtime: &Runtime) -> Option<(f64, f64)> {
     Some((bytes_read()? - before, (FILES * BYTES) as f64))
 }
 
+/// The time that this program takes for `show --item`, among each of these numbers of items.
+fn showing(runtime: &Runtime, counts: [u32; 2]) -> [f64; 2] {
+    let folder = TempDir::new().unwrap();
+    let [mut large, mut small] = counts.map(|items| {
+        let path = folder.path().join(format!("{items}.db"));
+        runtime.block_on(journalled::<values>(Size { items, bytes: 10 }, &path).run()).unwrap();
+        let (mut show, item) =
+            (Command::new(std::env::current_exe().unwrap()), (items / 2).to_string());
+        show.args(["show", "values", "--item", &item, "--journal"]).arg(path);
+        move || {
+            timed(|| {
+                assert!(String::from_utf8_lossy(&show.output().unwrap().stdout).contains(&item))
+            })
+        }
+    });
+    medians(21, [&mut large, &mut small])
+}
+
 pub fn run() {
     heading("The journal");
     let runtime = runtime();
@@ -142,6 +161,14 @@ pub fn run() {
     let [large, small] =
         medians(7, [&mut || resuming(&runtime, ITEMS), &mut || resuming(&runtime, ITEMS / 10)]);
     ratio("resuming 100,000 items / 10,000", large * 1e3, small * 1e3, "ms", Target::AtMost(12.0));
+    let [large, small] = showing(&runtime, [1_000_000, 1_000]);
+    ratio(
+        "`show --item` among 1,000,000 items / 1,000",
+        large * 1e3,
+        small * 1e3,
+        "ms",
+        Target::AtMost(2.0),
+    );
     if let Some((read, held)) = reading(&runtime) {
         let measure = "read by a resume / held by its 10,000 unchanged files";
         ratio(measure, read / 1e6, held / 1e6, "MB", Target::AtMost(0.05));

@@ -3,6 +3,7 @@
 //! Contestants take turns within one process and check their own results. Only the ratios mean
 //! anything on another machine.
 
+mod children;
 mod compile;
 mod cpu;
 mod engines;
@@ -27,6 +28,7 @@ const TOPICS: &[(&str, fn())] = &[
     ("graphs", graphs::run),
     ("scale", scale::run),
     ("streams", streams::run),
+    ("children", children::run),
     ("release", release::run),
     ("order", order::run),
     ("profiler", profiler::run),
@@ -41,6 +43,8 @@ fn main() -> ExitCode {
     match args[..] {
         ["--long-chain", engine] => scale::long_chain(engine).print(),
         ["--stream", items, ref journal @ ..] => streams::alone(items, journal).print(),
+        ["--children", items] => children::alone(items).print(),
+        ["show", ..] => return opweave::cli::main(opweave::Workflow::builder().build()),
         ["--trivial"] => graphs::trivial(),
         ["--repeat-fan"] => graphs::repeat_fan(),
         _ if args.iter().all(|arg| TOPICS.iter().any(|(name, _)| name == arg)) => {

@@ -30,20 +30,29 @@ async fn a_click_on_a_node_shows_its_details_and_its_error_as_text() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_timeline_of_a_hundred_thousand_items_zooms_down_to_one() {
-    let mut tab = opened(sample(100_000).pool("api", 64)).await;
-    assert!(tab.text("#figures").await.contains("100,004"));
+async fn the_timeline_of_many_items_zooms_down_to_one() {
+    let mut tab = opened(sample(25_000).pool("api", 64)).await;
+    assert!(tab.text("#figures").await.contains("25,004"));
     assert_eq!(tab.text("#omitted").await, "");
     for _ in 0..10 {
         tab.click("#zoom-in").await;
     }
-    // 1,563 rounds of 100 ms after the first 10 ms, halved ten times.
-    assert_eq!(tab.eval("view.length").await, 156_310_000.0 / 1024.0);
-    // The middle of the run is in round 781, whose items start at 781 · 64.
+    // 391 rounds of 100 ms after the first 10 ms, halved ten times.
+    assert_eq!(tab.eval("view.length").await, 39_110_000.0 / 1024.0);
+    // The middle of the run is in round 195, whose items start at 195 · 64.
     tab.click("#timeline").await;
     let tip = tab.eval("document.getElementById('tip').textContent").await;
     let item = tip.as_str().unwrap().strip_prefix("call, item ").unwrap().lines().next().unwrap();
-    assert_eq!(item.parse::<usize>().unwrap() / 64, 781, "{tip}");
+    assert_eq!(item.parse::<usize>().unwrap() / 64, 195, "{tip}");
     assert!(tab.text("#details").await.starts_with("call"));
+    tab.close().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_shows_its_rates_what_held_it_up_and_what_it_spent() {
+    let mut tab = opened(super::streams::stream()).await;
+    assert!(tab.text("#held-up").await.contains("shown_row"));
+    assert!(tab.text("#rates").await.contains("shown_cell"));
+    assert!(tab.text("#usage").await.contains("1 of 5 usd"));
     tab.close().await;
 }

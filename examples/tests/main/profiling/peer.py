@@ -1,7 +1,7 @@
-"""The Python side of profiler control: `push ENDPOINT MESSAGES FILE` or `pull ENDPOINT COUNT`."""
+"""The Python side of profiler control: `push ENDPOINT MESSAGES PATTERN` or `pull ENDPOINT COUNT`."""
 
+import glob
 import json
-import os
 import sys
 import time
 
@@ -11,8 +11,8 @@ import zmq
 PATIENCE = 60
 
 
-def push(endpoint: str, messages: str, file: str) -> None:
-    """Sends a JSON list of messages, and waits until `file` exists."""
+def push(endpoint: str, messages: str, pattern: str) -> None:
+    """Sends a JSON list of messages, and waits until a file matches `pattern`."""
     socket = zmq.Context().socket(zmq.PUSH)
     socket.linger = 0
     socket.heartbeat_ivl = 5
@@ -21,8 +21,8 @@ def push(endpoint: str, messages: str, file: str) -> None:
     for message in json.loads(messages):
         socket.send(msgpack.packb(message))
     deadline = time.monotonic() + PATIENCE
-    while not os.path.exists(file):
-        assert time.monotonic() < deadline, f"{file} never appeared"
+    while not glob.glob(pattern):
+        assert time.monotonic() < deadline, f"{pattern} never appeared"
         time.sleep(0.01)
 
 

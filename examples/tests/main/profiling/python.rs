@@ -24,8 +24,8 @@ fn python_starts_and_stops_a_running_example() {
         let start = |id| json!({ "type": "profiler_start", "run_id": id, "trace_path_template": "{run_id}/{stage}", "later": [1] });
         let stop = json!({ "type": "profiler_stop", "run_id": null });
         let messages = json!([{ "type": "reboot" }, start("stopped"), stop, start("last")]);
-        // The stage makes this file when it obeys the last message.
-        let obeyed = stage.trace_path("last").with_added_extension("part");
+        // The stage makes such a file when it obeys the last message.
+        let obeyed = stage.trace_path("last").with_file_name(".opweave-*.part");
         let pushed =
             peer().args(["push", &stage.endpoint, &messages.to_string()]).arg(obeyed).status();
         assert!(pushed.unwrap().success());
