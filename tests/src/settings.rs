@@ -47,7 +47,10 @@ fn a_bad_override_names_itself() {
         let (path, value) = setting.split_once('=').unwrap();
         Workflow::of::<windowed>().set_param(path, value).check().unwrap_err().to_string()
     };
-    assert_eq!(refusal("size=1"), "--set size=1: expected `node.key=value`");
+    assert!(
+        refusal("size=1")
+            .starts_with("--set size=1: expected `node.key=value`, and there is no node `size`")
+    );
     assert_eq!(
         refusal("windwed.size=1"),
         "--set windwed.size=1: there is no node `windwed`; did you mean `windowed`?"
@@ -290,4 +293,22 @@ async fn only_a_node_that_succeeded_has_an_origin() {
     };
     assert_eq!(origin(opweave::FaultPlan::new()).await, Some(Origin::Computed));
     assert_eq!(origin(opweave::FaultPlan::new().fail("trained", 1)).await, None);
+}
+
+#[op]
+#[expect(clippy::ptr_arg, reason = "params are taken by their own type")]
+fn motto(#[params] text: &String) -> String {
+    text.clone()
+}
+
+#[tokio::test]
+async fn params_that_are_one_value_are_set_by_the_name_of_their_node() {
+    for text in ["0644", "a.b=c", "{not: a map}", "[1", ""] {
+        for workflow in
+            [Workflow::of::<motto>(), Workflow::of::<motto>().params::<motto>("old".into())]
+        {
+            let run = workflow.set_param("motto", text).run().await.unwrap();
+            assert_eq!(run.output::<motto>().unwrap(), text);
+        }
+    }
 }

@@ -88,18 +88,24 @@ pub(super) fn input(
 }
 
 fn parse<'a>(graph: &Graph, setting: &'a str, flag: String) -> Result<(&'a str, Tree), Problem> {
-    let Some((path, value)) = setting.split_once('=').filter(|(path, _)| path.contains('.')) else {
+    let Some((path, value)) = setting.split_once('=') else {
         return Err(Problem::new(ProblemKind::Params, "expected `node.key=value`").at(flag));
     };
     // A node's id may hold dots too, so the longest id that fits is meant.
-    let mut splits = path.rmatch_indices('.').map(|(at, _)| (&path[..at], &path[at + 1..]));
-    let Some((node, key)) = splits.find(|(node, _)| graph.names.find(node).is_some()) else {
+    let splits = path.rmatch_indices('.').map(|(at, _)| (&path[..at], Some(&path[at + 1..])));
+    let Some((node, key)) =
+        splits.chain([(path, None)]).find(|(node, _)| graph.names.find(node).is_some())
+    else {
         let node = path.split('.').next().unwrap_or(path);
+        let form = if node == path { "expected `node.key=value`, and " } else { "" };
         let message =
-            format!("there is no node `{}`{}", Name(node), suggest(node, graph.names.iter()));
+            format!("{form}there is no node `{}`{}", Name(node), suggest(node, graph.names.iter()));
         return Err(Problem::new(ProblemKind::UnknownName, message).at(flag));
     };
-    let tree = Tree::from_setting(key, value, &flag);
+    let tree = match key {
+        Some(key) => Tree::from_setting(key, value, &flag),
+        None => Tree::from_flag(value, &flag),
+    };
     Ok((node, tree.map_err(|error| Problem::new(ProblemKind::Params, error.to_string()))?))
 }
 
@@ -133,6 +139,10 @@ pub(super) fn read(
             ty.read.ok_or_else(|| lacks("Deserialize` to be set from a file or by `--set"))?;
         let misread = |errors: Vec<TreeError>| errors.into_iter().map(misread).collect();
         let changes = &mut overrides.to_vec();
+        // What is no map replaces all that came before it.
+        if let Some(at) = overrides.iter().rposition(|tree| tree.entries().is_none()) {
+            return read_merged(&overrides[at], &mut changes[at + 1..], read.tree).map_err(misread);
+        }
         let base = |value, is_default| {
             let serde = Serde { read: read.tree, write: ty.write?.tree, debug: ty.debug };
             let lossy = ty.value.lossy.iter().map(|lossy| lossy.path).collect();
