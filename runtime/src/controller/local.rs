@@ -17,9 +17,7 @@ use crate::model::sync::lock;
 use crate::model::value::{BoxFuture, Value};
 use crate::op::{Call, Work};
 use crate::report::{Error, ErrorKind, Run};
-#[cfg(feature = "journal")]
-use crate::workflow::OpenJournal;
-use crate::workflow::Workflow;
+use crate::workflow::{OpenJournal, Workflow};
 
 /// The worker group that [`Controller::new`](crate::Controller::new) supervises: a worker is a
 /// slot for one attempt, and any number of them is on offer.
@@ -38,7 +36,6 @@ struct Progress {
     began: Instant,
     /// False while the journal is not open, which a restart would not change.
     has_begun: bool,
-    #[cfg(feature = "journal")]
     journal: OpenJournal,
     saved: Option<Saved<Value>>,
     first_failure: Option<String>,
@@ -65,7 +62,6 @@ impl LocalGroup {
             launch,
             began: Instant::now(),
             has_begun: false,
-            #[cfg(feature = "journal")]
             journal: OpenJournal::default(),
             saved: None,
             first_failure: None,
@@ -74,7 +70,6 @@ impl LocalGroup {
     }
 
     async fn close(&mut self) {
-        #[cfg(feature = "journal")]
         if let Some(progress) = self.progress.take() {
             progress.journal.close().await;
         }
@@ -87,7 +82,6 @@ impl Progress {
     }
 
     async fn attempt(&mut self, workflow: &Workflow, remote: &Remote) -> Result<Run, Error> {
-        #[cfg(feature = "journal")]
         if self.has_begun {
             self.journal.note_restart();
         } else {
@@ -96,8 +90,6 @@ impl Progress {
             self.journal = workflow.open_journal(&mut self.launch, Some(remote)).await?;
             self.launch.limits.deadline = deadline;
         }
-        #[cfg(not(feature = "journal"))]
-        let _ = workflow;
         self.has_begun = true;
         let time_left = self.time_left();
         if let Some(failure) =

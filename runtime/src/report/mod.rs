@@ -12,7 +12,6 @@ mod usage;
 mod whole;
 
 pub use critical::CriticalPath;
-#[cfg(feature = "journal")]
 pub(crate) use dry_run::Outlook;
 pub use dry_run::{DryRun, DryRunNode, Verdict};
 pub use error::{Error, ErrorKind};

@@ -116,7 +116,6 @@ impl Workflow {
     }
 
     pub(crate) fn forget_journal(&mut self) {
-        #[cfg(feature = "journal")]
         self.journal.take();
     }
 }

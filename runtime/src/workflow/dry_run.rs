@@ -41,10 +41,7 @@ impl Workflow {
             budgets: Vec::new(),
             ..launch.limits
         };
-        #[cfg(feature = "journal")]
         let outlooks = self.open_journal(&mut launch, None).await?.outlooks().await?;
-        #[cfg(not(feature = "journal"))]
-        let outlooks = Vec::new();
         Ok(DryRun::new(&launch.run(None, &mut None).await?.report, &outlooks))
     }
 }

@@ -41,10 +41,7 @@ impl Workflow {
         let remote = Remote::default();
         let mut launch = self.launch();
         launch.iter_mut().for_each(|launch| launch.observers.push(Arc::clone(&observer)));
-        #[cfg(feature = "journal")]
         let chosen = launch.as_mut().ok().and_then(|launch| self.with_chosen_run(launch));
-        #[cfg(not(feature = "journal"))]
-        let chosen = None;
         let id = launch.as_ref().map(|launch| launch.run_id.clone()).unwrap_or_default();
         let run = chosen.as_ref().unwrap_or(self).run_as(launch, Some(remote.clone()));
         let task = Handle::try_current().ok().map(|runtime| {

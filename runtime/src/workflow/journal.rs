@@ -12,7 +12,7 @@ use crate::host::local::{Launch, Remote};
 use crate::model::name::Names;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::{Name, suggest};
-use crate::report::{Error, ErrorKind, Outlook, Run};
+use crate::report::{Error, ErrorKind, Outlook};
 use crate::store::journal::{self, Flags, Journal, Opening, Repeat, Resume, Session, SessionStore};
 
 impl Workflow {
@@ -141,11 +141,6 @@ impl Workflow {
         self
     }
 
-    #[cfg(feature = "temporal")]
-    pub(crate) fn is_resuming(&self) -> bool {
-        self.journal.as_ref().is_some_and(|journal| journal.resume.is_some())
-    }
-
     fn with_journal(mut self, change: impl FnOnce(&mut JournalSettings)) -> Workflow {
         change(Arc::make_mut(self.journal.get_or_insert_default()));
         self.plan.take();
@@ -223,17 +218,6 @@ impl Workflow {
             launch.recall_spending().await.map_err(|error| Error::new(ErrorKind::Setup, error))?;
         }
         Ok(OpenJournal(Some(session)))
-    }
-
-    pub(super) async fn run_journalled(
-        self,
-        mut launch: Launch,
-        remote: Option<&Remote>,
-    ) -> Result<Run, Error> {
-        let journal = self.open_journal(&mut launch, remote).await?;
-        let finished = launch.run(remote, &mut None).await;
-        journal.close().await;
-        finished?.report.into_result()
     }
 }
 

@@ -8,9 +8,9 @@ mod events;
 #[cfg(feature = "test-util")]
 mod explore;
 mod handle;
-#[cfg(feature = "journal")]
+#[cfg_attr(not(feature = "journal"), path = "absent/journal.rs")]
 mod journal;
-#[cfg(feature = "journal")]
+#[cfg_attr(not(feature = "journal"), path = "absent/journal_settings.rs")]
 mod journal_settings;
 mod observe;
 #[cfg(feature = "yaml")]
@@ -33,7 +33,6 @@ pub use events::Events;
 #[cfg(feature = "test-util")]
 pub use explore::{Counterexample, Exploration, ExploreError};
 pub use handle::{Canceller, RunHandle};
-#[cfg(feature = "journal")]
 pub(crate) use journal::OpenJournal;
 pub use pool::{IntoPool, Pool};
 pub use targets::Targets;
@@ -96,7 +95,6 @@ pub struct Workflow {
     #[cfg(feature = "yaml")]
     layered: OnceLock<Arc<Settings>>,
     pub(crate) faults: Option<Arc<FaultPlan>>,
-    #[cfg(feature = "journal")]
     pub(crate) journal: Option<Arc<journal_settings::JournalSettings>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     /// The file that the graph came from.
@@ -153,7 +151,6 @@ impl Workflow {
             #[cfg(feature = "yaml")]
             layered: OnceLock::new(),
             faults: None,
-            #[cfg(feature = "journal")]
             journal: None,
             observers: Vec::new(),
             #[cfg(feature = "yaml")]
@@ -203,7 +200,6 @@ impl Workflow {
             #[cfg(feature = "temporal")]
             let more = [more, self.client_problems()].concat();
             let plan = Plan::new(&self.graph, self.settings());
-            #[cfg(feature = "journal")]
             let more = [more, self.journal_problems(plan.as_ref().ok())].concat();
             match plan {
                 Ok(plan) if more.is_empty() => Ok(Arc::new(plan)),
@@ -237,15 +233,24 @@ impl Workflow {
         launch: Result<Launch, Error>,
         remote: Option<Remote>,
     ) -> impl Future<Output = Result<Run, Error>> + Send + use<> {
-        #[cfg(feature = "journal")]
         let journalled = self.journal.is_some().then(|| Box::new(self.clone()));
         async move {
-            #[cfg(feature = "journal")]
             if let Some(workflow) = journalled {
                 return Box::pin(workflow.run_journalled(launch?, remote.as_ref())).await;
             }
             launch?.run(remote.as_ref(), &mut None).await?.report.into_result()
         }
+    }
+
+    async fn run_journalled(
+        self,
+        mut launch: Launch,
+        remote: Option<&Remote>,
+    ) -> Result<Run, Error> {
+        let journal = self.open_journal(&mut launch, remote).await?;
+        let finished = launch.run(remote, &mut None).await;
+        journal.close().await;
+        finished?.report.into_result()
     }
 
     /// Prepares one run.

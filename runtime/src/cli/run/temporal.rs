@@ -55,12 +55,9 @@ impl TemporalArgs {
         if self.detach || self.attach.is_some() {
             workflow.forget_journal();
         }
-        #[cfg(feature = "journal")]
-        if self.is_wanted() {
-            return workflow.on_other_machines();
-        }
-        workflow
+        if self.is_wanted() { workflow.on_other_machines() } else { workflow }
     }
+
     pub(super) fn is_wanted(&self) -> bool {
         !self.connect.temporal.is_empty()
     }

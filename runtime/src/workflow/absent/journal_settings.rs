@@ -1,0 +1,3 @@
+//! Without the feature `journal`, no workflow has any.
+
+pub(crate) enum JournalSettings {}
