@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::hash_map::{self, HashMap};
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use foldhash::fast::FixedState;
 
@@ -11,6 +11,7 @@ use super::{Code, Graph, Row};
 use crate::model::edges::{Edge, EdgeKind, Edges};
 use crate::model::name::{Names, NodeIndex};
 use crate::model::problem::{Problem, ProblemKind};
+use crate::model::sync::lock;
 use crate::model::text::suggest;
 use crate::model::topology::Class;
 use crate::op::registry;
@@ -39,6 +40,20 @@ impl Draft {
         draft.add_ops(targets);
         draft.add_cleanups();
         draft.finish(0)
+    }
+
+    /// The same, made once for each list of targets that the program names. A service may ask for it
+    /// with each request, and an op with each child.
+    pub(crate) fn of_targets(targets: &[&'static Link]) -> Arc<Graph> {
+        static MADE: Mutex<Vec<(Vec<&'static Link>, Arc<Graph>)>> = Mutex::new(Vec::new());
+        let made =
+            lock(&MADE).iter().find(|(own, _)| own == targets).map(|(_, graph)| Arc::clone(graph));
+        made.unwrap_or_else(|| {
+            // Not under the lock, since describing an op runs the user's code.
+            let graph = Arc::new(Draft::of_ops(targets));
+            lock(&MADE).push((targets.to_vec(), Arc::clone(&graph)));
+            graph
+        })
     }
 
     pub(crate) fn len(&self) -> usize {

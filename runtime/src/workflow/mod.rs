@@ -115,7 +115,7 @@ impl Workflow {
     /// from them: choosing targets never loses a cleanup.
     pub fn of<T: Targets>() -> Workflow {
         let targets = T::links();
-        let mut workflow = Workflow::new(Draft::of_ops(&targets));
+        let mut workflow = Workflow::new(Draft::of_targets(&targets));
         workflow.settings_mut().targets = targets.into_iter().map(Target::Op).collect();
         workflow
     }
@@ -144,9 +144,9 @@ impl Workflow {
         Builder::new()
     }
 
-    pub(crate) fn new(graph: Graph) -> Workflow {
+    pub(crate) fn new(graph: impl Into<Arc<Graph>>) -> Workflow {
         Workflow {
-            graph: Arc::new(graph),
+            graph: graph.into(),
             settings: Arc::default(),
             #[cfg(feature = "yaml")]
             layered: OnceLock::new(),
