@@ -2,18 +2,41 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
 use super::seam::Lookup;
 use super::values::{self, Inspected};
 use crate::encoding::codec;
 use crate::graph::Plan;
 use crate::model::edges::EdgeKind;
+use crate::model::failure::drop_quietly;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Storing;
 use crate::op::{Element, Input, ListType, ValueType};
 
 /// A longer element is not shown with its item's failure.
 const SHOWN_BYTES: usize = 16 << 10;
+
+/// What an item is shown by, should it fail.
+pub(crate) enum Shown {
+    Encoded(Vec<u8>),
+    /// An element of a stream lives until its item is saved, so a copy would only double a window's memory.
+    Lent(Weak<dyn Any + Send + Sync>, ValueType, Storing),
+}
+
+impl Shown {
+    pub(crate) fn encoded(&self) -> Option<Vec<u8>> {
+        match self {
+            Shown::Encoded(bytes) => Some(bytes.clone()),
+            Shown::Lent(value, ty, store) => {
+                let value = value.upgrade()?;
+                let encoded = values::inspect(*ty, *store, &*value, false).encoded;
+                drop_quietly(value);
+                encoded
+            }
+        }
+    }
+}
 
 /// One of the lists of a fan-out.
 pub(crate) struct List {
@@ -67,6 +90,15 @@ impl Lists {
 }
 
 impl List {
+    /// For the element with this `encoding` that `item` reads of the input `slot`.
+    pub(crate) fn shown(&self, item: &Lookup, slot: usize, encoding: Vec<u8>) -> Shown {
+        match item.elements.iter().find(|(own, _)| *own == slot) {
+            Some((_, Element::Own(value))) => {
+                Shown::Lent(Arc::downgrade(value), self.ty, self.store)
+            }
+            _ => Shown::Encoded(encoding),
+        }
+    }
     /// Takes the encoding of an element, if that is the one by which a failed item is shown.
     pub(crate) fn take_shown(&self, element: &mut Inspected) -> Option<Vec<u8>> {
         element.encoded.take().filter(|bytes| {

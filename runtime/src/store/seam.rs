@@ -115,7 +115,8 @@ pub(crate) trait Store: Send + Sync {
     /// stage or reader is ready when its stream has begun. Not asked for a provided node, nor for one that a restart has kept.
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled>;
 
-    /// Answers for each item in turn. Pages of a whole list come in order.
+    /// Answers for each item in turn. The elements have to live until their items are saved, for a failure
+    /// to be shown with one. Pages of a whole list come in order.
     fn look_up(
         &self,
         node: NodeIndex,

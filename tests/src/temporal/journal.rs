@@ -178,7 +178,10 @@ async fn after_its_client_is_killed_a_run_is_resumed_and_shown() {
     let show = show
         .args(["show", "stamped", "--failed", "--journal", "runs.db"])
         .current_dir(&cluster.folder);
-    assert_says(String::from_utf8(show.output().unwrap().stdout).unwrap(), "unlucky");
+    assert_says(
+        String::from_utf8(show.output().unwrap().stdout).unwrap(),
+        r#""element":13,"attempts":1,"error":"unlucky""#,
+    );
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use crate::engine::protocol::{Closing, Command, Happened, ItemOutput, ItemRecord
 use crate::engine::state::{Cell, Job, Phase, ShortBatch, Timer};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::model::record::{NodeState, Stop};
+use crate::model::record::{ItemCounts, NodeState, Stop};
 
 /// The most items in one `Command::LookUp`.
 const PAGE: usize = 256;
@@ -28,7 +28,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if !looks_up {
             own.ready.append(&mut own.to_look_up);
         }
-        let counts = own.counts;
+        // What a stream has so far is told like what it gets later.
+        let counts = if plan.streams { ItemCounts::default() } else { own.counts };
         own.told.0 = counts;
         if plan.fans_out() || plan.streams {
             self.emit(|_| Happened::FannedOut(plan.node, counts));

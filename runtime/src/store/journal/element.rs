@@ -8,7 +8,7 @@ use super::recipe::{Hash, short};
 use super::session::Session;
 use crate::model::name::NodeIndex;
 use crate::op::Input;
-use crate::store::elements::{List, Lists};
+use crate::store::elements::{List, Lists, Shown};
 use crate::store::files::Folders;
 use crate::store::{Lookup, values};
 
@@ -21,8 +21,8 @@ pub(super) struct Element {
     pub(super) sight: Sight,
     /// How many equal ones come before it, if they are counted.
     pub(super) k: u32,
-    /// The encoding of what it reads of its finest list.
-    pub(super) shown: Option<Vec<u8>>,
+    /// What it reads of its finest list.
+    pub(super) shown: Option<Shown>,
 }
 
 impl Session {
@@ -35,7 +35,7 @@ impl Session {
                 call.elements.clone_from(&item.elements);
                 self.evaluate(id, *uses, call)
             });
-            Element::of(lists.read_by(item, &page.inputs), sight.unwrap_or_default())
+            Element::of(item, lists.read_by(item, &page.inputs), sight.unwrap_or_default())
         };
         page.items.iter().map(element).collect()
     }
@@ -59,6 +59,7 @@ impl Session {
 
 impl Element {
     fn of<'a>(
+        item: &Lookup,
         reads: impl Iterator<Item = (usize, &'a List, &'a dyn Any)>,
         mut sight: Sight,
     ) -> Element {
@@ -66,7 +67,9 @@ impl Element {
         let parts = reads.map(|(slot, list, value)| {
             let mut inspected = values::inspect(list.ty, list.store, value, true);
             sight.paths.extend(inspected.paths.drain(..).map(|path| (path, Folders::Listed)));
-            shown = shown.take().or_else(|| list.take_shown(&mut inspected));
+            shown = shown
+                .take()
+                .or_else(|| Some(list.shown(item, slot, list.take_shown(&mut inspected)?)));
             let exact = inspected.comparable().map(|content| content.order.unwrap_or(content.hash));
             (slot, inspected.content.map(|content| content.hash), exact)
         });

@@ -6,6 +6,7 @@ use super::basis::{ChildWork, Sight};
 use crate::model::rerun::RerunReason;
 use crate::model::value::Value;
 use crate::op::{Input, wired};
+use crate::store::elements::Shown;
 use crate::store::files::Glance;
 use crate::store::{Lookup, StoredItem};
 
@@ -40,8 +41,7 @@ pub(super) struct ItemKey {
     /// context has one.
     pub(super) identity: Option<u128>,
     pub(super) sight: Option<Box<Sight>>,
-    /// Its encoded element, to be shown if it fails.
-    pub(super) element: Option<Vec<u8>>,
+    pub(super) element: Option<Shown>,
     /// The row of its stored result, if that was reused.
     pub(super) reused: Option<i64>,
     pub(super) children: OnceLock<Arc<ChildWork>>,

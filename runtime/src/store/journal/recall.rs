@@ -221,6 +221,10 @@ impl Session {
         let old = before.recipe.as_ref().filter(|_| has_work)?;
         match self.node(id).plan.storage {
             Err(bar) => Some(Reason::NotReusable(bar)),
+            // A stage that was cut short has only its items to lose.
+            Ok(_) if before.result.is_none() && self.node(id).plan.streams() => {
+                recipe.change_from(old, Extent::Items).map(Reason::Change)
+            }
             Ok(_) => recipe.change_from(old, Extent::Node).map(Reason::Change),
         }
     }

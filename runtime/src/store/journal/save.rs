@@ -214,6 +214,6 @@ fn failure_row(
         position,
         attempts,
         error,
-        element: key.and_then(|key| key.element.clone()),
+        element: key.and_then(|key| key.element.as_ref()?.encoded()),
     }
 }

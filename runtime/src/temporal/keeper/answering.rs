@@ -28,6 +28,9 @@ const PART: usize = 400_000;
 /// A larger output that is reused goes to the store, since the run has not made room for it.
 const SMALL_OUTPUT: usize = 96;
 
+/// The keys that a look-up has given, and the elements that they refer to.
+type Page = (Vec<Option<Value>>, Arc<[Vec<(usize, op::Element)>]>);
+
 type Answered = Result<Vec<Answer>, Failure>;
 
 /// The journal of one execution of a run.
@@ -40,7 +43,7 @@ pub(in crate::temporal) struct Keeper {
     /// Those of the nodes whose items are being looked up.
     inputs: Mutex<BTreeMap<NodeIndex, Vec<op::Input>>>,
     /// By the number of their look-up.
-    keys: Mutex<BTreeMap<u64, Vec<Option<Value>>>>,
+    keys: Mutex<BTreeMap<u64, Page>>,
     /// The journal's own errors, of which the run has only the words.
     pub(in crate::temporal) failures: Mutex<BTreeMap<NodeIndex, Failure>>,
 }
@@ -81,12 +84,18 @@ impl Keeper {
                 (node, Box::pin(keeper.look_up(number, node, inputs, page)))
             }
             Question::Save(node, records) => {
-                let keys = lock(&self.keys);
-                let with_key = |Token { key: (page, at), result, .. }| {
-                    (keys[&page][at].clone().expect("a token stands for a key"), result)
+                let (pages, mut elements) = (lock(&self.keys), Vec::new());
+                let mut with_key = |Token { key: (page, at), result, .. }| {
+                    let (keys, own): &Page = &pages[&page];
+                    elements.push(Arc::clone(own));
+                    (keys[at].clone().expect("a token stands for a key"), result)
                 };
-                let records = records.into_iter().map(|record| record.map(with_key)).collect();
-                (node, Box::pin(async move { keeper.save(node, records).await.map(done) }))
+                let records = records.into_iter().map(|record| record.map(&mut with_key)).collect();
+                let saving = async move {
+                    let _elements = elements;
+                    keeper.save(node, records).await.map(done)
+                };
+                (node, Box::pin(saving))
             }
             Question::Commit { node, output, shape, item_count, took } => {
                 let commit = Commit { output: None, shape, item_count, took };
@@ -186,8 +195,11 @@ impl Keeper {
         inputs: Vec<op::Input>,
         page: Vec<Sought>,
     ) -> Answered {
-        let stored = self.store.look_up(node, inputs, self.lookups(node, page).await?).await?;
-        lock(&self.keys).insert(number, stored.iter().map(|item| item.key.clone()).collect());
+        let page = self.lookups(node, page).await?;
+        let elements = page.iter().map(|item| item.elements.clone()).collect();
+        let stored = self.store.look_up(node, inputs, page).await?;
+        lock(&self.keys)
+            .insert(number, (stored.iter().map(|item| item.key.clone()).collect(), elements));
         let (mut answers, mut size) = (Vec::new(), PART);
         for (at, item) in self.found(number, node, stored).await?.into_iter().enumerate() {
             let own = size_of(&item);
