@@ -30,7 +30,11 @@ impl<V, P> Engine<V, P> {
         }
         let mut loads = BTreeMap::from_iter(live.map(|(plan, own)| {
             let running = running.get(&plan.node).unwrap_or(&0) + usize::from(own.lent.is_some());
-            let counts = own.counts;
+            let mut counts = own.counts;
+            if plan.is_reader && plan.feeds.is_none() {
+                counts.succeeded = own.given - usize::from(own.lent.is_some());
+                counts.total = counts.succeeded + own.unfinished;
+            }
             let in_hand = match plan.streams || plan.is_reader {
                 true => own.active,
                 false => counts.total.saturating_sub(counts.finished()),

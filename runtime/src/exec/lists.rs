@@ -71,7 +71,8 @@ pub(crate) fn gather(
     mut items: Page<Value>,
 ) -> Result<(Value, Option<Vec<usize>>), Failure> {
     // After a restart an item may be there twice, and its success counts.
-    items.sort_unstable_by_key(|(position, outcome)| (*position, outcome.is_err()));
+    // They are nearly in order, which the stable sort makes use of.
+    items.sort_by_key(|(position, outcome)| (*position, outcome.is_err()));
     items.dedup_by_key(|(position, _)| *position);
     let (mut values, mut failures) = (Vec::with_capacity(items.len()), BTreeMap::new());
     let mut shape = flattens.then(|| vec![0]);

@@ -59,6 +59,27 @@ async fn stages_that_overlap_are_counted_once_and_spending_is_shown() {
     assert_eq!(node(&data, "shown_cell")["waits"]["concurrency"], 0);
 }
 
+#[op(stream, window = 8)]
+async fn shown_many() -> Vec<u32> {
+    (0..200).collect()
+}
+
+#[op(deps = [shown_many as numbers])]
+async fn shown_slowly(mut numbers: Reader<u32>) -> Result<(), opweave::Failure> {
+    while numbers.next().await?.is_some() {
+        after(10, ()).await.unwrap();
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_has_a_rate_too() {
+    let (_, page) = recorded(Workflow::of::<shown_slowly>()).await;
+    let chart = &data(&page)["rates"][1];
+    assert_eq!(chart["id"], "shown_slowly");
+    assert!((180.0..=200.0).contains(&chart["done"].as_f64().unwrap()), "{chart}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_name_forges_no_line_in_a_report_or_an_error() {
     let mut graph = Workflow::builder();

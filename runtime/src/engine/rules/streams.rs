@@ -136,7 +136,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             _ = if keeps_order { own.in_order.pop_front() } else { own.ready.pop_front() };
             if let Cell::Made(Made::One(value)) = self.state.trees.cell(item, *column) {
                 let value = value.clone();
-                self.state.stage(stage).lent = Some(item);
+                let own = self.state.stage(stage);
+                (own.lent, own.given) = (Some(item), own.given + 1);
                 self.state.running[id].has_flowed = true;
                 return Read::Item(value);
             }

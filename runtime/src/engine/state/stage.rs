@@ -61,6 +61,8 @@ pub(crate) struct Stage<V> {
     pub(crate) ready: VecDeque<ItemId>,
     /// The item that its reader has now.
     pub(crate) lent: Option<ItemId>,
+    /// How many items its reader has been given.
+    pub(crate) given: usize,
     /// For `flatten` and for a reader that keeps the order: its rows by position, until it is through with them.
     pub(crate) in_order: VecDeque<ItemId>,
     pub(crate) cursor: Cursor,
@@ -118,6 +120,7 @@ impl<V> Stage<V> {
             looking_up: Vec::new(),
             ready: VecDeque::new(),
             lent: None,
+            given: 0,
             in_order: VecDeque::new(),
             cursor: Cursor::default(),
             short_batch: ShortBatch::None,
