@@ -46,7 +46,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// `dep`, from which items stream to `node`, has settled.
     pub(super) fn stream_ended(&mut self, dep: NodeIndex, node: NodeIndex) {
         let of_dep = &self.state.stages[self.stage_of(dep) as usize];
-        if !(of_dep.has_begun || (of_dep.is_wound_down && self.rules(node).policy.always)) {
+        if !(of_dep.has_begun || of_dep.is_wound_down) {
             self.unblock(node);
         }
         let (stage, now) = (self.stage_of(node), self.state.now);

@@ -118,15 +118,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 self.shut(stage);
             }
             self.find_unwanted(node, &mut halts);
-            let passed_on = match halt.state {
-                NodeState::Failed | NodeState::UpstreamFailed => Some(NodeState::UpstreamFailed),
-                NodeState::Cancelled => Some(NodeState::Cancelled),
-                _ => None,
-            };
-            if let Some(state) = passed_on.filter(|_| phase == Phase::Working) {
-                let readers = self.topology.dependants.of(node).iter().filter(|edge| edge.streams);
-                let readers = readers.filter(|edge| !self.rules(edge.node).policy.always);
-                halts.extend(readers.map(|edge| (edge.node, Halt { state, ..halt })));
+            if phase == Phase::Working {
+                halts.extend(self.passed_on(node, halt));
             }
             if phase == Phase::Opening {
                 self.wind_down(node);
@@ -134,6 +127,18 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 self.end_job(node, halt.state);
             }
         }
+    }
+
+    /// What the halt of `node` means for those that read its stream.
+    fn passed_on(&self, node: NodeIndex, halt: Halt) -> impl Iterator<Item = (NodeIndex, Halt)> {
+        let state = match halt.state {
+            NodeState::Failed | NodeState::UpstreamFailed => Some(NodeState::UpstreamFailed),
+            NodeState::Cancelled => Some(NodeState::Cancelled),
+            _ => None,
+        };
+        let readers = self.topology.dependants.of(node).iter();
+        let readers = readers.filter(|edge| edge.streams && !self.rules(edge.node).policy.always);
+        readers.filter_map(move |edge| Some((edge.node, Halt { state: state?, ..halt })))
     }
 
     fn find_unwanted(&mut self, node: NodeIndex, halts: &mut VecDeque<(NodeIndex, Halt)>) {
@@ -156,23 +161,17 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// Ends a node that halted before it began.
     pub(super) fn wind_down(&mut self, node: NodeIndex) {
-        let status = self.state.node(node);
-        let state = status.halt.map_or(NodeState::Cancelled, |halt| halt.state);
-        match self.rules(node).stage {
-            // It may have to wait for the failure that it is going to pass on.
-            Some(stage) => {
-                self.state.node(node).enter(Phase::Working);
-                self.state.review_later(stage);
-                // And that failure may have to wait for a cleanup to release the items under way.
-                self.state.stage(stage).is_wound_down = true;
-                for edge in self.topology.dependants.of(node) {
-                    if edge.streams && self.rules(edge.node).policy.always {
-                        self.unblock(edge.node);
-                    }
-                }
-            }
-            None => self.settle(node, state),
+        let halt = self.state.node(node).halt.expect("only a halted node winds down");
+        let Some(stage) = self.rules(node).stage else { return self.settle(node, halt.state) };
+        // It may have to wait for the failure that it is going to pass on. That may wait for the items
+        // under way, and those for the stages and cleanups after this one, which must not wait for it.
+        self.state.node(node).enter(Phase::Working);
+        self.state.review_later(stage);
+        self.state.stage(stage).is_wound_down = true;
+        for edge in self.topology.dependants.of(node).iter().filter(|edge| edge.streams) {
+            self.unblock(edge.node);
         }
+        self.halt_all(self.passed_on(node, halt).collect());
     }
 
     /// Takes the jobs of halted nodes out of wherever they wait, and tells their attempts. It passes

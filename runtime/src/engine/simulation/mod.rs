@@ -13,13 +13,16 @@ use host::Host;
 use referee::Coverage;
 use scenario::Scenario;
 
+/// A stage that halted before it began, between a collected stream and a cleanup, is too rare to come up.
+const ONCE_HUNG: [u64; 5] = [175_386, 334_363, 427_206, 656_792, 843_027];
+
 #[test]
 fn every_rule_holds_under_many_seeds() {
     let seeds = std::env::var("OPWEAVE_SEEDS").unwrap_or("0..10000".to_owned());
     let (from, to) = seeds.split_once("..").unwrap();
     let (seeds, mut coverage) =
         (from.parse::<u64>().unwrap()..to.parse().unwrap(), Coverage::default());
-    for seed in seeds.clone() {
+    for seed in ONCE_HUNG.into_iter().chain(seeds.clone()) {
         let scenario = Scenario::new(seed);
         let played = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             Host::play(&scenario, &mut coverage)
