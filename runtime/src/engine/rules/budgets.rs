@@ -41,7 +41,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.unreserve(turn, reserved);
         match fit {
             Fit::Later => self.state.queues.over_budget.push(turn),
-            _ => self.stop(Stop::BudgetSpent),
+            _ => {
+                self.stop(Stop::BudgetSpent);
+                // The caller goes on to the next turn, whose job may fit.
+                self.sweep();
+            }
         }
         false
     }

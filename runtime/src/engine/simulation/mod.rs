@@ -13,8 +13,9 @@ use host::Host;
 use referee::Coverage;
 use scenario::Scenario;
 
-/// A stage that halted before it began, between a collected stream and a cleanup, is too rare to come up.
-const ONCE_HUNG: [u64; 5] = [175_386, 334_363, 427_206, 656_792, 843_027];
+/// Seeds whose cases are too rare to come up by chance: a stage that halts before it begins, between a
+/// collected stream and a cleanup; and a job that fits the budget, right after one that does not.
+const RARE: [u64; 7] = [175_386, 334_363, 427_206, 656_792, 843_027, 459_543, 768_882];
 
 #[test]
 fn every_rule_holds_under_many_seeds() {
@@ -22,7 +23,7 @@ fn every_rule_holds_under_many_seeds() {
     let (from, to) = seeds.split_once("..").unwrap();
     let (seeds, mut coverage) =
         (from.parse::<u64>().unwrap()..to.parse().unwrap(), Coverage::default());
-    for seed in ONCE_HUNG.into_iter().chain(seeds.clone()) {
+    for seed in RARE.into_iter().chain(seeds.clone()) {
         let scenario = Scenario::new(seed);
         let played = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             Host::play(&scenario, &mut coverage)
