@@ -67,10 +67,10 @@ on_both_drivers! {
         };
         for (workflow, paid) in [(workflow(9), 4), (workflow(9).resume_latest(), 4), (workflow(13).resume_latest(), 6)] {
             assert_eq!(stage.run(workflow, 0).await.unwrap_err().kind(), ErrorKind::BudgetSpent);
-            assert_eq!(stage.diary("weighed").len(), paid);
+            assert_eq!(stage.diary("franked").len(), paid);
         }
         let run = stage.run(workflow(21).resume_latest(), 0).await.unwrap();
-        assert_eq!((run.output::<manifest>().unwrap(), stage.diary("weighed").len()), (&55, 10));
+        assert_eq!((run.output::<manifest>().unwrap(), stage.diary("franked").len()), (&55, 10));
     }
 
     async fn an_idempotency_key_stays_with_its_element(stage) {
@@ -152,13 +152,13 @@ async fn after_its_client_is_killed_a_run_is_resumed_and_shown() {
         assert!(output.status.success(), "{said}");
         said
     };
-    assert_says(said("run --journal runs.db --resume --dry-run"), "weighed");
+    assert_says(said("run --journal runs.db --resume --dry-run"), "franked");
     cluster.diary.write("go");
     said("run --journal runs.db --resume");
 
     // The window is 4, so the reader got this far only after these were committed.
     for number in 0..8 {
-        assert_eq!(cluster.diary.lines(&format!("weighed {number}.")).len(), 1);
+        assert_eq!(cluster.diary.lines(&format!("franked {number}.")).len(), 1);
     }
     let (hired, returned) = (cluster.diary.lines("hired"), cluster.diary.lines("returned"));
     assert_eq!(
@@ -204,5 +204,5 @@ async fn a_run_whose_client_has_left_stops_and_cleans_up() {
         "the client that kept the run's journal is gone",
     );
     assert_eq!((stage.diary("returned").len(), stage.diary("delivered").len()), (1, 0));
-    assert!(stage.diary("weighed").len() <= 8);
+    assert!(stage.diary("franked").len() <= 8);
 }

@@ -36,25 +36,25 @@ pub(crate) async fn stamped(
 }
 
 #[op(deps = [parcel], each = parcel, pool = "till", cost(coins = 3))]
-pub(crate) async fn weighed(
+pub(crate) async fn franked(
     parcel: usize,
     #[context] cx: &Context,
     #[resource] diary: &Diary,
 ) -> usize {
-    diary.write(format_args!("weighed {parcel}."));
+    diary.write(format_args!("franked {parcel}."));
     cx.spent("coins", 2);
     parcel + 1
 }
 
 /// After the parcel of its param it waits until the test says `go`.
-#[op(deps = [weighed])]
+#[op(deps = [franked])]
 pub(crate) async fn manifest(
-    mut weighed: Reader<usize>,
+    mut franked: Reader<usize>,
     #[params] pause: &Amount,
     #[resource] diary: &Diary,
 ) -> Result<usize, Failure> {
     let mut total = 0;
-    while let Some(weight) = weighed.next().await? {
+    while let Some(weight) = franked.next().await? {
         total += *weight;
         if *weight == pause.n {
             diary.write("paused");
