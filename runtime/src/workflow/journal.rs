@@ -134,6 +134,11 @@ impl Workflow {
         self.journal.as_ref()?.path.as_deref()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_resuming(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.resume.is_some())
+    }
+
     /// Tells its journal, if it has one, that the ops run on other machines.
     #[cfg(feature = "temporal")]
     pub(crate) fn on_other_machines(mut self) -> Workflow {

@@ -64,9 +64,15 @@ impl JournalArgs {
         let chooses_nodes = !given.targets.is_empty() || given.pipeline.is_some();
         let names =
             given.nodes(workflow.clone()).unwrap_or_else(|| Arc::clone(&workflow.graph().names));
-        let recorded = workflow
-            .choose_run(&names, (!chooses_nodes).then_some(program))
-            .and_then(|(_, flags)| flags);
+        let whose = (!chooses_nodes).then_some(program);
+        if !workflow.is_resuming()
+            && let Some((id, _)) = workflow.clone().resume_or_start().choose_run(&names, whose)
+        {
+            output::say(Printable(format_args!(
+                "note: this is a new run, and the last one is unfinished; to reuse its work, add `--resume {id}`"
+            )));
+        }
+        let recorded = workflow.choose_run(&names, whose).and_then(|(_, flags)| flags);
         let args = under(given, recorded.unwrap_or_default());
         let repeated = args
             .set
