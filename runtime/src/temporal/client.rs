@@ -30,6 +30,7 @@ use super::values::Values;
 use super::wire::RunRef;
 use crate::config::client::{ClientConfig, refuse};
 use crate::host::local::Launch;
+use crate::model::random;
 use crate::model::text::{Printable, quoted_list};
 use crate::report::{Error, Run};
 use crate::workflow::{EventSource, Workflow};
@@ -146,6 +147,7 @@ impl Client {
             }
             Err(error) => Err(TemporalError::failed("start the run", root_cause(&error)))?,
         }
+        prepared.next_execution = random::fresh();
         let Launch { plan, map, store, .. } = prepared.launch.clone();
         let keeper = store.map(|store| Keeper::new(store, execution, (plan, map), values.clone()));
         let (temporal, config) = (self.temporal.clone(), Arc::clone(&self.config));
@@ -196,14 +198,11 @@ impl Client {
                 quoted_list(graph.names.iter()),
             )])?;
         }
-        let values = self.values(&spec.run)?;
-        Ok(Follower::new(
-            self.temporal.clone(),
-            Arc::clone(&self.config),
-            prepared,
-            values,
-            started,
-        ))
+        let (temporal, config, values) =
+            (self.temporal.clone(), Arc::clone(&self.config), self.values(&spec.run)?);
+        let (mut follower, events) = Follower::new(temporal, config, prepared, values, started);
+        follower.may_sweep = !spec.has_journal;
+        Ok((follower, events))
     }
 
     /// Reads the run's state from the first event of its history, which needs no worker. Also gives

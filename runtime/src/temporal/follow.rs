@@ -46,6 +46,8 @@ pub(super) struct Ended {
     pub(super) workers: Vec<WorkerReport>,
     pub(super) restart: Restart,
     pub(super) leftovers: Option<Leftovers>,
+    /// Only a resume may follow, since that takes the run's leases to be released.
+    pub(super) has_lost_journal: bool,
 }
 
 /// The objects of a run in its store.
@@ -70,6 +72,7 @@ impl Ended {
             workers: Vec::new(),
             restart: Restart::default(),
             leftovers: None,
+            has_lost_journal: false,
         }
     }
 }
@@ -84,6 +87,8 @@ pub(super) struct Follower {
     values: Values,
     relay: Relay,
     pub(super) keeper: Option<Arc<Keeper>>,
+    /// False if another client has the run's journal, and may be resuming it in the same folder.
+    pub(super) may_sweep: bool,
 }
 
 impl Follower {
@@ -99,7 +104,21 @@ impl Follower {
         let observers = [&launch.observers[..], &[observer]].concat();
         let relay = Relay::new(&observers, &run_id, &launch.plan.graph, started);
         let (plan, map) = (Arc::clone(&launch.plan), Arc::clone(&launch.map));
-        (Self { temporal, config, run_id, started, plan, map, values, relay, keeper: None }, events)
+        (
+            Self {
+                temporal,
+                config,
+                run_id,
+                started,
+                plan,
+                map,
+                values,
+                relay,
+                keeper: None,
+                may_sweep: true,
+            },
+            events,
+        )
     }
 
     pub(super) async fn follow(
@@ -226,7 +245,8 @@ impl Follower {
             result: report.into_result(),
             workers: summary.workers,
             restart: summary.restart,
-            leftovers: Some(Leftovers { values: self.values, keep }),
+            leftovers: self.may_sweep.then_some(Leftovers { values: self.values, keep }),
+            has_lost_journal: summary.has_lost_journal,
         })
     }
 }

@@ -178,13 +178,14 @@ impl WorkerGroup for TemporalGroup {
     }
 
     async fn shut_down(&mut self) -> Result<(), Error> {
-        if let Ok(prepared) = &mut self.prepared {
-            std::mem::take(&mut prepared.journal).close().await;
-        }
         if let Some(leftovers) =
             self.run.as_mut().and_then(|run| run.ended.as_mut()?.leftovers.take())
         {
             leftovers.sweep().await;
+        }
+        // Only now, since a resume writes to the same folder.
+        if let Ok(prepared) = &mut self.prepared {
+            std::mem::take(&mut prepared.journal).close().await;
         }
         Ok(())
     }
@@ -195,8 +196,10 @@ impl WorkerGroup for TemporalGroup {
 
     /// Only failed nodes are worth a restart. After any other error the run may still be going on.
     fn is_fatal(&self, error: &Error) -> bool {
-        error.kind() != ErrorKind::Failed
-            && error.downcast_ref::<crate::controller::ControllerError>().is_none()
+        let ended = self.run.as_ref().and_then(|run| run.ended.as_ref());
+        ended.is_some_and(|ended| ended.has_lost_journal)
+            || error.kind() != ErrorKind::Failed
+                && error.downcast_ref::<crate::controller::ControllerError>().is_none()
     }
 }
 

@@ -111,6 +111,8 @@ pub(super) struct Prepared {
     pub(super) workflow: Workflow,
     pub(super) launch: Launch,
     pub(super) journal: RunJournal,
+    /// It stays until a start is known to have come through, since one that was given up may have too.
+    pub(super) next_execution: u64,
     /// The distinct ops that will run, sorted.
     pub(super) ops: Vec<OpRef>,
     pub(super) faults: WireFaults,
@@ -136,7 +138,16 @@ impl Prepared {
         };
         let [dispatch, result, ping] = ["dispatch", "result", "ping"].map(kind_faults);
         let faults = WireFaults { dispatch, result, ping, ..WireFaults::default() };
-        Ok(Self { workflow: workflow.clone(), launch, journal, ops, faults, clock: None })
+        let next_execution = random::fresh();
+        Ok(Self {
+            workflow: workflow.clone(),
+            launch,
+            journal,
+            next_execution,
+            ops,
+            faults,
+            clock: None,
+        })
     }
 
     /// Starts the clock of the deadline, unless it is running.
@@ -149,11 +160,11 @@ impl Prepared {
         Some(self.launch.limits.deadline?.saturating_sub(used.unwrap_or_default()))
     }
 
-    /// Names a new execution of the run.
+    /// Names the next execution of the run.
     pub(super) fn execution(&self, config: &ClientConfig) -> RunRef {
         RunRef {
             id: self.launch.run_id.clone(),
-            execution: random::fresh(),
+            execution: self.next_execution,
             store: config.active_store(),
             patience: config.startup_timeout,
             key: config.encryption_key.as_ref().map(name_of),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::blob::Blob;
-use super::wire::{Elements, Format, Input, Wide};
+use super::wire::{Elements, Format, Input, Wide, size_of};
 use crate::encoding::codec::{decode, encode};
 use crate::engine::{Found, ItemRecord, Known};
 use crate::model::name::NodeIndex;
@@ -17,6 +17,9 @@ use crate::model::pool::Charge;
 use crate::model::portable::Portable;
 use crate::model::record::NodeState;
 use crate::op::Use;
+
+/// Quoting may double a part.
+const PART: usize = 400_000;
 
 /// Each stands for the method of [`Store`](crate::store::Store) that has its name.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,6 +36,25 @@ pub(super) enum Question {
     },
     CommitCharges(NodeIndex),
     Notice(Notice),
+    /// A piece of the JSON of a question that no message could hold, and whether it is the last.
+    Part(String, bool),
+}
+
+impl Question {
+    /// Itself, or its parts.
+    pub(super) fn into_parts(self) -> Vec<Question> {
+        if size_of(&self) <= 2 * PART {
+            return vec![self];
+        }
+        let json = serde_json::to_string(&self).expect("it is plain data");
+        let (mut parts, mut rest) = (Vec::new(), json.as_str());
+        while !rest.is_empty() {
+            let (part, later) = rest.split_at(rest.floor_char_boundary(PART));
+            parts.push(Question::Part(part.to_owned(), later.is_empty()));
+            rest = later;
+        }
+        parts
+    }
 }
 
 /// A question that needs no answer.

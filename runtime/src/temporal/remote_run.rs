@@ -37,8 +37,8 @@ impl RemoteRun {
             let ended = follower.follow(ordered).await;
             let mut ended = ended.unwrap_or_else(|error| Ended::with(error.into()));
             if let Some(journal) = journal {
-                journal.close().await;
                 OptionFuture::from(ended.leftovers.take().map(Leftovers::sweep)).await;
+                journal.close().await;
             }
             ended
         });

@@ -241,9 +241,9 @@ pub(super) struct Order {
     /// What stands for it in its idempotency key, if the journal has said so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) identity: Option<Wide>,
-    /// It wants [`ItemDone::whole`].
+    /// A journal wants [`ItemDone::whole`], and what blocking code returns after a stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) wants_whole: bool,
+    pub(super) is_journalled: bool,
 }
 
 /// For an attempt that gives or reads a stream.

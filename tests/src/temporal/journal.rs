@@ -73,6 +73,18 @@ on_both_drivers! {
         assert_eq!((run.output::<manifest>().unwrap(), stage.diary("franked").len()), (&55, 10));
     }
 
+    async fn a_cancel_loses_neither_a_late_result_nor_what_was_spent(stage) {
+        let workflow = |coins| journalled(&stage, Workflow::of::<(sealed, courier)>()).pool("till", Pool::new().budget("coins", coins));
+        let run = stage.start(workflow(100), 0).await;
+        stage.cluster.diary.until("sealing", 1).await;
+        stage.cluster.diary.until("riding", 1).await;
+        run.cancel();
+        assert_eq!(run.wait().await.unwrap_err().kind(), ErrorKind::Cancelled);
+        assert_eq!(stage.run(workflow(30).resume_latest(), 0).await.unwrap_err().kind(), ErrorKind::BudgetSpent);
+        let run = stage.run(workflow(31).resume_latest(), 0).await.unwrap();
+        assert_eq!((run.output::<sealed>().unwrap(), stage.diary("sealing").len()), (&7, 1));
+    }
+
     async fn an_idempotency_key_stays_with_its_element(stage) {
         let workflow = |all: &[&str]| {
             let all = all.iter().map(|&address| address.to_owned()).collect();
@@ -205,4 +217,15 @@ async fn a_run_whose_client_has_left_stops_and_cleans_up() {
     );
     assert_eq!((stage.diary("returned").len(), stage.diary("delivered").len()), (1, 0));
     assert!(stage.diary("franked").len() <= 8);
+}
+
+#[tokio::test]
+async fn a_look_up_may_be_larger_than_a_message() {
+    let mut stage = Stage { cluster: Cluster::new(&["a"]), is_local: false };
+    stage.cluster.use_store();
+    // Behind a whole list, so that all 130 items are looked up at once.
+    let file = "pipeline: [{ name: parcel, stream: false }, { name: beads }, { name: necklace }]";
+    let workflow = journalled(&stage, Workflow::from_yaml(file).unwrap().params::<parcel>(n(130)));
+    let run = stage.run(workflow, 0).await.unwrap();
+    assert_eq!(run.output::<necklace>().unwrap(), &Vec::from_iter(1_000..1_130));
 }

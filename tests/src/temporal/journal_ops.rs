@@ -102,3 +102,34 @@ pub(crate) struct Label {
 pub(crate) fn label_text(#[params] label: &Label) -> std::io::Result<String> {
     std::fs::read_to_string(&label.path)
 }
+
+/// Blocks until the test says `go`.
+#[op]
+pub(crate) fn sealed(#[resource] diary: &Diary) -> u32 {
+    diary.write("sealing");
+    while diary.lines("go").is_empty() {
+        std::thread::sleep(super::ops::POLL);
+    }
+    7
+}
+
+/// Says `go` when it is stopped, having spent more than its estimate.
+#[op(pool = "till", cost(coins = 1))]
+pub(crate) async fn courier(#[context] cx: &Context, #[resource] diary: &Diary) {
+    if diary.lines("go").is_empty() {
+        cx.spent("coins", 30);
+        let _stopped = super::ops::OnDrop(diary, "go");
+        diary.write("riding");
+        std::future::pending::<()>().await;
+    }
+}
+
+#[op(deps = [parcel], each = parcel, flatten)]
+pub(crate) fn beads(parcel: usize) -> Vec<usize> {
+    vec![parcel; 1_000]
+}
+
+#[op(deps = [parcel, beads], each = parcel, gather = beads)]
+pub(crate) async fn necklace(parcel: usize, beads: &[&usize]) -> usize {
+    parcel + beads.len()
+}

@@ -45,7 +45,7 @@ impl Diary {
 }
 
 /// Writes its line when the op that holds it ends or is dropped.
-struct OnDrop<'a>(&'a Diary, &'static str);
+pub(super) struct OnDrop<'a>(pub(super) &'a Diary, pub(super) &'static str);
 
 impl Drop for OnDrop<'_> {
     fn drop(&mut self) {

@@ -38,8 +38,8 @@ impl Dispatcher {
                 Place::With { worker: worker.clone(), accepted, asking: false, in_doubt: false };
             job.is_bulky = matches!(reply, Some(Reply::Bulky));
             match reply {
-                // Only a lease is of use after an interrupt, and a run that ends may be short of room.
-                Some(Reply::Bulky) if job.interrupted && !takes_lease(&job.work) => {
+                // After an interrupt only a lease or a journal has use for it, and a run that ends may be short of room.
+                Some(Reply::Bulky) if job.interrupted && !is_wanted_late(&job.work) => {
                     self.finish(ticket, Arrival::Interrupted);
                 }
                 None | Some(Reply::Unknown | Reply::Bulky) => {}
@@ -164,6 +164,6 @@ impl Dispatcher {
     }
 }
 
-fn takes_lease(work: &Work) -> bool {
-    matches!(work, Work::Attempt(order) if order.takes_lease)
+fn is_wanted_late(work: &Work) -> bool {
+    matches!(work, Work::Attempt(order) if order.takes_lease || order.is_journalled)
 }

@@ -48,7 +48,7 @@ fn item(index: usize) -> Work {
         injection: None,
         takes_lease: false,
         identity: None,
-        wants_whole: false,
+        is_journalled: false,
     })
 }
 

@@ -16,8 +16,6 @@ use crate::temporal::wire::{MAX_REPLY, Ticket, size_of};
 /// While the client has been silent for this long nothing starts, since its result might not be kept.
 const SILENCE: Duration = Duration::from_secs(2);
 
-const LOST: &str = "the client that kept the run's journal is gone";
-
 /// What an answer is for.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Awaited {
@@ -38,19 +36,22 @@ pub(super) struct Asking {
     awaited: BTreeMap<u64, (NodeIndex, Awaited)>,
     answers: VecDeque<(u64, Answer)>,
     silent_since: Duration,
-    pub(super) is_lost: bool,
+    is_lost: bool,
+    /// The journal may lack what a cleanup has done.
+    pub(super) is_incomplete: bool,
     /// What stands for a node that is no fan-out in its idempotency key.
     pub(super) identities: BTreeMap<NodeIndex, u128>,
     /// The nodes whose outputs are being put together, and are then to be committed.
     pub(super) uncommitted: BTreeSet<NodeIndex>,
     /// What the client has been told of.
     pub(super) uses: BTreeSet<(NodeIndex, Use)>,
-    /// How many items have been looked up since the client was last told which to remember.
-    pub(super) looked_up: usize,
+    /// The weight of the items that have been looked up since the client was last told which to remember.
+    pub(super) looked_up: u64,
 }
 
-fn failed(why: &str, is_final: bool) -> Answer {
-    Answer::Failed { failure: Portable::error(why.to_owned()), is_final }
+fn lost() -> Answer {
+    let failure = Portable::error("the client that kept the run's journal is gone");
+    Answer::Failed { failure, is_final: true }
 }
 
 impl Asking {
@@ -69,27 +70,21 @@ impl Asking {
         awaited: Awaited,
         now: Duration,
     ) {
-        let number = self.next;
         self.send(question, now);
-        self.awaited.insert(number, (node, awaited));
+        self.awaited.insert(self.next - 1, (node, awaited));
     }
 
     fn send(&mut self, question: Question, now: Duration) {
         if self.is_idle() {
             self.silent_since = now;
         }
-        let (number, size) = (self.next, size_of(&question) + 24);
-        self.next += 1;
+        for part in question.into_parts() {
+            self.questions.push_back((self.next, size_of(&part) + 24, part));
+            self.next += 1;
+        }
         if self.is_lost {
-            self.answers.push_back((number, failed(LOST, true)));
-        } else if size > MAX_REPLY {
-            let why = format!(
-                "what its journal has to see takes {size} bytes, over the {MAX_REPLY} that may pass \
-                 through Temporal; set a `store` (a shared folder or S3)"
-            );
-            self.answers.push_back((number, failed(&why, false)));
-        } else {
-            self.questions.push_back((number, size, question));
+            self.questions.clear();
+            self.answers.push_back((self.next - 1, lost()));
         }
     }
 
@@ -150,8 +145,8 @@ impl Asking {
 
     /// Fails all questions, from now on.
     pub(super) fn give_up(&mut self) {
-        self.is_lost = true;
+        (self.is_lost, self.is_incomplete) = (true, true);
         self.questions.clear();
-        self.answers.extend(self.awaited.keys().map(|&number| (number, failed(LOST, true))));
+        self.answers.extend(self.awaited.keys().map(|&number| (number, lost())));
     }
 }

@@ -82,8 +82,7 @@ impl Driver {
                 injection: Some(injection).filter(|it| *it != Injection::default()),
                 takes_lease: self.engine.topology().rules(node).lease,
                 identity: self.identity(task).map(Wide::from),
-                wants_whole: self.journal.is_some()
-                    && self.engine.topology().rules(node).policy.flatten,
+                is_journalled: self.journal.is_some(),
             };
             let ticket = self.hold_job(node, Work::Attempt(order), Purpose::Attempt(task, limit));
             match self.is_reserved(task) {

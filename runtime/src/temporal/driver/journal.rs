@@ -16,8 +16,10 @@ use crate::temporal::dispatcher::Arrival;
 use crate::temporal::questions::{Answer, Answers, Notice, Question, Questions, Sought, Token};
 use crate::temporal::wire::{Format, ItemDone, Ticket};
 
-/// After so many items the client is told which of their keys it may forget.
-const FORGET_EVERY: usize = 4_096;
+/// The client holds the items that it has looked up. After so many bytes of them it is told which it may forget.
+const FORGET_EVERY: u64 = 64 << 20;
+/// What an item counts for besides its elements.
+const ITEM: u64 = 16 << 10;
 
 impl Driver {
     pub(in crate::temporal) fn questions(&self, from: u64) -> Questions {
@@ -65,10 +67,12 @@ impl Driver {
             )
         });
         let page = Vec::from_iter(sought);
+        let elements = page.iter().flat_map(|Sought(.., elements)| elements);
+        let bytes: u64 = elements.filter_map(|(_, element)| element.blob()).map(Blob::length).sum();
         let length = page.len();
         self.ask(Question::LookUp(node, page), node, Awaited::LookUp(length, Vec::new()));
         let Some(journal) = &mut self.journal else { return };
-        journal.looked_up += length;
+        journal.looked_up += bytes + ITEM * length as u64;
         if journal.looked_up >= FORGET_EVERY {
             let held = self.engine.keys().map(|key| Token::of(key).key.0);
             let kept = held.chain(journal.open_look_ups()).collect();
@@ -205,7 +209,10 @@ impl Driver {
                     .for_each(|it| it.identities.extend(identity.map(|own| (node, own.into()))));
                 self.open(node, looks_up);
             }
-            (Awaited::Recall, ..) => self.open(node, false),
+            (Awaited::Recall, ..) => {
+                self.journal.iter_mut().for_each(|journal| journal.is_incomplete = true);
+                self.open(node, false);
+            }
             (Awaited::LookUp(length, mut found), _, done) => {
                 found.resize(length, Found { key: None, result: None, awaits_position: false });
                 self.handle(Input::LookedUp(node, done.map(|()| found)));
@@ -220,6 +227,8 @@ impl Driver {
                 if self.engine.stage(node).is_some_and(|plan| plan.fans_out()) {
                     self.handle(Input::ItemsLost(node, failure));
                 }
+                // The node fails before the run stops, or it would only be cancelled.
+                self.take_arrivals(self.now);
             }
         }
         if stops {

@@ -85,7 +85,7 @@ pub(in crate::temporal) struct Summary {
     pub(in crate::temporal) elapsed: Duration,
     /// Why the driver itself gave the run up.
     pub(in crate::temporal) fatal: Option<String>,
-    /// It went on without its journal, which therefore lacks what its cleanups have done.
+    /// It went on without its journal, which may therefore lack what its cleanups have done.
     pub(in crate::temporal) has_lost_journal: bool,
     pub(in crate::temporal) ended: Ended<Blob>,
     pub(in crate::temporal) workers: Vec<WorkerReport>,

@@ -139,7 +139,7 @@ impl Driver {
         self.cancel(now);
     }
 
-    fn take_arrivals(&mut self, now: Duration) -> bool {
+    pub(super) fn take_arrivals(&mut self, now: Duration) -> bool {
         self.now = now;
         let mut any = false;
         while let Some((ticket, arrival)) = self.dispatcher.poll_arrival() {
@@ -226,7 +226,7 @@ impl Driver {
             format: Format,
             elapsed: now,
             fatal: self.fatal.take(),
-            has_lost_journal: self.journal.as_ref().is_some_and(|journal| journal.is_lost),
+            has_lost_journal: self.journal.as_ref().is_some_and(|journal| journal.is_incomplete),
             ended,
             workers: self.dispatcher.tallies(),
             restart,

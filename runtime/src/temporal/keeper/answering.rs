@@ -40,6 +40,8 @@ pub(in crate::temporal) struct Keeper {
     plan: Arc<Plan>,
     map: Arc<SharedMap>,
     values: Values,
+    /// What has come of a question in parts.
+    parts: Mutex<String>,
     /// Those of the nodes whose items are being looked up.
     inputs: Mutex<BTreeMap<NodeIndex, Vec<op::Input>>>,
     /// By the number of their look-up.
@@ -61,8 +63,8 @@ impl Keeper {
         (plan, map): (Arc<Plan>, Arc<SharedMap>),
         values: Values,
     ) -> Arc<Keeper> {
-        let (inputs, keys, failures) = Default::default();
-        Arc::new(Keeper { store, execution, plan, map, values, inputs, keys, failures })
+        let (parts, inputs, keys, failures) = Default::default();
+        Arc::new(Keeper { store, execution, plan, map, values, parts, inputs, keys, failures })
     }
 
     /// Questions have to come here in their order. Their answers may then be waited for in any.
@@ -77,6 +79,12 @@ impl Keeper {
             Question::Notice(notice) => {
                 self.note(notice);
                 return None;
+            }
+            Question::Part(part, is_last) => {
+                lock(&self.parts).push_str(&part);
+                let json = is_last.then(|| std::mem::take(&mut *lock(&self.parts)))?;
+                return self
+                    .take(number, serde_json::from_str(&json).expect("the parts came in order"));
             }
             Question::Recall(node, inputs) => (node, Box::pin(keeper.recall(node, inputs))),
             Question::LookUp(node, page) => {

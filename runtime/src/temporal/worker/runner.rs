@@ -17,7 +17,7 @@ use tracing::Span;
 use super::channel::Channel;
 use super::setup::{JobSetup, ListPort};
 use crate::config::client::{ClientConfig, EncryptionKey, Location};
-use crate::engine::Made;
+use crate::engine::{Made, Retry};
 use crate::exec::{self, Signal};
 use crate::model::event::Attempt;
 use crate::model::failure::{Failure, FailureKind, drop_quietly};
@@ -221,19 +221,26 @@ impl Runner {
                     // The run says so too, but its word is lost if that is the last thing it does.
                     late = timeout(setup.grace, &mut end).await;
                 }
+                let is_worth_keeping =
+                    order.is_journalled && !timed_out && !context.was_told_to_stop();
                 match late {
-                    Ok(lease @ Ok(_)) if order.takes_lease => {
-                        self.ending(setup, &order, lease, &context).await
+                    Ok(value @ Ok(_)) if order.takes_lease || is_worth_keeping => {
+                        self.ending(setup, &order, value, &context).await
                     }
                     late => {
                         if late.is_err() {
                             drop(slot);
                             drop(end.await);
                         }
-                        if !timed_out {
-                            return Reply::Interrupted;
+                        match timed_out {
+                            true => Ending::TimedOut,
+                            false if !setup.op.context => return Reply::Interrupted,
+                            // The run has to learn what it has said that it spent.
+                            false => Ending::Failure {
+                                failure: Portable::of(&failure),
+                                retry: Retry::Never,
+                            },
                         }
-                        Ending::TimedOut
                     }
                 }
             }
@@ -313,7 +320,9 @@ impl Runner {
         let JobSetup { op, values, threshold, .. } = setup;
         let written = match op.fan {
             _ if gives(order) => Ok(Ending::End),
-            Some(fan) => items(setup, fan, value, order.wants_whole).await,
+            Some(fan) => {
+                items(setup, fan, value, order.is_journalled && fan.flatten.is_some()).await
+            }
             None => {
                 let truth = exec::is_true(&value);
                 let blob = values.write(value, op.output, *threshold, "its output").await;
