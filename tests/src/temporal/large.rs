@@ -123,6 +123,8 @@ async fn thousands_of_quick_results_pass_through_the_store() {
 #[tokio::test]
 async fn results_that_no_history_could_hold_end_the_run_in_order() {
     let mut cluster = Cluster::new(&[]);
+    // A debug build needs that long a workflow task to replay a full history on a busy machine.
+    cluster.config.heartbeat_timeout = Duration::from_secs(60);
     cluster.add("a", "--slots 64");
     let stages: String = (0..48).map(|at| format!("{{ name: din{at}, op: din }},")).collect();
     let file = format!("pipeline: [{stages} {{ name: vigil }}, {{ name: swept }}]");

@@ -157,6 +157,9 @@ pub(super) struct Dispatcher {
     tallies: BTreeMap<String, WorkerReport>,
     /// The last request for the list of workers has failed, and the user was told.
     is_unlisted: bool,
+    /// The run cannot move to another history, so this is never part of a saved state.
+    #[serde(skip)]
+    is_history_full: bool,
 }
 
 impl Dispatcher {
@@ -179,6 +182,7 @@ impl Dispatcher {
             notes: Vec::new(),
             tallies: BTreeMap::new(),
             is_unlisted: false,
+            is_history_full: false,
         }
     }
 
@@ -228,6 +232,7 @@ impl Dispatcher {
             Place::With { worker, .. } => {
                 job.interrupted = true;
                 self.stops.entry(worker.clone()).or_default().interrupt.push(ticket);
+                self.drop_unless_wanted(ticket);
             }
         }
     }

@@ -38,11 +38,8 @@ impl Dispatcher {
                 Place::With { worker: worker.clone(), accepted, asking: false, in_doubt: false };
             job.is_bulky = matches!(reply, Some(Reply::Bulky));
             match reply {
-                // After an interrupt only a lease or a journal has use for it, and a run that ends may be short of room.
-                Some(Reply::Bulky) if job.interrupted && !is_wanted_late(&job.work) => {
-                    self.finish(ticket, Arrival::Interrupted);
-                }
-                None | Some(Reply::Unknown | Reply::Bulky) => {}
+                Some(Reply::Bulky) => self.drop_unless_wanted(ticket),
+                None | Some(Reply::Unknown) => {}
                 Some(Reply::Done(_)) if kind_faults.strikes(&mut job.results, worker) => {
                     dropped.push(ticket);
                 }
@@ -82,6 +79,24 @@ impl Dispatcher {
             self.router.answered(worker);
         } else {
             self.unanswered(worker, &dropped, "injected failure of a result", now);
+        }
+    }
+
+    /// Leaves the bulky reply of an interrupted job unfetched, unless it is a lease, or a journal can keep it.
+    pub(super) fn drop_unless_wanted(&mut self, ticket: Ticket) {
+        let Some(job) = self.jobs.get(&ticket) else { return };
+        let is_wanted = matches!(&job.work, Work::Attempt(order)
+            if order.takes_lease || (order.is_journalled && !self.is_history_full));
+        if job.is_bulky && job.interrupted && !is_wanted {
+            self.finish(ticket, Arrival::Interrupted);
+        }
+    }
+
+    /// What room the history has left is for leases and cleanups.
+    pub(in crate::temporal) fn note_full_history(&mut self) {
+        self.is_history_full = true;
+        for ticket in Vec::from_iter(self.jobs.keys().copied()) {
+            self.drop_unless_wanted(ticket);
         }
     }
 
@@ -162,8 +177,4 @@ impl Dispatcher {
     fn tally(&mut self, worker: &WorkerId) -> &mut WorkerReport {
         self.tallies.entry(worker.to_string()).or_insert_with_key(|name| WorkerReport::new(name))
     }
-}
-
-fn is_wanted_late(work: &Work) -> bool {
-    matches!(work, Work::Attempt(order) if order.takes_lease || order.is_journalled)
 }

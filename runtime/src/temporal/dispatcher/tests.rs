@@ -226,3 +226,28 @@ fn bulky_replies_are_fetched_a_few_at_a_time() {
     assert_eq!((next.items, next.allowance, next.received), (vec![3], MAX_REPLY, vec![1]));
     assert!(dispatcher.poll_batch(3).is_none());
 }
+
+#[test]
+fn after_an_interrupt_a_bulky_reply_is_fetched_only_for_a_lease_or_a_journal() {
+    for is_known_before in [false, true] {
+        let mut dispatcher = dispatcher(&["a"], 3, None);
+        for (takes_lease, is_journalled) in [(false, false), (false, true), (true, false)] {
+            let Work::Attempt(order) = item(0) else { unreachable!() };
+            let order = Order { takes_lease, is_journalled, ..order };
+            dispatcher.post(SENDER, Work::Attempt(order), START);
+        }
+        for is_answer in [is_known_before, !is_known_before] {
+            if is_answer {
+                let bulky = answer((0..3).map(|ticket| (ticket, Reply::Bulky)));
+                dispatcher.answered(&id("a"), &[0, 1, 2], bulky, START);
+            } else {
+                (0..3).for_each(|ticket| dispatcher.interrupt(ticket));
+            }
+        }
+        assert!(matches!(dispatcher.poll_arrival(), Some((0, Arrival::Interrupted))));
+        assert!(dispatcher.poll_arrival().is_none());
+        dispatcher.note_full_history();
+        assert!(matches!(dispatcher.poll_arrival(), Some((1, Arrival::Interrupted))));
+        assert_eq!(batches(&mut dispatcher, START), [("a".into(), vec![2])]);
+    }
+}

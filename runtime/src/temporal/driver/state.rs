@@ -136,6 +136,7 @@ impl Driver {
             "its history is full, and its state of {size} bytes is over the {MAX_MESSAGE} that \
              may move to a new one; set a `store` (a shared folder or S3)"
         ));
+        self.dispatcher.note_full_history();
         self.cancel(now);
     }
 
