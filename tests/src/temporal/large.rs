@@ -11,10 +11,16 @@ use super::stream_ops::*;
 
 /// Its reader waits for `go` when it has read `pause` items.
 fn cloth(cluster: &Cluster, cargo: Cargo, pause: usize) -> Workflow {
-    let file = "pipeline: [{ name: bale, window: 256 }, { name: carded }, { name: spun }, \
-                { name: felted }, { name: roll }]";
+    cloth_in_window(cluster, cargo, pause, 256)
+}
+
+fn cloth_in_window(cluster: &Cluster, cargo: Cargo, pause: usize, window: usize) -> Workflow {
+    let file = format!(
+        "pipeline: [{{ name: bale, window: {window} }}, {{ name: carded }}, {{ name: spun }}, \
+         {{ name: felted }}, {{ name: roll }}]"
+    );
     cluster
-        .equip(Workflow::from_yaml(file).unwrap(), 0)
+        .equip(Workflow::from_yaml(&file).unwrap(), 0)
         .params::<bale>(cargo)
         .params::<roll>(n(pause))
 }
@@ -67,9 +73,10 @@ async fn a_stream_loses_and_repeats_no_item_when_its_worker_and_the_server_die()
 
 #[tokio::test]
 async fn without_a_store_a_reader_starts_again_only_if_it_has_read_little() {
-    for (cargo, may_go_on) in [(cargo(60, 10), true), (cargo(60, 5_000), false)] {
+    for (cargo, may_go_on) in [(cargo(60, 10), true), (cargo(60, 20_000), false)] {
         let mut cluster = with_one_worker(Cluster::new(&[]));
-        let mut run = cluster.start(&cloth(&cluster, cargo.clone(), 50)).await;
+        // The run keeps a reader's latest page in any case, so that must not be all that it has read.
+        let mut run = cluster.start(&cloth_in_window(&cluster, cargo.clone(), 50, 25)).await;
         replace_worker(&mut cluster).await;
         cluster.diary.write("go");
         match bounded(run.wait()).await {
