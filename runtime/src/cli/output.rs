@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind as IoKind, Write};
 use std::process::ExitCode;
 
+use crate::model::pool::Costs;
 use crate::report::{Error, ErrorKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,4 +83,9 @@ fn status_of(error: &crate::store::journal::JournalError) -> Status {
 pub(super) fn usage(error: &clap::Error) -> Status {
     let _ = error.print();
     if error.use_stderr() { Status::BadUsage } else { Status::Success }
+}
+
+/// As JSON, by unit.
+pub(super) fn amounts(costs: &Costs) -> serde_json::Value {
+    costs.iter().map(|(unit, amount)| (unit.as_ref(), amount)).collect()
 }

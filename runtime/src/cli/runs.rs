@@ -10,6 +10,7 @@ use super::progress::failed_item;
 use super::show;
 use crate::model::duration::{self, Rounded};
 use crate::model::text::{Name, counted, table};
+use crate::report::spending;
 use crate::store::journal::{Journal, JournalError, JournalNode, JournalRun};
 use crate::workflow::Workflow;
 
@@ -64,10 +65,17 @@ fn answer(journal: &Journal, args: &RunsArgs) -> Result<(String, Value), Journal
             json!({ "runs": Value::from_iter(runs.iter().map(run_json)) }),
         ));
     };
-    let (run, nodes) = (journal.run(id)?, journal.nodes(id)?);
+    let (run, nodes, spent) = (journal.run(id)?, journal.nodes(id)?, journal.spent(id)?);
     let mut json = run_json(&run);
     json["nodes"] = nodes.iter().map(node_json).collect();
-    Ok((format!("{}\n\n{}{}", runs_table(&[run]), nodes_table(&nodes), failed_items(&nodes)), json))
+    json["spent"] = Value::Object(
+        spent.iter().map(|(pool, costs)| (pool.clone(), output::amounts(costs))).collect(),
+    );
+    let spent = spent.iter().filter_map(|(pool, costs)| {
+        Some(format!("\npool {}: {} spent", Name(pool), spending(costs)?))
+    });
+    let (run, spent) = (runs_table(&[run]), String::from_iter(spent));
+    Ok((format!("{run}\n\n{}{spent}{}", nodes_table(&nodes), failed_items(&nodes)), json))
 }
 
 fn timestamp(time: SystemTime) -> String {

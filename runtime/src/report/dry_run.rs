@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::usage::amounts;
+use super::usage::{amounts, spending};
 use super::whole::Report;
 use crate::model::edges::EdgeKind;
 use crate::model::name::{NodeId, NodeIndex};
@@ -173,6 +173,27 @@ impl DryRunNode {
         DryRunNode { id: graph.public_id(id), verdict, why, items: None, last_items, cost }
     }
 
+    /// The cells for what is to run, and for its cost.
+    fn work(&self) -> (String, String) {
+        let items = match (self.items, self.last_items) {
+            (Some((to_run, reused)), _) => {
+                format!("{to_run} of {}", counted(to_run + reused, "item"))
+            }
+            // Stored items are likely to be reused, so the price of one says more than that of all.
+            (None, Some(items)) if self.verdict == Verdict::MayRun => {
+                let each =
+                    spending(&self.cost.times(1.0 / items as f64)).map(|cost| cost + " each");
+                return (
+                    format!("what is new; {} last time", counted(items, "item")),
+                    each.unwrap_or_default(),
+                );
+            }
+            (None, Some(items)) => format!("{} last time", counted(items, "item")),
+            (None, None) => String::new(),
+        };
+        (items, amounts(&self.cost))
+    }
+
     /// The id of the node.
     pub fn id(&self) -> &str {
         &self.id
@@ -207,29 +228,30 @@ impl DryRunNode {
 
 impl Display for DryRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut total = Costs::default();
+        let (mut certain, mut possible) = (Costs::default(), Costs::default());
         let rows = self.nodes.iter().map(|node| {
+            let total = if node.verdict == Verdict::MayRun { &mut possible } else { &mut certain };
             node.cost.iter().for_each(|(unit, amount)| total.add(unit, amount));
-            let items = match (node.items, node.last_items) {
-                (Some((to_run, reused)), _) => {
-                    format!("{to_run} of {}", counted(to_run + reused, "item"))
-                }
-                (None, Some(items)) => format!("{} last time", counted(items, "item")),
-                (None, None) => String::new(),
-            };
+            let (items, cost) = node.work();
             [
                 node.id().to_owned(),
                 node.verdict.as_str().replace('_', " "),
                 items,
-                amounts(&node.cost),
+                cost,
                 node.why.clone(),
             ]
         });
         f.write_str(&table(["NODE", "VERDICT", "TO RUN", "COST", "WHY"], rows))?;
-        if total.is_empty() {
-            Ok(())
-        } else {
-            write!(f, "\nestimated cost, as far as it is known: {}", amounts(&total))
+        if !certain.is_empty() {
+            write!(f, "\nestimated cost of what would run: {}", amounts(&certain))?;
         }
+        if !possible.is_empty() {
+            write!(
+                f,
+                "\nwhat may run would cost {} if none of it were reused",
+                amounts(&possible)
+            )?;
+        }
+        Ok(())
     }
 }

@@ -22,6 +22,6 @@ pub use run::Run;
 #[cfg(feature = "cli")]
 pub(crate) use usage::PoolUsage;
 pub(crate) use usage::Usage;
-#[cfg(feature = "profiler")]
+#[cfg(any(feature = "profiler", all(feature = "cli", feature = "journal")))]
 pub(crate) use usage::spending;
 pub use whole::Report;

@@ -13,7 +13,9 @@ use crate::model::name::Names;
 use crate::model::problem::{Problem, ProblemKind};
 use crate::model::text::{Name, suggest};
 use crate::report::{Error, ErrorKind, Outlook};
-use crate::store::journal::{self, Flags, Journal, Opening, Repeat, Resume, Session, SessionStore};
+use crate::store::journal::{
+    self, Flags, Journal, JournalErrorKind, Opening, Repeat, Resume, Session, SessionStore,
+};
 
 impl Workflow {
     /// Records every run in this SQLite file, which is made if it is missing. A recorded run can
@@ -79,27 +81,39 @@ impl Workflow {
         self.with_journal(|journal| journal.rerun.extend(nodes.into_iter().map(Into::into)))
     }
 
-    /// Settles now which run a resume means, and gives its id and flags. It reads the journal. If that
-    /// fails, the run is left to say so.
+    /// Settles now which run a resume means, and gives its id and flags. It reads the journal, and fails
+    /// if there is no such run. Any other trouble is left for the run to meet.
     pub(crate) fn choose_run(
         &mut self,
         names: &Names,
         program: Option<u64>,
-    ) -> Option<(String, Option<Flags>)> {
-        let journal = self.journal.as_mut()?;
-        let which = journal.resume()?;
-        let chosen = Journal::choose(journal.path.as_ref()?, &which, names, program).ok()?;
+    ) -> Result<Option<(String, Option<Flags>)>, Error> {
+        use JournalErrorKind::{Missing, NothingToResume, UnknownRun};
+        let Some(journal) = &mut self.journal else { return Ok(None) };
+        let Some((which, path)) = journal.resume().zip(journal.path.as_ref()) else {
+            return Ok(None);
+        };
+        let chosen = match Journal::choose(path, &which, names, program) {
+            Ok(chosen) => chosen,
+            Err(error)
+                if which.needs_a_run()
+                    && matches!(error.kind(), Missing | NothingToResume | UnknownRun) =>
+            {
+                return Err(Error::new(ErrorKind::Setup, error));
+            }
+            Err(_) => return Ok(None),
+        };
         if !matches!(which, Resume::Id(_)) {
             Arc::make_mut(journal).resume =
                 chosen.as_ref().map(|(id, _)| Resume::Chosen(id.clone()));
         }
-        chosen
+        Ok(chosen)
     }
 
     /// For a run whose id is wanted before it has begun.
     pub(crate) fn with_chosen_run(&self, launch: &mut Launch) -> Option<Workflow> {
         let mut workflow = self.journal.as_ref()?.resume.as_ref().map(|_| self.clone())?;
-        if let Some((id, _)) = workflow.choose_run(&launch.plan.graph.names, None) {
+        if let Ok(Some((id, _))) = workflow.choose_run(&launch.plan.graph.names, None) {
             launch.run_id = id;
         }
         Some(workflow)

@@ -108,6 +108,69 @@ fn try_a_few_look_inside_change_the_prompt_kill_resume_and_redo_one_step() {
 }
 
 #[test]
+fn a_resume_that_is_cut_short_hides_nothing_that_it_repeats_and_shows_nothing_that_it_replaces() {
+    let quiz = Quiz::new();
+    quiz.prints("run --input count=200 --set write.path=out.txt --set answer.prompt=A --set answer.refuse=4.0");
+    let listed: Value = serde_json::from_str(&quiz.prints("runs --json")).unwrap();
+    let id = listed["runs"][0]["run_id"].as_str().unwrap();
+    let look = || {
+        let mut run: Value =
+            serde_json::from_str(&quiz.prints(&format!("runs {id} --json"))).unwrap();
+        let answer = run["nodes"][3].take();
+        let counts =
+            [&answer["items"], &answer["failed_count"], &run["failed_count"]].map(Value::as_u64);
+        (quiz.prints("show answer"), quiz.prints("show answer --failed"), counts)
+    };
+    let whole = look();
+    assert_eq!((whole.0.lines().count(), whole.2), (198, [Some(198), Some(1), Some(1)]));
+
+    // The failed item is tried again and hangs, so the stream gets no further than its window.
+    let cut_short = |prompt: &str| {
+        quiz.kill(&format!("run --resume {id} --set answer.prompt={prompt}"), "4.0", |line| {
+            line == "asked 4.0"
+        })
+    };
+    for _ in 0..2 {
+        cut_short("A");
+        assert_eq!(look(), whole);
+    }
+    assert!(quiz.prints(&format!("runs {id}")).contains("pool llm: 2010 tokens spent"));
+    assert!(quiz.ends(2, "show answer --item 3").1.contains("failed on item 3: no "));
+    let table = quiz.prints("run --resume --dry-run");
+    assert!(table.contains("what is new; 198 items last time  10 tokens each"), "{table}");
+    assert!(
+        table.ends_with("what may run would cost 1980 tokens if none of it were reused\n"),
+        "{table}"
+    );
+
+    cut_short("B");
+    assert!(!look().0.contains('A'));
+    quiz.prints("run --resume");
+    cut_short("A");
+    assert!(!look().0.contains('B'));
+}
+
+#[test]
+fn a_resume_without_a_run_says_that_and_not_which_flags_it_lacks() {
+    let quiz = Quiz::new();
+    let resume = |which: &str| quiz.ends(2, &format!("run --resume {which}")).1;
+    assert!(resume("").contains("runs.db") && !resume("").contains("count"));
+    quiz.prints("run --limit 1 --input count=3 --set write.path=out.txt");
+    let said = quiz.ends(0, "run --input count=3 --set write.path=out.txt").1;
+    assert!(
+        said.contains("the last one is unfinished; to reuse its work, add `--resume "),
+        "{said}"
+    );
+
+    let quiz = Quiz::new();
+    let ran = quiz.prints("run --input count=1 --set write.path=out.txt --json");
+    let id = serde_json::from_str::<Value>(&ran).unwrap()["run_id"].take();
+    let said = quiz.ends(2, "run --resume").1;
+    assert!(said.contains(&format!("such as the latest, `{}`", id.as_str().unwrap())), "{said}");
+    assert!(quiz.ends(2, "run --resume 0").1.contains("no run `0`"));
+}
+
+#[test]
 fn two_hundred_kills_change_no_output_and_repeat_no_committed_item() {
     let flags = "--input count=150 --set write.path=out.txt";
     let (undisturbed, mut kills) = (Quiz::new(), 0);

@@ -102,8 +102,7 @@ fn tolerated(report: &Report) -> Vec<String> {
         );
         if failed > FAILED_ITEMS_SHOWN {
             lines.push(format!(
-                "  and {} more; `--json` has the first 100",
-                failed - FAILED_ITEMS_SHOWN
+                "  and {} more; `--json` has the first 100, and with a journal `show {} --failed` has all", failed - FAILED_ITEMS_SHOWN, one_line(node.id())
             ));
         }
     }

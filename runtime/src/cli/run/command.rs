@@ -75,7 +75,7 @@ pub(in crate::cli) async fn run(workflow: Workflow, args: RunArgs) -> Status {
 }
 
 async fn dry_run(workflow: Workflow, args: &RunArgs) -> Result<Status, Error> {
-    let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
+    let (workflow, flags) = args.journal.apply(workflow, &args.workflow)?;
     let dry_run = args.temporal.apply(flags.apply(workflow)?).dry_run().await?;
     Ok(if args.json { output::print(json::dry_run(&dry_run)) } else { output::print(dry_run) })
 }
@@ -86,7 +86,7 @@ async fn execute(
     progress: &Progress,
     supervision: &mut Supervision,
 ) -> Result<Run, Error> {
-    let (workflow, flags) = args.journal.apply(workflow, &args.workflow);
+    let (workflow, flags) = args.journal.apply(workflow, &args.workflow)?;
     let workflow = progress.show(flags.apply(workflow)?);
     paths::check_distinct(&workflow, &flags, args.profiler.files())?;
     let has_journal = args.journal.has_journal(&workflow);

@@ -42,7 +42,7 @@ impl JournalArgs {
         &self,
         workflow: Workflow,
         given: &WorkflowArgs,
-    ) -> (Workflow, WorkflowArgs) {
+    ) -> Result<(Workflow, WorkflowArgs), Error> {
         let workflow = self.journal.iter().fold(workflow, Workflow::journal);
         let workflow = self.reuse.iter().fold(workflow, |workflow, node| workflow.reuse([node]));
         let workflow = self.rerun.iter().fold(workflow, |workflow, node| workflow.rerun([node]));
@@ -53,7 +53,7 @@ impl JournalArgs {
             None => workflow,
         };
         if workflow.journal_path().is_none() {
-            return (workflow, given.clone());
+            return Ok((workflow, given.clone()));
         } else if !self.rerun.is_empty() && self.resume.is_none() && !self.resume_or_start {
             output::say(
                 "note: this is a new run, which reuses only what has `cache`; to repeat one step of the last run, add `--resume`",
@@ -66,13 +66,14 @@ impl JournalArgs {
             given.nodes(workflow.clone()).unwrap_or_else(|| Arc::clone(&workflow.graph().names));
         let whose = (!chooses_nodes).then_some(program);
         if !workflow.is_resuming()
-            && let Some((id, _)) = workflow.clone().resume_or_start().choose_run(&names, whose)
+            && let Ok(Some((id, _))) = workflow.clone().resume_or_start().choose_run(&names, whose)
         {
             output::say(Printable(format_args!(
                 "note: this is a new run, and the last one is unfinished; to reuse its work, add `--resume {id}`"
             )));
         }
-        let recorded = workflow.choose_run(&names, whose).and_then(|(_, flags)| flags);
+        // Without its run, a resume lacks its flags too, and would complain of those.
+        let recorded = workflow.choose_run(&names, whose)?.and_then(|(_, flags)| flags);
         let args = under(given, recorded.unwrap_or_default());
         let repeated = args
             .set
@@ -85,7 +86,7 @@ impl JournalArgs {
             .as_ref()
             .map(|file| std::path::absolute(file).unwrap_or_else(|_| file.clone()).into());
         let WorkflowArgs { targets, set, inputs, .. } = args.clone();
-        (workflow.recording(Flags { program, targets, pipeline, set, inputs }), args)
+        Ok((workflow.recording(Flags { program, targets, pipeline, set, inputs }), args))
     }
 
     pub(super) fn has_journal(&self, workflow: &Workflow) -> bool {

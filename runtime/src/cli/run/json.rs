@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+use crate::cli::output::amounts;
 use crate::model::failure::Failure;
 use crate::model::pool::Costs;
 use crate::model::record::Origin;
@@ -80,10 +81,6 @@ fn node(node: &NodeReport) -> Value {
 
 fn failure(failure: &Failure) -> Value {
     json!({ "kind": failure.kind().as_str(), "message": format!("{failure:#}") })
-}
-
-fn amounts(costs: &Costs) -> Value {
-    costs.iter().map(|(unit, amount)| (unit.as_ref(), amount)).collect()
 }
 
 fn pool(pool: &PoolUsage) -> Value {

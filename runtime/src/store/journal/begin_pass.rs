@@ -12,7 +12,7 @@ use super::recipe::{Change, Extent, Recipe, Role, Stamp, hash_of};
 use super::session::Session;
 use super::sql::results;
 use super::sql::row::now;
-use super::sql::runs::NodeRow;
+use super::sql::runs::{self, NodeRow};
 use super::sql::wait::Wait;
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
@@ -49,9 +49,13 @@ impl Session {
         };
         let (key, mut basis) = (recipe.key(Extent::Items), self.basis(id, sight));
         basis.has_places = matches!(equals, Equals::Placed(_));
-        let pass = self
-            .writer
-            .transact(wait, |sql| results::add_pass(sql, node.row, node.owner(), key, &basis))?;
+        let may_repeat = !sources.is_empty() && !has_told;
+        let pass = self.writer.transact(wait, |sql| {
+            if !may_repeat {
+                runs::forget_earlier_pass(sql, node.row)?;
+            }
+            results::add_pass(sql, node.row, node.owner(), key, &basis)
+        })?;
         node.progress().latest.pass = Some(pass);
         *lock(&node.pass) = Some(Box::new(Pass {
             id: pass,

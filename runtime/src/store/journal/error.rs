@@ -73,7 +73,7 @@ impl JournalError {
             Cause::UnknownRun { .. } => JournalErrorKind::UnknownRun,
             Cause::NoNode(_) => JournalErrorKind::UnknownNode,
             Cause::NoValue(_) => JournalErrorKind::NotStored,
-            Cause::NothingToResume => JournalErrorKind::NothingToResume,
+            Cause::NothingToResume { .. } => JournalErrorKind::NothingToResume,
             Cause::Overtaken { .. } => JournalErrorKind::Overtaken,
             Cause::Claimed(_) => JournalErrorKind::Claimed,
             Cause::TooManyItems | Cause::Io(_) => JournalErrorKind::Io,
@@ -115,9 +115,10 @@ pub(crate) enum Cause {
     #[error("it has no run `{}`{hint}", Printable(id))]
     UnknownRun { id: String, hint: String },
     #[error(
-        "it has no unfinished run of this workflow; start a new run, or name the run to resume"
+        "it has no unfinished run of this workflow; start a new run, or name the run to resume{}",
+        latest.as_ref().map(|id| format!(", such as the latest, `{}`", Printable(id))).unwrap_or_default()
     )]
-    NothingToResume,
+    NothingToResume { latest: Option<String> },
     #[error(
         "its latest unfinished run `{}` was overtaken by run `{}`, which has succeeded; start a new \
          run, or name the run to resume, which may overwrite the later one's work",

@@ -12,7 +12,7 @@ use super::pass::Pass;
 use super::recipe::{hash_of, short};
 use super::session::Session;
 use super::sql::wait::Wait;
-use super::sql::{file, format1, index, items};
+use super::sql::{file, format1, index, items, runs};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::text::counted;
@@ -82,6 +82,7 @@ impl Session {
                     Old::Row(item) => items::remove(sql, *item),
                     Old::Cached(key) => format1::take(sql, key, pass),
                 })?;
+                runs::compare_with_earlier_pass(sql, node, links.last().copied())?;
                 items::count_for(sql, node, reused)
             });
             // Nothing else would hold back a stream whose items are all reused.

@@ -12,7 +12,8 @@ use super::sql::choice::{Flags, Resume, flags_of};
 use super::sql::claim::{self, Fate};
 use super::sql::file::{self, Access, Readable};
 use super::sql::row::{ago, all, time};
-use super::sql::{items, prune, runs};
+use super::sql::runs::{self, ITEMS, PASS};
+use super::sql::{items, prune};
 use super::status::{NodeStatus, RunStatus};
 use crate::model::name::Names;
 use crate::op::{Op, wired};
@@ -66,7 +67,7 @@ pub struct JournalNode {
     pub id: String,
     /// Where it stands.
     pub status: NodeStatus,
-    /// How long it took, if it has succeeded.
+    /// If it has succeeded, how long it took when it last reused nothing.
     pub elapsed: Option<Duration>,
     /// The items stored for it, in the run or in the cache.
     pub stored_items: usize,
@@ -133,6 +134,15 @@ impl Journal {
         ))
     }
 
+    /// What the run of that id and its resumes have spent in each pool, or reserved when they were killed.
+    #[cfg(feature = "cli")]
+    pub(crate) fn spent(&self, id: &str) -> Public<Vec<(String, crate::model::pool::Costs)>> {
+        self.look(|view| match view.is_format1 {
+            true => Ok(Vec::new()),
+            false => super::sql::charges::totals(view.sql, runs::find(view.sql, id)?),
+        })
+    }
+
     /// The id of the run that a resume would go on with, and its flags. See [`Resume::choose`].
     pub(crate) fn choose(
         path: &Path,
@@ -144,7 +154,7 @@ impl Journal {
             file.ask(|sql| {
                 which
                     .choose(sql, names, program)?
-                    .map(|id| Ok((id.clone(), flags_of(sql, &id)?)))
+                    .map(|id| Ok((id.clone(), flags_of(sql, runs::find(sql, &id)?)?)))
                     .transpose()
             })
         });
@@ -214,16 +224,20 @@ impl View<'_> {
     }
 
     /// Of a row of `nodes`.
-    fn failed_count(&self) -> &'static str {
-        let count = "(SELECT count(*) FROM failures WHERE id >= nodes.pass << 32 AND id < (nodes.pass + 1) << 32)";
-        if self.is_format1 { "0" } else { count }
+    fn failed_count(&self) -> String {
+        if self.is_format1 {
+            return "0".to_owned();
+        }
+        format!(
+            "(SELECT count(*) FROM failures WHERE id >= {PASS} << 32 AND id < ({PASS} + 1) << 32)"
+        )
     }
 
     fn nodes(&self, run: i64) -> Result<Vec<JournalNode>> {
         const FORMAT1_ITEMS: &str = "max(cached, (SELECT count(*) FROM items
             WHERE items.id >= nodes.id << 32 AND items.id < (nodes.id + 1) << 32))";
         let ((items, pass), failed) = (
-            if self.is_format1 { (FORMAT1_ITEMS, "NULL") } else { ("items", "pass") },
+            if self.is_format1 { (FORMAT1_ITEMS, "NULL") } else { (ITEMS, PASS) },
             self.failed_count(),
         );
         let text = format!(

@@ -11,8 +11,8 @@ use super::pass::Pass;
 use super::recipe::{Flaw, Hash, Kept, bytes_of};
 use super::session::Session;
 use super::sql::items::{self, FailureRow, NewItem, Placing};
-use super::sql::results;
 use super::sql::wait::Wait;
+use super::sql::{results, runs};
 use crate::engine::ItemRecord;
 use crate::model::failure::{Failure, drop_quietly};
 use crate::model::name::NodeIndex;
@@ -116,6 +116,9 @@ impl Session {
             let (node, pass) = (node.row, pass.id);
             self.writer.queue(move |sql| {
                 items::add(sql, pass, &rows)?;
+                let new = rows.iter().filter(|item| !item.value.is_empty());
+                let new = new.map(|item| (item.number, items::id_of(pass, item.number)));
+                runs::compare_with_earlier_pass(sql, node, new)?;
                 items::count_for(sql, node, stored)
             });
         }
@@ -123,7 +126,12 @@ impl Session {
         drop(pass);
         self.save_failures(id, failed, wait)?;
         if let Some((pass, placed)) = placed {
-            self.writer.queue(move |sql| items::place(sql, pass, placed));
+            let node = node.row;
+            self.writer.queue(move |sql| {
+                let new = placed.iter().filter(|item| item.reused.is_none()).chain(placed.last());
+                runs::compare_with_earlier_pass(sql, node, new.map(|item| item.link(pass)))?;
+                items::place(sql, pass, placed)
+            });
         }
         self.writer.flush(wait)
     }

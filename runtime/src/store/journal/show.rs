@@ -162,6 +162,17 @@ impl StoredNode {
             found = (position == Some(wanted)).then(|| self.json(bytes));
             Ok(ControlFlow::Break(()))
         })?;
+        if found.is_none() {
+            self.failures(|failure| match failure.position == Some(wanted) {
+                true => {
+                    found = Some(Err(
+                        self.lacks(format_args!("failed on item {wanted}: {}", failure.error))
+                    ));
+                    ControlFlow::Break(())
+                }
+                false => ControlFlow::Continue(()),
+            })?;
+        }
         found.unwrap_or_else(|| {
             let stored = counted(self.row.items, "stored item");
             Err(self.lacks(format_args!("has no result for item {wanted}; it has {stored}, counted from 0, and `--failed` lists those that failed")))

@@ -14,8 +14,8 @@ impl JournalArgs {
         &self,
         workflow: Workflow,
         given: &WorkflowArgs,
-    ) -> (Workflow, WorkflowArgs) {
-        (workflow, given.clone())
+    ) -> Result<(Workflow, WorkflowArgs), Error> {
+        Ok((workflow, given.clone()))
     }
 
     pub(super) fn has_journal(&self, _: &Workflow) -> bool {

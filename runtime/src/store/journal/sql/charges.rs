@@ -42,6 +42,13 @@ pub(crate) fn total(sql: &Connection, run: i64, pool: &str) -> Result<Costs> {
     Ok(total)
 }
 
+#[cfg(feature = "cli")]
+pub(crate) fn totals(sql: &Connection, run: i64) -> Result<Vec<(String, Costs)>> {
+    let text = "SELECT DISTINCT pool FROM spending WHERE run = ? ORDER BY pool";
+    let pools: Vec<String> = all(sql, text, [run], |row| row.get(0))?;
+    pools.into_iter().map(|pool| total(sql, run, &pool).map(|total| (pool, total))).collect()
+}
+
 /// The charges that the pool `taker` does not know, oldest first. From now on it does.
 pub(crate) fn take(
     sql: &Connection,

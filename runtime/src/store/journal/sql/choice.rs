@@ -80,12 +80,19 @@ impl Resume {
             }
         }
         // Nobody looks on while a nightly job chooses, so it takes no other workflow's run for its own.
-        if self.needs_a_run() { related.map(Some).ok_or(Cause::NothingToResume) } else { Ok(None) }
+        match (self, related) {
+            (Resume::LatestOrNew, _) => Ok(None),
+            (_, Some(related)) => Ok(Some(related)),
+            (Resume::LatestUnfinished, None) => {
+                Err(Cause::NothingToResume { latest: Resume::Latest.choose(sql, names, program)? })
+            }
+            (_, None) => Err(Cause::NothingToResume { latest: None }),
+        }
     }
 }
 
-pub(crate) fn flags_of(sql: &Connection, run: &str) -> Result<Option<Flags>> {
-    Ok(first(sql, "SELECT flags FROM runs WHERE name = ?", [run], |row| Ok(record(row, 0)))?
+pub(crate) fn flags_of(sql: &Connection, run: i64) -> Result<Option<Flags>> {
+    Ok(first(sql, "SELECT flags FROM runs WHERE id = ?", [run], |row| Ok(record(row, 0)))?
         .flatten())
 }
 

@@ -102,15 +102,19 @@ pub(crate) struct Placing {
     pub(crate) reused: Option<i64>,
 }
 
+impl Placing {
+    pub(crate) fn link(&self, pass: i64) -> (u32, i64) {
+        (self.position, self.reused.unwrap_or(id_of(pass, self.number)))
+    }
+}
+
 pub(crate) fn place(sql: &Connection, pass: i64, mut items: Vec<Placing>) -> Result<()> {
     items.sort_unstable_by_key(|item| item.position);
     for item in items.iter().filter(|item| item.reused.is_none()) {
         let values = params![item.position, id_of(pass, item.number)];
         execute(sql, "UPDATE failures SET position = ? WHERE id = ?", values)?;
     }
-    let links =
-        items.iter().map(|item| (item.position, item.reused.unwrap_or(id_of(pass, item.number))));
-    link(sql, pass, &Vec::from_iter(links))
+    link(sql, pass, &Vec::from_iter(items.iter().map(|item| item.link(pass))))
 }
 
 pub(crate) fn count_for(sql: &Connection, node: i64, more: usize) -> Result<()> {
@@ -182,4 +186,12 @@ pub(crate) fn page(sql: &Connection, pass: i64, from: u32) -> Result<Vec<(u32, I
         ORDER BY 6 LIMIT ?4";
     let values = [from, end, start.max(from - LINK_SPAN), LINK_SPAN];
     all(sql, text, values, |row| Ok((row.get::<_, i64>(5)? as u32, read_item(row)?)))
+}
+
+/// The id of the result that a pass has made or reused at this position.
+pub(super) fn result_at(sql: &Connection, pass: i64, position: u32) -> Result<Option<i64>> {
+    let text = "SELECT id FROM items WHERE length(value) > 0 AND id IN (
+        SELECT ?1 UNION ALL SELECT target + ?1 - id FROM links WHERE id BETWEEN ?2 AND ?1 AND id + count > ?1)";
+    let id = id_of(pass, position);
+    first(sql, text, [id, id_of(pass, 0).max(id - LINK_SPAN)], |row| row.get(0))
 }

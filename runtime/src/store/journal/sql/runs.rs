@@ -9,11 +9,13 @@ use rusqlite::{Connection, Row, params};
 
 use super::choice::{Flags, Resume, overtaker};
 use super::claim::{self, Fate};
+use super::items;
 use super::row::{all, execute, first, now, record};
 use crate::model::name::Names;
 use crate::model::pool::Costs;
 use crate::model::text::{Printable, suggest};
 use crate::store::journal::error::{Cause, Result};
+use crate::store::journal::item::UNPLACED;
 use crate::store::journal::recipe::{Recipe, bytes_of};
 use crate::store::journal::status::RunStatus;
 
@@ -157,7 +159,16 @@ pub(super) fn give_up_claim(sql: &Connection, run: i64) -> Result<()> {
     execute(sql, "UPDATE runs SET holder = NULL WHERE id = ?", [run]).map(drop)
 }
 
-const NODE: &str = "SELECT id, recipe, result, pass, items, releases, cost FROM nodes";
+/// The pass that stands for a row of `nodes`, and how many items it has. A resume goes through the stored
+/// items again, and must not hide those that it has not reached.
+pub(crate) const PASS: &str = "iif(earlier_items > items, earlier_pass, pass)";
+pub(crate) const ITEMS: &str = "max(earlier_items, items)";
+
+fn select_nodes(condition: &str) -> String {
+    format!(
+        "SELECT id, recipe, result, {PASS}, {ITEMS}, releases, cost FROM nodes WHERE {condition}"
+    )
+}
 
 fn read_node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
     let (id, result, pass, releases) = (row.get(0)?, row.get(2)?, row.get(3)?, row.get(5)?);
@@ -173,7 +184,7 @@ fn read_node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
 }
 
 pub(crate) fn node(sql: &Connection, run: i64, name: &str) -> Result<Option<NodeRow>> {
-    first(sql, &format!("{NODE} WHERE run = ? AND name = ?"), params![run, name], read_node)
+    first(sql, &select_nodes("run = ? AND name = ?"), params![run, name], read_node)
 }
 
 /// How the nodes of a workflow differ from those that a run had.
@@ -220,10 +231,10 @@ pub(crate) fn nodes(
 
 /// The latest row of a node of that name in the runs before `run`.
 pub(crate) fn precedent(sql: &Connection, run: i64, name: &str) -> Result<Option<NodeRow>> {
-    let text = format!(
-        "{NODE} WHERE run IN (SELECT id FROM runs WHERE root IS NULL AND id < ? ORDER BY id DESC LIMIT ?)
+    let text = select_nodes(
+        "run IN (SELECT id FROM runs WHERE root IS NULL AND id < ? ORDER BY id DESC LIMIT ?)
              AND name = ? AND recipe NOT NULL
-         ORDER BY run DESC LIMIT 1"
+         ORDER BY run DESC LIMIT 1",
     );
     first(sql, &text, params![run, RUNS_REMEMBERED, name], read_node)
 }
@@ -240,9 +251,36 @@ pub(crate) fn durations(sql: &Connection) -> Result<HashMap<String, Duration>> {
 
 /// The node is about to run.
 pub(crate) fn start_node(sql: &Connection, node: i64, recipe: &[u8]) -> Result<()> {
-    let text =
-        "UPDATE nodes SET state = 'started', recipe = ?, result = NULL, items = 0 WHERE id = ?";
-    execute(sql, text, params![recipe, node]).map(drop)
+    let text = format!(
+        "UPDATE nodes SET state = 'started', recipe = ?, result = NULL, items = 0,
+            earlier_pass = {PASS}, earlier_items = {ITEMS}
+         WHERE id = ?"
+    );
+    execute(sql, &text, params![recipe, node]).map(drop)
+}
+
+/// The node's pass is no repeat of the one before, which stands for it no longer.
+pub(crate) fn forget_earlier_pass(sql: &Connection, node: i64) -> Result<()> {
+    execute(sql, "UPDATE nodes SET earlier_items = 0 WHERE id = ?", [node]).map(drop)
+}
+
+/// The node has these items, by number and id. Its pass is no repeat if the one before has others in their
+/// places. Of a page of reused items one is enough, since an edit that moves one moves all after it.
+pub(crate) fn compare_with_earlier_pass(
+    sql: &Connection,
+    node: i64,
+    own: impl IntoIterator<Item = (u32, i64)>,
+) -> Result<()> {
+    let text = "SELECT earlier_pass FROM nodes WHERE id = ? AND earlier_items > items";
+    let Some(earlier) = first(sql, text, [node], |row| row.get(0))?.flatten() else {
+        return Ok(());
+    };
+    for (position, item) in own.into_iter().filter(|&(number, _)| number < UNPLACED) {
+        if items::result_at(sql, earlier, position)?.is_some_and(|other| other != item) {
+            return forget_earlier_pass(sql, node);
+        }
+    }
+    Ok(())
 }
 
 /// The node has succeeded or is reused, with the result of that row.
@@ -255,7 +293,7 @@ pub(crate) fn finish_node(
     took: Option<Duration>,
 ) -> Result<()> {
     let text = "UPDATE nodes SET state = 'succeeded', recipe = ?1, result = ?2, items = coalesce(?3, items),
-            pass = (SELECT pass FROM results WHERE id = ?2), micros = coalesce(?4, micros)
+            pass = (SELECT pass FROM results WHERE id = ?2), micros = coalesce(?4, micros), earlier_items = 0
         WHERE id = ?5";
     let micros = took.map(|took| took.as_micros().try_into().unwrap_or(i64::MAX));
     execute(sql, text, params![recipe, result, items.map(|items| items as i64), micros, node])

@@ -26,6 +26,8 @@ CREATE TABLE nodes (
     result   INTEGER,               -- results.id, if that succeeded
     pass     INTEGER,               -- passes.id, for a fan-out
     items    INTEGER NOT NULL DEFAULT 0, -- how many of its items are stored
+    earlier_pass  INTEGER,          -- the pass that `pass` has only repeated so far, and its items,
+    earlier_items INTEGER NOT NULL DEFAULT 0, -- which stand for the node while they are more
     releases INTEGER NOT NULL DEFAULT 0, -- how often a cleanup has released its output
     micros   INTEGER,               -- how long it took
     cost     BLOB,                  -- what it, or one of its items, has cost when it last ran
