@@ -34,6 +34,9 @@ use crate::workflow::EventSource;
 /// A server may bill each request, so after a run's first minute events come once a second.
 const LATER_PAUSE: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(1));
 
+/// The longest pause after queries that have failed.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Orders {
     pub(super) cancel: bool,
@@ -198,7 +201,11 @@ impl Follower {
                     cause,
                 };
             }
-            sleep(if began.elapsed() < LATER_PAUSE.0 { PAUSE } else { LATER_PAUSE.1 }).await;
+            let usual = if began.elapsed() < LATER_PAUSE.0 { PAUSE } else { LATER_PAUSE.1 };
+            // A query that fails may have cost the run a replay (see `query_guard`), and one right after that
+            // would cost it another. So the run gets more time for itself than has been lost.
+            let after_failure = (heard.elapsed() * 2).min(LONGEST_PAUSE).min(patience / 4);
+            sleep(usual.max(after_failure)).await;
         }
     }
 
