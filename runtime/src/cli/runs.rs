@@ -9,6 +9,7 @@ use super::output::{self, Status};
 use super::progress::failed_item;
 use super::show;
 use crate::model::duration::{self, Rounded};
+use crate::model::pool::Costs;
 use crate::model::text::{Name, counted, table};
 use crate::report::spending;
 use crate::store::journal::{Journal, JournalError, JournalNode, JournalRun};
@@ -71,10 +72,7 @@ fn answer(journal: &Journal, args: &RunsArgs) -> Result<(String, Value), Journal
     json["spent"] = Value::Object(
         spent.iter().map(|(pool, costs)| (pool.clone(), output::amounts(costs))).collect(),
     );
-    let spent = spent.iter().filter_map(|(pool, costs)| {
-        Some(format!("\npool {}: {} spent", Name(pool), spending(costs)?))
-    });
-    let (run, spent) = (runs_table(&[run]), String::from_iter(spent));
+    let (run, spent) = (runs_table(&[run]), spent_lines(&spent));
     Ok((format!("{run}\n\n{}{spent}{}", nodes_table(&nodes), failed_items(&nodes)), json))
 }
 
@@ -141,6 +139,14 @@ fn nodes_table(nodes: &[JournalNode]) -> String {
         [node.id.clone(), node.status.to_string(), took, items]
     };
     table(["NODE", "STATE", "TOOK", "STORED ITEMS"], nodes.iter().map(row))
+}
+
+/// Each line comes after a line break.
+fn spent_lines(pools: &[(String, Costs)]) -> String {
+    let line = |(pool, costs): &(String, Costs)| {
+        Some(format!("\npool {}: {} spent", Name(pool), spending(costs)?))
+    };
+    pools.iter().filter_map(line).collect()
 }
 
 /// The first failed items of each node, each line after a line break.

@@ -175,23 +175,23 @@ impl DryRunNode {
 
     /// The cells for what is to run, and for its cost.
     fn work(&self) -> (String, String) {
-        let items = match (self.items, self.last_items) {
+        let whole = amounts(&self.cost);
+        match (self.items, self.last_items) {
             (Some((to_run, reused)), _) => {
-                format!("{to_run} of {}", counted(to_run + reused, "item"))
+                (format!("{to_run} of {}", counted(to_run + reused, "item")), whole)
             }
             // Stored items are likely to be reused, so the price of one says more than that of all.
             (None, Some(items)) if self.verdict == Verdict::MayRun => {
                 let each =
                     spending(&self.cost.times(1.0 / items as f64)).map(|cost| cost + " each");
-                return (
+                (
                     format!("what is new; {} last time", counted(items, "item")),
                     each.unwrap_or_default(),
-                );
+                )
             }
-            (None, Some(items)) => format!("{} last time", counted(items, "item")),
-            (None, None) => String::new(),
-        };
-        (items, amounts(&self.cost))
+            (None, Some(items)) => (format!("{} last time", counted(items, "item")), whole),
+            (None, None) => (String::new(), whole),
+        }
     }
 
     /// The id of the node.

@@ -151,18 +151,21 @@ fn a_resume_that_is_cut_short_hides_nothing_that_it_repeats_and_shows_nothing_th
 }
 
 #[test]
-fn a_resume_without_a_run_says_that_and_not_which_flags_it_lacks() {
+fn a_new_run_says_that_the_last_one_is_unfinished() {
     let quiz = Quiz::new();
-    let resume = |which: &str| quiz.ends(2, &format!("run --resume {which}")).1;
-    assert!(resume("").contains("runs.db") && !resume("").contains("count"));
     quiz.prints("run --limit 1 --input count=3 --set write.path=out.txt");
     let said = quiz.ends(0, "run --input count=3 --set write.path=out.txt").1;
     assert!(
         said.contains("the last one is unfinished; to reuse its work, add `--resume "),
         "{said}"
     );
+}
 
+#[test]
+fn a_resume_without_a_run_says_that_and_not_which_flags_it_lacks() {
     let quiz = Quiz::new();
+    let said = quiz.ends(2, "run --resume").1;
+    assert!(said.contains("runs.db") && !said.contains("count"), "{said}");
     let ran = quiz.prints("run --input count=1 --set write.path=out.txt --json");
     let id = serde_json::from_str::<Value>(&ran).unwrap()["run_id"].take();
     let said = quiz.ends(2, "run --resume").1;

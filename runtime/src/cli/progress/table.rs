@@ -101,8 +101,9 @@ fn tolerated(report: &Report) -> Vec<String> {
             }),
         );
         if failed > FAILED_ITEMS_SHOWN {
+            let (more, id) = (failed - FAILED_ITEMS_SHOWN, one_line(node.id()));
             lines.push(format!(
-                "  and {} more; `--json` has the first 100, and with a journal `show {} --failed` has all", failed - FAILED_ITEMS_SHOWN, one_line(node.id())
+                "  and {more} more; `--json` has the first 100, and with a journal `show {id} --failed` has all"
             ));
         }
     }

@@ -30,7 +30,7 @@ pub trait Message: Generated + Sized {
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError>;
 }
 
-/// A field that refused to be serialized.
+/// A field of a message could not be serialized.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("cannot encode `{key}` of the message `{kind}`: {cause}")]
 pub struct EncodeError {

@@ -162,20 +162,19 @@ impl StoredNode {
             found = (position == Some(wanted)).then(|| self.json(bytes));
             Ok(ControlFlow::Break(()))
         })?;
-        if found.is_none() {
-            self.failures(|failure| match failure.position == Some(wanted) {
-                true => {
-                    found = Some(Err(
-                        self.lacks(format_args!("failed on item {wanted}: {}", failure.error))
-                    ));
-                    ControlFlow::Break(())
-                }
-                false => ControlFlow::Continue(()),
-            })?;
-        }
-        found.unwrap_or_else(|| {
-            let stored = counted(self.row.items, "stored item");
-            Err(self.lacks(format_args!("has no result for item {wanted}; it has {stored}, counted from 0, and `--failed` lists those that failed")))
+        found.unwrap_or_else(|| Err(self.why_no_item(wanted)?))
+    }
+
+    fn why_no_item(&self, wanted: usize) -> Result<Cause> {
+        let mut error = None;
+        self.failures(|failure| {
+            error = (failure.position == Some(wanted)).then_some(failure.error);
+            if error.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        let stored = counted(self.row.items, "stored item");
+        Ok(match error {
+            Some(error) => self.lacks(format_args!("failed on item {wanted}: {error}")),
+            None => self.lacks(format_args!("has no result for item {wanted}; it has {stored}, counted from 0, and `--failed` lists those that failed")),
         })
     }
 

@@ -80,14 +80,16 @@ impl Resume {
             }
         }
         // Nobody looks on while a nightly job chooses, so it takes no other workflow's run for its own.
-        match (self, related) {
-            (Resume::LatestOrNew, _) => Ok(None),
-            (_, Some(related)) => Ok(Some(related)),
-            (Resume::LatestUnfinished, None) => {
-                Err(Cause::NothingToResume { latest: Resume::Latest.choose(sql, names, program)? })
-            }
-            (_, None) => Err(Cause::NothingToResume { latest: None }),
+        if !self.needs_a_run() {
+            return Ok(None);
+        } else if related.is_some() {
+            return Ok(related);
         }
+        let latest = match self {
+            Resume::LatestUnfinished => Resume::Latest.choose(sql, names, program)?,
+            _ => None,
+        };
+        Err(Cause::NothingToResume { latest })
     }
 }
 
