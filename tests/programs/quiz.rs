@@ -95,7 +95,10 @@ fn longest(answer: &opweave::Items<String>) -> Option<usize> {
 }
 
 fn main() -> ExitCode {
+    let budget = std::env::var("QUIZ_BUDGET").map_or(1e9, |budget| budget.parse().unwrap());
     opweave::cli::main(
-        Workflow::all().targets(["write"]).pool("llm", Pool::new().size(8).budget("tokens", 1e9)),
+        Workflow::all()
+            .targets(["write"])
+            .pool("llm", Pool::new().size(8).budget("tokens", budget)),
     )
 }

@@ -10,6 +10,7 @@ use super::progress::failed_item;
 use super::show;
 use crate::model::duration::{self, Rounded};
 use crate::model::pool::Costs;
+use crate::model::record::Stop;
 use crate::model::text::{Name, counted, table};
 use crate::report::spending;
 use crate::store::journal::{Journal, JournalError, JournalNode, JournalRun};
@@ -113,11 +114,8 @@ fn runs_table(runs: &[JournalRun]) -> String {
     let row = |run: &JournalRun| {
         let (started, updated) = (timestamp(run.started_at), timestamp(run.updated_at));
         let done = format!("{} of {}", run.done_count, run.node_count);
-        let failed = if run.failed_count > 0 {
-            counted(run.failed_count, "failed item")
-        } else {
-            String::new()
-        };
+        let failed = (run.failed_count > 0).then(|| counted(run.failed_count, "failed item"));
+        let stopped = run.stopped_by.and_then(Stop::said).map(str::to_owned);
         [
             run.id.clone(),
             run.status.to_string(),
@@ -125,7 +123,7 @@ fn runs_table(runs: &[JournalRun]) -> String {
             updated,
             done,
             run.resumes.to_string(),
-            failed,
+            Vec::from_iter(stopped.into_iter().chain(failed)).join(", "),
         ]
     };
     table(["RUN", "STATUS", "STARTED", "UPDATED", "NODES", "RESUMES", ""], runs.iter().map(row))

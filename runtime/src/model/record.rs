@@ -125,6 +125,18 @@ pub(crate) enum Stop {
     Cancel,
 }
 
+impl Stop {
+    /// What is said of the run, unless its failures say it.
+    pub(crate) fn said(self) -> Option<&'static str> {
+        match self {
+            Stop::Deadline => Some("missed its deadline"),
+            Stop::Cancel => Some("was cancelled"),
+            Stop::BudgetSpent => Some("has used up its budget"),
+            Stop::FailFast | Stop::Store => None,
+        }
+    }
+}
+
 /// Where a succeeded node's output came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]

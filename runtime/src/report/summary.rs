@@ -80,7 +80,14 @@ impl NodeReport {
         let mut remarks = Vec::new();
         let items = self.items().unwrap_or_default();
         if self.items().is_some() {
-            remarks.push(format!("{} of {}", items.succeeded, counted(items.total, "item")));
+            // A source that was cut short has not told how many items it has.
+            let is_open = self.grain == Grain::Node && self.state() == NodeState::Cancelled;
+            let so_far = if is_open { " so far" } else { "" };
+            remarks.push(format!(
+                "{} of {}{so_far}",
+                items.succeeded,
+                counted(items.total, "item")
+            ));
             remarks.extend((items.reused > 0).then(|| format!("{} reused", items.reused)));
             remarks.extend((items.failed > 0).then(|| format!("{} failed", items.failed)));
         }
@@ -120,13 +127,9 @@ impl Report {
         let in_state = |state| graph.ids().filter(move |&node| self.state(node) == state);
         let failed = in_state(NodeState::Failed).count();
         write!(f, "run {} ", OneLine(self.run_id()))?;
-        match self.facts().stopped_by {
-            Some(Stop::Deadline) => f.write_str("missed its deadline")?,
-            Some(Stop::Cancel) => f.write_str("was cancelled")?,
-            Some(Stop::BudgetSpent) => f.write_str("has used up its budget")?,
-            Some(Stop::FailFast | Stop::Store) | None => {
-                write!(f, "failed in {failed} of {}", counted(graph.len(), "node"))?
-            }
+        match self.facts().stopped_by.and_then(Stop::said) {
+            Some(said) => f.write_str(said)?,
+            None => write!(f, "failed in {failed} of {}", counted(graph.len(), "node"))?,
         }
         self.facts().usage.write_spent_budget(f)?;
         for node in in_state(NodeState::Failed).take(FAILURES_SHOWN) {

@@ -151,6 +151,24 @@ fn a_resume_that_is_cut_short_hides_nothing_that_it_repeats_and_shows_nothing_th
 }
 
 #[test]
+fn a_spent_budget_is_named_afterwards_and_a_part_does_not_pass_for_the_whole() {
+    let quiz = Quiz::new();
+    let mut run = quiz.command("run --input count=1000 --set write.path=out.txt");
+    let said = String::from_utf8(run.env("QUIZ_BUDGET", "50").output().unwrap().stderr).unwrap();
+    let source = said.lines().find(|row| row.starts_with("question ")).unwrap();
+    assert!(source.ends_with("items so far"), "{said}");
+    assert!(quiz.prints("runs").contains("has used up its budget"));
+
+    quiz.prints("run --resume --limit 20");
+    assert!(!quiz.prints("runs").contains("budget"));
+    let listed: Value = serde_json::from_str(&quiz.prints("runs --json")).unwrap();
+    let run =
+        quiz.prints(&format!("runs --json {}", listed["runs"][0]["run_id"].as_str().unwrap()));
+    let write = serde_json::from_str::<Value>(&run).unwrap()["nodes"][6].take();
+    assert_eq!((write["state"].as_str(), write["seconds"].as_f64()), (Some("succeeded"), None));
+}
+
+#[test]
 fn a_new_run_says_that_the_last_one_is_unfinished() {
     let quiz = Quiz::new();
     quiz.prints("run --limit 1 --input count=3 --set write.path=out.txt");

@@ -213,7 +213,9 @@ impl Session {
             self.writer.queue(move |sql| runs::set_cost(sql, row, &cost));
         }
         // Every result was confirmed when it was made, so nothing is lost by this.
-        if let Err(error) = self.work(move |session, wait| session.record_end(status, wait)).await {
+        if let Err(error) =
+            self.work(move |session, wait| session.record_end(status, stopped_by, wait)).await
+        {
             tracing::warn!(%error, "the end of the run is not recorded");
         }
     }

@@ -14,6 +14,7 @@ use super::sql::wait::Wait;
 use super::status::RunStatus;
 use crate::encoding::codec::Content;
 use crate::model::name::NodeIndex;
+use crate::model::record::Stop;
 use crate::store::Commit;
 use crate::store::values::BadValue;
 
@@ -40,7 +41,10 @@ impl Session {
         let outcome = Outcome { shape, ..Outcome::new(Stamp::fresh(), content, kept) };
         let has_run =
             pass.as_ref().map_or(!node.plan.streams(), |pass| pass.reused < pass.looked_up);
-        let took = pass.as_ref().is_none_or(|pass| pass.reused == 0).then_some(commit.took);
+        // Only the time for all of its work says how long it will take again.
+        let did_all =
+            pass.as_ref().is_none_or(|pass| pass.reused == 0) && self.plan.limit.is_none();
+        let took = did_all.then_some(commit.took);
         let made = pass.as_ref().map_or_else(now, |pass| pass.made);
         let (mut basis, pass) = match pass {
             Some(pass) => (pass.basis, Some(pass.id)),
@@ -122,13 +126,18 @@ impl Session {
         (kept, None)
     }
 
-    pub(super) fn record_end(&self, status: RunStatus, wait: &Wait) -> Result<()> {
+    pub(super) fn record_end(
+        &self,
+        status: RunStatus,
+        stopped_by: Option<Stop>,
+        wait: &Wait,
+    ) -> Result<()> {
         for id in self.plan.graph.ids() {
             self.record_unfinished(id, true);
             self.end_pass(id);
         }
         let run = self.run;
-        self.writer.queue(move |sql| runs::end(sql, run, status));
+        self.writer.queue(move |sql| runs::end(sql, run, status, stopped_by));
         self.writer.flush(wait)
     }
 }

@@ -11,11 +11,12 @@ use super::show::{JournalFailure, StoredNode};
 use super::sql::choice::{Flags, Resume, flags_of};
 use super::sql::claim::{self, Fate};
 use super::sql::file::{self, Access, Readable};
-use super::sql::row::{ago, all, time};
+use super::sql::row::{ago, all, record, time};
 use super::sql::runs::{self, ITEMS, PASS};
 use super::sql::{items, prune};
 use super::status::{NodeStatus, RunStatus};
 use crate::model::name::Names;
+use crate::model::record::Stop;
 use crate::op::{Op, wired};
 
 /// A journal file, for looking at its runs and pruning them.
@@ -57,6 +58,8 @@ pub struct JournalRun {
     pub done_count: usize,
     /// How many items have failed for good, be they tolerated or not.
     pub failed_count: usize,
+    /// Of a run that has failed.
+    pub(crate) stopped_by: Option<Stop>,
 }
 
 /// A node of a run, as its journal knows it.
@@ -67,7 +70,7 @@ pub struct JournalNode {
     pub id: String,
     /// Where it stands.
     pub status: NodeStatus,
-    /// If it has succeeded, how long it took when it last reused nothing.
+    /// If it has succeeded, how long it took when it last did all of its work.
     pub elapsed: Option<Duration>,
     /// The items stored for it, in the run or in the cache.
     pub stored_items: usize,
@@ -196,11 +199,12 @@ impl View<'_> {
             if self.is_format1 { ("id", claim::format1_fate) } else { ("holder", claim::fate) };
         let (failed, is_root) =
             (self.failed_count(), if self.is_format1 { "1" } else { "root IS NULL" });
+        let stopped_by = if self.is_format1 { "NULL" } else { "stopped_by" };
         let text = format!(
-            "SELECT {holder}, name, outcome, started, updated, sittings,
+"SELECT {holder}, name, outcome, started, updated, sittings,
                 (SELECT count(*) FROM nodes WHERE run = runs.id AND state != 'left_out'),
                 (SELECT count(*) FROM nodes WHERE run = runs.id AND state IN ('succeeded', 'skipped', 'stopped')),
-                (SELECT coalesce(sum({failed}), 0) FROM nodes WHERE run = runs.id)
+                (SELECT coalesce(sum({failed}), 0) FROM nodes WHERE run = runs.id), {stopped_by}
              FROM runs WHERE id = ?1 OR ?1 IS NULL AND {is_root} ORDER BY id"
         );
         all(self.sql, &text, [only], |row| {
@@ -219,6 +223,7 @@ impl View<'_> {
                 node_count: row.get::<_, u32>(6)? as usize,
                 done_count: row.get::<_, u32>(7)? as usize,
                 failed_count: row.get::<_, u32>(8)? as usize,
+                stopped_by: record(row, 9).filter(|_| status == RunStatus::Failed),
             })
         })
     }

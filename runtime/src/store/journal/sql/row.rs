@@ -34,7 +34,7 @@ pub(super) fn blob<'a>(row: &'a Row<'_>, column: usize) -> &'a [u8] {
 }
 
 /// One of the journal's own records. One that does not decode counts as none.
-pub(super) fn record<T: Deserialize<'static>>(row: &Row<'_>, column: usize) -> Option<T> {
+pub(crate) fn record<T: Deserialize<'static>>(row: &Row<'_>, column: usize) -> Option<T> {
     codec::decode(blob(row, column)).ok()
 }
 

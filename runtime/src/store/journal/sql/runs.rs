@@ -13,6 +13,7 @@ use super::items;
 use super::row::{all, execute, first, now, record};
 use crate::model::name::Names;
 use crate::model::pool::Costs;
+use crate::model::record::Stop;
 use crate::model::text::{Printable, suggest};
 use crate::store::journal::error::{Cause, Result};
 use crate::store::journal::item::UNPLACED;
@@ -147,12 +148,17 @@ pub(super) fn note_write(sql: &Connection, run: i64) -> Result<()> {
 }
 
 /// A success counts as partial if it left out nodes that had not succeeded.
-pub(crate) fn end(sql: &Connection, run: i64, status: RunStatus) -> Result<()> {
-    let text = "UPDATE runs SET outcome = iif(
+pub(crate) fn end(
+    sql: &Connection,
+    run: i64,
+    status: RunStatus,
+    stopped_by: Option<Stop>,
+) -> Result<()> {
+    let text = "UPDATE runs SET stopped_by = ?3, outcome = iif(
             ?1 = 'succeeded' AND EXISTS (SELECT 1 FROM nodes WHERE run = ?2 AND state = 'left_undone'),
             'partial', ?1)
         WHERE id = ?2";
-    execute(sql, text, params![status.as_str(), run]).map(drop)
+    execute(sql, text, params![status.as_str(), run, stopped_by.as_ref().map(bytes_of)]).map(drop)
 }
 
 pub(super) fn give_up_claim(sql: &Connection, run: i64) -> Result<()> {

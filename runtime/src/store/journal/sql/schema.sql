@@ -8,6 +8,7 @@ CREATE TABLE runs (
     updated  INTEGER NOT NULL,
     sittings INTEGER NOT NULL,      -- 1, and 1 more for each resume or restart
     outcome  TEXT,                  -- succeeded, partial, failed or cancelled; null until it ends
+    stopped_by BLOB,                -- why it ended early, if it has an outcome
     holder   INTEGER,               -- names the lock file of the process that has claimed it
     root     INTEGER,               -- for a child, the run that it is a part of
     remote   INTEGER,               -- 1 if its latest sitting was on Temporal, which outlives that process
