@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::admission::{Account, Pools};
-use super::protocol::{Command, Input, ItemRecord, Limits, Read, Saved, Task, TaskId};
+use super::protocol::{Command, Input, ItemRecord, Limits, Outcome, Read, Saved, Task, TaskId};
 use super::results::{Page, Results};
 use super::rules::Step;
 use super::state::{Ended, Released, State};
@@ -45,7 +45,6 @@ impl<V: Clone, P: Pools> Engine<V, P> {
         answer
     }
 
-    #[inline]
     pub(crate) fn handle(&mut self, now: Time, input: Input<V>) {
         self.step(now, |step| step.take(input));
     }
@@ -57,6 +56,12 @@ impl<V: Clone, P: Pools> Engine<V, P> {
             step.tick();
             step.next_start(class)
         })
+    }
+
+    /// An attempt has come back, be it after an interrupt.
+    #[inline]
+    pub(crate) fn finish(&mut self, now: Time, id: TaskId, outcome: Outcome<V>) {
+        self.step(now, |step| step.finished(id, outcome));
     }
 
     /// Whether [`Engine::poll_start`] has something to do. If so, it must be called soon, though it may

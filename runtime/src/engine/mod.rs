@@ -26,6 +26,6 @@ pub(crate) use protocol::{
     Closing, Command, Estimate, Found, Happened, Input, ItemOutput, ItemRecord, Known, Limits,
     ListFacts, Opened, Outcome, Read, Retry, Returned, Saved, Task, TaskId, Try,
 };
-pub(crate) use results::{Made, Page, Results};
+pub(crate) use results::{Made, Page, Results, sort};
 pub(crate) use state::{Ended, ItemId, Released, Why};
 pub(crate) use view::Pick;

@@ -136,8 +136,7 @@ pub(crate) enum Input<V> {
     /// With what the child has spent. After its last one the attempt waits for its slots, until
     /// [`Command::Resume`].
     ChildEnded(TaskId, Costs),
-    /// An attempt has come back, be it after an interrupt.
-    Finished(TaskId, Outcome<V>),
+
     /// Under [`Limits::host_times_attempts`]: an attempt has run for so long, which was its limit.
     TimedOut(TaskId, Duration),
     /// Answers [`Command::Save`].
@@ -280,6 +279,8 @@ pub(crate) enum Command {
     Abandon(Task),
     /// Commit the records that [`Engine::take_unsaved`](super::Engine::take_unsaved) gives.
     Save(NodeIndex),
+    /// The [`Results`] of a fan-out over whole lists have grown, and the host may move them into a page.
+    Pack(NodeIndex),
     Close(NodeIndex, Closing),
     /// For the store.
     Settled(NodeIndex, NodeState),

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::portable::Portable;
 
+/// A host is asked to pack no fewer outcomes than this.
+const PACKED: usize = 256;
+
 /// What an item that succeeded has given.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Made<V> {
@@ -26,6 +29,22 @@ impl<V> Made<V> {
 /// Outcomes by position, in the order in which they came.
 pub(crate) type Page<V> = Vec<(usize, Result<Made<V>, Portable>)>;
 
+/// Puts outcomes from the position `start` on in order, the success of an item before a failure of it.
+pub(crate) fn sort<V>(page: &mut Page<V>, start: usize) {
+    if page.is_sorted_by(|a, b| a.0 < b.0) {
+        return;
+    }
+    // Most positions are there once, so they can be put in their places before they are compared.
+    for at in 0..page.len() {
+        while let (own, place) = (page[at].0, page[at].0.wrapping_sub(start))
+            && page.get(place).is_some_and(|&(other, _)| other != own)
+        {
+            page.swap(at, place);
+        }
+    }
+    page.sort_unstable_by_key(|(position, outcome)| (*position, outcome.is_err()));
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Results<V> {
     /// Pages that the host has moved elsewhere. After a restart an item may be in two, and its success counts.
@@ -41,12 +60,39 @@ impl<V> Default for Results<V> {
     }
 }
 
+impl<V> From<Page<V>> for Results<V> {
+    fn from(tail: Page<V>) -> Self {
+        Results { tail, ..Results::default() }
+    }
+}
+
 impl<V> Results<V> {
     /// The positions that succeeded.
     pub(super) fn succeeded(&self) -> Ranges {
         let tail =
             self.tail.iter().filter(|(_, outcome)| outcome.is_ok()).map(|&(at, _)| at..at + 1);
         tail.chain(self.paged.iter()).collect()
+    }
+
+    /// Outcomes that cannot be moved yet are looked at ever more seldom.
+    #[inline]
+    pub(super) fn is_worth_packing(&self) -> bool {
+        self.tail.len() >= PACKED && self.tail.len().is_power_of_two()
+    }
+
+    /// For a host whose only page is the start of the list. Takes the single values that go on from
+    /// there, up to the first that is missing or may not move.
+    pub(crate) fn take_next(&mut self, may_move: impl Fn(&V) -> bool) -> impl Iterator<Item = V> {
+        let start = self.paged.next_outside(0);
+        sort(&mut self.tail, start);
+        let follows = |&(outcome, at): &(&(usize, _), usize)| matches!(outcome, (own, Ok(Made::One(value))) if *own == at && may_move(value));
+        let count = self.tail.iter().zip(start..).take_while(follows).count();
+        self.paged =
+            Ranges::from_iter(self.paged.iter().chain(std::iter::once(start..start + count)));
+        self.tail.drain(..count).filter_map(|(_, outcome)| match outcome {
+            Ok(Made::One(value)) => Some(value),
+            _ => None,
+        })
     }
 
     pub(super) fn take_page(&mut self) -> Page<V> {
@@ -69,12 +115,12 @@ impl Ranges {
     }
 
     /// The first position from `start` on that is not in the set.
-    pub(super) fn next_outside(&self, start: usize) -> usize {
+    pub(crate) fn next_outside(&self, start: usize) -> usize {
         let found = self.0.get(self.0.partition_point(|&(_, end)| end <= start));
         found.filter(|&&(from, _)| from <= start).map_or(start, |&(_, end)| end)
     }
 
-    pub(super) fn contains(&self, position: usize) -> bool {
+    pub(crate) fn contains(&self, position: usize) -> bool {
         self.next_outside(position) != position
     }
 }

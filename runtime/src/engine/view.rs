@@ -84,6 +84,7 @@ impl<V, P> Engine<V, P> {
         self.state.nodes[node.index()].state().is_some()
     }
 
+    #[cold]
     pub(crate) fn failure<'a>(
         &self,
         node: NodeIndex,
@@ -195,6 +196,7 @@ impl<V, P> Engine<V, P> {
     }
 
     /// Visits the elements that an item reads, each with the number of the input that it is part of.
+    #[inline]
     pub(crate) fn picks<'a>(
         &'a self,
         plan: &StagePlan,

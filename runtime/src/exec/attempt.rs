@@ -15,25 +15,39 @@ use crate::op::{Attempted, FailedAttempt, Work};
 /// The rest of an async attempt.
 pub(crate) type Underway = BoxFuture<'static, Attempted>;
 
+#[inline]
 fn as_future(work: Work) -> Underway {
     match work {
         Work::Async(future) => future,
-        Work::Done(attempted) => Box::pin(std::future::ready(attempted)),
-        Work::Delayed(wait, then) => Box::pin(async move {
-            tokio::time::sleep(wait).await;
-            as_future(then()).await
-        }),
+        other => Box::pin(finish(other)),
+    }
+}
+
+async fn finish(mut work: Work) -> Attempted {
+    loop {
+        work = match work {
+            Work::Done(attempted) => return attempted,
+            Work::Async(future) => return future.await,
+            Work::Delayed(wait, then) => {
+                tokio::time::sleep(wait).await;
+                then()
+            }
+        };
     }
 }
 
 /// Calls a node's code on the runtime, which gives the rest of the attempt.
 #[inline]
-pub(crate) fn begin(span: Span, execute: impl FnOnce() -> Work) -> Underway {
-    let begun = Failure::catch(|| match span.is_none() {
-        true => as_future(execute()),
-        false => Box::pin(span.in_scope(|| as_future(execute())).instrument(span)),
+pub(crate) fn begin(span: Option<&Span>, execute: impl FnOnce() -> Work) -> Underway {
+    let begun = Failure::catch(|| {
+        let _entered = span.map(Span::enter);
+        as_future(execute())
     });
-    begun.unwrap_or_else(|panic| as_future(Work::Done(Err(FailedAttempt::fatal(panic)))))
+    match (begun, span) {
+        (Ok(underway), None) => underway,
+        (Ok(underway), Some(span)) => Box::pin(underway.instrument(span.clone())),
+        (Err(panic), _) => as_future(Work::Done(Err(FailedAttempt::fatal(panic)))),
+    }
 }
 
 /// Polls an attempt, unless it has been interrupted.
@@ -56,12 +70,12 @@ pub(crate) fn poll(
 /// Runs an attempt on this thread. It can be interrupted only where it waits outside the op's own code.
 pub(crate) fn run_blocking(
     runtime: &Handle,
-    span: Span,
+    span: Option<&Span>,
     signal: &Signal,
     execute: impl FnOnce() -> Work,
 ) -> Attempted {
     let attempted = Failure::catch(|| {
-        let _span = span.entered();
+        let _entered = span.map(Span::enter);
         let mut work = execute();
         loop {
             work = match work {

@@ -1,9 +1,8 @@
 //! Taking lists apart and putting them together, which takes their types.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::engine::{Known, ListFacts, Made, Opened, Page};
+use crate::engine::{Known, ListFacts, Made, Opened, Results, sort};
 use crate::graph::{NodeDef, Plan};
 use crate::model::failure::Failure;
 use crate::model::flow::Reach;
@@ -38,13 +37,11 @@ pub(crate) fn facts_of(ty: ListType, list: &Value) -> ListFacts {
     }
 }
 
-/// The results of a batch, one for each item; or else the single result as it is.
-#[inline]
-pub(crate) fn results_of(def: NodeDef<'_>, returned: Value) -> Result<Vec<Value>, Value> {
-    match def.options().policy.batch.and_then(|_| def.fan()?.unbatch) {
-        Some(unbatch) => Ok(unbatch(returned)),
-        None => Err(returned),
-    }
+/// The results of a batch, one for each item.
+pub(crate) fn results_of(def: NodeDef<'_>, returned: Value) -> Vec<Value> {
+    def.fan().and_then(|fan| fan.unbatch).expect("only a function that takes batches has `batch`")(
+        returned,
+    )
 }
 
 /// The elements that one item's result adds to its node's list.
@@ -56,10 +53,21 @@ pub(crate) fn made_of(def: NodeDef<'_>, result: Value) -> Made<Value> {
     }
 }
 
-/// The list of these outcomes, in the order of their positions.
-pub(crate) fn assemble(def: NodeDef<'_>, items: Page<Value>) -> Result<Known<Value>, Failure> {
+/// Moves the results at the start of a list into its `Vec`, so that each no longer takes an allocation.
+/// This runs none of the user's code.
+pub(crate) fn pack(def: NodeDef<'_>, results: &mut Results<Value>, length: usize) {
+    let Some(ty) = def.gather() else { return };
+    let mut start = results.pages.pop();
+    if start.as_mut().is_none_or(|start| Arc::get_mut(start).is_some()) {
+        (ty.append)(&mut start, &mut results.take_next(|it| Arc::strong_count(it) == 1), length);
+    }
+    results.pages.extend(start);
+}
+
+/// The list of these results, in the order of their positions.
+pub(crate) fn assemble(def: NodeDef<'_>, results: Results<Value>) -> Result<Known<Value>, Failure> {
     let ty = def.gather().expect("only a node that has items keeps them");
-    let (list, shape) = gather(ty, def.gives_items(), def.options().policy.flatten, items)?;
+    let (list, shape) = gather(ty, def.gives_items(), def.options().policy.flatten, results)?;
     Ok(Known { shape, ..Known::new(Some(list), false, Origin::Computed) })
 }
 
@@ -68,33 +76,38 @@ pub(crate) fn gather(
     ty: GatherType,
     as_items: bool,
     flattens: bool,
-    mut items: Page<Value>,
+    Results { mut pages, paged, tail: mut items }: Results<Value>,
 ) -> Result<(Value, Option<Vec<usize>>), Failure> {
+    sort(&mut items, paged.next_outside(0));
     // After a restart an item may be there twice, and its success counts.
-    // They are nearly in order, which the stable sort makes use of.
-    items.sort_by_key(|(position, outcome)| (*position, outcome.is_err()));
     items.dedup_by_key(|(position, _)| *position);
-    let (mut values, mut failures) = (Vec::with_capacity(items.len()), BTreeMap::new());
-    let mut shape = flattens.then(|| vec![0]);
+    items.retain(|(position, _)| !paged.contains(*position));
+    let shape = flattens.then(|| {
+        let ends = items.iter().scan(0, |end, (_, outcome)| {
+            *end += outcome.as_ref().map_or(as_items.into(), |made| made.values().len());
+            Some(*end)
+        });
+        Vec::from_iter([0].into_iter().chain(ends))
+    });
+    let length = shape.as_ref().map_or(items.len(), |shape| shape[items.len()]);
     let own = |value: Value| match ty.copy.filter(|_| Arc::strong_count(&value) > 1) {
-        Some(copy) => Some(copy(&value)),
-        None => Some(value),
+        Some(copy) => copy(&value),
+        None => value,
     };
-    let list = Failure::catch(|| {
-        for (_, outcome) in items {
-            match outcome {
-                Ok(Made::One(value)) => values.push(own(value)),
-                Ok(Made::Many(many)) => values.extend(many.into_iter().map(own)),
-                Err(failure) if as_items => {
-                    failures.insert(values.len(), failure.0);
-                    values.push(None);
-                }
-                Err(_) => {}
+    let (mut items, mut many) = (items.into_iter(), Vec::new().into_iter());
+    let mut outcomes = std::iter::from_fn(move || {
+        loop {
+            if let Some(value) = many.next() {
+                return Some(Ok(own(value)));
             }
-            shape.iter_mut().for_each(|shape| shape.push(values.len()));
+            match items.next()?.1 {
+                Ok(Made::One(value)) => return Some(Ok(own(value))),
+                Ok(Made::Many(values)) => many = values.into_iter(),
+                Err(failure) => return Some(Err(failure.0)),
+            }
         }
-        (ty.gather)(values, failures, as_items)
-    })?;
+    });
+    let list = Failure::catch(move || (ty.gather)(pages.pop(), &mut outcomes, length, as_items))?;
     let in_use =
         "its items cannot be put into one list while other code holds one; derive `Clone` for them";
     Ok((list.ok_or_else(|| Failure::new(in_use))?, shape))

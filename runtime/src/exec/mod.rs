@@ -13,7 +13,7 @@ pub(crate) use executor::{Direct, Executor};
 pub(crate) use lists::facts_of;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) use lists::gather;
-pub(crate) use lists::{assemble, made_of, open, results_of};
+pub(crate) use lists::{assemble, made_of, open, pack, results_of};
 #[cfg(feature = "temporal")]
 pub(crate) use outcome::estimate_with;
 pub(crate) use outcome::{estimate, is_true, retry_of};

@@ -17,9 +17,9 @@ use crate::model::options::with_options;
 use crate::model::policy::{Policy, Tolerance};
 use crate::model::random;
 use crate::model::topology::Class;
-use crate::model::value::BoxError;
+use crate::model::value::{BoxError, wired};
 use crate::op::parts::split;
-use crate::op::{AsSource, Call, FanType, List, Op, Work, wired};
+use crate::op::{AsSource, Call, FanType, List, Op, Work};
 
 /// Makes a workflow from closures, when its shape is known only at run time.
 ///

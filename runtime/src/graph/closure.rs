@@ -12,8 +12,8 @@ use foldhash::fast::FixedState;
 use super::inputs::Feed;
 use super::{Code, Inputs};
 use crate::model::failure::Failure;
-use crate::model::value::BoxError;
-use crate::op::{Attempted, Body, Call, FailedAttempt, FanType, List, Outlet, Place, Work, wired};
+use crate::model::value::{BoxError, wired};
+use crate::op::{Attempted, Body, Call, FailedAttempt, FanType, List, Outlet, Place, Work};
 
 /// The closures of one call site. They are kept together because an allocation for each would be a
 /// good part of what a trivial node costs.
@@ -91,9 +91,9 @@ pub(super) fn with_element<L: List, I: Inputs, R>(
     call: &mut Call,
     run: impl FnOnce(&L::Element, I::Values) -> R,
 ) -> R {
-    let (element, mut feed) = (wired(call.elements.pop()).1, Feed::new(call));
+    let (elements, mut feed) = (std::mem::take(&mut call.elements), Feed::new(call));
     let list = feed.next_input();
-    run(wired(element.of::<L>(&list)), inputs.take(&mut feed))
+    run(wired(elements[0].1.of::<L>(&list)), inputs.take(&mut feed))
 }
 
 /// Calls `run` with the elements of a batch.

@@ -211,6 +211,7 @@ impl Draft {
         }
         Graph {
             names: Arc::new(self.names),
+            not_bare: Row::not_bare(&self.nodes),
             nodes: self.nodes,
             code: Arc::new(self.code),
             deps: Arc::new(self.deps),

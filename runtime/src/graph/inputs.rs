@@ -11,7 +11,8 @@ use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::problem::ProblemKind;
-use crate::op::{Call, Context, Extras, Input, wired};
+use crate::model::value::wired;
+use crate::op::{Call, Context, Extras, Input};
 
 /// A handle to a node of a [`Builder`](crate::builder::Builder) whose output is a `T`.
 ///

@@ -1,6 +1,7 @@
 //! Makes each cleanup wait for the last use of its leases, whatever the targets have left out.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::Graph;
 use crate::model::edges::{Edge, EdgeKind, Edges};
@@ -9,15 +10,15 @@ use crate::model::name::NodeIndex;
 impl Graph {
     /// The deps, and order-only edges from cleanups to the nodes that read their leases or lay between
     /// those and a dep that is not here. `whole` is the graph before targets narrowed it. It has no cycle.
-    pub(super) fn deps_with_waits(&self, whole: &Graph) -> Edges {
+    pub(super) fn deps_with_waits(&self, whole: &Graph) -> Arc<Edges> {
         let leases = |cleanup| {
             self.deps.of(cleanup).iter().filter(|edge| edge.kind.releases()).map(|edge| edge.node)
         };
         let cleanups =
-            self.ids().filter(|&node| self.is_cleanup(node) && leases(node).next().is_some());
+            self.not_bare().filter(|&node| self.is_cleanup(node) && leases(node).next().is_some());
         let cleanups = Vec::from_iter(cleanups);
         if cleanups.is_empty() {
-            return Edges::clone(&self.deps);
+            return Arc::clone(&self.deps);
         }
         let dependants = self.deps.reversed();
         let mut waiting_for = BTreeMap::<NodeIndex, Vec<NodeIndex>>::new();
@@ -55,7 +56,7 @@ impl Graph {
                 deps.push(Edge::new(awaited, EdgeKind::Order));
             }
         }
-        deps
+        Arc::new(deps)
     }
 
     /// The nodes here that a dep of `cleanup` which is not here would have run after.

@@ -45,6 +45,8 @@ use crate::op::{Link, OpDef};
 pub(crate) struct Graph {
     pub(crate) names: Arc<Names>,
     nodes: Vec<Row>,
+    /// Those that are not [bare](NodeDef::is_bare), so that no check passes over a million that are.
+    not_bare: Vec<NodeIndex>,
     /// Shared with the graphs that are narrowed from this one.
     code: Arc<Code>,
     pub(crate) deps: Arc<Edges>,
@@ -79,9 +81,13 @@ impl Graph {
         NodeId::new(&self.names, node)
     }
 
+    fn not_bare(&self) -> impl Iterator<Item = NodeIndex> {
+        self.not_bare.iter().copied()
+    }
+
     /// The nodes that are ops.
     pub(crate) fn ops(&self) -> impl Iterator<Item = (NodeIndex, &OpDef)> {
-        self.ids().filter_map(|node| Some((node, self.node(node).op()?)))
+        self.not_bare().filter_map(|node| Some((node, self.node(node).op()?)))
     }
 
     /// The nodes of one op. A pipeline file may have several.

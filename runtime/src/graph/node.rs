@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use crate::model::edges::EdgeKind;
+use crate::model::name::NodeIndex;
 use crate::model::topology::Class;
 use crate::op::{
     Body, Call, Estimating, FanType, GatherType, ListType, OpDef, Options, Outlet, Place, Work,
@@ -30,6 +31,16 @@ pub(super) struct Row {
     pub(super) context: bool,
     /// It is a closure that neither fans out nor has options, so there is nothing to check.
     pub(super) bare: bool,
+}
+
+impl Row {
+    pub(super) fn not_bare(rows: &[Row]) -> Vec<NodeIndex> {
+        NodeIndex::all(rows.len())
+            .zip(rows)
+            .filter(|(_, row)| !row.bare)
+            .map(|(node, _)| node)
+            .collect()
+    }
 }
 
 impl Code {

@@ -48,10 +48,7 @@ impl Plan {
         let sources = Sources::new(whole, settings, &mut problems);
         let mut params = BTreeMap::new();
         let mut resources = Vec::new();
-        let needs_check = |node: &NodeIndex| {
-            !graph.node(*node).is_bare() && !selection.provided.contains_key(node)
-        };
-        for node in graph.ids().filter(needs_check) {
+        for node in graph.not_bare().filter(|node| !selection.provided.contains_key(node)) {
             graph.check_options(node, settings, &mut problems);
             let Some(op) = graph.node(node).op() else { continue };
             if op.input.is_some() {

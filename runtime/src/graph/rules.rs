@@ -1,6 +1,7 @@
 //! Turns the options of the selected nodes into what the engine goes by.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::Settings;
 use super::joins::Joins;
@@ -16,7 +17,7 @@ impl Selection {
     /// `between` has the nodes that take items from several lists.
     pub(super) fn topology(
         &self,
-        deps: Edges,
+        deps: Arc<Edges>,
         mut between: Joins,
         settings: &Settings,
     ) -> Topology {

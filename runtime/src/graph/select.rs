@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Graph, Settings, Target};
+use super::{Graph, Row, Settings, Target};
 use crate::model::edges::{Edge, EdgeKind, Edges};
 use crate::model::name::{Names, NodeIndex};
 use crate::model::problem::{Problem, ProblemKind};
@@ -164,6 +164,7 @@ impl Graph {
         }
         let graph = Graph {
             names: Arc::new(names),
+            not_bare: Row::not_bare(&nodes),
             nodes,
             code: Arc::clone(&self.code),
             deps: Arc::new(deps),

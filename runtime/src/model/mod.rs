@@ -4,6 +4,7 @@ pub(crate) mod duration;
 pub(crate) mod edges;
 pub(crate) mod event;
 pub(crate) mod failure;
+pub(crate) mod few;
 pub(crate) mod flow;
 pub(crate) mod items;
 pub(crate) mod kind;

@@ -11,6 +11,7 @@ use super::flow::{Flows, NodeFacts, StagePlan};
 use super::lineage::Between;
 use super::name::NodeIndex;
 use super::policy::Policy;
+use super::serial;
 
 /// Where an attempt runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,10 +47,12 @@ pub(crate) struct Rules {
     pub(crate) positional: bool,
     /// For each of its lists, how that lies to its items. Empty if it has at most one.
     pub(crate) between: Vec<Between>,
-    /// A cleanup releases its output. [`Topology::new`] sets this and `stage`.
+    /// A cleanup releases its output. [`Topology::new`] sets this and what follows.
     pub(crate) lease: bool,
     /// Its position in [`Flows::stages`], if it has items or reads a stream.
     pub(crate) stage: Option<u32>,
+    /// See [`StagePlan::fans_out`].
+    pub(crate) fans_out: bool,
 }
 
 impl Rules {
@@ -68,6 +71,7 @@ impl Rules {
             between: Vec::new(),
             lease: false,
             stage: None,
+            fans_out: false,
         }
     }
 }
@@ -76,7 +80,8 @@ impl Rules {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Topology {
     /// The graph's, then those by which cleanups wait for the users of their leases.
-    pub(crate) deps: Edges,
+    #[serde(with = "serial::shared")]
+    pub(crate) deps: Arc<Edges>,
     pub(crate) dependants: Edges,
     /// Per node, a position in `rules`.
     rules_of: Vec<u32>,
@@ -89,7 +94,7 @@ pub(crate) struct Topology {
 impl Topology {
     /// `deps` has no cycle. `is_kept` is given each node and its dependants.
     pub(crate) fn new(
-        mut deps: Edges,
+        mut deps: Arc<Edges>,
         mut rules_of: Vec<u32>,
         mut rules: Vec<Rules>,
         is_kept: impl Fn(NodeIndex, &[Edge]) -> bool,
@@ -116,7 +121,9 @@ impl Topology {
             rules.push(own);
         };
         for (stage, plan) in (0..).zip(&flows.stages) {
-            amend(plan.node, &|rules| rules.stage = Some(stage));
+            amend(plan.node, &|rules| {
+                (rules.stage, rules.fans_out) = (Some(stage), plan.fans_out())
+            });
         }
         let mut topology = Topology { deps, dependants, rules_of, rules, kept, flows };
         if topology.rules.iter().any(|rules| rules.policy.always) {

@@ -49,3 +49,9 @@ impl Display for Type {
         Ok(())
     }
 }
+
+/// For a value whose presence and type the validation of a graph has made sure of.
+#[track_caller]
+pub(crate) fn wired<T>(value: Option<T>) -> T {
+    value.unwrap_or_else(|| panic!("opweave wired no `{}` to this node", type_name::<T>()))
+}

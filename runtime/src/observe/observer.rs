@@ -38,6 +38,11 @@ pub(crate) struct RunInfo<'a> {
 pub(crate) trait Watcher: Send {
     fn event(&mut self, event: &Event);
 
+    /// Several that have come together. They are taken out of `events`, if at all, by the last watcher.
+    fn events(&mut self, events: &mut Vec<Event>, _is_last: bool) {
+        events.iter().for_each(|event| self.event(event));
+    }
+
     /// Where the spans that ops mark should go. Asked once, before the run starts.
     fn spans(&self) -> Option<Arc<dyn SpanSink>> {
         None

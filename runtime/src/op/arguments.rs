@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::call::{Call, wired};
+use super::call::Call;
 use super::context::Context;
 use super::def::Op;
 use super::list::{List, Reads};
 use super::reader::Reader;
 use super::typing::{Gives, Lends, Take};
 use crate::model::failure::Failure;
+use crate::model::value::wired;
 
 impl Call {
     fn output<O: Op>(&self, slot: usize) -> Result<&O::Output, &Failure> {

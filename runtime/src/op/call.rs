@@ -1,13 +1,13 @@
 //! What goes into one attempt, and what comes out.
 
-use std::any::type_name;
 use std::sync::Arc;
 
 use super::context::Context;
 use super::list::List;
 use super::port::Port;
 use crate::model::failure::{Failure, FailureKind};
-use crate::model::value::Value;
+use crate::model::few::Few;
+use crate::model::value::{Value, wired};
 
 /// How a dep ended.
 pub(crate) type Input = Result<Value, Failure>;
@@ -46,10 +46,13 @@ impl FailedAttempt {
 pub struct Call {
     /// One per edge that reads, in order.
     pub(crate) inputs: Vec<Input>,
-    /// What its items read of the lists among those, item by item, each with the number of its input.
-    pub(crate) elements: Vec<(usize, Element)>,
+
+    pub(crate) elements: Elements,
     pub(crate) extras: Option<Box<Extras>>,
 }
+
+/// What items read of the lists among their inputs, item by item, each with the number of its input.
+pub(crate) type Elements = Few<(usize, Element)>;
 
 /// One element of an input.
 #[derive(Clone)]
@@ -80,11 +83,6 @@ pub(crate) struct Extras {
     pub(crate) context: Option<Context>,
     /// Only for a source or a reader.
     pub(crate) port: Option<Arc<dyn Port>>,
-}
-
-#[track_caller]
-pub(crate) fn wired<T>(value: Option<T>) -> T {
-    value.unwrap_or_else(|| panic!("opweave wired no `{}` to this node", type_name::<T>()))
 }
 
 impl Call {

@@ -1,14 +1,13 @@
 //! Lists that a node can fan out over, and how its items come together again.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::ValueType;
 use crate::model::failure::Failure;
 use crate::model::items::Items;
-use crate::model::value::Value;
+use crate::model::value::{Value, wired};
 
 /// What `each` can run over: a `Vec` or an [`Items`].
 #[diagnostic::on_unimplemented(
@@ -100,9 +99,17 @@ impl<T> Gather for Gathered<T, true> {
 
 type Outcome<'a> = Result<&'a (dyn Any + Send + Sync), &'a Failure>;
 
-/// Makes the output from each item's value or failure: an [`Items`] if asked for, else a `Vec`.
-/// `None` if an item is missing, or if someone else still holds its value.
-type GatherFn = fn(Vec<Option<Value>>, BTreeMap<usize, Failure>, bool) -> Option<Value>;
+/// Makes the output from the `Vec` that it starts with, and so many further outcomes: an [`Items`] if
+/// asked for, else a `Vec` of the values. `None` if someone else still holds one of those.
+type GatherFn = fn(
+    Option<Value>,
+    &mut dyn Iterator<Item = Result<Value, Failure>>,
+    usize,
+    bool,
+) -> Option<Value>;
+
+/// Adds values to the start of a list that is going to be so long. Nobody else holds them or it.
+type AppendFn = fn(&mut Option<Value>, &mut dyn Iterator<Item = Value>, usize);
 
 /// A list that a node takes elements from, with its type erased.
 #[derive(Clone, Copy)]
@@ -130,13 +137,14 @@ impl ListType {
 #[derive(Clone, Copy)]
 pub(crate) struct GatherType {
     pub(crate) gather: GatherFn,
+    pub(crate) append: AppendFn,
     /// Clones an element, if it can be. That is needed only while other code holds it.
     pub(crate) copy: Option<fn(&Value) -> Value>,
 }
 
 impl GatherType {
     pub(crate) const fn of<T: Send + Sync + 'static>() -> GatherType {
-        GatherType { gather: gather::<T>, copy: None }
+        GatherType { gather: gather::<T>, append: append::<T>, copy: None }
     }
 }
 
@@ -186,19 +194,38 @@ impl FanType {
     }
 }
 
+fn own<T: Send + Sync + 'static>(value: Value) -> Option<T> {
+    Arc::into_inner(value.downcast().ok()?)
+}
+
+fn append<T: Send + Sync + 'static>(
+    start: &mut Option<Value>,
+    values: &mut dyn Iterator<Item = Value>,
+    length: usize,
+) {
+    let start = start.get_or_insert_with(|| Arc::new(Vec::<T>::with_capacity(length)));
+    let start: &mut Vec<T> = wired(Arc::get_mut(start).and_then(|start| start.downcast_mut()));
+    start.extend(values.map(|value| wired(own::<T>(value))));
+}
+
 fn gather<T: Send + Sync + 'static>(
-    values: Vec<Option<Value>>,
-    mut failures: BTreeMap<usize, Failure>,
+    start: Option<Value>,
+    outcomes: &mut dyn Iterator<Item = Result<Value, Failure>>,
+    length: usize,
     as_items: bool,
 ) -> Option<Value> {
-    let own = |value: Value| Arc::into_inner(value.downcast::<T>().ok()?);
+    let mut list = start.map_or(Some(Vec::new()), own::<Vec<T>>)?;
     if as_items {
-        let outcomes = values.into_iter().enumerate().map(|(index, value)| match value {
-            Some(value) => own(value).map(Ok),
-            None => failures.remove(&index).map(Err),
+        let outcomes = outcomes.map(|outcome| match outcome {
+            Ok(value) => own(value).map(Ok),
+            Err(failure) => Some(Err(failure)),
         });
-        Some(Arc::new(outcomes.collect::<Option<Items<T>>>()?))
-    } else {
-        Some(Arc::new(values.into_iter().map(|value| own(value?)).collect::<Option<Vec<T>>>()?))
+        let all = list.into_iter().map(|value| Some(Ok(value))).chain(outcomes);
+        return Some(Arc::new(all.collect::<Option<Items<T>>>()?));
     }
+    list.reserve_exact(length);
+    for value in outcomes.flatten() {
+        list.push(own(value)?);
+    }
+    Some(Arc::new(list))
 }

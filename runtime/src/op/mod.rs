@@ -30,7 +30,7 @@ mod value_type;
 
 pub(crate) use body::{Body, Work};
 
-pub(crate) use call::{Attempted, Call, Element, Extras, FailedAttempt, Input, wired};
+pub(crate) use call::{Attempted, Call, Element, Elements, Extras, FailedAttempt, Input};
 pub use context::Context;
 pub(crate) use context::Scope;
 pub use def::{BROKEN, Function, Link, NoParams, Op, OpDef};

@@ -15,7 +15,7 @@ use super::list::AsSource;
 use super::value_type::{Codec, ParamsReader, ParamsWriter};
 use crate::model::failure::Failure;
 use crate::model::items::Items;
-use crate::model::value::Value;
+use crate::model::value::{Value, wired};
 
 /// See the module.
 pub struct Probe<T>(PhantomData<T>);
@@ -82,7 +82,7 @@ impl<T: Clone + Send + Sync + 'static> Probe<T> {
     pub const CLONE: Option<fn(&T) -> T> = Some(T::clone);
     /// See [`Fallback`].
     pub const COPY: Option<fn(&Value) -> Value> =
-        Some(|value| erased(super::wired(value.downcast_ref::<T>()).clone()));
+        Some(|value| erased(wired(value.downcast_ref::<T>()).clone()));
 }
 
 impl<E: AsRef<dyn Error + Send + Sync> + Send + Sync + 'static> Probe<E> {
@@ -114,7 +114,7 @@ impl<T: Deserialize<'static> + Send + Sync + 'static> Probe<T> {
 impl<T: serde::Serialize + 'static> Probe<T> {
     /// See [`Fallback`].
     pub const WRITE: Option<ParamsWriter> = Some(ParamsWriter {
-        tree: |value| crate::encoding::tree::to_tree(super::wired(value.downcast_ref::<T>())),
+        tree: |value| crate::encoding::tree::to_tree(wired(value.downcast_ref::<T>())),
     });
 }
 
@@ -122,14 +122,16 @@ impl<T: serde::Serialize + 'static> Probe<T> {
 impl<T: std::fmt::Debug + 'static> Probe<T> {
     /// See [`Fallback`].
     pub const DEBUG: Option<fn(&Value) -> String> =
-        Some(|value| format!("{:#?}", super::wired(value.downcast_ref::<T>())));
+        Some(|value| format!("{:#?}", wired(value.downcast_ref::<T>())));
 }
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
 impl<T: serde::Serialize + Deserialize<'static> + Send + Sync + 'static> Probe<T> {
     /// See [`Fallback`].
     pub const CODEC: Option<Codec> = Some(Codec {
-        encode: |value| crate::encoding::codec::encode(super::wired(value.downcast_ref::<T>())),
+        encode: |value, survey| {
+            crate::encoding::codec::encode_for(wired(value.downcast_ref::<T>()), survey)
+        },
         decode: |bytes| crate::encoding::codec::decode::<T>(bytes).map(erased),
     });
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::call::Call;
 #[cfg(feature = "journal")]
-use crate::encoding::codec::{self, CodecError};
+use crate::encoding::codec::{self, CodecError, Paths, Survey};
 
 /// The expressions of `uses`.
 #[derive(Clone, Copy)]
@@ -17,19 +17,21 @@ pub(crate) struct Uses {
 
 #[cfg(feature = "journal")]
 impl Uses {
-    /// Each expression as it is written, and its encoded value. The call needs no context.
-    /// This runs the user's code, which may panic.
-    pub(crate) fn values(&self, call: &Call) -> Vec<(&'static str, Result<Vec<u8>, CodecError>)> {
-        let mut used = Used { values: Vec::new() };
+    /// The call needs no context. This runs the user's code, which may panic.
+    pub(crate) fn values(&self, call: &Call) -> Used {
+        let mut used = Used { values: Vec::new(), survey: Survey::new(Paths::Named) };
         (self.evaluate)(call, &mut used);
-        used.values
+        used
     }
 }
 
 /// Takes the values of the expressions, which may borrow from the call or have no size.
 pub struct Used {
+    /// Each expression as it is written, and its encoded value.
     #[cfg(feature = "journal")]
-    values: Vec<(&'static str, Result<Vec<u8>, CodecError>)>,
+    pub(crate) values: Vec<(&'static str, Result<Vec<u8>, CodecError>)>,
+    #[cfg(feature = "journal")]
+    pub(crate) survey: Survey,
 }
 
 impl Used {
@@ -54,6 +56,6 @@ pub trait Usable {
 impl<T: Serialize + ?Sized> Usable for T {
     #[cfg(feature = "journal")]
     fn add_to(&self, text: &'static str, used: &mut Used) {
-        used.values.push((text, codec::encode(self)));
+        used.values.push((text, codec::encode_for(self, Some(&mut used.survey))));
     }
 }

@@ -59,8 +59,13 @@ pub struct ParamsWriter {
 #[derive(Clone, Copy)]
 pub struct Codec {
     #[cfg(any(feature = "journal", feature = "temporal"))]
-    pub(crate) encode:
-        fn(&dyn std::any::Any) -> Result<Vec<u8>, crate::encoding::codec::CodecError>,
+    pub(crate) encode: Encode,
     #[cfg(any(feature = "journal", feature = "temporal"))]
     pub(crate) decode: fn(&[u8]) -> Result<Value, crate::encoding::codec::CodecError>,
 }
+
+#[cfg(any(feature = "journal", feature = "temporal"))]
+type Encode = fn(
+    &dyn std::any::Any,
+    Option<&mut crate::encoding::codec::Survey>,
+) -> Result<Vec<u8>, crate::encoding::codec::CodecError>;

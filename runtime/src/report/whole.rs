@@ -38,15 +38,22 @@ const CHILDREN_KEPT: usize = 100;
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Report(Arc<(Facts, OnceLock<Vec<NodeReport>>)>);
+pub struct Report(Arc<Contents>);
+
+struct Contents {
+    facts: Facts,
+    is_ok: bool,
+    nodes: OnceLock<Vec<NodeReport>>,
+}
 
 impl Report {
     pub(crate) fn new(facts: Facts) -> Report {
-        Report(Arc::new((facts, OnceLock::new())))
+        let is_ok = facts.records.iter().all(|record| record.state.is_ok());
+        Report(Arc::new(Contents { facts, is_ok, nodes: OnceLock::new() }))
     }
 
     pub(crate) fn facts(&self) -> &Facts {
-        &self.0.0
+        &self.0.facts
     }
 
     pub(crate) fn graph(&self) -> &Arc<Graph> {
@@ -64,7 +71,7 @@ impl Report {
 
     /// Whether every node succeeded, was skipped, or was stopped as no longer needed.
     pub fn is_ok(&self) -> bool {
-        self.facts().records.iter().all(|record| record.state.is_ok())
+        self.0.is_ok
     }
 
     /// How long the run took.
@@ -74,7 +81,9 @@ impl Report {
 
     /// Every node that was part of the run.
     pub fn nodes(&self) -> &[NodeReport] {
-        self.0.1.get_or_init(|| self.graph().ids().map(|node| self.facts().node(node)).collect())
+        self.0
+            .nodes
+            .get_or_init(|| self.graph().ids().map(|node| self.facts().node(node)).collect())
     }
 
     /// What all attempts together have cost in `unit`: what they said with

@@ -17,24 +17,35 @@ use crate::op::{Element, Input, ListType, ValueType};
 /// A longer element is not shown with its item's failure.
 const SHOWN_BYTES: usize = 16 << 10;
 
-/// What an item is shown by, should it fail.
+/// A value that lives until the items that read it are saved, so that the store need not keep it alive.
+pub(crate) type Lent = Weak<dyn Any + Send + Sync>;
+
+/// Where to find the element that an item is shown by, should it fail, with the number of its input. A
+/// copy would double a window's memory.
 pub(crate) enum Shown {
-    Encoded(Vec<u8>),
-    /// An element of a stream lives until its item is saved, so a copy would only double a window's memory.
-    Lent(Weak<dyn Any + Send + Sync>, ValueType, Storing),
+    At(u32, usize),
+    Own(u32, Lent),
 }
 
 impl Shown {
-    pub(crate) fn encoded(&self) -> Option<Vec<u8>> {
-        match self {
-            Shown::Encoded(bytes) => Some(bytes.clone()),
-            Shown::Lent(value, ty, store) => {
-                let value = value.upgrade()?;
-                let encoded = values::inspect(*ty, *store, &*value, false).encoded;
-                drop_quietly(value);
-                encoded
-            }
-        }
+    /// The element that `item` reads of the input `slot`.
+    pub(crate) fn of(item: &Lookup, slot: usize) -> Option<Shown> {
+        Some(match &item.elements.iter().find(|(own, _)| *own == slot)?.1 {
+            Element::At(position) => Shown::At(slot as u32, *position),
+            Element::Own(value) => Shown::Own(slot as u32, Arc::downgrade(value)),
+        })
+    }
+
+    pub(crate) fn encoded(&self, lists: &Lists, inputs: &[Option<Lent>]) -> Option<Vec<u8>> {
+        let (slot, holder, position) = match self {
+            Shown::At(slot, at) => (*slot, inputs.get(*slot as usize)?.as_ref()?, Some(*at)),
+            Shown::Own(slot, value) => (*slot, value, None),
+        };
+        let (list, holder) = (&lists.0[&(slot as usize)], holder.upgrade()?);
+        let value = position.map_or(Some(&*holder), |at| (list.list.element)(&holder, at)?.ok());
+        let encoded = value.and_then(|it| values::inspect(list.ty, list.store, it, false).encoded);
+        drop_quietly(holder);
+        encoded
     }
 }
 
@@ -90,15 +101,6 @@ impl Lists {
 }
 
 impl List {
-    /// For the element with this `encoding` that `item` reads of the input `slot`.
-    pub(crate) fn shown(&self, item: &Lookup, slot: usize, encoding: Vec<u8>) -> Shown {
-        match item.elements.iter().find(|(own, _)| *own == slot) {
-            Some((_, Element::Own(value))) => {
-                Shown::Lent(Arc::downgrade(value), self.ty, self.store)
-            }
-            _ => Shown::Encoded(encoding),
-        }
-    }
     /// Takes the encoding of an element, if that is the one by which a failed item is shown.
     pub(crate) fn take_shown(&self, element: &mut Inspected) -> Option<Vec<u8>> {
         element.encoded.take().filter(|bytes| {

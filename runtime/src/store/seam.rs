@@ -13,7 +13,7 @@ use crate::model::record::NodeState;
 use crate::model::rerun::RerunReason;
 use crate::model::time::Time;
 use crate::model::value::{BoxFuture, Value};
-use crate::op::{Element, Input, SharedMap};
+use crate::op::{Elements, Input, SharedMap};
 use crate::report::Report;
 
 pub(crate) type Answer<'a, T> = BoxFuture<'a, Result<T, Failure>>;
@@ -39,8 +39,7 @@ pub(crate) struct Lookup {
     pub(crate) position: Option<usize>,
     /// Names it by its source's position, and its place in each `flatten` since.
     pub(crate) lineage: u128,
-    /// As [`Call::elements`](crate::op::Call::elements).
-    pub(crate) elements: Vec<(usize, Element)>,
+    pub(crate) elements: Elements,
 }
 
 /// What a store has for an item.
@@ -115,7 +114,7 @@ pub(crate) trait Store: Send + Sync {
     /// stage or reader is ready when its stream has begun. Not asked for a provided node, nor for one that a restart has kept.
     fn recall(&self, node: NodeIndex, inputs: Vec<Input>) -> Answer<'_, Recalled>;
 
-    /// Answers for each item in turn. The elements have to live until their items are saved, for a failure
+    /// Answers for each item in turn. The inputs and elements have to live until their items are saved, for a failure
     /// to be shown with one. Pages of a whole list come in order.
     fn look_up(
         &self,
@@ -128,7 +127,7 @@ pub(crate) trait Store: Send + Sync {
     fn identity(&self, node: NodeIndex, keys: &[Value]) -> Option<u128>;
 
     /// What is to be saved of an item's result. It is called on the thread that made that.
-    fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value>;
+    fn record(&self, node: NodeIndex, key: Value, result: &Value) -> Option<Value>;
 
     /// Answers once the records are safe.
     fn save(&self, node: NodeIndex, records: Vec<ItemRecord<Value>>) -> Answer<'_, ()>;

@@ -86,7 +86,7 @@ pub(crate) fn inspect(ty: ValueType, store: Storing, value: &dyn Any, paths: boo
         (true, []) => Paths::Named,
         (true, _) => Paths::AlsoWrapped,
     });
-    let content = guarded(|| survey.hash(|| (codec.encode)(value))).ok();
+    let content = guarded(|| survey.hash(|survey| (codec.encode)(value, Some(survey)))).ok();
     let is_faithful = store == Storing::Vouched || ty.lossy.is_empty() && survey.mutable.is_none();
     Inspected { content, is_faithful, paths: survey.paths, encoded: survey.encoded }
 }
@@ -118,7 +118,7 @@ impl Encoding {
     /// It refuses a value that can change, where the source of its type did not show that.
     pub(crate) fn encode(self, value: &dyn Any) -> Result<Vec<u8>, BadValue> {
         let mut survey = Survey::default();
-        let bytes = guarded(|| survey.watch(|| (self.codec.encode)(value)))?;
+        let bytes = guarded(|| (self.codec.encode)(value, Some(&mut survey)))?;
         match survey.mutable {
             Some(name) if !self.is_vouched_for => Err(BadValue::Mutable(name)),
             _ if bytes.len() > MAX_BYTES => Err(BadValue::TooLarge),

@@ -95,7 +95,7 @@ pub(super) fn lacks_serde(ty: ValueType) -> String {
 pub(super) fn encode(value: &dyn Any, ty: ValueType, what: &str) -> Result<Vec<u8>, Portable> {
     let failed = |cause| Portable::error(format!("cannot send {what}: {cause}"));
     let codec = ty.codec.ok_or_else(|| failed(lacks_serde(ty)))?;
-    (codec.encode)(value).map_err(|error| failed(error.to_string()))
+    (codec.encode)(value, None).map_err(|error| failed(error.to_string()))
 }
 
 pub(super) fn decode(bytes: &[u8], ty: ValueType, what: &str) -> Result<Value, Portable> {

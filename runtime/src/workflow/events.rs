@@ -124,18 +124,28 @@ impl Observer for Broadcast {
 
 impl Watcher for Broadcast {
     fn event(&mut self, event: &Event) {
+        self.events(&mut vec![event.clone()], true);
+    }
+
+    fn events(&mut self, events: &mut Vec<Event>, is_last: bool) {
         let mut listeners = lock(&self.0.0);
         let Some(listeners) = &mut *listeners else { return };
+        let mut left = listeners.len();
         listeners.retain(|inbox| {
+            left -= 1;
             let Some(inbox) = inbox.upgrade() else { return false };
             let mut open = lock(&inbox);
-            let oldest = (open.events.len() == BACKLOG).then(|| open.events.pop_front());
-            open.missed += u64::from(oldest.is_some());
-            open.events.push_back(event.clone());
+            match is_last && left == 0 {
+                true => open.events.extend(events.drain(..)),
+                false => open.events.extend(events.iter().cloned()),
+            }
+            let excess = open.events.len().saturating_sub(BACKLOG);
+            let oldest = Vec::from_iter(open.events.drain(..excess));
+            open.missed += excess as u64;
             let waker = open.waker.take();
             drop(open);
             waker.into_iter().for_each(Waker::wake);
-            drop_quietly(oldest);
+            oldest.into_iter().for_each(drop_quietly);
             true
         });
     }

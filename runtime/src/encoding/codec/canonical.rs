@@ -27,6 +27,11 @@ impl Content {
         let hash = |form: Form| blake3::hash(&form.out).into();
         Ok(Content { hash: hash(sorted), order: listed.map(hash) })
     }
+
+    /// The same for a value in which there is nothing to sort.
+    pub(super) fn of_sorted(encoded: &[u8]) -> Result<Content, CodecError> {
+        Ok(Content { hash: blake3::hash(Reader::open(encoded)?.rest).into(), order: None })
+    }
 }
 
 /// Finds the [`Content`] of a long sequence piece by piece.

@@ -13,28 +13,36 @@ type Done = Result<(), CodecError>;
 /// How much of a list that is only hashed may gather before it is let go.
 const SPILL_BYTES: usize = 64 << 10;
 
+/// Room for a small value. Another thread often frees it, which up to this size takes no lock in glibc.
+const FIRST_BYTES: usize = 120;
+
 /// Encodes a value. Maps keep the order in which they give their entries.
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, CodecError> {
-    let mut out = Vec::with_capacity(64);
-    out.push(VERSION);
-    let mut encoder =
-        Encoder { out, depth: 0, current: "", survey: Survey::borrow_active(), has_spilled: false };
-    let done = encoder.visit(value);
-    Survey::give_back(encoder.survey);
-    done.map(|()| encoder.out)
+    encode_for(value, None)
 }
 
-struct Encoder {
+/// The same, and lets a survey take note of it.
+pub(crate) fn encode_for<T: Serialize + ?Sized>(
+    value: &T,
+    survey: Option<&mut Survey>,
+) -> Result<Vec<u8>, CodecError> {
+    let mut out = Vec::with_capacity(FIRST_BYTES);
+    out.push(VERSION);
+    let mut encoder = Encoder { out, depth: 0, current: "", survey, has_spilled: false };
+    encoder.visit(value).map(|()| encoder.out)
+}
+
+struct Encoder<'s> {
     out: Vec<u8>,
     depth: usize,
     /// The name of the type whose `serialize` was called last.
     current: &'static str,
-    survey: Option<Survey>,
+    survey: Option<&'s mut Survey>,
     /// The beginning of the outermost sequence has gone to the survey, and is not in `out`.
     has_spilled: bool,
 }
 
-impl Encoder {
+impl<'s> Encoder<'s> {
     fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
         self.current = type_name::<T>();
         if let Some(survey) = &mut self.survey {
@@ -46,7 +54,9 @@ impl Encoder {
     /// Between two elements of the outermost sequence, hands a survey that only hashes those that
     /// have gathered. A sequence that may yet be packed into bytes stays.
     fn spill(&mut self) -> Done {
-        let Some(hasher) = self.survey.as_mut().and_then(Survey::hasher) else { return Ok(()) };
+        let Some(hasher) = self.survey.as_deref_mut().and_then(Survey::hasher) else {
+            return Ok(());
+        };
         if let [VERSION, tag, elements @ ..] = &self.out[..]
             && *tag == Tag::Seq as u8
             && (self.has_spilled || elements.first() != Some(&(Tag::U8 as u8)))
@@ -88,14 +98,17 @@ impl Encoder {
         Ok(())
     }
 
-    fn open(&mut self, tag: Tag) -> Result<Container<'_>, CodecError> {
+    fn open(&mut self, tag: Tag) -> Result<Container<'_, 's>, CodecError> {
         let (start, outer_depth) = (self.out.len(), self.depth);
         self.descend()?;
+        if let Some(survey) = &mut self.survey {
+            survey.note_container(tag);
+        }
         self.out.push(tag as u8);
         Ok(Container { encoder: self, start, outer_depth })
     }
 
-    fn open_variant(&mut self, name: &str, tag: Tag) -> Result<Container<'_>, CodecError> {
+    fn open_variant(&mut self, name: &str, tag: Tag) -> Result<Container<'_, 's>, CodecError> {
         let outer_depth = self.depth;
         self.sized(Tag::Variant, name.as_bytes())?;
         self.descend()?;
@@ -111,16 +124,16 @@ macro_rules! numbers {
     )*};
 }
 
-impl<'a> ser::Serializer for &'a mut Encoder {
+impl<'a, 's> ser::Serializer for &'a mut Encoder<'s> {
     type Ok = ();
     type Error = CodecError;
-    type SerializeSeq = Container<'a>;
-    type SerializeTuple = Container<'a>;
-    type SerializeTupleStruct = Container<'a>;
-    type SerializeTupleVariant = Container<'a>;
-    type SerializeMap = Container<'a>;
-    type SerializeStruct = Container<'a>;
-    type SerializeStructVariant = Container<'a>;
+    type SerializeSeq = Container<'a, 's>;
+    type SerializeTuple = Container<'a, 's>;
+    type SerializeTupleStruct = Container<'a, 's>;
+    type SerializeTupleVariant = Container<'a, 's>;
+    type SerializeMap = Container<'a, 's>;
+    type SerializeStruct = Container<'a, 's>;
+    type SerializeStructVariant = Container<'a, 's>;
 
     // `is_human_readable` stays true: serde's buffer for untagged and flattened values always
     // claims so, and an `IpAddr` inside one would not come back otherwise.
@@ -190,15 +203,15 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         self.nested(value)
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Container<'a>, CodecError> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<Container<'a, 's>, CodecError> {
         self.open(if is_hashed(self.current) { Tag::Set } else { Tag::Seq })
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<Container<'a>, CodecError> {
+    fn serialize_tuple(self, _: usize) -> Result<Container<'a, 's>, CodecError> {
         self.open(Tag::Seq)
     }
 
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Container<'a>, CodecError> {
+    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Container<'a, 's>, CodecError> {
         self.open(Tag::Seq)
     }
 
@@ -208,17 +221,17 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         _: u32,
         variant: &str,
         _: usize,
-    ) -> Result<Container<'a>, CodecError> {
+    ) -> Result<Container<'a, 's>, CodecError> {
         self.open_variant(variant, Tag::Seq)
     }
 
     /// A struct with a flattened field comes here without a length. What is flattened into it has
     /// no name, and is most often a `HashMap`.
-    fn serialize_map(self, length: Option<usize>) -> Result<Container<'a>, CodecError> {
+    fn serialize_map(self, length: Option<usize>) -> Result<Container<'a, 's>, CodecError> {
         self.open(if length.is_some() { map_tag(self.current) } else { Tag::Map })
     }
 
-    fn serialize_struct(self, _: &str, _: usize) -> Result<Container<'a>, CodecError> {
+    fn serialize_struct(self, _: &str, _: usize) -> Result<Container<'a, 's>, CodecError> {
         self.open(Tag::Map)
     }
 
@@ -228,7 +241,7 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         _: u32,
         variant: &str,
         _: usize,
-    ) -> Result<Container<'a>, CodecError> {
+    ) -> Result<Container<'a, 's>, CodecError> {
         self.open_variant(variant, Tag::Map)
     }
 
@@ -254,13 +267,13 @@ impl<'a> ser::Serializer for &'a mut Encoder {
 }
 
 /// A sequence or map that is being written.
-struct Container<'a> {
-    encoder: &'a mut Encoder,
+struct Container<'a, 's> {
+    encoder: &'a mut Encoder<'s>,
     start: usize,
     outer_depth: usize,
 }
 
-impl Container<'_> {
+impl Container<'_, '_> {
     fn push<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
         self.encoder.visit(value)?;
         let is_outermost = self.start == 1;
@@ -290,7 +303,7 @@ impl Container<'_> {
 
 macro_rules! containers {
     ($($name:ident { $(fn $method:ident($($key:ident)?);)* })*) => {$(
-        impl ser::$name for Container<'_> {
+        impl ser::$name for Container<'_, '_> {
             type Ok = ();
             type Error = CodecError;
 

@@ -15,7 +15,7 @@ mod type_names;
 
 pub(crate) use self::canonical::Content;
 pub(crate) use self::decoder::decode;
-pub(crate) use self::encoder::encode;
+pub(crate) use self::encoder::{encode, encode_for};
 pub(crate) use self::format::CodecError;
 #[cfg(all(feature = "journal", feature = "cli"))]
 pub(crate) use self::json::quoted;

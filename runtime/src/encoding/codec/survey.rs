@@ -1,18 +1,10 @@
 //! What is noticed of values while they are encoded.
-//!
-//! Values reach the encoder through functions that `#[op]` made, with their types erased. A survey
-//! therefore goes around such a call, and the encoder finds it in the thread.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 
 use super::canonical::{Content, SeqHasher};
-use super::format::CodecError;
+use super::format::{CodecError, Tag};
 use super::type_names;
-
-thread_local! {
-    static ACTIVE: Cell<Option<Survey>> = const { Cell::new(None) };
-}
 
 /// Which paths a survey collects.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -30,6 +22,8 @@ pub(crate) enum Paths {
 pub(crate) struct Survey {
     wanted: Paths,
     hasher: Option<SeqHasher>,
+    /// It has met a map, a struct or a set.
+    has_unsorted: bool,
     /// In the order met.
     pub(crate) paths: Vec<PathBuf>,
     /// The first type met that can change behind `&`.
@@ -43,46 +37,29 @@ impl Survey {
         Survey { wanted, ..Survey::default() }
     }
 
-    /// Takes note of all that `code` encodes.
-    pub(crate) fn watch<T>(&mut self, code: impl FnOnce() -> T) -> T {
-        /// Ends the survey, also if the user's serde code panics.
-        struct Watching<'a>(&'a mut Survey);
-
-        impl Drop for Watching<'_> {
-            fn drop(&mut self) {
-                *self.0 = ACTIVE.take().unwrap_or_default();
-            }
-        }
-
-        ACTIVE.set(Some(std::mem::take(self)));
-        let _watching = Watching(self);
-        code()
-    }
-
-    /// The content of the one value that `encode` encodes. A list is never held whole for this.
+    /// The content of the one value that `encode` encodes for it. A list is never held whole for this.
     pub(crate) fn hash(
         &mut self,
-        encode: impl FnOnce() -> Result<Vec<u8>, CodecError>,
+        encode: impl FnOnce(&mut Survey) -> Result<Vec<u8>, CodecError>,
     ) -> Result<Content, CodecError> {
         self.hasher = Some(SeqHasher::default());
-        let rest = self.watch(encode);
+        let rest = encode(self);
         let (hasher, rest) = (self.hasher.take().unwrap_or_default(), rest?);
-        let is_whole = hasher.is_empty();
-        let content = hasher.finish(&rest);
-        self.encoded = is_whole.then_some(rest);
+        if !hasher.is_empty() {
+            return hasher.finish(&rest);
+        }
+        let content =
+            if self.has_unsorted { Content::of(&rest) } else { Content::of_sorted(&rest) };
+        self.encoded = Some(rest);
         content
-    }
-
-    pub(super) fn borrow_active() -> Option<Survey> {
-        ACTIVE.take()
-    }
-
-    pub(super) fn give_back(survey: Option<Survey>) {
-        ACTIVE.set(survey);
     }
 
     pub(super) fn hasher(&mut self) -> Option<&mut SeqHasher> {
         self.hasher.as_mut()
+    }
+
+    pub(super) fn note_container(&mut self, tag: Tag) {
+        self.has_unsorted |= tag != Tag::Seq;
     }
 
     pub(super) fn note_type(&mut self, name: &'static str) {

@@ -178,7 +178,7 @@ fn a_long_list_is_hashed_in_pieces_to_the_same_content() {
     fn check(list: &impl Serialize, most_held: usize) {
         let mut held = 0;
         let content = Survey::new(Paths::Ignored)
-            .hash(|| encode(list).inspect(|rest| held = rest.len()))
+            .hash(|survey| encode_for(list, Some(survey)).inspect(|rest| held = rest.len()))
             .unwrap();
         assert_eq!(content, hash(list));
         assert!(held <= most_held, "{held}");
@@ -189,6 +189,7 @@ fn a_long_list_is_hashed_in_pieces_to_the_same_content() {
     check(&("x".repeat(70_000), 1u8, 2u8), 10);
     check(&vec![7u8; 100_000], 100_010);
     check(&shapes(), 100);
+    check(&("nothing to sort", Some(1.5), vec![vec![7u8; 3]], Ok::<_, ()>('c')), 100);
 }
 
 #[test]
@@ -203,7 +204,7 @@ fn a_survey_finds_paths_and_what_can_change_at_any_depth() {
     );
     let found = |paths| {
         let mut survey = Survey::new(paths);
-        survey.watch(|| encode(&value)).unwrap();
+        encode_for(&value, Some(&mut survey)).unwrap();
         assert_eq!(survey.mutable, None);
         survey.paths
     };
@@ -212,7 +213,7 @@ fn a_survey_finds_paths_and_what_can_change_at_any_depth() {
 
     fn mutable(value: &impl Serialize) -> Option<&'static str> {
         let mut survey = Survey::new(Paths::Ignored);
-        survey.watch(|| encode(value)).unwrap();
+        encode_for(value, Some(&mut survey)).unwrap();
         survey.mutable
     }
     assert_eq!(mutable(&IndexMap::from([(1, Box::new(Mutex::new(1)))])), Some("Mutex"));

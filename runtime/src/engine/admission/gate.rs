@@ -96,6 +96,12 @@ impl Gate {
         self.starts.iter_mut().chain(self.rates.iter_mut().map(|(_, stretch)| stretch))
     }
 
+    #[inline]
+    fn expire(&mut self, now: Time) {
+        self.starts.iter_mut().for_each(|starts| starts.expire(now));
+        self.rates.iter_mut().for_each(|(_, rate)| rate.expire(now));
+    }
+
     /// How many attempts may run at once, as things are.
     pub(super) fn size(&self) -> Option<usize> {
         self.adaptive.as_ref().map(Adaptive::size).or(self.size)
@@ -116,7 +122,7 @@ impl Gate {
 
     /// What keeps a request out, once the older ones in the line have what they need.
     pub(super) fn shortage(&mut self, now: Time, ticket: Ticket, need: &Need) -> Option<Shortage> {
-        self.stretches().for_each(|stretch| stretch.expire(now));
+        self.expire(now);
         if self.line.front().is_none_or(|first| first.ticket >= ticket) {
             return self.shortage_of(now, need);
         }
@@ -170,7 +176,7 @@ impl Gate {
 
     /// Adds to `woken` those for whom there is room, and the next one if it would ask too late.
     pub(super) fn wake(&mut self, now: Time, woken: &mut Vec<Ticket>) {
-        self.stretches().for_each(|stretch| stretch.expire(now));
+        self.expire(now);
         let mut sum = Need::default();
         for at in 0..self.line.len() {
             sum.add(&self.line[at].need);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::step::Step;
 use crate::engine::admission::{Ending, Pools};
-use crate::engine::protocol::{Happened, Outcome, Retry, Returned, TaskId};
+use crate::engine::protocol::{Happened, ItemOutput, Outcome, Retry, Returned, TaskId};
 use crate::engine::state::{Attempt, Fate, Job, Sequel, Timer, Verdict};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -14,38 +14,45 @@ use crate::model::random;
 use crate::model::record::NodeState;
 use crate::model::text::counted;
 use crate::model::time::Time;
+use crate::model::topology::Rules;
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     #[inline]
-    pub(super) fn finished(&mut self, id: TaskId, outcome: Outcome<V>) {
+    pub(crate) fn finished(&mut self, id: TaskId, outcome: Outcome<V>) {
         let Some(mut attempt) = self.state.running.remove(id) else {
             return self.state.ledger.released.outcome(outcome);
         };
+        let rules = self.rules(attempt.job.node);
         match (attempt.fate, outcome) {
             (Fate::Decided(sequel), outcome) => self.came_back_late(attempt, sequel, outcome),
             (_, Outcome::Succeeded(Returned::Batch(outputs)))
                 if outputs.len() != attempt.job.items.len() =>
             {
-                let (got, gave) =
-                    (counted(attempt.job.items.len(), "item"), counted(outputs.len(), "result"));
-                self.state.ledger.released.returned(Returned::Batch(outputs));
-                self.let_go(&mut attempt, false, None);
-                let failure =
-                    Failure::new(format!("it gave {gave} for {got}; a batch needs one for each"));
-                self.note_end(&mut attempt, Some(failure), Sequel::Fail);
-                self.fail_items(attempt.job);
+                self.miscounted(attempt, outputs)
             }
             (_, Outcome::Succeeded(returned) | Outcome::CutShort(returned)) => {
-                self.let_go(&mut attempt, true, None);
+                self.let_go(&mut attempt, rules, true, None);
                 self.note_end(&mut attempt, None, Sequel::Nothing);
-                self.succeed(attempt.job, returned);
+                self.succeed(&attempt.job, rules, returned);
+                self.state.running.recycle(attempt);
             }
             (_, Outcome::Failed(failure, retry)) => self.failed(attempt, failure, retry),
         }
     }
 
     #[cold]
-    fn failed(&mut self, mut attempt: Attempt, mut failure: Failure, mut retry: Retry) {
+    fn miscounted(&mut self, mut attempt: Box<Attempt>, outputs: Vec<ItemOutput<V>>) {
+        let (got, gave) =
+            (counted(attempt.job.items.len(), "item"), counted(outputs.len(), "result"));
+        self.state.ledger.released.returned(Returned::Batch(outputs));
+        self.let_go_in_vain(&mut attempt, None);
+        let failure = Failure::new(format!("it gave {gave} for {got}; a batch needs one for each"));
+        self.note_end(&mut attempt, Some(failure), Sequel::Fail);
+        self.fail_items(attempt.job);
+    }
+
+    #[cold]
+    fn failed(&mut self, mut attempt: Box<Attempt>, mut failure: Failure, mut retry: Retry) {
         if let Fate::Spared(verdict) = attempt.fate {
             let own = std::mem::replace(&mut failure, self.failure_by(verdict, attempt.job.node));
             self.state.ledger.released.failures.push(own);
@@ -57,7 +64,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             }
             _ => None,
         };
-        let gives_up = self.let_go(&mut attempt, false, pause);
+        let gives_up = self.let_go_in_vain(&mut attempt, pause);
         let sequel = match (retry, pause) {
             (Retry::Never, _) => Sequel::Fail,
             (_, Some(pause)) if !gives_up => self.retry_in(&attempt, pause),
@@ -75,8 +82,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// An attempt that was interrupted has let go.
     #[cold]
-    fn came_back_late(&mut self, mut attempt: Attempt, sequel: Sequel, outcome: Outcome<V>) {
-        self.let_go(&mut attempt, false, None);
+    fn came_back_late(&mut self, mut attempt: Box<Attempt>, sequel: Sequel, outcome: Outcome<V>) {
+        self.let_go_in_vain(&mut attempt, None);
         match outcome {
             // Blocking code cannot be stopped, so what it has paid for is kept for a resume.
             Outcome::Succeeded(returned)
@@ -92,24 +99,35 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
     }
 
-    /// Frees an attempt's slots and settles its costs. Gives whether it has been throttled for too long.
-    #[inline]
-    pub(super) fn let_go(
+    /// For an attempt that has not succeeded. Gives whether it has been throttled for too long.
+    pub(super) fn let_go_in_vain(
         &mut self,
         attempt: &mut Attempt,
+        throttled: Option<Duration>,
+    ) -> bool {
+        self.let_go(attempt, self.rules(attempt.job.node), false, throttled)
+    }
+
+    /// Frees an attempt's slots and settles its costs.
+    #[inline]
+    fn let_go(
+        &mut self,
+        attempt: &mut Attempt,
+        rules: &Rules,
         succeeded: bool,
         throttled: Option<Duration>,
     ) -> bool {
-        let (node, rules) = (attempt.job.node, self.rules(attempt.job.node));
+        let (id, node) = (attempt.task.id, attempt.job.node);
         if attempt.timer != Time::NEVER {
-            self.state.timers.remove(&(attempt.timer, Timer::Attempt(attempt.task.id)));
+            self.state.timers.remove(&(attempt.timer, Timer::Attempt(id)));
         }
-        self.state.running.workers[rules.class as usize] -= usize::from(attempt.holds_slots);
-        if !attempt.holds_slots {
-            self.unqueue(attempt.task.id, node, attempt.job.key());
+        match attempt.holds_slots {
+            true => self.state.running.workers[rules.class as usize] -= 1,
+            false => self.unqueue(id, node, attempt.job.key()),
         }
         if let Some(stage) = rules.stage {
-            self.let_go_of_stage(stage, attempt.task.id);
+            self.let_go_of_stage(stage, id);
+            self.offer_held_back(node, rules);
         }
         if rules.pools.is_empty() && attempt.job.pricing.is_none() && throttled.is_none() {
             return false;
@@ -117,6 +135,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.settle_costs(attempt, succeeded, throttled, node)
     }
 
+    #[inline(never)]
     fn settle_costs(
         &mut self,
         attempt: &mut Attempt,
@@ -222,7 +241,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 }
                 let halted =
                     self.state.node(node).halt.map_or(NodeState::Cancelled, |halt| halt.state);
-                self.end_job(node, if sequel == Sequel::Fail { NodeState::Failed } else { halted });
+                let state = if sequel == Sequel::Fail { NodeState::Failed } else { halted };
+                self.end_job(node, self.rules(node), state);
             }
         }
     }
@@ -234,16 +254,20 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    fn succeed(&mut self, job: Job, returned: Returned<V>) {
+    fn succeed(&mut self, job: &Job, rules: &Rules, returned: Returned<V>) {
         match returned {
             Returned::Whole { value, truth } => {
                 self.state.node(job.node).truth = truth;
                 self.state.ledger.outputs[job.node.index()] = Some(value);
-                self.end_job(job.node, NodeState::Succeeded);
+                self.end_job(job.node, rules, NodeState::Succeeded);
             }
-            Returned::End => self.end_job(job.node, NodeState::Succeeded),
-            Returned::Item(output) => self.succeed_items(&job, [output]),
-            Returned::Batch(outputs) => self.succeed_items(&job, outputs),
+            Returned::End => self.end_job(job.node, rules, NodeState::Succeeded),
+            Returned::Item(output) => self.succeed_item(rules, job.items[0], output),
+            Returned::Batch(outputs) => {
+                for (&item, output) in job.items.iter().zip(outputs) {
+                    self.succeed_item(rules, item, output);
+                }
+            }
         }
     }
 
@@ -266,8 +290,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// The one job of a node that does not fan out is over.
     #[inline]
-    pub(super) fn end_job(&mut self, node: NodeIndex, state: NodeState) {
-        match self.rules(node).stage {
+    pub(super) fn end_job(&mut self, node: NodeIndex, rules: &Rules, state: NodeState) {
+        match rules.stage {
             Some(stage) => self.end_job_of_stage(stage, state),
             None if state == NodeState::Succeeded => {
                 // An attempt that was let finish has finished.

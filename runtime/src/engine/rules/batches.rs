@@ -7,37 +7,39 @@ use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::state::{ItemIds, Job, ShortBatch, Timer};
 use crate::model::name::NodeIndex;
+use crate::model::topology::Rules;
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// The node must have a batch.
     #[inline]
-    pub(super) fn take_batch(&mut self, node: NodeIndex) -> Job {
-        let rules = self.rules(node);
+    pub(super) fn take_batch(&mut self, rules: &Rules) -> ItemIds {
         let stage = rules.stage.expect("only a fan-out has batches");
-        self.state.review_later(stage);
         let ready = &mut self.state.stage(stage).ready;
         let items = match rules.policy.batch {
-            None => ready.pop_front().map_or(ItemIds::None, ItemIds::One),
-            Some(size) => ItemIds::Many(ready.drain(..size.min(ready.len())).collect()),
+            None => ready.pop_front().map_or(ItemIds::NONE, ItemIds::One),
+            Some(size) => ItemIds::Other(ready.drain(..size.min(ready.len())).collect()),
         };
         debug_assert!(!items.is_empty());
+        // A list may have more to begin, and a short batch needs its timer.
+        if ready.len() < rules.policy.batch_size() {
+            self.state.review_later(stage);
+        }
         if rules.policy.batch.is_some() {
             self.set_short_batch(stage, ShortBatch::None);
         }
-        Job::new(node, items)
+        items
     }
 
     /// Gives the stage a turn, or the host its jobs to estimate, if it has a batch.
-    pub(super) fn offer_batches(&mut self, stage: u32) {
-        let node = self.plan(stage).node;
-        let rules = self.rules(node);
+    #[inline]
+    pub(super) fn offer_batches(&mut self, stage: u32, node: NodeIndex, rules: &Rules) {
         while rules.estimated && self.state.stage(stage).has_batch(rules.policy.batch_size()) {
-            let job = self.take_batch(node);
+            let job = Job::new(node, self.take_batch(rules));
             self.state.to_estimate.push_back(job);
         }
         let own = self.state.stage(stage);
         if own.has_batch(rules.policy.batch_size()) {
-            self.queue_node(node);
+            self.queue_node(node, rules);
         } else if !own.ready.is_empty() && own.short_batch == ShortBatch::None {
             let due = self.state.now.after(rules.policy.batch_wait());
             self.set_short_batch(stage, ShortBatch::WaitsUntil(due));
@@ -125,7 +127,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             let half = Job {
                 attempts: job.attempts,
                 failures: job.failures,
-                ..Job::new(job.node, ItemIds::Many(half.into()))
+                ..Job::new(job.node, ItemIds::Other(half.into()))
             };
             if self.rules(job.node).estimated {
                 self.state.to_estimate.push_back(half);

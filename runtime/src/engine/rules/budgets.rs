@@ -3,20 +3,10 @@
 use super::step::Step;
 use crate::engine::admission::{Account, Fit, Pools};
 use crate::engine::protocol::{Command, TaskId};
-use crate::engine::state::{Due, Job, State, Turn};
+use crate::engine::state::{Job, Turn};
 use crate::model::name::NodeIndex;
 use crate::model::pool::Costs;
 use crate::model::record::Stop;
-
-impl<V, P> State<V, P> {
-    fn costs_of(&self, turn: Turn) -> Option<&Costs> {
-        self.queues
-            .due
-            .get(&(turn.node, turn.key))
-            .and_then(|due| due.front())
-            .map_or(Some(Costs::NONE), Due::costs)
-    }
-}
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     fn accounts(&self, node: NodeIndex) -> impl Iterator<Item = &Account> {
@@ -30,7 +20,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if self.state.limits.budgets.is_empty() {
             return true;
         }
-        let Some(costs) = self.state.costs_of(turn) else { return true };
+        let Some(costs) = self.state.queues.costs_of(turn) else { return true };
         let (run, insists) = (self.state.limits.run, self.rules(turn.node).policy.always);
         let fits = self
             .accounts(turn.node)
@@ -52,7 +42,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// For a turn that does not start after all, and has reserved in so many of its budgets.
     pub(super) fn unreserve(&mut self, turn: Turn, budgets: usize) {
-        let Some(costs) = self.state.costs_of(turn) else { return };
+        let Some(costs) = self.state.queues.costs_of(turn) else { return };
         let accounts = self.accounts(turn.node).take(budgets);
         let woken =
             accounts.flat_map(|account| account.settle(costs.of(&account.unit), 0.0)).collect();

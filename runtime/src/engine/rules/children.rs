@@ -6,7 +6,6 @@ use crate::engine::protocol::TaskId;
 use crate::engine::state::{Due, Fate};
 use crate::model::name::NodeIndex;
 use crate::model::pool::{Costs, Key};
-use crate::model::usage::Hold;
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     pub(super) fn child_began(&mut self, id: TaskId) {
@@ -44,14 +43,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             .and_then(|keys| keys.remove(keys.iter().position(|&held| held == key)?))
             .is_some()
         {
-            if !rules.pools.is_empty() {
-                self.state.ledger.waits.end(self.state.now, &Hold::Concurrency(node));
-            }
-            self.enqueue(node, key);
+            self.end_holding_back(node, key);
         } else if key == Key::NONE {
-            self.queue_node(node);
+            self.queue_node(node, rules);
         } else if is_alone {
-            self.enqueue(node, key);
+            self.enqueue(node, rules, key);
         }
     }
 

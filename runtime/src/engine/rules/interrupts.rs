@@ -51,7 +51,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let Some(mut attempt) = self.state.running.remove(id) else { return };
         let (node, grace) = (attempt.job.node, self.state.limits.grace);
         self.command(Command::Abandon(attempt.task));
-        self.let_go(&mut attempt, false, None);
+        self.let_go_in_vain(&mut attempt, None);
         if let Some(Portable(failure)) = &mut attempt.job.last_failure {
             *failure = failure.then_abandoned(grace);
         } else if attempt.task.attempt.item.is_none()

@@ -2,6 +2,7 @@
 
 use super::step::Step;
 use crate::engine::admission::Pools;
+use crate::engine::protocol::Command;
 use crate::engine::results::Made;
 use crate::engine::state::{Cell, ItemId, Phase, Row, State};
 use crate::model::edges::EdgeKind;
@@ -23,43 +24,56 @@ pub(super) fn work_of(plan: &StagePlan) -> Spot {
 }
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
-    /// Puts an item under way.
+    /// Puts the item of a source under way.
     pub(super) fn add_item(&mut self, flow: u32, position: usize, element: Cell<V>) -> ItemId {
         let level = self.topology.flows.flows[flow as usize].top;
         let tree = self.state.trees.add();
         self.state.under_way[flow as usize] += 1;
-        // It stays open meanwhile, so that it is retired below if nothing works on it.
-        self.state.trees[tree].open = 1;
-        let item = self.add_row(ItemId { tree, row: 0 }, level, 0, element);
-        self.number(item, position);
-        self.close_one(tree);
+        let item = self.add_row(ItemId { tree, row: 0 }, level, 0, Some(position), element);
+        if self.state.trees[tree].open == 0 {
+            // Nothing works on it.
+            self.state.done_trees.push(tree);
+        }
         item
     }
 
-    fn add_row(&mut self, parent: ItemId, level: u32, ordinal: u32, element: Cell<V>) -> ItemId {
+    /// A row without a `position` gets one from [`Step::number_rows`].
+    #[inline]
+    fn add_row(
+        &mut self,
+        parent: ItemId,
+        level: u32,
+        ordinal: u32,
+        position: Option<usize>,
+        element: Cell<V>,
+    ) -> ItemId {
         let State { trees, stages, to_check, rows, .. } = self.state;
         let (tree, (made, _)) = (&mut trees[parent.tree], &mut rows[level as usize]);
         let item = ItemId { tree: parent.tree, row: tree.rows.len() as u32 };
-        let first_cell = tree.cells.len() as u32;
         tree.rows.push(Row {
             level,
             parent: parent.row,
             ordinal,
-            first_cell,
-            position: *made,
-            is_numbered: false,
+            first_cell: tree.cells.len() as u32,
+            position: position.unwrap_or(*made),
+            is_numbered: position.is_some(),
         });
         *made += 1;
         tree.cells.push(element);
-        for &stage in &self.topology.flows.levels[level as usize].stages {
+        let mut has_order = false;
+        let columns = &self.topology.flows.levels[level as usize].stages;
+        for &stage in columns {
             let (plan, own) =
                 (&self.topology.flows.stages[stage as usize], &mut stages[stage as usize]);
-            let below = plan.ties.iter().filter(|tie| matches!(tie.reach, Reach::Down { .. }));
-            tree.cells.push(Cell::Waiting(below.count() as u32));
+            tree.cells.push(Cell::Waiting(plan.ties_down));
             tree.open += 1;
             own.unfinished += 1;
-            own.counts.total += usize::from(plan.streams && !plan.is_reader && !own.is_shut);
+            has_order |= plan.is_reader || plan.below.is_some();
+            own.counts.total += usize::from(!plan.is_reader && !own.is_shut);
             to_check.push_back((stage, item));
+        }
+        if has_order && position.is_some() {
+            columns.iter().for_each(|&stage| self.line_up(stage, item));
         }
         item
     }
@@ -68,25 +82,26 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         plan.is_reader && !self.rules(plan.node).policy.unordered
     }
 
-    /// Gives a row its position. Those of a level get theirs in order.
+    /// For a row that has got its position, if the stage takes its rows in order.
+    fn line_up(&mut self, stage: u32, item: ItemId) {
+        let plan = self.plan(stage);
+        if plan.below.is_some() {
+            self.state.trees[item.tree].open += 1;
+        }
+        if plan.below.is_some() || (self.keeps_order(plan) && !self.state.stage(stage).is_shut) {
+            self.state.stage(stage).in_order.push_back(item);
+            self.state.review_later(stage);
+        }
+    }
+
+    /// Gives a row that `flatten` has made its position. Those of a level get theirs in order.
     fn number(&mut self, item: ItemId, position: usize) {
         let row = self.state.trees.row_mut(item);
         (row.position, row.is_numbered) = (position, true);
         for &stage in &self.topology.flows.levels[row.level as usize].stages {
-            let plan = self.plan(stage);
-            if plan.below.is_some() {
-                self.state.trees[item.tree].open += 1;
-            }
-            if plan.below.is_some() || (self.keeps_order(plan) && !self.state.stage(stage).is_shut)
-            {
-                self.state.stage(stage).in_order.push_back(item);
-                self.state.review_later(stage);
-            }
-            if item.row == 0 {
-                continue;
-            }
+            self.line_up(stage, item);
             self.place(stage, item);
-            match self.state.trees.cell(item, work_of(plan).column) {
+            match self.state.trees.cell(item, work_of(self.plan(stage)).column) {
                 Cell::Waiting(_) => self.state.to_check.push_back((stage, item)),
                 Cell::Failed(_) | Cell::Rows(_) => {
                     let noted = self.state.stage(stage).failed.iter_mut();
@@ -100,6 +115,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// Numbers the rows that `flatten` has made, as far as all before them are made.
+    #[inline(never)]
     pub(super) fn number_rows(&mut self, stage: u32, level: u32) {
         let column = work_of(self.plan(stage)).column;
         while let Some(&item) = self.state.stages[stage as usize].in_order.front()
@@ -149,6 +165,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// Looks whether an item that waits has all that it needs.
+    #[inline(never)]
     pub(super) fn check_item(&mut self, stage: u32, item: ItemId) {
         let plan = self.plan(stage);
         let column = work_of(plan).column;
@@ -173,42 +190,56 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             Inputs::There if self.state.stage(stage).is_shut => {
                 self.finish_item(stage, item, Cell::Void)
             }
-            Inputs::There | Inputs::Failed(_) => {
-                *self.state.trees.cell_mut(item, column) = Cell::Active(None);
-                let (keeps_order, has_begun) =
-                    (self.keeps_order(plan), self.state.node(plan.node).phase == Phase::Working);
-                let own = self.state.stage(stage);
-                own.active += 1;
-                if plan.fans_out() && (own.looks_up || !has_begun) {
-                    own.to_look_up.push_back(item);
-                } else if !keeps_order {
-                    own.ready.push_back(item);
-                }
-                self.state.review_later(stage);
-            }
+            Inputs::There | Inputs::Failed(_) => self.activate(stage, plan, item),
         }
     }
 
+    /// An item has its inputs, and waits to be looked up, tried or read.
+    fn activate(&mut self, stage: u32, plan: &StagePlan, item: ItemId) {
+        *self.state.trees.cell_mut(item, work_of(plan).column) = Cell::Active(None);
+        let (keeps_order, has_begun) =
+            (self.keeps_order(plan), self.state.node(plan.node).phase == Phase::Working);
+        let own = self.state.stage(stage);
+        own.active += 1;
+        if plan.fans_out() && (own.looks_up || !has_begun) {
+            own.to_look_up.push_back(item);
+        } else if !keeps_order {
+            own.ready.push_back(item);
+        }
+        self.state.review_later(stage);
+    }
+
     /// Ends a stage's work on an item, as `Made`, `Failed` or `Void`.
+    #[inline]
     pub(super) fn finish_item(&mut self, stage: u32, item: ItemId, outcome: Cell<V>) {
         let plan = self.plan(stage);
-        let column = work_of(plan).column;
-        let own = &mut self.state.stages[stage as usize];
-        match self.state.trees.take(item, column) {
-            Cell::Active(key) => {
-                own.active -= 1;
-                self.state.ledger.released.values.extend(key);
-            }
-            earlier => debug_assert!(!earlier.is_finished(), "an item was finished twice"),
-        }
-        own.unfinished -= 1;
-        own.uncollected += usize::from(plan.is_collected && !matches!(outcome, Cell::Void));
+        let is_collected = plan.is_collected && !matches!(outcome, Cell::Void);
         let outcome = match plan.below {
             Some(level) => self.flatten(item, level, outcome),
             None => outcome,
         };
         let rows = if let Cell::Rows(rows) = &outcome { rows.len() as u32 } else { 0 };
-        *self.state.trees.cell_mut(item, column) = outcome;
+        let cell = self.state.trees.cell_mut(item, work_of(plan).column);
+        let own = &mut self.state.stages[stage as usize];
+        match std::mem::replace(cell, outcome) {
+            Cell::Active(key) => {
+                own.active -= 1;
+                self.state.ledger.released.value(key);
+            }
+            earlier => debug_assert!(!earlier.is_finished(), "an item was finished twice"),
+        }
+        own.unfinished -= 1;
+        own.uncollected += usize::from(is_collected);
+        if !plan.followers.is_empty() {
+            self.tell_followers(plan, item, rows);
+        }
+        self.close_one(item.tree);
+        self.state.review_later(stage);
+    }
+
+    /// A finished item has made so many `rows`.
+    #[inline(never)]
+    fn tell_followers(&mut self, plan: &StagePlan, item: ItemId, rows: u32) {
         for follower in &plan.followers {
             let State { trees, to_check, .. } = self.state;
             match *follower {
@@ -226,75 +257,54 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 }
             }
         }
-        self.close_one(item.tree);
-        self.state.review_later(stage);
     }
 
     /// A failure is passed on as one element, since nobody knows how many there would have been.
+    #[inline(never)]
     fn flatten(&mut self, item: ItemId, level: u32, outcome: Cell<V>) -> Cell<V> {
         let first = self.state.trees[item.tree].rows.len() as u32;
         match outcome {
             Cell::Made(Made::Many(values)) => {
                 for (ordinal, value) in (0..).zip(values) {
-                    self.add_row(item, level, ordinal, Cell::Made(Made::One(value)));
+                    self.add_row(item, level, ordinal, None, Cell::Made(Made::One(value)));
                 }
             }
             Cell::Void => return Cell::Void,
-            single => drop(self.add_row(item, level, 0, single)),
+            single => drop(self.add_row(item, level, 0, None, single)),
         }
         Cell::Rows(first..self.state.trees[item.tree].rows.len() as u32)
     }
 
     /// Nothing needs a tree any more. Its values go to the lists that are kept whole, or are released.
-    pub(super) fn retire(&mut self, tree: u32) {
-        let flows = &self.topology.flows;
-        let flow = flows.levels[self.state.trees[tree].rows[0].level as usize].flow;
-        let plan = &flows.flows[flow as usize];
+    pub(super) fn retire(&mut self, id: u32) {
+        let (flows, State { trees, stages, ledger, to_review, commands, .. }) =
+            (&self.topology.flows, &mut *self.state);
+        let tree = &mut trees[id];
+        let flow = flows.levels[tree.rows[0].level as usize].flow as usize;
         // A row comes after the one that it was made from, which may have taken its element by then.
-        for row in 0..self.state.trees[tree].rows.len() as u32 {
-            let item = ItemId { tree, row };
-            let stages = &flows.levels[self.state.trees.row(item).level as usize].stages;
-            let first = plan.source.filter(|_| row == 0);
-            for (column, stage) in
-                (0..).zip([first].into_iter().chain(stages.iter().copied().map(Some)))
-            {
-                match stage.filter(|&stage| self.plan(stage).is_collected) {
-                    Some(stage) => self.collect(stage, item, column),
-                    None => match self.state.trees.take(item, column) {
-                        Cell::Made(made) => self.state.ledger.released.made(made),
-                        Cell::Failed(failure) => {
-                            self.state.ledger.released.failures.push(failure.0)
-                        }
-                        _ => {}
-                    },
+        for at in 0..tree.rows.len() {
+            let row = tree.rows[at];
+            for &(column, stage) in &flows.levels[row.level as usize].collected {
+                let Some(outcome) = tree.take_outcome(&row, column) else { continue };
+                let own = &mut stages[stage as usize];
+                own.uncollected -= 1;
+                own.results.tail.push((row.position, outcome));
+                own.review_later(stage, to_review);
+                if own.results.is_worth_packing() && !flows.stages[stage as usize].streams {
+                    commands.push_back(Command::Pack(flows.stages[stage as usize].node));
                 }
             }
         }
-        self.state.trees.remove(tree);
-        self.state.under_way[flow as usize] -= 1;
-        self.state.review_later(plan.source.unwrap_or_else(|| plan.stages[0]));
-    }
-
-    fn collect(&mut self, stage: u32, item: ItemId, column: u32) {
-        let trees = &mut self.state.trees;
-        let children = trees.children(item, column);
-        let outcome = match trees.take(item, column) {
-            Cell::Made(made) => Ok(made),
-            Cell::Failed(failure) => Err(failure),
-            Cell::Rows(_) => {
-                let elements = children.map(|child| match trees.take(child, 0) {
-                    Cell::Made(Made::One(value)) => Ok(value),
-                    Cell::Failed(failure) => Err(failure),
-                    _ => unreachable!("a row that `flatten` made has an element or a failure"),
-                });
-                elements.collect::<Result<_, _>>().map(Made::Many)
+        for cell in tree.cells.iter_mut().filter(|cell| cell.has_value()) {
+            match std::mem::replace(cell, Cell::Void) {
+                Cell::Made(made) => ledger.released.made(made),
+                Cell::Failed(failure) => ledger.released.failures.push(failure.0),
+                _ => {}
             }
-            _ => return,
-        };
-        let position = trees.row(item).position;
-        let own = self.state.stage(stage);
-        own.uncollected -= 1;
-        own.results.tail.push((position, outcome));
-        self.state.review_later(stage);
+        }
+        trees.remove(id);
+        self.state.under_way[flow] -= 1;
+        let plan = &flows.flows[flow];
+        self.state.review_later(plan.source.unwrap_or_else(|| plan.stages[0]));
     }
 }

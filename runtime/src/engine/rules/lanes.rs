@@ -3,7 +3,7 @@
 use super::step::Step;
 use crate::engine::admission::{Answer, Ending, Pools, Request, Ticket};
 use crate::engine::protocol::{Command, Task};
-use crate::engine::state::{Due, LaneId, Sequel, State, Timer, Turn};
+use crate::engine::state::{Due, Lane, LaneId, Sequel, State, Timer, Turn};
 use crate::model::duration::Rounded;
 use crate::model::event::Wait;
 use crate::model::failure::Failure;
@@ -11,45 +11,61 @@ use crate::model::name::NodeIndex;
 use crate::model::pool::{Costs, Key, UnitRate};
 use crate::model::portable::Portable;
 use crate::model::time::Time;
+use crate::model::topology::Rules;
 use crate::model::usage::{Hold, Limit};
 
 /// How often a lane may be woken in vain before all its pools keep room for it.
 const MISSES: u32 = 8;
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
-    pub(super) fn enter_lane(&mut self, turn: Turn) -> Option<Task> {
-        let id = (self.rules(turn.node).lane, turn.key);
-        let lane = self.state.queues.lane(id, turn.node);
-        lane.turns.push(turn);
-        if lane.ticket.is_some() { None } else { self.ask_for_pools(id) }
+    /// False if the turn's lane does not wait for its pools.
+    #[inline(never)]
+    pub(super) fn join_waiting_lane(&mut self, turn: Turn, rules: &Rules) -> bool {
+        let lane = self.state.queues.lanes.get_mut(&(rules.lane, turn.key));
+        lane.filter(|lane| lane.ticket.is_some()).map(|lane| lane.turns.push(turn)).is_some()
+    }
+
+    #[inline(never)]
+    pub(super) fn enter_lane(&mut self, turn: Turn, rules: &Rules) -> Option<Task> {
+        let id = (rules.lane, turn.key);
+        match self.state.queues.lanes.get_mut(&id).filter(|lane| !lane.is_at_rest(turn.key)) {
+            Some(lane) => {
+                lane.turns.push(turn);
+                if lane.ticket.is_some() { None } else { self.ask_for_pools(id) }
+            }
+            None => (self.can_use(turn, rules) && self.reserve(turn))
+                .then(|| self.request(turn, rules))?,
+        }
     }
 
     /// Tries to start the best turn of a lane. A worker is free.
+    #[inline(never)]
     pub(super) fn ask_for_pools(&mut self, id: LaneId) -> Option<Task> {
         self.state.queues.lanes.get_mut(&id)?.is_woken = false;
-        let turn = loop {
-            let Some(turn) = self.state.queues.lanes.get_mut(&id)?.turns.pop() else {
-                self.withdraw(id);
-                self.leave_lane(id);
-                return None;
-            };
-            if self.can_use(turn) && self.reserve(turn) {
-                break turn;
+        while let Some(turn) = self.state.queues.lanes.get_mut(&id)?.turns.pop() {
+            let rules = self.rules(turn.node);
+            if self.can_use(turn, rules) && self.reserve(turn) {
+                return self.request(turn, rules);
             }
-        };
-        let (now, pools) = (self.state.now, &self.rules(turn.node).pools);
-        let State { queues, limits, .. } = self.state;
+        }
+        self.withdraw(id);
+        self.leave_lane(id);
+        None
+    }
+
+    /// Starts a usable turn if its pools have room, or leaves it waiting in its lane.
+    fn request(&mut self, turn: Turn, rules: &Rules) -> Option<Task> {
+        let (id, now) = ((rules.lane, turn.key), self.state.now);
+        let State { queues, limits, pools, .. } = self.state;
         queues.serial += 1;
-        let fresh =
+        let mut ticket =
             Ticket { since: now, run: limits.run, serial: queues.serial, lane: id.0, key: id.1 };
-        let lane = queues.lanes.get_mut(&id)?;
-        lane.misses += u32::from(lane.ticket.is_some());
-        let (ticket, insists) = (*lane.ticket.get_or_insert(fresh), lane.misses >= MISSES);
-        let costs = queues
-            .due
-            .get(&(turn.node, turn.key))
-            .and_then(|due| due.front())
-            .map_or(Some(Costs::NONE), Due::costs);
+        let mut insists = false;
+        if let Some(Lane { ticket: Some(own), misses, .. }) = queues.lanes.get_mut(&id) {
+            *misses += 1;
+            (ticket, insists) = (*own, *misses >= MISSES);
+        }
+        let costs = queues.costs_of(turn);
         let request = Request {
             ticket,
             costs: costs.unwrap_or(Costs::NONE),
@@ -57,29 +73,24 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             insists,
         };
         let mut woken = Vec::new();
-        let answer = self.state.pools.with(pools, |pools| pools.request(now, request, &mut woken));
-        let task = match answer {
+        let task = match pools.with(&rules.pools, |pools| pools.request(now, request, &mut woken)) {
             Answer::Granted(admitted_at) => {
-                if ticket != fresh {
-                    lane.held_up_until = now;
-                }
-                let was_held_up =
-                    self.state.nodes[turn.node.index()].queued_at < lane.held_up_until;
-                let waited_for = if was_held_up { lane.cause } else { Wait::Worker };
-                self.leave_lane(id);
-                self.start(turn, waited_for, admitted_at)
+                let waited_for = self.end_wait(turn, id);
+                self.start(turn, rules, waited_for, admitted_at)
             }
             Answer::Wait { pool, limit, until } => {
+                let lane = queues.lane(id, turn.node);
                 let cause = if limit == Limit::Size { Wait::Pool } else { Wait::RateLimit };
                 // A slot that is missing at the very moment when a rate lets go was not the longer wait.
                 if cause != Wait::Pool || lane.timer != now {
                     lane.cause = cause;
                 }
+                lane.ticket = Some(ticket);
                 lane.turns.push(turn);
                 self.unreserve(turn, usize::MAX);
                 self.set_lane_timer(id, until);
                 self.set_hold(id, Some(Hold::Pool(pool, limit)));
-                self.offer_held_back(turn.node);
+                self.offer_held_back(turn.node, rules);
                 None
             }
             Answer::TooBig(rate) => {
@@ -94,8 +105,23 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         task
     }
 
+    /// A turn has got its pools. Gives what it has waited for.
+    fn end_wait(&mut self, turn: Turn, id: LaneId) -> Wait {
+        let Some(lane) = self.state.queues.lanes.get_mut(&id) else { return Wait::Worker };
+        if lane.ticket.is_some() {
+            lane.held_up_until = self.state.now;
+        }
+        let was_held_up = self.state.nodes[turn.node.index()].queued_at < lane.held_up_until;
+        let waited_for = if was_held_up { lane.cause } else { Wait::Worker };
+        if !lane.is_at_rest(turn.key) {
+            self.leave_lane(id);
+        }
+        waited_for
+    }
+
     fn refuse(&mut self, turn: Turn, UnitRate { unit, limit, per }: &UnitRate) {
-        if let Due::Job(mut job) = self.take_work(turn) {
+        let rules = self.rules(turn.node);
+        if let Due::Job(mut job) = self.take_work(turn, rules) {
             let failure = Failure::new(format!(
                 "its estimate of {} `{unit}` is more than the {limit} that its pool allows in {}; \
                  make the item smaller, or raise the rate",
@@ -106,7 +132,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             // The halves of a batch may fit.
             if job.items.len() > 1 { self.split(job) } else { self.follow(job, Sequel::Fail) }
         }
-        self.turn_used(turn.node, turn.key);
+        self.turn_used(turn.node, rules, turn.key);
     }
 
     fn set_lane_timer(&mut self, id: LaneId, due: Time) {
@@ -151,6 +177,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.wake(woken);
     }
 
+    #[inline]
     fn wake(&mut self, tickets: Vec<Ticket>) {
         for ticket in tickets {
             if ticket.run == self.state.limits.run {

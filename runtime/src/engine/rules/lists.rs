@@ -3,19 +3,27 @@
 use std::ops::Range;
 
 use super::items::work_of;
+use super::stages::PAGE;
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::ListFacts;
 use crate::engine::results::Ranges;
-use crate::engine::state::{Cell, Cursor, State};
+use crate::engine::state::{Cursor, State};
 use crate::model::edges::EdgeKind;
 use crate::model::failure::Failure;
 use crate::model::flow::{Reach, StagePlan};
 use crate::model::name::NodeIndex;
 use crate::model::portable::Portable;
+use crate::model::topology::Rules;
 
 /// How far beyond its window a fan-out looks for an item whose key is not busy.
 const PAST_BUSY_KEYS: usize = 100_000;
+
+/// So many items of a list begin together, which is cheaper than one before each attempt.
+const TOGETHER: usize = 32;
+
+/// So many that only wait for the store leave their room to others, so that looking up, running and saving overlap.
+const UNSAVED: usize = 1_000;
 
 impl<V, P> State<V, P> {
     /// The positions that were made from `positions`, through these nodes with `flatten`.
@@ -67,7 +75,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         mut lists: Vec<ListFacts>,
         page: Option<V>,
     ) -> Result<(), Failure> {
-        let is_whole = |&stage: &u32| self.plan(stage).fans_out() && !self.plan(stage).streams;
+        let is_whole = |&stage: &u32| self.plan(stage).is_over_lists();
         let Some(stage) = self.rules(node).stage.filter(is_whole) else { return Ok(()) };
         let plan = self.plan(stage);
         let whole = plan.ties.iter().filter(|tie| matches!(tie.reach, Reach::Whole(_)));
@@ -119,32 +127,45 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         Ok(())
     }
 
-    /// Lets items begin. Ahead of the next attempt, that is of use only to look them up or learn their keys.
-    pub(super) fn feed(&mut self, stage: u32) {
-        let plan = self.plan(stage);
-        let (rules, flow) = (self.rules(plan.node), self.topology.flows.flow_of(work_of(plan)));
-        let window = self.topology.flows.flows[flow as usize].window;
-        let under_way = self.state.under_way[flow as usize];
-        let own = self.state.stage(stage);
+    /// Lets items begin. Far ahead of the next attempt, that is of use only to look them up or learn their keys.
+    #[inline]
+    pub(super) fn feed(&mut self, stage: u32, rules: &Rules) {
+        let (own, size) = (self.state.stage(stage), rules.policy.batch_size());
+        if own.looks_up || rules.estimated {
+            self.begin_items(stage, rules, usize::MAX);
+        } else if own.ready.len() < size {
+            let wanted = size.max(TOGETHER) - own.ready.len();
+            self.begin_items(stage, rules, wanted);
+        }
+    }
+
+    #[inline(never)]
+    fn begin_items(&mut self, stage: u32, rules: &Rules, wanted: usize) {
+        let level = work_of(self.plan(stage)).level;
+        let flow = self.topology.flows.levels[level as usize].flow as usize;
+        let State { stages, trees, under_way, .. } = self.state;
+        let own = &mut stages[stage as usize];
         // While slots are idle, items that wait for their key make way for those of other keys.
         let passed = if own.running < rules.concurrency { own.behind_their_keys } else { 0 };
         let passed = passed.saturating_mul(rules.policy.batch_size()).min(PAST_BUSY_KEYS);
-        let room = window.saturating_add(passed).saturating_sub(under_way);
-        let wanted = match own.looks_up || rules.estimated {
-            true => room,
-            false => rules.policy.batch_size().saturating_sub(own.ready.len()).min(room),
-        };
-        for _ in 0..wanted {
-            let own = self.state.stage(stage);
-            let position = own.cursor.next;
-            if position >= own.counts.total {
-                return;
-            }
-            own.cursor.next = own.cursor.passed_over.next_outside(position + 1);
-            let item = self.add_item(flow, position, Cell::Void);
-            // It has its inputs, so its check need not wait.
-            self.state.to_check.pop_back();
-            self.check_item(stage, item);
+        let unsaved = own.unsaved_trees.len().min(UNSAVED);
+        let window = self.topology.flows.flows[flow].window.saturating_add(passed + unsaved);
+        let wanted = wanted.min(window.saturating_sub(under_way[flow]));
+        // The store is asked a page at a time, unless that would leave the stage without work.
+        let in_hand = own.ready.len() + own.to_look_up.len() + own.looking_up.len();
+        if own.looks_up && wanted < PAGE && in_hand >= PAGE.max(rules.policy.batch_size()) {
+            return;
         }
+        // The items of whole lists have their inputs from the start.
+        let line = if own.looks_up { &mut own.to_look_up } else { &mut own.ready };
+        let mut begun = 0;
+        while begun < wanted && own.cursor.next < own.counts.total {
+            line.push_back(trees.add_active(level, own.cursor.next));
+            own.cursor.next = own.cursor.passed_over.next_outside(own.cursor.next + 1);
+            begun += 1;
+        }
+        own.unfinished += begun;
+        own.active += begun;
+        under_way[flow] += begun;
     }
 }

@@ -8,6 +8,7 @@ use crate::model::edges::Edge;
 use crate::model::failure::{Failure, FailureKind};
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Origin, Stop};
+use crate::model::topology::Rules;
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// Decides about a node that waits for no dep any more.
@@ -24,15 +25,19 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
         self.state.records[node.index()].ready_at = self.state.now;
         self.emit(|_| Happened::Ready(node));
-        if let Some(known) = self.state.saved.nodes.remove(&node) {
+        if !self.state.saved.nodes.is_empty()
+            && let Some(known) = self.state.saved.nodes.remove(&node)
+        {
             return self.take_over(node, known);
         }
-        let plan = self.rules(node).stage.map(|stage| self.plan(stage));
-        if self.state.limits.stored || plan.is_some_and(|plan| plan.fans_out() && !plan.streams) {
+        let rules = self.rules(node);
+        if self.state.limits.stored
+            || rules.stage.is_some_and(|stage| self.plan(stage).is_over_lists())
+        {
             self.state.node(node).enter(Phase::Opening);
             self.command(Command::Open(node));
         } else {
-            self.begin(node, false);
+            self.begin(node, rules, false);
         }
     }
 
@@ -48,7 +53,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                     true => self.open_lists(node, looks_up, lists, page),
                     false => Err(Failure::new("the store has left out an output that it reads")),
                 };
-                let Err(failure) = opened else { return self.begin(node, looks_up) };
+                let Err(failure) = opened else {
+                    return self.begin(node, self.rules(node), looks_up);
+                };
                 failure
             }
             Err(failure) => failure,
@@ -68,6 +75,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             || self.state.nodes[edge.node.index()].state() != Some(NodeState::Succeeded)
     }
 
+    #[inline(never)]
     fn take_over(&mut self, node: NodeIndex, known: Known<V>) {
         self.state.node(node).truth = known.truth;
         self.state.ledger.keep(node, known);
@@ -75,20 +83,19 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    fn begin(&mut self, node: NodeIndex, looks_up: bool) {
-        let rules = self.rules(node);
+    fn begin(&mut self, node: NodeIndex, rules: &Rules, looks_up: bool) {
         self.state.node(node).enter(Phase::Working);
         if let Some(stage) = rules.stage {
             self.begin_stage(stage, looks_up);
-            if self.plan(stage).fans_out() {
+            if rules.fans_out {
                 return;
             }
         }
         if rules.estimated {
-            self.state.to_estimate.push_back(Job::new(node, ItemIds::None));
+            self.state.to_estimate.push_back(Job::new(node, ItemIds::NONE));
         } else {
             self.state.node(node).is_fresh = true;
-            self.queue_node(node);
+            self.queue_node(node, rules);
         }
     }
 
@@ -209,6 +216,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
     }
 
+    #[inline(never)]
     fn obstruct(&mut self, node: NodeIndex, obstacle: Obstacle) {
         let status = self.state.node(node);
         status.obstacle = status.obstacle.max(Some(obstacle));

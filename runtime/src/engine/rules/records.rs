@@ -56,7 +56,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let Some(key) = self.state.stage(stage).unplaced.remove(&item) else { return };
         if self.state.node(self.plan(stage).node).phase == Phase::Working {
             let position = self.state.trees.row(item).position;
-            self.save(stage, item, Some(ItemRecord::Placed(key, position)));
+            self.save(stage, item, ItemRecord::Placed(key, position));
             self.state.review_later(stage);
         } else {
             self.state.ledger.released.values.push(key);
@@ -64,9 +64,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// An item keeps its room in the window until it is saved, so a slow store slows the run.
-    #[inline]
-    pub(super) fn save(&mut self, stage: u32, item: ItemId, record: Option<ItemRecord<V>>) {
-        let Some(record) = record else { return };
+    #[inline(never)]
+    pub(super) fn save(&mut self, stage: u32, item: ItemId, record: ItemRecord<V>) {
         let own = self.state.stage(stage);
         own.unsaved.push(record);
         own.unsaved_trees.push(item.tree);
@@ -129,7 +128,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             self.save(
                 stage,
                 item,
-                Some(ItemRecord::Failed { key, position, attempts, failure: failure.clone() }),
+                ItemRecord::Failed { key, position, attempts, failure: failure.clone() },
             );
         }
     }

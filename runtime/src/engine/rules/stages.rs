@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::{Closing, Command, Happened, ItemOutput, ItemRecord, TaskId};
-use crate::engine::state::{Cell, Job, Phase, ShortBatch, Timer};
+use crate::engine::state::{Cell, ItemId, Job, Phase, ShortBatch, Timer};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::record::{ItemCounts, NodeState, Stop};
+use crate::model::topology::Rules;
 
 /// The most items in one `Command::LookUp`.
-const PAGE: usize = 256;
+pub(super) const PAGE: usize = 256;
 
 /// How long counts that have changed wait for further changes before watchers are told.
 const COUNTS_EVERY: Duration = Duration::from_millis(100);
@@ -21,6 +22,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.rules(node).stage.expect("only a stage has items")
     }
 
+    #[inline(never)]
     pub(super) fn begin_stage(&mut self, stage: u32, looks_up: bool) {
         let plan = self.plan(stage);
         let own = self.state.stage(stage);
@@ -44,6 +46,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// `dep`, from which items stream to `node`, has settled.
+    #[inline(never)]
     pub(super) fn stream_ended(&mut self, dep: NodeIndex, node: NodeIndex) {
         let of_dep = &self.state.stages[self.stage_of(dep) as usize];
         if !(of_dep.has_begun || of_dep.is_wound_down) {
@@ -64,28 +67,33 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if let Some(level) = plan.below {
             self.number_rows(stage, level);
         }
-        if plan.fans_out() && self.state.node(plan.node).is_working() {
+        let (rules, status) = (self.rules(plan.node), self.state.node(plan.node));
+        let has_begun = status.phase == Phase::Working;
+        if rules.fans_out && status.is_working() {
             if !plan.streams {
-                self.feed(stage);
+                self.feed(stage, rules);
             }
             let own = self.state.stage(stage);
-            if own.looking_up.is_empty() && !own.to_look_up.is_empty() {
+            if !own.to_look_up.is_empty() && own.looking_up.is_empty() {
                 own.looking_up.extend(own.to_look_up.drain(..own.to_look_up.len().min(PAGE)));
                 self.command(Command::LookUp(plan.node));
             }
-            self.offer_batches(stage);
+            self.offer_batches(stage, plan.node, rules);
         }
-        let own = self.state.stage(stage);
+        let own = &mut self.state.stages[stage as usize];
         own.needs_review = false;
-        if own.saving.is_none() && !own.unsaved.is_empty() {
+        if !own.unsaved.is_empty() && own.saving.is_none() {
             own.saving = Some(0);
-            self.command(Command::Save(plan.node));
+            self.state.commands.push_back(Command::Save(plan.node));
         }
-        if let Some(id) = self.state.stage(stage).attempt {
+        let is_idle = own.active == 0 && !own.has_job && own.unsaved_trees.is_empty();
+        if let Some(id) = own.attempt {
             self.unpark_if_due(stage, id);
         }
-        if self.state.node(plan.node).phase == Phase::Working {
+        if has_begun && self.state.is_watched {
             self.tell_counts_soon(stage);
+        }
+        if has_begun && is_idle {
             self.end_if_over(stage);
         }
     }
@@ -101,17 +109,13 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    pub(super) fn succeed_items(
-        &mut self,
-        job: &Job,
-        outputs: impl IntoIterator<Item = ItemOutput<V>>,
-    ) {
-        let stage = self.stage_of(job.node);
-        for (&item, ItemOutput { made, record }) in job.items.iter().zip(outputs) {
-            self.state.stage(stage).counts.succeeded += 1;
-            self.save(stage, item, record.map(ItemRecord::Succeeded));
-            self.finish_item(stage, item, Cell::Made(made));
+    pub(super) fn succeed_item(&mut self, rules: &Rules, item: ItemId, output: ItemOutput<V>) {
+        let stage = rules.stage.expect("only a stage has items");
+        self.state.stage(stage).counts.succeeded += 1;
+        if let Some(record) = output.record {
+            self.save(stage, item, ItemRecord::Succeeded(record));
         }
+        self.finish_item(stage, item, Cell::Made(output.made));
     }
 
     pub(super) fn save_items(
@@ -121,7 +125,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     ) {
         for (&item, ItemOutput { made, record }) in job.items.iter().zip(outputs) {
             self.state.ledger.released.made(made);
-            self.save(self.stage_of(job.node), item, record.map(ItemRecord::Succeeded));
+            if let Some(record) = record {
+                self.save(self.stage_of(job.node), item, ItemRecord::Succeeded(record));
+            }
         }
     }
 
@@ -189,15 +195,15 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// An attempt of the stage is not running any more.
     #[inline]
     pub(super) fn let_go_of_stage(&mut self, stage: u32, id: TaskId) {
-        let (node, own) = (self.plan(stage).node, self.state.stage(stage));
+        let own = self.state.stage(stage);
         own.running -= 1;
         if own.attempt.take_if(|own| *own == id).is_some() {
             // Until now its code may have used the item, which may be a lease.
             own.lent.take().into_iter().for_each(|item| self.finish_item(stage, item, Cell::Void));
         }
-        self.offer_held_back(node);
     }
 
+    #[inline(never)]
     pub(super) fn end_job_of_stage(&mut self, stage: u32, state: NodeState) {
         let node = self.plan(stage).node;
         self.state.stage(stage).has_job = false;
@@ -210,12 +216,12 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.state.review_later(stage);
     }
 
+    /// For a stage that has nothing in hand.
+    #[inline(never)]
     fn end_if_over(&mut self, stage: u32) {
         let plan = self.plan(stage);
         let (node, own) = (plan.node, &self.state.stages[stage as usize]);
-        if own.has_job || own.active > 0 || !own.unsaved_trees.is_empty() {
-            return;
-        }
+
         let counts = own.counts;
         let halted = self.state.nodes[node.index()].halt.map(|halt| halt.state);
         let is_complete =
@@ -279,6 +285,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// The stage is about to settle.
+    #[inline(never)]
     pub(super) fn end_stage(&mut self, stage: u32, state: NodeState) {
         let plan = self.plan(stage);
         self.shut(stage);
@@ -311,6 +318,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 || self.rules(plan.node).policy.batch.is_some())
     }
 
+    #[inline(never)]
     fn tell_counts_soon(&mut self, stage: u32) {
         if !self.state.stage(stage).told.1 && self.has_untold_counts(stage) {
             self.state.stage(stage).told.1 = true;

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::{Command, Estimate, Happened, Task, Try};
-use crate::engine::state::{Attempt, Due, Fate, ItemIds, Job, Sequel, State, Turn};
+use crate::engine::state::{Attempt, Due, ItemIds, Job, Sequel, State, Turn};
 use crate::model::event::Wait;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::pool::Key;
 use crate::model::portable::Portable;
 use crate::model::time::Time;
-use crate::model::topology::Class;
+use crate::model::topology::{Class, Rules};
 use crate::model::usage::Hold;
 
 /// The ranks of nodes that have not started lie above this. Below it, a stage's rank is its depth in
@@ -58,10 +58,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
                 Some(lane) => self.ask_for_pools(lane),
                 None => {
                     let turn = self.state.queues.by_class[class as usize].pop()?;
-                    if !self.rules(turn.node).pools.is_empty() {
-                        self.enter_lane(turn)
-                    } else if self.can_use(turn) {
-                        self.start(turn, Wait::Worker, self.state.now)
+                    let rules = self.rules(turn.node);
+                    if !rules.pools.is_empty() {
+                        self.enter_lane(turn, rules)
+                    } else if self.can_use(turn, rules) {
+                        self.start(turn, rules, Wait::Worker, self.state.now)
                     } else {
                         None
                     }
@@ -77,21 +78,22 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// Gives a node a turn for its work without a key, unless it has one.
     #[inline]
-    pub(super) fn queue_node(&mut self, node: NodeIndex) {
+    pub(super) fn queue_node(&mut self, node: NodeIndex, rules: &Rules) {
         if !std::mem::replace(&mut self.state.node(node).is_queued, true) {
-            self.enqueue(node, Key::NONE);
+            self.enqueue(node, rules, Key::NONE);
         }
     }
 
     pub(super) fn queue_due(&mut self, node: NodeIndex, key: Key, due: Due) {
-        let line = self.state.queues.due.entry((node, key)).or_default();
+        let (rules, line) =
+            (self.rules(node), self.state.queues.due.entry((node, key)).or_default());
         line.push_back(due);
         match key {
-            Key::NONE => self.queue_node(node),
-            _ if line.len() == 1 => self.enqueue(node, key),
+            Key::NONE => self.queue_node(node, rules),
+            _ if line.len() == 1 => self.enqueue(node, rules, key),
             _ => {
                 if let Some(Due::Job(Job { pricing: Some(pricing), .. })) = line.back_mut()
-                    && let Some(stage) = self.topology.rules(node).stage
+                    && let Some(stage) = rules.stage
                 {
                     pricing.is_behind = true;
                     self.state.stage(stage).behind_their_keys += 1;
@@ -102,9 +104,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    pub(super) fn enqueue(&mut self, node: NodeIndex, key: Key) {
-        let rules = self.rules(node);
-        if self.is_at_concurrency(node, key) {
+    pub(super) fn enqueue(&mut self, node: NodeIndex, rules: &Rules, key: Key) {
+        if self.is_at_concurrency(node, rules, key) {
             return;
         }
         let rank = match &self.state.limits.ranks {
@@ -117,111 +118,116 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         self.state.queues.serial += 1;
         self.state.node(node).queued_at = self.state.now;
         let turn = Turn { rank, serial: Reverse(self.state.queues.serial), node, key };
-        if !rules.pools.is_empty()
-            && let Some(lane) = self.state.queues.lanes.get_mut(&(rules.lane, key))
-            && lane.ticket.is_some()
-        {
-            return lane.turns.push(turn);
+        if rules.pools.is_empty() || !self.join_waiting_lane(turn, rules) {
+            self.state.queues.by_class[rules.class as usize].push(turn);
         }
-        self.state.queues.by_class[rules.class as usize].push(turn);
     }
 
     /// If so, the key's turn is held back until an attempt has let go.
     #[inline]
-    fn is_at_concurrency(&mut self, node: NodeIndex, key: Key) -> bool {
+    fn is_at_concurrency(&mut self, node: NodeIndex, rules: &Rules, key: Key) -> bool {
+        rules.stage.is_some_and(|stage| {
+            self.state.stage(stage).running >= rules.concurrency && self.hold_back(node, stage, key)
+        })
+    }
+
+    /// False for work that is among those that are running: a source, a reader, or a parent that wants
+    /// its slots back.
+    #[inline(never)]
+    fn hold_back(&mut self, node: NodeIndex, stage: u32, key: Key) -> bool {
         let rules = self.rules(node);
-        let Some(stage) = rules.stage.filter(|&stage| self.plan(stage).fans_out()) else {
+        let next = self.state.queues.due.get(&(node, key)).and_then(|due| due.front());
+        if !rules.fans_out || matches!(next, Some(Due::Parked(_))) {
             return false;
-        };
-        let State { stages, queues, .. } = self.state;
-        let stage = &mut stages[stage as usize];
-        // A parent that wants its slots back is among those that are running.
-        let is_new = || {
-            !matches!(
-                queues.due.get(&(node, key)).and_then(|due| due.front()),
-                Some(Due::Parked(_))
-            )
-        };
-        let is_full = stage.running >= rules.concurrency && is_new();
-        stage.held_back.extend(is_full.then_some(key));
-        if is_full && !rules.pools.is_empty() {
+        }
+        self.state.stage(stage).held_back.push_back(key);
+        if !rules.pools.is_empty() {
             self.state.ledger.waits.begin(self.state.now, &Hold::Concurrency(node));
         }
-        is_full
+        true
     }
 
     /// Gives a turn that was held back its place again, if there is room.
     #[inline]
-    pub(super) fn offer_held_back(&mut self, node: NodeIndex) {
-        let rules = self.rules(node);
+    pub(super) fn offer_held_back(&mut self, node: NodeIndex, rules: &Rules) {
         if let Some(stage) = rules.stage.map(|stage| self.state.stage(stage))
             && stage.running < rules.concurrency
             && let Some(key) = stage.held_back.pop_front()
         {
-            if !rules.pools.is_empty() {
-                self.state.ledger.waits.end(self.state.now, &Hold::Concurrency(node));
-            }
-            self.enqueue(node, key);
+            self.end_holding_back(node, key);
         }
     }
 
+    #[inline(never)]
+    pub(super) fn end_holding_back(&mut self, node: NodeIndex, key: Key) {
+        let rules = self.rules(node);
+        if !rules.pools.is_empty() {
+            self.state.ledger.waits.end(self.state.now, &Hold::Concurrency(node));
+        }
+        self.enqueue(node, rules, key);
+    }
+
     #[inline]
-    fn has_work(&self, node: NodeIndex, key: Key) -> bool {
-        let (status, rules) = (&self.state.nodes[node.index()], self.rules(node));
+    fn has_work(&self, node: NodeIndex, rules: &Rules, key: Key) -> bool {
+        let status = &self.state.nodes[node.index()];
         let has_batch = |stage: u32| {
-            self.plan(stage).fans_out()
-                && self.state.stages[stage as usize].has_batch(rules.policy.batch_size())
+            self.state.stages[stage as usize].has_batch(rules.policy.batch_size())
+                && rules.fans_out
+                && !rules.estimated
+                && status.is_working()
         };
         status.is_fresh
-            || self.state.queues.due.contains_key(&(node, key))
-            || (status.is_working() && !rules.estimated && rules.stage.is_some_and(has_batch))
+            || rules.stage.is_some_and(has_batch)
+            || self.state.queues.has_due(node, key)
     }
 
     /// Turns stay queued when their node halts, and are dropped here when they come up.
     #[inline]
-    pub(super) fn can_use(&mut self, Turn { node, key, .. }: Turn) -> bool {
-        if self.has_work(node, key) {
-            return !self.is_at_concurrency(node, key);
+    pub(super) fn can_use(&mut self, Turn { node, key, .. }: Turn, rules: &Rules) -> bool {
+        if self.has_work(node, rules, key) {
+            return !self.is_at_concurrency(node, rules, key);
         }
-        self.turn_used(node, key);
+        self.turn_used(node, rules, key);
         false
     }
 
     /// Gives a node its next turn, if it has more work.
     #[inline]
-    pub(super) fn turn_used(&mut self, node: NodeIndex, key: Key) {
-        let has_work = self.has_work(node, key);
+    pub(super) fn turn_used(&mut self, node: NodeIndex, rules: &Rules, key: Key) {
+        let has_work = self.has_work(node, rules, key);
         if key == Key::NONE {
             self.state.node(node).is_queued = has_work;
         }
-        self.offer_held_back(node);
+        self.offer_held_back(node, rules);
         if has_work {
-            self.enqueue(node, key);
+            self.enqueue(node, rules, key);
         }
     }
 
     /// Takes the work that a usable turn stands for.
+    pub(super) fn take_work(&mut self, Turn { node, key, .. }: Turn, rules: &Rules) -> Due {
+        match self.state.queues.has_due(node, key) {
+            true => self.take_due(node, key),
+            false => Due::Job(self.take_new(node, rules)),
+        }
+    }
+
     #[inline]
-    pub(super) fn take_work(&mut self, Turn { node, key, .. }: Turn) -> Due {
-        if std::mem::take(&mut self.state.node(node).is_fresh) {
-            return Due::Job(Job::new(node, ItemIds::None));
+    fn take_new(&mut self, node: NodeIndex, rules: &Rules) -> Job {
+        let is_whole = std::mem::take(&mut self.state.node(node).is_fresh);
+        Job::new(node, if is_whole { ItemIds::NONE } else { self.take_batch(rules) })
+    }
+
+    #[inline(never)]
+    fn take_due(&mut self, node: NodeIndex, key: Key) -> Due {
+        let mut due = self.state.queues.take_due(node, key);
+        if let Due::Job(Job { pricing: Some(pricing), .. }) = &mut due
+            && std::mem::take(&mut pricing.is_behind)
+            && let Some(stage) = self.rules(node).stage
+        {
+            self.state.stage(stage).behind_their_keys -= 1;
         }
-        let line = self.state.queues.due.get_mut(&(node, key));
-        match line.and_then(|line| Some((line.pop_front()?, line.is_empty()))) {
-            Some((mut due, is_last)) => {
-                if is_last {
-                    self.state.queues.due.remove(&(node, key));
-                }
-                if let Due::Job(Job { pricing: Some(pricing), .. }) = &mut due
-                    && std::mem::take(&mut pricing.is_behind)
-                    && let Some(stage) = self.rules(node).stage
-                {
-                    self.state.stage(stage).behind_their_keys -= 1;
-                }
-                due
-            }
-            None => Due::Job(self.take_batch(node)),
-        }
+        due
     }
 
     /// Gives a worker's slot to a turn that has its pools. A parked attempt that goes on is no new task.
@@ -229,45 +235,41 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     pub(super) fn start(
         &mut self,
         turn: Turn,
+        rules: &Rules,
         waited_for: Wait,
         admitted_at: Time,
     ) -> Option<Task> {
-        let (node, now) = (turn.node, self.state.now);
-        let (rules, queued) = (self.rules(node), now.since(self.state.node(node).queued_at));
         self.state.running.workers[rules.class as usize] += 1;
-        let mut job = match self.take_work(turn) {
-            Due::Job(job) => job,
-            Due::Parked(id) => {
-                self.resume(id);
-                self.turn_used(node, turn.key);
-                return None;
+        let mut attempt = self.state.running.blank();
+        if !self.state.queues.has_due(turn.node, turn.key) {
+            attempt.job = self.take_new(turn.node, rules);
+        } else {
+            match self.take_due(turn.node, turn.key) {
+                Due::Job(job) => attempt.job = job,
+                Due::Parked(id) => {
+                    self.resume(id);
+                    self.turn_used(turn.node, rules, turn.key);
+                    return None;
+                }
             }
-        };
+        }
+        (attempt.started_at, attempt.admitted_at) = (self.state.now, admitted_at);
+        let task = self.start_attempt(attempt, rules, waited_for);
+        self.turn_used(turn.node, rules, turn.key);
+        Some(task)
+    }
+
+    #[inline]
+    fn start_attempt(&mut self, mut new: Box<Attempt>, rules: &Rules, waited_for: Wait) -> Task {
+        let job = &mut new.job;
+        let (node, now, items) = (job.node, self.state.now, job.items.len());
         job.attempts = job.attempts.saturating_add(1);
         let record = &mut self.state.records[node.index()];
         record.attempts = record.attempts.saturating_add(1);
         record.started_at = record.started_at.min(now);
         let item = job.items.first().map(|&item| self.state.trees.row(item).position);
-        let task = Task {
-            id: self.state.running.vacancy(),
-            attempt: Try { node, item, number: job.attempts },
-        };
-        let items = job.items.len();
-        self.state.running.insert(Attempt {
-            task,
-            job,
-            started_at: now,
-            admitted_at,
-            timer: Time::NEVER,
-            fate: Fate::Open,
-            holds_slots: true,
-            awaits_item: false,
-            awaits_room: false,
-            awaits_slots: false,
-            children: 0,
-            has_pulled: false,
-            has_flowed: false,
-        });
+        let attempt = Try { node, item, number: job.attempts };
+        let task = Task { id: self.state.running.start(new, attempt), attempt };
         if let Some(stage) = rules.stage {
             let stage = self.state.stage(stage);
             stage.running += 1;
@@ -276,9 +278,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if rules.policy.timeout.is_some() || rules.policy.always {
             self.start_clock(task.id);
         }
-        self.emit(|_| Happened::Started(task.attempt, queued, waited_for, items));
-        self.turn_used(node, turn.key);
-        Some(task)
+        self.emit(|run| {
+            let queued = now.since(run.nodes[node.index()].queued_at);
+            Happened::Started(attempt, queued, waited_for, items)
+        });
+        task
     }
 
     /// Queues a job that has had an attempt, or has its estimate.

@@ -55,6 +55,7 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         }
     }
 
+    #[inline(never)]
     fn fire_timers(&mut self, before: Time) {
         while let Some(&(due, timer)) = self.state.timers.first()
             && due < before
@@ -72,7 +73,6 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         }
     }
 
-    #[inline]
     pub(crate) fn take(&mut self, input: Input<V>) {
         match input {
             Input::Tick => self.tick(),
@@ -87,7 +87,7 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
             Input::LookedUp(node, answer) => self.looked_up(node, answer),
             Input::Estimated(answers) => self.estimated(answers),
             Input::Spent(id, spent) => self.note_spent(id, spent),
-            Input::Finished(id, outcome) => self.finished(id, outcome),
+
             Input::TimedOut(id, limit) => self.time_out(id, limit),
             Input::Saved(node, answer) => self.saved(node, answer),
             Input::ItemsLost(node, failure) => self.fail_stage(node, failure),
@@ -95,17 +95,25 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         }
     }
 
-    /// Does all that follows from what has happened. Skips, failures and items pass down the graph
-    /// through this loop, not through recursion.
+    /// Does all that follows from what has happened.
     #[inline]
     pub(crate) fn advance(&mut self) {
+        if self.state.has_loose_ends() {
+            self.see_through();
+        }
+    }
+
+    /// Skips, failures and items pass down the graph through this loop, not through recursion.
+    fn see_through(&mut self) {
         loop {
             while let Some(node) = self.state.unblocked.pop_front() {
                 self.decide(node);
             }
             if self.state.needs_sweep {
                 self.sweep();
-            } else if self.state.stages.is_empty() || !self.move_items() {
+            } else if self.state.has_items_to_move() {
+                self.move_items();
+            } else if self.state.short_batches.is_empty() || !self.start_last_batches() {
                 break;
             }
         }
@@ -117,8 +125,7 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         }
     }
 
-    /// Says whether there was anything to do.
-    fn move_items(&mut self) -> bool {
+    fn move_items(&mut self) {
         while let Some((stage, item)) = self.state.to_check.pop_front() {
             self.check_item(stage, item);
         }
@@ -126,10 +133,8 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         while let Some(tree) = self.state.done_trees.pop() {
             self.retire(tree);
         }
-        match self.state.to_review.pop_front() {
-            Some(stage) => self.review(stage),
-            None => return self.start_last_batches(),
+        if let Some(stage) = self.state.to_review.pop_front() {
+            self.review(stage);
         }
-        true
     }
 }

@@ -124,7 +124,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             if phase == Phase::Opening {
                 self.wind_down(node);
             } else if was_fresh {
-                self.end_job(node, halt.state);
+                self.end_job(node, self.rules(node), halt.state);
             }
         }
     }

@@ -172,7 +172,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let attempt = &mut self.state.running[id];
         (attempt.awaits_item, attempt.awaits_room) = (false, false);
         let free = self.state.free_workers(rules.class);
-        if self.state.queues.due.contains_key(&(node, key)) {
+        if self.state.queues.has_due(node, key) {
             // It has asked again while it waits for its turn.
         } else if rules.pools.is_empty()
             && (free > 1 || (free == 1 && !self.state.queues.has_turns()))

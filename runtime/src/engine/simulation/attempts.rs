@@ -125,7 +125,8 @@ impl Host<'_> {
             self.coverage.saw("throttled");
             self.referee.throttled(node, key, self.now.after(wait));
         }
-        self.handle(Input::Finished(id, outcome));
+        self.engine.finish(self.now, id, outcome);
+        self.obey();
     }
 
     pub(super) fn step(&mut self, id: TaskId) {

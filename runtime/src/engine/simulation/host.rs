@@ -248,6 +248,7 @@ impl Host<'_> {
                 | Command::Open(_)
                 | Command::Hurry(_)
                 | Command::HurryStore
+                | Command::Pack(_)
                 | Command::Settled(..) => {}
                 Command::Wake(_) | Command::WakeRun(_) => panic!("there is no other run"),
             }

@@ -239,7 +239,8 @@ impl Scenario {
         let kept = Vec::from_iter(ops.iter().map(|_| dice.one_in(6)));
         let is_kept =
             |node: NodeIndex, dependants: &[Edge]| dependants.is_empty() || kept[node.index()];
-        let topology = Topology::new(edges(&ops), (0..ops.len() as u32).collect(), rules, is_kept);
+        let topology =
+            Topology::new(edges(&ops).into(), (0..ops.len() as u32).collect(), rules, is_kept);
         let limits = Limits {
             max_workers: dice.one_in(2).then(|| 1 + dice.below(3)),
             default_threads: 1 + dice.below(2),

@@ -1,12 +1,12 @@
 //! Jobs, and the attempts at them that are running.
 
-use std::ops::Deref;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::tree::ItemId;
-use crate::engine::protocol::{Estimate, Task, TaskId};
+use crate::engine::protocol::{Estimate, Task, TaskId, Try};
+use crate::model::few::Few;
 use crate::model::name::NodeIndex;
 use crate::model::pool::{Costs, Key};
 use crate::model::portable::Portable;
@@ -14,26 +14,7 @@ use crate::model::time::Time;
 use crate::model::topology::Class;
 
 /// The items of a job. It has none if it is the whole node.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) enum ItemIds {
-    #[default]
-    None,
-    One(ItemId),
-    Many(Box<[ItemId]>),
-}
-
-impl Deref for ItemIds {
-    type Target = [ItemId];
-
-    #[inline]
-    fn deref(&self) -> &[ItemId] {
-        match self {
-            ItemIds::None => &[],
-            ItemIds::One(item) => std::slice::from_ref(item),
-            ItemIds::Many(items) => items,
-        }
-    }
-}
+pub(crate) type ItemIds = Few<ItemId>;
 
 /// A node, an item or a batch, through all its attempts.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -93,9 +74,10 @@ pub(crate) enum Sequel {
     Nothing,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Fate {
     /// What it comes back with decides.
+    #[default]
     Open,
     /// It is taking a lease, which would be lost with it. So it may still succeed, within the grace period.
     Spared(Verdict),
@@ -103,7 +85,7 @@ pub(crate) enum Fate {
     Decided(Sequel),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     pub(crate) task: Task,
     pub(crate) job: Job,
@@ -127,9 +109,13 @@ pub(crate) struct Attempt {
     pub(crate) has_flowed: bool,
 }
 
+/// Attempts are too large to move about, so each is in a box.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Running {
-    slots: Vec<Option<Attempt>>,
+    slots: Vec<Option<Box<Attempt>>>,
+    /// The box of the last one that succeeded, for the next.
+    #[serde(skip)]
+    spare: Option<Box<Attempt>>,
     vacant: Vec<u32>,
     started: u32,
     /// Per class, the attempts that hold a worker's slot.
@@ -145,18 +131,31 @@ impl Running {
         self.workers[class as usize]
     }
 
+    /// An attempt that has its slots, to be given its job and its times.
     #[inline]
-    pub(crate) fn vacancy(&mut self) -> TaskId {
+    pub(crate) fn blank(&mut self) -> Box<Attempt> {
+        let mut new = self.spare.take().unwrap_or_default();
+        (new.timer, new.fate, new.holds_slots, new.children) = (Time::NEVER, Fate::Open, true, 0);
+        (new.awaits_item, new.awaits_room, new.awaits_slots) = (false, false, false);
+        (new.has_pulled, new.has_flowed) = (false, false);
+        new
+    }
+
+    #[inline]
+    pub(crate) fn start(&mut self, mut new: Box<Attempt>, attempt: Try) -> TaskId {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() as u32 - 1
         });
         self.started = self.started.wrapping_add(1);
-        TaskId { slot, generation: self.started }
+        let id = TaskId { slot, generation: self.started };
+        new.task = Task { id, attempt };
+        self.insert(new);
+        id
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, attempt: Attempt) {
+    pub(crate) fn insert(&mut self, attempt: Box<Attempt>) {
         let slot = &mut self.slots[attempt.task.id.slot as usize];
         debug_assert!(slot.is_none());
         *slot = Some(attempt);
@@ -165,28 +164,35 @@ impl Running {
     /// `None` once it has finished or was abandoned.
     #[inline]
     pub(crate) fn get(&self, id: TaskId) -> Option<&Attempt> {
-        self.slots[id.slot as usize].as_ref().filter(|attempt| attempt.task.id == id)
+        self.slots[id.slot as usize].as_deref().filter(|attempt| attempt.task.id == id)
     }
 
     #[inline]
     pub(crate) fn get_mut(&mut self, id: TaskId) -> Option<&mut Attempt> {
-        self.slots[id.slot as usize].as_mut().filter(|attempt| attempt.task.id == id)
+        self.slots[id.slot as usize].as_deref_mut().filter(|attempt| attempt.task.id == id)
     }
 
     #[inline]
-    pub(crate) fn remove(&mut self, id: TaskId) -> Option<Attempt> {
-        let attempt = self.slots[id.slot as usize].take_if(|attempt| attempt.task.id == id)?;
+    pub(crate) fn remove(&mut self, id: TaskId) -> Option<Box<Attempt>> {
+        let attempt = self.lend(id)?;
         self.vacant.push(id.slot);
         Some(attempt)
     }
 
     /// Takes an attempt out, to be inserted again. Its slot stays reserved.
-    pub(crate) fn lend(&mut self, id: TaskId) -> Option<Attempt> {
+    #[inline]
+    pub(crate) fn lend(&mut self, id: TaskId) -> Option<Box<Attempt>> {
         self.slots[id.slot as usize].take_if(|attempt| attempt.task.id == id)
     }
 
+    #[inline]
+    pub(crate) fn recycle(&mut self, attempt: Box<Attempt>) {
+        debug_assert!(attempt.job.last_failure.is_none(), "only the host drops a failure");
+        self.spare = Some(attempt);
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Attempt> {
-        self.slots.iter().flatten()
+        self.slots.iter().filter_map(Option::as_deref)
     }
 }
 

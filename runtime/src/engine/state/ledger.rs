@@ -52,8 +52,28 @@ impl<V> Default for Released<V> {
 }
 
 impl<V> Released<V> {
+    /// Moves all to `empty`, and keeps the room that that has.
+    #[inline]
+    pub(crate) fn hand_over(&mut self, empty: &mut Released<V>) {
+        if !self.values.is_empty() {
+            std::mem::swap(&mut self.values, &mut empty.values);
+        }
+        if !self.failures.is_empty() {
+            std::mem::swap(&mut self.failures, &mut empty.failures);
+        }
+    }
+    #[inline]
     pub(crate) fn failure(&mut self, failure: Option<Portable>) {
-        self.failures.extend(failure.map(|failure| failure.0));
+        if let Some(Portable(failure)) = failure {
+            self.failures.push(failure);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn value(&mut self, value: Option<V>) {
+        if let Some(value) = value {
+            self.values.push(value);
+        }
     }
 
     #[inline]
@@ -145,9 +165,7 @@ impl<V> Ledger<V> {
 
     #[inline]
     pub(crate) fn release(&mut self, node: NodeIndex) {
-        if let Some(value) = self.outputs[node.index()].take() {
-            self.released.values.push(value);
-        }
+        self.released.value(self.outputs[node.index()].take());
     }
 
     pub(crate) fn add_spent(&mut self, node: NodeIndex, costs: &Costs) {

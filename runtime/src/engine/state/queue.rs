@@ -85,6 +85,10 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    /// Nothing waits in it, and it need not be removed as that of a key must.
+    pub(crate) fn is_at_rest(&self, key: Key) -> bool {
+        self.ticket.is_none() && self.turns.is_empty() && key == Key::NONE
+    }
     pub(crate) fn new(node: NodeIndex) -> Lane {
         Lane {
             node,
@@ -147,6 +151,26 @@ impl Queues {
         let is_woken = !self.woken[class as usize].is_empty();
         let best = self.by_class[class as usize].peek();
         (is_woken || best.is_some()).then_some((is_woken, best))
+    }
+
+    #[inline]
+    pub(crate) fn has_due(&self, node: NodeIndex, key: Key) -> bool {
+        !self.due.is_empty() && self.due.contains_key(&(node, key))
+    }
+
+    pub(crate) fn take_due(&mut self, node: NodeIndex, key: Key) -> Due {
+        let line = self.due.get_mut(&(node, key)).expect("it has work that is due");
+        let due = line.pop_front().expect("no line is empty");
+        if line.is_empty() {
+            self.due.remove(&(node, key));
+        }
+        due
+    }
+
+    /// What the next work of a turn is estimated to cost, unless that is no start.
+    pub(crate) fn costs_of(&self, turn: Turn) -> Option<&Costs> {
+        let next = self.due.get(&(turn.node, turn.key)).and_then(|due| due.front());
+        next.map_or(Some(Costs::NONE), Due::costs)
     }
 
     pub(crate) fn has_turns(&self) -> bool {

@@ -178,12 +178,26 @@ impl<V, P> State<V, P> {
         self.limits.limit.is_some_and(|limit| self.stages[stage as usize].counts.total >= limit)
     }
 
+    #[inline]
+    pub(crate) fn has_items_to_move(&self) -> bool {
+        !(self.to_review.is_empty() && self.to_check.is_empty() && self.done_trees.is_empty())
+    }
+
+    /// Whether anything may be left to do before an input has had all its effects.
+    #[inline]
+    pub(crate) fn has_loose_ends(&self) -> bool {
+        !self.unblocked.is_empty()
+            || self.has_items_to_move()
+            || self.needs_sweep
+            || !self.short_batches.is_empty()
+            || !self.to_estimate.is_empty()
+            || !self.queues.newly_woken.is_empty()
+    }
+
     /// Has the stage looked at before this input is through.
     #[inline]
     pub(crate) fn review_later(&mut self, stage: u32) {
-        if !std::mem::replace(&mut self.stage(stage).needs_review, true) {
-            self.to_review.push_back(stage);
-        }
+        self.stages[stage as usize].review_later(stage, &mut self.to_review);
     }
 }
 

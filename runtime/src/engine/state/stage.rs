@@ -146,6 +146,14 @@ impl<V> Stage<V> {
         }
     }
 
+    /// Joins `to_review` as `stage`, unless it is there.
+    #[inline]
+    pub(crate) fn review_later(&mut self, stage: u32, to_review: &mut VecDeque<u32>) {
+        if !std::mem::replace(&mut self.needs_review, true) {
+            to_review.push_back(stage);
+        }
+    }
+
     pub(crate) fn notes_failures(&self) -> bool {
         self.failed.len() < FAILURES_NOTED
     }

@@ -46,6 +46,10 @@ pub(crate) enum Cell<V> {
 }
 
 impl<V> Cell<V> {
+    pub(crate) fn has_value(&self) -> bool {
+        matches!(self, Cell::Made(_) | Cell::Failed(_) | Cell::Active(Some(_)))
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         !matches!(self, Cell::Waiting(_) | Cell::Active(_))
     }
@@ -58,6 +62,35 @@ pub(crate) struct Tree<V> {
     pub(crate) open: u32,
     pub(crate) rows: Vec<Row>,
     pub(crate) cells: Vec<Cell<V>>,
+}
+
+impl<V> Tree<V> {
+    /// Takes what a cell adds to its stage's list, if anything.
+    #[inline]
+    pub(crate) fn take_outcome(
+        &mut self,
+        row: &Row,
+        column: u32,
+    ) -> Option<Result<Made<V>, Portable>> {
+        match std::mem::replace(&mut self.cells[(row.first_cell + column) as usize], Cell::Void) {
+            Cell::Made(made) => Some(Ok(made)),
+            Cell::Failed(failure) => Some(Err(failure)),
+            Cell::Rows(rows) => Some(self.take_elements(rows).map(Made::Many)),
+            _ => None,
+        }
+    }
+
+    fn take_elements(&mut self, rows: Range<u32>) -> Result<Box<[V]>, Portable> {
+        let elements = rows.map(|row| {
+            let element = &mut self.cells[self.rows[row as usize].first_cell as usize];
+            match std::mem::replace(element, Cell::Void) {
+                Cell::Made(Made::One(value)) => Ok(value),
+                Cell::Failed(failure) => Err(failure),
+                _ => unreachable!("a row that `flatten` made has an element or a failure"),
+            }
+        });
+        elements.collect()
+    }
 }
 
 /// Trees are used again, so that an item costs no allocation.
@@ -76,17 +109,32 @@ impl<V> Default for Trees<V> {
 impl<V> Trees<V> {
     pub(crate) fn add(&mut self) -> u32 {
         self.vacant.pop().unwrap_or_else(|| {
-            self.all.push(Tree { open: 0, rows: Vec::new(), cells: Vec::new() });
+            self.all.push(Tree {
+                open: 0,
+                rows: Vec::with_capacity(1),
+                cells: Vec::with_capacity(2),
+            });
             self.all.len() as u32 - 1
         })
     }
 
+    /// Adds the tree of an item of whole lists. It has no element of its own, and one stage.
+    #[inline]
+    pub(crate) fn add_active(&mut self, level: u32, position: usize) -> ItemId {
+        let tree = self.add();
+        let Tree { open, rows, cells } = &mut self[tree];
+        *open = 1;
+        rows.push(Row { level, parent: 0, ordinal: 0, first_cell: 0, position, is_numbered: true });
+        cells.resize_with(2, || Cell::Void);
+        cells[1] = Cell::Active(None);
+        ItemId { tree, row: 0 }
+    }
+
     /// Its cells must hold no values any more.
+    #[inline]
     pub(crate) fn remove(&mut self, tree: u32) {
         let Tree { open, rows, cells } = &mut self[tree];
-        debug_assert!(
-            *open == 0 && cells.iter().all(|cell| matches!(cell, Cell::Void | Cell::Rows(_)))
-        );
+        debug_assert!(*open == 0 && !cells.iter().any(Cell::has_value));
         if rows.len() > ROWS_KEPT {
             (*rows, *cells) = (Vec::new(), Vec::new());
         }
@@ -109,16 +157,13 @@ impl<V> Trees<V> {
     }
 
     pub(crate) fn cell(&self, item: ItemId, column: u32) -> &Cell<V> {
-        &self[item.tree].cells[(self.row(item).first_cell + column) as usize]
+        let tree = &self[item.tree];
+        &tree.cells[(tree.rows[item.row as usize].first_cell + column) as usize]
     }
 
     pub(crate) fn cell_mut(&mut self, item: ItemId, column: u32) -> &mut Cell<V> {
-        let at = self.row(item).first_cell + column;
-        &mut self[item.tree].cells[at as usize]
-    }
-
-    pub(crate) fn take(&mut self, item: ItemId, column: u32) -> Cell<V> {
-        std::mem::replace(self.cell_mut(item, column), Cell::Void)
+        let tree = &mut self[item.tree];
+        &mut tree.cells[(tree.rows[item.row as usize].first_cell + column) as usize]
     }
 
     pub(crate) fn above(&self, item: ItemId, levels: u32) -> ItemId {

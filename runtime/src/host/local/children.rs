@@ -125,7 +125,7 @@ impl Child {
         let run = &self.run;
         launch.run_id = format!("{}/{}", context.idempotency_key(), self.key);
         launch.depth = run.depth + 1;
-        launch.within = Some(Within { run: run.number, task: self.task });
+        launch.within = Some(Within::new(run.number, self.task));
         for account in &mut launch.limits.budgets {
             let pool = &launch.plan.pools[account.pool].0;
             let is_it = |own: &&_| {

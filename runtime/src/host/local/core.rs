@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::family::Family;
 use super::pools::RunPools;
-use crate::engine::{Closing, Engine, Happened, ItemRecord, Page, Released, TaskId, Ticket, Try};
+use crate::engine::{
+    Closing, Engine, Happened, ItemRecord, Released, Results, TaskId, Ticket, Try,
+};
 use crate::exec::Signal;
 use crate::model::name::NodeIndex;
 use crate::model::time::Time;
@@ -64,7 +66,7 @@ pub(super) struct Close {
     pub(super) node: NodeIndex,
     pub(super) closing: Closing,
     /// The outcomes to put together, if it keeps its items.
-    pub(super) items: Option<Page<Value>>,
+    pub(super) items: Option<Results<Value>>,
     pub(super) output: Option<Value>,
     pub(super) item_count: usize,
     pub(super) took: Duration,

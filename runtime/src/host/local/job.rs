@@ -11,12 +11,13 @@ use super::port::RunPort;
 use super::shared::Shared;
 use super::spending::Tab;
 use super::step::Step;
-use crate::engine::{Input, ItemOutput, Outcome, Retry, Returned, Task};
+use crate::engine::{Input, ItemOutput, Made, Outcome, Retry, Returned, Task};
 use crate::exec::{Signal, is_true, made_of, mark_failed, results_of, retry_of};
 use crate::model::failure::{Failure, drop_quietly};
+use crate::model::policy::Policy;
 use crate::model::topology::Class;
 use crate::model::value::Value;
-use crate::op::{Attempted, Call, Context};
+use crate::op::{Attempted, Call, Context, FailedAttempt};
 use crate::store;
 
 /// Each runner has one and fills it again and again, which saves its allocations.
@@ -66,31 +67,41 @@ impl Step<'_> {
         let (node, engine) = (task.attempt.node, &self.core.engine);
         job.task = task;
         job.signal.lower();
-        let items = engine.job(task.id).0;
-        self.lend(node, items, &mut job.call);
-        if let Some(plan) = engine.stage(node) {
-            job.keys.extend(items.iter().filter_map(|&item| engine.key(plan, item)).cloned());
-        }
-        (job.context, job.shows_spans) = (None, false);
-        if self.shared.plan.graph.node(node).needs_extras() {
-            self.equip(job);
-        }
-        if self.shared.store.is_some() {
-            job.tab = self.open_tab(task, job.context());
+        self.lend_inputs(node, &mut job.call);
+        if task.attempt.item.is_some() {
+            self.lend_elements(node, engine.job(task.id).0, &mut job.call);
         }
         // Slots are given out in order, so this one is known or the next.
         if self.core.handles.len() <= task.id.slot as usize {
             self.core.handles.resize_with(task.id.slot as usize + 1, AttemptHandle::default);
         }
         let handle = &mut self.core.handles[task.id.slot as usize];
-        handle.id = task.id;
-        handle.context.clone_from(&job.context);
         if !Arc::ptr_eq(&handle.signal, &job.signal) {
             handle.signal = Arc::clone(&job.signal);
+        }
+        (handle.id, handle.context) = (task.id, None);
+        (job.context, job.shows_spans) = (None, false);
+        if self.shared.store.is_some() {
+            self.lend_keys(job);
+        }
+        if self.shared.plan.graph.node(node).needs_extras() {
+            self.equip(job);
+        }
+        if self.shared.store.is_some() {
+            job.tab = self.open_tab(task, job.context());
         }
         true
     }
 
+    #[inline(never)]
+    fn lend_keys(&self, job: &mut Job) {
+        let engine = &self.core.engine;
+        let Some(plan) = engine.stage(job.task.attempt.node) else { return };
+        let items = engine.job(job.task.id).0.iter();
+        job.keys.extend(items.filter_map(|&item| engine.key(plan, item)).cloned());
+    }
+
+    #[inline(never)]
     fn equip(&mut self, job: &mut Job) {
         let (Shared { plan, scope, store, .. }, Task { id, attempt }) = (&**self.shared, job.task);
         let def = plan.graph.node(attempt.node);
@@ -109,6 +120,7 @@ impl Step<'_> {
         job.shows_spans =
             job.context.is_some() && !scope.spans.is_empty() && self.core.engine.is_watched();
         extras.context = job.context().cloned();
+        self.core.handles[id.slot as usize].context.clone_from(&job.context);
         if def.has_port() {
             extras.port = Some(Arc::new(RunPort::new(self.shared, id, attempt.node)));
         }
@@ -117,6 +129,14 @@ impl Step<'_> {
 
     #[inline]
     pub(super) fn hand_in(&mut self, job: &mut Job, outcome: Outcome<Value>) {
+        if job.shown.is_some() || job.context.is_some() || job.tab.is_some() {
+            return self.hand_in_with_notes(job, outcome);
+        }
+        self.core.engine.finish(self.now, job.task.id, outcome);
+    }
+
+    #[inline(never)]
+    fn hand_in_with_notes(&mut self, job: &mut Job, outcome: Outcome<Value>) {
         if let Some(shown) = job.shown.take() {
             self.handle(Input::Shown(job.task.id, shown));
         }
@@ -127,7 +147,7 @@ impl Step<'_> {
         if let Some(spent) = spent {
             self.handle(Input::Spent(job.task.id, spent));
         }
-        self.handle(Input::Finished(job.task.id, outcome));
+        self.core.engine.finish(self.now, job.task.id, outcome);
     }
 }
 
@@ -140,40 +160,44 @@ impl Shared {
         if !job.call.is_spent() {
             drop_quietly(std::mem::take(&mut job.call));
         }
-        let (node, def) = (job.task.attempt.node, self.plan.graph.node(job.task.attempt.node));
-        let span = job.span.take();
-        if let (Some(store), Some((_, family)), true) =
-            (&self.store, &job.context, attempted.is_ok())
-        {
-            store.note_children(
-                node,
-                &job.keys,
-                family.change(|it| std::mem::take(&mut it.depended_on)),
-            );
-        }
-        let returned = match attempted {
-            Err(fault) => {
-                job.keys.clear();
-                span.iter().for_each(|span| mark_failed(span, &fault.failure));
-                job.shown = self.shown(job.task);
-                let (failure, retry) =
-                    retry_of(def.options().retry_if.as_ref(), fault, job.context());
-                return Outcome::Failed(failure, retry);
-            }
-            Ok(value) if job.task.attempt.item.is_some() => match self.items_of(job, value) {
-                Ok(returned) => returned,
-                Err(failure) => return Outcome::Failed(failure, Retry::Never),
-            },
-            Ok(_) if self.plan.topology.rules(node).policy.stream => Returned::End,
-            Ok(value) => Returned::Whole { truth: is_true(&value), value },
+        let value = match attempted {
+            Ok(value) => value,
+            Err(fault) => return self.assess_failure(job, fault),
         };
-        match job.context().is_some_and(Context::was_told_to_stop) {
-            true => Outcome::CutShort(returned),
-            false => Outcome::Succeeded(returned),
+        job.span = None;
+        let (node, mut is_cut_short) = (job.task.attempt.node, false);
+        if let Some((context, family)) = &job.context {
+            is_cut_short = context.was_told_to_stop();
+            if let Some(store) = &self.store {
+                let depended_on = family.change(|it| std::mem::take(&mut it.depended_on));
+                store.note_children(node, &job.keys, depended_on);
+            }
         }
+        let policy = &self.plan.topology.rules(node).policy;
+        let returned = match job.task.attempt.item {
+            Some(_) => match Failure::catch(|| self.items_of(job, policy, value)) {
+                Ok(returned) => returned,
+                Err(failure) => {
+                    job.keys.clear();
+                    return Outcome::Failed(failure, Retry::Never);
+                }
+            },
+            None if policy.stream => Returned::End,
+            None => Returned::Whole { truth: is_true(&value), value },
+        };
+        if is_cut_short { Outcome::CutShort(returned) } else { Outcome::Succeeded(returned) }
     }
 
     #[cold]
+    fn assess_failure(self: &Arc<Self>, job: &mut Job, fault: FailedAttempt) -> Outcome<Value> {
+        job.keys.clear();
+        job.span.take().iter().for_each(|span| mark_failed(span, &fault.failure));
+        job.shown = self.shown(job.task);
+        let filter = self.plan.graph.node(job.task.attempt.node).options().retry_if.as_ref();
+        let (failure, retry) = retry_of(filter, fault, job.context());
+        Outcome::Failed(failure, retry)
+    }
+
     fn shown(self: &Arc<Self>, task: Task) -> Option<Vec<Option<String>>> {
         task.attempt.item?;
         let lent = self.step(|step| step.to_show(task))?;
@@ -182,20 +206,23 @@ impl Shared {
         Some(shown)
     }
 
-    fn items_of(&self, job: &mut Job, value: Value) -> Result<Returned<Value>, Failure> {
-        let (node, def) = (job.task.attempt.node, self.plan.graph.node(job.task.attempt.node));
-        let mut keys = job.keys.drain(..);
-        let mut output = |result: Value| {
-            let record = self
-                .store
-                .as_ref()
-                .zip(keys.next())
-                .and_then(|(store, key)| store.record(node, &key, &result));
-            ItemOutput { made: made_of(def, result), record }
+    #[inline]
+    fn items_of(&self, job: &mut Job, policy: &Policy, value: Value) -> Returned<Value> {
+        let node = job.task.attempt.node;
+        let output = |result: Value, key: Option<Value>| {
+            let store = self.store.as_ref().zip(key);
+            let record = store.and_then(|(store, key)| store.record(node, key, &result));
+            let made = match policy.flatten {
+                true => made_of(self.plan.graph.node(node), result),
+                false => Made::One(result),
+            };
+            ItemOutput { made, record }
         };
-        Failure::catch(|| match results_of(def, value) {
-            Ok(results) => Returned::Batch(results.into_iter().map(output).collect()),
-            Err(single) => Returned::Item(output(single)),
-        })
+        if policy.batch.is_none() {
+            return Returned::Item(output(value, job.keys.pop()));
+        }
+        let (results, mut keys) =
+            (results_of(self.plan.graph.node(node), value), job.keys.drain(..));
+        Returned::Batch(results.into_iter().map(|result| output(result, keys.next())).collect())
     }
 }

@@ -38,8 +38,8 @@ impl Launch {
                 UnderWay::find(within.run).and_then(|run| run.downcast::<Shared>().ok())
         {
             next = outer.within;
-            let node = within.task.attempt.node;
-            let holds_slots = lock(&outer.core).engine.holds_slots(within.task.id);
+            let node = within.node;
+            let holds_slots = lock(&outer.core).engine.holds_slots(within.task);
             for &position in outer.plan.topology.rules(node).pools.iter().filter(|_| holds_slots) {
                 for pool in outer.pools.0[position].with_outer().filter(|pool| self.needs(pool)) {
                     nested.0.push((Arc::clone(pool), within));

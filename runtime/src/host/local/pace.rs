@@ -4,11 +4,12 @@
 //! that pace, the runner on standby sleeps. It steps in at once if the other meets an op that waits, and
 //! after its nap if that has met one that computes.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 use crate::model::race::unless;
 use crate::model::time::Time;
@@ -27,31 +28,33 @@ pub(super) struct Pace {
     has_threads: bool,
     /// The name of the runner whose attempts are brief, or zero.
     quick_runner: AtomicUsize,
+    /// How many attempts have lately been brief. It outlasts a runner that has run out of work.
+    brief: AtomicU32,
     attempts: AtomicU32,
     ended: Notify,
 }
 
 impl Pace {
     pub(super) fn new(has_threads: bool) -> Pace {
-        let (quick_runner, attempts, ended) = Default::default();
-        Pace { has_threads, quick_runner, attempts, ended }
+        let (quick_runner, brief, attempts, ended) = Default::default();
+        Pace { has_threads, quick_runner, brief, attempts, ended }
     }
 
-    /// Notes how long a runner's attempt took; `brief` counts its brief ones. True if it should leave
-    /// the work to another.
+    /// Notes how long a runner's attempt took. True if it should leave the work to another.
     #[inline]
-    pub(super) fn note(&self, runner: usize, brief: &mut u32, began: Time, ended: Time) -> bool {
+    pub(super) fn note(&self, runner: usize, began: Time, ended: Time) -> bool {
+        let brief = self.brief.load(Relaxed);
         if ended > began.after(BRIEF) || !self.has_threads {
             // The allocator or the system may hold up any one attempt.
-            *brief /= 2;
-            if *brief < IN_A_ROW / 2 {
+            self.brief.store(brief / 2, Relaxed);
+            if brief < IN_A_ROW {
                 self.leave(runner);
             }
             return false;
         }
-        *brief = (*brief + 1).min(2 * IN_A_ROW);
+        self.brief.store((brief + 1).min(2 * IN_A_ROW), Relaxed);
         match self.quick_runner.load(Relaxed) {
-            0 if *brief >= IN_A_ROW => self.quick_runner.store(runner, Relaxed),
+            0 if brief >= IN_A_ROW => self.quick_runner.store(runner, Relaxed),
             0 => {}
             quick if quick != runner => return true,
             _ => self.attempts.store(self.attempts.load(Relaxed).wrapping_add(1), Relaxed),
@@ -59,23 +62,57 @@ impl Pace {
         false
     }
 
+    pub(super) fn is_kept_by(&self, runner: usize) -> bool {
+        self.quick_runner.load(Relaxed) == runner
+    }
+
+    pub(super) fn is_kept(&self) -> bool {
+        self.quick_runner.load(Relaxed) != 0
+    }
+
+    /// Whether a runner that has taken this long from one step to the next should time its next attempt by
+    /// itself. Waiting for the lock and waking listeners are what a pace spares, so they do not count.
+    #[inline]
+    pub(super) fn needs_closer_look(&self, last: Time, now: Time) -> bool {
+        now > last.after(BRIEF) && self.has_threads
+    }
+
+    /// A runner has met an op that waits.
+    pub(super) fn break_off(&self, runner: usize) {
+        self.brief.store(0, Relaxed);
+        self.leave(runner);
+    }
+
     #[inline]
     pub(super) fn leave(&self, runner: usize) {
-        if self.quick_runner.load(Relaxed) == runner {
+        if self.is_kept_by(runner) {
             self.quick_runner.store(0, Relaxed);
             self.ended.notify_waiters();
         }
     }
 
     /// Returns at once unless a runner keeps up the pace.
-    pub(super) async fn stand_by(&self) {
-        while self.quick_runner.load(Relaxed) != 0 {
-            let (ended, attempts) = (self.ended.notified(), self.attempts.load(Relaxed));
+    pub(super) async fn stand_by(self: &Arc<Self>) {
+        while self.is_kept() {
+            let (ended, pace, (stalled, heard)) =
+                (self.ended.notified(), Arc::clone(self), oneshot::channel());
             // Not tokio's timer, which is coarser, and which a run without time limits does not need.
-            let nap = tokio::task::spawn_blocking(|| std::thread::sleep(NAP));
-            if unless(ended, nap).await.is_some() && self.attempts.load(Relaxed) == attempts {
+            tokio::task::spawn_blocking(move || pace.nap_until_stalled(stalled));
+            if unless(ended, heard).await.is_some() {
                 return self.quick_runner.store(0, Relaxed);
             }
+        }
+    }
+
+    /// Drops `stalled` once a nap has passed without an attempt, or nobody waits for that any more.
+    fn nap_until_stalled(&self, stalled: oneshot::Sender<()>) {
+        let mut seen = None;
+        while !stalled.is_closed()
+            && let now = Some(self.attempts.load(Relaxed))
+            && now != seen
+        {
+            seen = now;
+            std::thread::sleep(NAP);
         }
     }
 }

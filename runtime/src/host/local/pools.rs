@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::engine::{Admission, PoolState, Pools, Task};
+use crate::engine::{Admission, PoolState, Pools, Task, TaskId};
+use crate::model::name::NodeIndex;
 use crate::model::pool::{Charge, Key, PoolLimits};
 use crate::model::random;
 use crate::model::sync::lock;
@@ -12,7 +13,14 @@ use crate::model::time::Time;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Within {
     pub(super) run: u64,
-    pub(super) task: Task,
+    pub(super) task: TaskId,
+    pub(super) node: NodeIndex,
+}
+
+impl Within {
+    pub(super) fn new(run: u64, task: Task) -> Within {
+        Within { run, task: task.id, node: task.attempt.node }
+    }
 }
 
 /// It is locked for one question at a time, by a run that holds its own lock and takes no other run's.

@@ -6,11 +6,13 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::runtime::RuntimeFlavor;
+use tracing::Level;
 use tracing::field::Empty;
 use tracing::level_filters::LevelFilter;
-use tracing::{Level, Span};
 
+use super::clock;
 use super::core::Effects;
+use super::family::Family;
 use super::job::Job;
 use super::pools::Within;
 use super::shared::{PanicAlarm, Shared};
@@ -51,7 +53,7 @@ impl Shared {
         if let Err(error) = exec::spawn_thread(move || runner.run_blocking()) {
             let mut runner = Runner::new(self, Class::Blocking);
             self.spawn(async move {
-                if runner.first_job().is_some() {
+                if runner.first_job(true).is_some() {
                     let failure = Failure::new(format!("{error}; lower `max_workers`"));
                     runner.hand_in(Err(FailedAttempt::fatal(failure)), |_, _| false);
                 }
@@ -59,15 +61,45 @@ impl Shared {
         }
     }
 
-    /// Readies those who look on for an attempt, and gives its span.
+    /// Readies those who look on for an attempt, and gives it its span.
     #[inline]
-    fn announce(self: &Arc<Self>, job: &mut Job, effects: &mut Effects) -> Span {
+    fn announce(self: &Arc<Self>, job: &mut Job, effects: &mut Effects) {
         if job.shows_spans {
             self.catch_up(effects);
         }
-        if LevelFilter::current() < Level::INFO {
-            return Span::none();
+        if LevelFilter::current() >= Level::INFO {
+            self.open_span(job);
         }
+    }
+
+    #[inline(never)]
+    fn begin_after(
+        &self,
+        reservation: impl Future<Output = Result<(), FailedAttempt>> + Send + 'static,
+        job: &mut Job,
+    ) -> Underway {
+        let (executor, span) = (Arc::clone(&self.executor), job.span.clone());
+        let (attempt, mut call) = (job.task.attempt, std::mem::take(&mut job.call));
+        Box::pin(async move {
+            reservation.await?;
+            exec::begin(span.as_ref(), || executor.execute(attempt, &mut call)).await
+        })
+    }
+
+    /// A parent's children may still use its inputs, and have leases to release.
+    #[cold]
+    fn hand_in_after(self: &Arc<Self>, family: Arc<Family>, mut parent: Job, attempted: Attempted) {
+        let alarm = PanicAlarm(Arc::clone(self));
+        self.pace.leave(parent.runner());
+        self.spawn(async move {
+            family.until(|| !family.has_children()).await;
+            let outcome = alarm.0.assess(&mut parent, attempted);
+            alarm.0.step(|step| step.hand_in(&mut parent, outcome));
+        });
+    }
+
+    #[inline(never)]
+    fn open_span(&self, job: &mut Job) {
         let attempt = job.task.attempt;
         let node = self.plan.graph.name(attempt.node);
         let span = tracing::info_span!(
@@ -79,7 +111,7 @@ impl Shared {
             otel.status_code = Empty,
             otel.status_description = Empty,
         );
-        job.span.insert(span).clone()
+        job.span = (!span.is_none()).then_some(span);
     }
 }
 
@@ -94,34 +126,46 @@ struct Runner {
 /// How long a task has had its thread.
 struct Turn {
     attempts: u32,
-    /// For [`Pace`](super::pace::Pace).
-    brief: u32,
-    /// When its last attempt was handed in.
+    /// When it last handed in an attempt, and when the next began.
     last: Time,
+    began: Time,
     ends: Time,
-    /// It has ended with work left, for which the task is on standby.
-    rests: bool,
+    sequel: Sequel,
+}
+
+/// What a task does after its turn. It holds no attempt meanwhile, so that another thread can take the work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sequel {
+    End,
+    StandBy,
+    /// It keeps the pace, since a change of runner is mostly one of cores too.
+    GoOn,
 }
 
 impl Turn {
     /// Takes the next job, unless the turn is over or there is none.
     #[inline]
     fn go_on(&mut self, step: &mut Step<'_>, job: &mut Job) -> bool {
-        let (pace, began) = (&step.shared.pace, std::mem::replace(&mut self.last, step.now));
-        self.attempts += 1;
-        let is_spare = pace.note(job.runner(), &mut self.brief, began, step.now);
-        if !is_spare
-            && self.attempts < TURN.0
-            && step.now < self.ends
-            && step.take_job(Class::Async, job)
-        {
+        let pace = &step.shared.pace;
+        (self.last, self.attempts) = (step.now, self.attempts + 1);
+        let is_spare = pace.note(job.runner(), self.began, step.now);
+        let is_over = self.attempts >= TURN.0 || step.now >= self.ends;
+        if !is_spare && !is_over && step.take_job(Class::Async, job) {
             return true;
         }
-        pace.leave(job.runner());
-        // It holds no attempt while it rests, so that another thread can take the work.
-        step.carry_out();
-        self.rests = step.needs_standby(Class::Async);
+        self.sequel = Turn::end(step, job, is_over);
         false
+    }
+
+    #[cold]
+    fn end(step: &mut Step<'_>, job: &Job, is_over: bool) -> Sequel {
+        let pace = &step.shared.pace;
+        if is_over && pace.is_kept_by(job.runner()) && step.core.standby[Class::Async as usize] {
+            return Sequel::GoOn;
+        }
+        pace.leave(job.runner());
+        step.carry_out();
+        if step.needs_standby(Class::Async) { Sequel::StandBy } else { Sequel::End }
     }
 }
 
@@ -135,27 +179,28 @@ impl Runner {
         }
     }
 
-    /// Comes off standby. Gives the time, if there is a job.
-    fn first_job(&mut self) -> Option<Time> {
+    /// Gives the time, if there is a job.
+    fn first_job(&mut self, was_on_standby: bool) -> Option<Time> {
         self.alarm.0.step_with(&mut self.effects, |step| {
-            step.core.standby[self.class as usize] = false;
-            step.take_job(self.class, &mut self.job).then_some(step.now)
+            step.core.standby[self.class as usize] &= !was_on_standby;
+            if step.take_job(self.class, &mut self.job) {
+                return Some(step.now);
+            }
+            step.shared.pace.leave(self.job.runner());
+            None
         })
     }
 
     #[inline]
     fn begin(&mut self) -> Underway {
         let Runner { alarm: PanicAlarm(shared), job, effects, .. } = self;
-        let span = shared.announce(job, effects);
-        if let Some(reservation) = job.tab.as_ref().and_then(Tab::reservation) {
-            let executor = Arc::clone(&shared.executor);
-            let (attempt, mut call) = (job.task.attempt, std::mem::take(&mut job.call));
-            return Box::pin(async move {
-                reservation.await?;
-                exec::begin(span, || executor.execute(attempt, &mut call)).await
-            });
+        shared.announce(job, effects);
+        match job.tab.as_ref().and_then(Tab::reservation) {
+            Some(reservation) => shared.begin_after(reservation, job),
+            None => exec::begin(job.span.as_ref(), || {
+                shared.executor.execute(job.task.attempt, &mut job.call)
+            }),
         }
-        exec::begin(span, || shared.executor.execute(job.task.attempt, &mut job.call))
     }
 
     /// Hands in an attempt, and does `next` in the same step.
@@ -167,14 +212,7 @@ impl Runner {
     ) -> bool {
         let Runner { alarm: PanicAlarm(shared), job, effects, .. } = self;
         if let Some(family) = job.stop_children() {
-            // They may still use its inputs, and have leases to release.
-            let (alarm, mut parent) = (PanicAlarm(Arc::clone(shared)), std::mem::take(job));
-            shared.pace.leave(parent.runner());
-            shared.spawn(async move {
-                family.until(|| !family.has_children()).await;
-                let outcome = alarm.0.assess(&mut parent, attempted);
-                alarm.0.step(|step| step.hand_in(&mut parent, outcome));
-            });
+            shared.hand_in_after(family, std::mem::take(job), attempted);
             return shared.step_with(effects, |step| next(step, job));
         }
         let outcome = shared.assess(job, attempted);
@@ -185,18 +223,20 @@ impl Runner {
     }
 
     async fn run_async(mut self) {
-        let mut brief = 0;
+        let mut sequel = Sequel::StandBy;
         loop {
-            self.alarm.0.pace.stand_by().await;
-            let Some(now) = self.first_job() else { return };
+            if sequel == Sequel::StandBy {
+                self.alarm.0.pace.stand_by().await;
+            }
+            let Some(now) = self.first_job(sequel == Sequel::StandBy) else { return };
             let mut turn =
-                Turn { attempts: 0, brief, last: now, ends: now.after(TURN.1), rests: false };
+                Turn { attempts: 0, last: now, began: now, ends: now.after(TURN.1), sequel };
             let mut waiting = None;
             poll_fn(|cx| self.poll_turn(&mut turn, &mut waiting, cx)).await;
-            if !turn.rests {
+            sequel = turn.sequel;
+            if sequel == Sequel::End {
                 return;
             }
-            brief = turn.brief;
             tokio::task::yield_now().await;
         }
     }
@@ -210,20 +250,25 @@ impl Runner {
     ) -> Poll<()> {
         let mut underway = waiting.take().unwrap_or_else(|| self.begin());
         loop {
-            let within = Within { run: self.alarm.0.number, task: self.job.task };
+            let within = Within::new(self.alarm.0.number, self.job.task);
             let Poll::Ready(attempted) =
                 within.scope(|| exec::poll(&mut underway, &self.job.signal, cx))
             else {
                 *waiting = Some(underway);
-                turn.brief = 0;
-                self.alarm.0.pace.leave(self.job.runner());
+                self.alarm.0.pace.break_off(self.job.runner());
                 return Poll::Pending;
             };
             // Also after an interrupt, the op's future is gone before the attempt is handed in.
             drop_quietly(underway);
+            let before = turn.last;
             if !self.hand_in(attempted, |step, job| turn.go_on(step, job)) {
                 return Poll::Ready(());
             }
+            turn.began = if self.alarm.0.pace.needs_closer_look(before, turn.last) {
+                clock::now()
+            } else {
+                turn.last
+            };
             underway = self.begin();
         }
     }
@@ -233,11 +278,11 @@ impl Runner {
         let _runtime = shared.runtime.enter();
         let _subscriber = shared.subscriber.as_ref().map(tracing::dispatcher::set_default);
         loop {
-            let mut has_job = self.first_job().is_some();
+            let mut has_job = self.first_job(true).is_some();
             while has_job {
-                let (span, Job { signal, task, call, tab, .. }) =
-                    (shared.announce(&mut self.job, &mut self.effects), &mut self.job);
-                let within = Within { run: shared.number, task: *task };
+                shared.announce(&mut self.job, &mut self.effects);
+                let Job { signal, task, call, tab, span, .. } = &mut self.job;
+                let within = Within::new(shared.number, *task);
                 let execute = || shared.executor.execute(task.attempt, call);
                 let reserved =
                     tab.as_ref().and_then(Tab::reservation).map_or(Ok(()), |reservation| {
@@ -246,7 +291,9 @@ impl Runner {
                         waited.unwrap_or_else(|| Err(FailedAttempt::interrupted()))
                     });
                 let attempted = reserved.and_then(|()| {
-                    within.scope(|| exec::run_blocking(&shared.runtime, span, signal, execute))
+                    within.scope(|| {
+                        exec::run_blocking(&shared.runtime, span.as_ref(), signal, execute)
+                    })
                 });
                 has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));
             }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::field::Empty;
@@ -59,7 +59,7 @@ pub(super) struct Shared {
     /// Events wait for whoever holds `watchers`.
     pub(super) has_events: AtomicBool,
     pub(super) threads: Threads,
-    pub(super) pace: Pace,
+    pub(super) pace: Arc<Pace>,
     /// Wakes the caller's future: the run is done, or needs an earlier timer.
     pub(super) supervisor: Notify,
     pub(super) is_broken: AtomicBool,
@@ -121,7 +121,7 @@ impl Shared {
             watchers: Mutex::new(watchers),
             has_events: AtomicBool::new(false),
             threads: Threads::default(),
-            pace: Pace::new(runtime.runtime_flavor() != RuntimeFlavor::CurrentThread),
+            pace: Arc::new(Pace::new(runtime.metrics().num_workers() > 1)),
             supervisor: Notify::new(),
             is_broken: AtomicBool::new(false),
             plan,

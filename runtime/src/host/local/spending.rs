@@ -85,12 +85,12 @@ impl Step<'_> {
         let (Shared { store, plan, pools, .. }, node) = (&**self.shared, task.attempt.node);
         let (store, own) = (store.as_ref()?, &plan.topology.rules(node).pools);
         let (key, estimate) = self.core.engine.estimate(task.id);
-        let (date, is_rationed) =
-            (date_of(self.now), own.iter().any(|&pool| plan.pools[pool].1.memory().is_some()));
+        let is_rationed = own.iter().any(|&pool| plan.pools[pool].1.memory().is_some());
         let is_reserved = is_rationed || !estimate.is_empty();
         if own.is_empty() || !(is_reserved || context.is_some()) {
             return None;
         }
+        let date = date_of(self.now);
         let pools = own.iter().map(|&pool| PoolCharge {
             pool: plan.pools[pool].0.clone(),
             known_to: pools.0[pool].id,
@@ -136,7 +136,7 @@ impl Step<'_> {
         if let Some(refusal) = tab.refusal.get().filter(|_| task.attempt.item.is_some()) {
             self.handle(Input::ItemsLost(tab.node, refusal.clone()));
         }
-        self.handle(Input::Finished(task.id, outcome));
+        self.core.engine.finish(self.now, task.id, outcome);
         if tab.refusal.get().is_some() {
             self.handle(Input::Stop(Stop::Store));
         }

@@ -9,7 +9,7 @@ use super::core::{Chore, Close, Core, Effects};
 use super::registry::UnderWay;
 use super::shared::Shared;
 use crate::engine::{Command, Happened, Input, ItemId, Pick, Task, TaskId};
-use crate::exec::open;
+use crate::exec::{open, pack};
 use crate::model::event::{Attempt, Event};
 use crate::model::failure::drop_quietly;
 use crate::model::flow::StagePlan;
@@ -19,12 +19,15 @@ use crate::model::time::Time;
 use crate::model::topology::Class;
 use crate::model::value::Value;
 use crate::observe::{LiveRun, Standing, Watcher};
-use crate::op::{self, Call, Element, Extras};
+use crate::op::{self, Call, Element, Elements, Extras};
 use crate::report::Usage;
 use crate::store::Lookup;
 
 /// With more events than this waiting, the run waits for its watchers.
 const BACKLOG: usize = 4096;
+
+/// So many events are delivered together while attempts are brief.
+const GATHERED: usize = 512;
 
 /// A locked run, at one moment.
 pub(super) struct Step<'a> {
@@ -60,6 +63,7 @@ impl Shared {
     }
 
     /// Each run may make room for further ones, so this is a loop and not a recursion.
+    #[inline(never)]
     fn see_to_others(self: &Arc<Self>, effects: &mut Effects) {
         self.deliver_the_rest(effects);
         let next = |effects: &mut Effects| match effects.tickets.pop() {
@@ -101,8 +105,12 @@ impl Shared {
         let is_late =
             |alarm: &mut Time| core.engine.is_done() || core.engine.next_deadline() < *alarm;
         let notify = core.alarm.take_if(is_late).is_some();
-        std::mem::swap(core.engine.released(), &mut effects.released);
-        let watchers = if core.events.is_empty() { None } else { self.take_events(core, effects) };
+        core.engine.released().hand_over(&mut effects.released);
+        let watchers = if core.events.is_empty() || self.lets_events_gather(core) {
+            None
+        } else {
+            self.take_events(core, effects)
+        };
         let is_far_behind = core.events.len() > BACKLOG;
         drop(guard);
 
@@ -124,6 +132,7 @@ impl Shared {
     }
 
     /// What few steps leave to do.
+    #[inline(never)]
     fn follow_up(self: &Arc<Self>, effects: &mut Effects, call_up: [bool; 2], notify: bool) {
         effects.released.failures.drain(..).for_each(drop_quietly);
         effects.wakers.drain(..).for_each(|waker| waker.wake());
@@ -144,6 +153,16 @@ impl Shared {
         }
     }
 
+    /// Waking a listener takes longer than a brief attempt. The runner on standby delivers what has
+    /// gathered as soon as the pace ends.
+    fn lets_events_gather(&self, core: &Core) -> bool {
+        core.events.len() < GATHERED
+            && core.standby[Class::Async as usize]
+            && self.pace.is_kept()
+            && !self.has_events.load(SeqCst)
+    }
+
+    #[inline(never)]
     fn take_events(&self, core: &mut Core, effects: &mut Effects) -> Option<Watchers<'_>> {
         // Set first, so that one who is just letting go of the watchers sees it.
         self.has_events.store(true, SeqCst);
@@ -153,17 +172,21 @@ impl Shared {
         Some(watchers)
     }
 
+    #[inline(never)]
     pub(super) fn show(
         &self,
         watchers: &mut [Box<dyn Watcher>],
         events: &mut Vec<(Time, Happened)>,
     ) {
-        for (at, happened) in events.drain(..) {
-            let kind = happened.public(|node| self.plan.graph.public_id(node));
-            let event = Event { at: at.since(self.started.1), kind };
-            watchers.iter_mut().for_each(|watcher| watcher.event(&event));
-            drop_quietly(event);
+        let public = |(at, happened): (Time, Happened)| Event {
+            at: at.since(self.started.1),
+            kind: happened.public(|node| self.plan.graph.public_id(node)),
+        };
+        let mut events = Vec::from_iter(events.drain(..).map(public));
+        for (left, watcher) in (0..watchers.len()).rev().zip(watchers) {
+            watcher.events(&mut events, left == 0);
         }
+        events.into_iter().for_each(drop_quietly);
     }
 
     /// Shows the watchers all that has happened, so that no span of an attempt comes before its start.
@@ -213,7 +236,6 @@ impl LiveRun for Shared {
 }
 
 impl Step<'_> {
-    #[inline]
     pub(super) fn handle(&mut self, input: Input<Value>) {
         self.core.engine.handle(self.now, input);
     }
@@ -233,6 +255,7 @@ impl Step<'_> {
         }
     }
 
+    #[inline(never)]
     fn obey(&mut self, command: Command) {
         let engine = &mut self.core.engine;
         match command {
@@ -254,10 +277,14 @@ impl Step<'_> {
             Command::Save(node) => {
                 self.effects.chores.push(Chore::Save(node, engine.take_unsaved(node)))
             }
+            Command::Pack(node) => {
+                let (def, length) = (self.shared.plan.graph.node(node), engine.item_count(node));
+                engine.results(node).into_iter().for_each(|results| pack(def, results, length));
+            }
             Command::Close(node, closing) => self.effects.chores.push(Chore::Close(Close {
                 node,
                 closing,
-                items: engine.results(node).map(|results| std::mem::take(&mut results.tail)),
+                items: engine.results(node).map(std::mem::take),
 
                 output: engine.output(node).cloned(),
                 item_count: engine.item_count(node),
@@ -324,7 +351,7 @@ impl Step<'_> {
         let engine = &self.core.engine;
         let Some(plan) = engine.stage(node) else { return Vec::new() };
         let page = items.iter().map(|&item| {
-            let mut elements = Vec::new();
+            let mut elements = Elements::NONE;
             self.pick(plan, item, &mut elements);
             Lookup { position: engine.position(item), lineage: engine.lineage(item), elements }
         });
@@ -333,14 +360,15 @@ impl Step<'_> {
 
     fn inputs(&self, node: NodeIndex) -> Vec<op::Input> {
         let mut call = Call::default();
-        self.lend(node, &[], &mut call);
+        self.lend_inputs(node, &mut call);
         call.inputs
     }
 
     /// The arguments for these items of a node, without a context.
     fn call(&self, node: NodeIndex, items: &[ItemId]) -> Call {
         let mut call = Call { extras: Some(self.extras(node)), ..Call::default() };
-        self.lend(node, items, &mut call);
+        self.lend_inputs(node, &mut call);
+        self.lend_elements(node, items, &mut call);
         call
     }
 
@@ -351,7 +379,7 @@ impl Step<'_> {
     }
 
     #[inline]
-    pub(super) fn lend(&self, node: NodeIndex, items: &[ItemId], call: &mut Call) {
+    pub(super) fn lend_inputs(&self, node: NodeIndex, call: &mut Call) {
         let engine = &self.core.engine;
         for input in engine.inputs(node) {
             call.inputs.push(match input {
@@ -359,13 +387,17 @@ impl Step<'_> {
                 Err(dep) => Err(engine.failure(dep, &|node| self.shared.plan.graph.name(node))),
             });
         }
-        if let Some(plan) = engine.stage(node).filter(|_| !items.is_empty()) {
+    }
+
+    #[inline]
+    pub(super) fn lend_elements(&self, node: NodeIndex, items: &[ItemId], call: &mut Call) {
+        if let Some(plan) = self.core.engine.stage(node) {
             items.iter().for_each(|&item| self.pick(plan, item, &mut call.elements));
         }
     }
 
     #[inline]
-    fn pick(&self, plan: &StagePlan, item: ItemId, elements: &mut Vec<(usize, Element)>) {
+    fn pick(&self, plan: &StagePlan, item: ItemId, elements: &mut Elements) {
         self.core.engine.picks(plan, item, |slot, pick| {
             elements.push(match pick {
                 Pick::At(position) => (slot, Element::At(position)),

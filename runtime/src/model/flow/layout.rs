@@ -50,6 +50,8 @@ pub(crate) struct Level {
     pub(crate) made_by: Option<u32>,
     /// The stage of each column, from column 1.
     pub(crate) stages: Vec<u32>,
+    /// The columns whose lists are needed in one piece, each with its stage.
+    pub(crate) collected: Vec<(u32, u32)>,
 }
 
 /// A column of a level.
@@ -78,6 +80,8 @@ pub(crate) struct StagePlan {
     /// How many stages lie before it. Later stages are served first.
     pub(crate) depth: u32,
     pub(crate) ties: Vec<Tie>,
+    /// How many of them reach down.
+    pub(crate) ties_down: u32,
     /// Those whose ties wait for this stage's column.
     pub(crate) followers: Vec<Follower>,
 }
@@ -117,6 +121,11 @@ impl StagePlan {
     /// Whether it has an attempt for each item or batch.
     pub(crate) fn fans_out(&self) -> bool {
         self.work.is_some() && !self.is_reader
+    }
+
+    /// Whether it fans out over whole lists.
+    pub(crate) fn is_over_lists(&self) -> bool {
+        self.fans_out() && !self.streams
     }
 }
 

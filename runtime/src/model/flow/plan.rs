@@ -1,6 +1,7 @@
 //! Lays out the flows of a graph.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::layout::{FlowPlan, Flows, Follower, Level, NodeFacts, Reach, Spot, StagePlan, Tie};
 use super::streaming::Waits;
@@ -26,7 +27,7 @@ struct Planner {
 impl Flows {
     /// Also marks the edges along which items stream. `dependants` is from before that.
     pub(crate) fn plan<'a>(
-        deps: &mut Edges,
+        deps: &mut Arc<Edges>,
         dependants: &Edges,
         has_sources: bool,
         facts: impl Fn(NodeIndex) -> NodeFacts<'a>,
@@ -34,7 +35,7 @@ impl Flows {
         let mut planner = Planner::default();
         if has_sources {
             for node in dependants.sorted() {
-                planner.choose_streaming(node, deps.of_mut(node), facts(node));
+                planner.choose_streaming(node, Arc::make_mut(deps).of_mut(node), facts(node));
                 planner.add(node, deps.of(node), facts(node));
             }
         } else if deps.all().iter().any(|edge| edge.kind == EdgeKind::Each) {
@@ -58,6 +59,7 @@ impl Flows {
             flows.drop_unused_levels();
         }
         flows.has_streams = has_sources;
+        flows.note_collected();
         flows.choose_windows(facts);
         flows
     }
@@ -69,6 +71,15 @@ impl Flows {
                 !self.levels[level as usize].stages.is_empty()
                     || plan.followers.iter().any(is_gathered)
             });
+        }
+    }
+
+    fn note_collected(&mut self) {
+        for (stage, plan) in (0..).zip(&self.stages).filter(|(_, plan)| plan.is_collected) {
+            let top = |flow: u32| Spot { level: self.flows[flow as usize].top, column: 0 };
+            if let Some(spot) = plan.feeds.map(top).or(plan.work) {
+                self.levels[spot.level as usize].collected.push((spot.column, stage));
+            }
         }
     }
 
@@ -138,7 +149,7 @@ impl Planner {
     }
 
     fn add_level(&mut self, flow: u32, made_by: Option<u32>) -> u32 {
-        self.flows.levels.push(Level { flow, made_by, stages: Vec::new() });
+        self.flows.levels.push(Level { flow, made_by, stages: Vec::new(), collected: Vec::new() });
         self.flows.levels.len() as u32 - 1
     }
 
@@ -171,6 +182,8 @@ impl Planner {
         let before = deps.iter().filter(|edge| edge.streams);
         let depths =
             before.map(|edge| self.flows.stages[self.stage_of[&edge.node] as usize].depth + 1);
+        let depth = depths.max().unwrap_or(0);
+        let ties = work.map_or_else(Vec::new, |work| self.ties(stage, work, deps, facts));
         let mut plan = StagePlan {
             node,
             work,
@@ -179,8 +192,10 @@ impl Planner {
             streams,
             is_collected: if streams { facts.kept } else { fans_out },
             below: None,
-            depth: depths.max().unwrap_or(0),
-            ties: work.map_or_else(Vec::new, |work| self.ties(stage, work, deps, facts)),
+            depth,
+            ties_down: ties.iter().filter(|tie| matches!(tie.reach, Reach::Down { .. })).count()
+                as u32,
+            ties,
             followers: Vec::new(),
         };
         let elements = match work {

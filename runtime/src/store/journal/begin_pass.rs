@@ -1,9 +1,9 @@
 //! Readying a fan-out that is going to look up its items.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::basis::{Judging, Sight};
-use super::equals::{Claims, Equals, UnderWay};
+use super::equals::{Claims, Counts, Equals, UnderWay};
 use super::error::Result;
 use super::notice;
 use super::pass::{Pass, Sources, Watch};
@@ -40,10 +40,7 @@ impl Session {
         let streams = node.plan.streams();
         let length = if streams { None } else { self.length(id, inputs) };
         let equals = match length {
-            Some(length) => Equals::CountedInMemory(HashMap::with_capacity_and_hasher(
-                length,
-                Default::default(),
-            )),
+            Some(length) => Equals::CountedInMemory(Counts::new(length)),
             None if node.plan.has_context => Equals::CountedOnDisk,
             None => Equals::Placed(UnderWay::default()),
         };
@@ -62,6 +59,7 @@ impl Session {
             // A source that runs again may give anything at any place.
             lists: if streams { hash_of(&Stamp::fresh()) } else { recipe.lists() },
             first_list: list.print,
+            inputs: inputs.iter().map(|input| input.as_ref().ok().map(Arc::downgrade)).collect(),
             length,
             retaking: recipe.retaking(),
             watch: Watch::new(&basis.seen),

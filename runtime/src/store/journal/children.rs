@@ -17,8 +17,7 @@ use super::sql::{items, results};
 use crate::model::name::NodeIndex;
 use crate::model::policy::Caching;
 use crate::model::record::NodeState;
-use crate::model::value::Value;
-use crate::op::wired;
+use crate::model::value::{Value, wired};
 use crate::store::ChildOpening;
 
 impl ChildWork {

@@ -16,8 +16,8 @@ use crate::store::{Lookup, values};
 pub(super) struct Element {
     /// Blind to what format 1 was blind to. Idempotency keys are made of it, so it must never change.
     pub(super) content: Option<Hash>,
-    /// Sees everything. `None` if a value has no encoding.
-    pub(super) exact: Option<u128>,
+    /// Sees everything.
+    exact: Option<Hash>,
     pub(super) sight: Sight,
     /// How many equal ones come before it, if they are counted.
     pub(super) k: u32,
@@ -30,14 +30,20 @@ impl Session {
         let lists = Lists::of(&self.plan, id);
         let uses = self.node(id).plan.uses.filter(|uses| uses.per_item);
         let mut uses = uses.map(|uses| (uses, self.call(id, &page.inputs)));
-        let element = |item: &Lookup| {
-            let sight = uses.as_mut().map(|(uses, call)| {
+        let mut elements = Vec::from_iter(page.items.iter().map(|_| Element::default()));
+        for (item, element) in page.items.iter().zip(&mut elements) {
+            if let Some((uses, call)) = &mut uses {
                 call.elements.clone_from(&item.elements);
-                self.evaluate(id, *uses, call)
-            });
-            Element::of(item, lists.read_by(item, &page.inputs), sight.unwrap_or_default())
-        };
-        page.items.iter().map(element).collect()
+                element.sight = self.evaluate(id, *uses, call);
+            }
+            for (nth, (slot, list, value)) in lists.read_by(item, &page.inputs).enumerate() {
+                element.add(item, slot, list, value, nth == 0);
+            }
+            if element.sight.paths.len() > 1 {
+                element.sight = std::mem::take(&mut element.sight).tidy();
+            }
+        }
+        elements
     }
 
     /// The number of items of a fan-out over whole lists.
@@ -58,31 +64,30 @@ impl Session {
 }
 
 impl Element {
-    fn of<'a>(
-        item: &Lookup,
-        reads: impl Iterator<Item = (usize, &'a List, &'a dyn Any)>,
-        mut sight: Sight,
-    ) -> Element {
-        let mut shown = None;
-        let parts = reads.map(|(slot, list, value)| {
-            let mut inspected = values::inspect(list.ty, list.store, value, true);
-            sight.paths.extend(inspected.paths.drain(..).map(|path| (path, Folders::Listed)));
-            shown = shown
-                .take()
-                .or_else(|| Some(list.shown(item, slot, list.take_shown(&mut inspected)?)));
-            let exact = inspected.comparable().map(|content| content.order.unwrap_or(content.hash));
-            (slot, inspected.content.map(|content| content.hash), exact)
-        });
-        let all = parts.reduce(|before, (slot, content, exact)| {
-            let join = |before: Option<Hash>, next: Option<Hash>| {
-                let mut hasher = blake3::Hasher::new();
-                hasher.update(&before?).update(&(slot as u64).to_le_bytes()).update(&next?);
-                Some(hasher.finalize().into())
-            };
-            (slot, join(before.1, content), join(before.2, exact))
-        });
-        let (_, content, exact) = all.unwrap_or_default();
-        Element { content, exact: exact.as_ref().map(short), sight: sight.tidy(), k: 0, shown }
+    /// Takes in the value that it reads of the input `slot`.
+    fn add(&mut self, item: &Lookup, slot: usize, list: &List, value: &dyn Any, is_first: bool) {
+        let mut inspected = values::inspect(list.ty, list.store, value, true);
+        if !inspected.paths.is_empty() {
+            self.sight.paths.extend(inspected.paths.drain(..).map(|path| (path, Folders::Listed)));
+        }
+        if self.shown.is_none() && list.take_shown(&mut inspected).is_some() {
+            self.shown = Shown::of(item, slot);
+        }
+        let join = |before: Option<Hash>, next: Option<Hash>| {
+            if is_first {
+                return next;
+            }
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(&before?).update(&(slot as u64).to_le_bytes()).update(&next?);
+            Some(hasher.finalize().into())
+        };
+        self.content = join(self.content, inspected.content.map(|content| content.hash));
+        self.exact = join(self.exact, inspected.comparable().map(|it| it.order.unwrap_or(it.hash)));
+    }
+
+    /// `None` if a value has no encoding.
+    pub(super) fn exact(&self) -> Option<u128> {
+        self.exact.as_ref().map(short)
     }
 
     /// What tells it from the others wherever it stands in a list.

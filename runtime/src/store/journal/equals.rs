@@ -4,7 +4,7 @@
 //! that is done only for a node that must know before an item starts. Any other stores each result with
 //! its element's place, and a resume gives an element the result of its place, or else an unclaimed one.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use foldhash::fast::RandomState;
 
@@ -19,10 +19,32 @@ const SEARCHES: usize = 16_384;
 const UNDER_WAY: usize = 16_384;
 
 pub(super) enum Equals {
-    /// How many of each have come so far.
-    CountedInMemory(HashMap<u128, u32, RandomState>),
+    CountedInMemory(Counts),
     CountedOnDisk,
     Placed(UnderWay),
+}
+
+/// How many of each element have come so far. Most come once, and those take half the room.
+pub(super) struct Counts {
+    seen: HashSet<u128, RandomState>,
+    repeats: HashMap<u128, u32, RandomState>,
+}
+
+impl Counts {
+    pub(super) fn new(length: usize) -> Counts {
+        Counts {
+            seen: HashSet::with_capacity_and_hasher(length, Default::default()),
+            repeats: HashMap::default(),
+        }
+    }
+
+    /// Gives how many equal ones have come before it.
+    pub(super) fn add(&mut self, element: u128) -> u32 {
+        if self.seen.insert(element) {
+            return 0;
+        }
+        *self.repeats.entry(element).and_modify(|k| *k += 1).or_insert(1)
+    }
 }
 
 /// A lineage in 63 bits, in the order of the source's positions.

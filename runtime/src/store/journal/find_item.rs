@@ -43,7 +43,7 @@ type Choice = std::result::Result<(i64, Value), Option<Reason>>;
 
 /// The hash of an element whose equals may not have been counted, when it was stored or now.
 fn uncounted(sources: &Sources, key: &ItemKey, element: &Element) -> Option<u128> {
-    element.exact.filter(|_| key.place.is_some() || sources.has_places)
+    element.exact().filter(|_| key.place.is_some() || sources.has_places)
 }
 
 /// What the earlier passes have stored for this very item, the newest first.

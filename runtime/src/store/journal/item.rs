@@ -1,11 +1,11 @@
 //! What the engine and a session say to each other about nodes and items.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::basis::{ChildWork, Sight};
 use crate::model::rerun::RerunReason;
-use crate::model::value::Value;
-use crate::op::{Input, wired};
+use crate::model::value::{Value, wired};
+use crate::op::Input;
 use crate::store::elements::Shown;
 use crate::store::files::Glance;
 use crate::store::{Lookup, StoredItem};
@@ -45,6 +45,8 @@ pub(super) struct ItemKey {
     /// The row of its stored result, if that was reused.
     pub(super) reused: Option<i64>,
     pub(super) children: OnceLock<Arc<ChildWork>>,
+    /// From its success until it is saved.
+    pub(super) result: Mutex<ItemResult>,
 }
 
 impl ItemKey {
@@ -76,8 +78,8 @@ impl LookedUp {
 }
 
 /// What is to be saved of an item that has succeeded.
+#[derive(Default)]
 pub(super) struct ItemResult {
-    pub(super) key: Arc<ItemKey>,
     /// `None` if it is not stored.
     pub(super) value: Option<Vec<u8>>,
     /// On a stream, its files as it left them: later stages do not wait for it to be saved.

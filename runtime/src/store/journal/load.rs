@@ -120,7 +120,7 @@ impl Session {
             .into_iter()
             .enumerate()
             .map(|(position, result)| (position, Ok(made_of(def, result))));
-        assemble(def, items.collect())
+        assemble(def, Vec::from_iter(items).into())
             .ok()
             .and_then(|known| Some((known.value?, known.shape)))
             .ok_or(BadValue::Gone)

@@ -106,7 +106,7 @@ impl Session {
             Equals::CountedInMemory(counts) => {
                 for element in elements {
                     let Some(content) = &element.content else { continue };
-                    element.k = *counts.entry(short(content)).and_modify(|k| *k += 1).or_default();
+                    element.k = counts.add(short(content));
                 }
                 Ok(())
             }
@@ -143,7 +143,7 @@ impl Session {
             (identity, Some(retaking)) => Some(identity.unwrap_or(place) ^ retaking),
             (identity, None) => identity.or(item.position.is_none().then_some(place)),
         };
-        let input = match element.exact {
+        let input = match element.exact() {
             Some(exact) => exact.wrapping_add(element.k.into()),
             // An element that has no encoding is known by its place in these very lists.
             None => short(&hash_of(&(pass.lists, item.lineage))),

@@ -7,6 +7,7 @@ use super::basis::{Basis, Seen};
 use super::equals::{Claims, Equals};
 use super::recipe::{Fingerprint, Hash, bytes_of};
 use super::sql::items::pass_of;
+use crate::store::elements::Lent;
 use crate::store::files::{Files, Followed, Stat, Verdict};
 
 /// How many of the files that single items name are remembered, to notice that items share one.
@@ -18,6 +19,8 @@ pub(super) struct Pass {
     pub(super) lists: Hash,
     /// What format 1 had for that.
     pub(super) first_list: Fingerprint,
+    /// For the elements of those that fail.
+    pub(super) inputs: Vec<Option<Lent>>,
     /// How many items it has, if its lists are whole.
     pub(super) length: Option<usize>,
     /// See `Recipe::retaking`.

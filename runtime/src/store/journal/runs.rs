@@ -17,7 +17,8 @@ use super::sql::{items, prune};
 use super::status::{NodeStatus, RunStatus};
 use crate::model::name::Names;
 use crate::model::record::Stop;
-use crate::op::{Op, wired};
+use crate::model::value::wired;
+use crate::op::Op;
 
 /// A journal file, for looking at its runs and pruning them.
 ///

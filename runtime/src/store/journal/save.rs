@@ -18,13 +18,14 @@ use crate::model::failure::{Failure, drop_quietly};
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
 use crate::model::value::Value;
-use crate::op::{Use, wired};
+use crate::op::Use;
+use crate::store::elements::Lists;
 use crate::store::files::Glance;
 use crate::store::values::BadValue;
 
 impl Session {
-    /// What is to be saved of an item that has just succeeded.
-    pub(super) fn item_end(&self, id: NodeIndex, key: Arc<ItemKey>, result: &Value) -> ItemResult {
+    /// Leaves with its key what is to be saved of an item that has just succeeded.
+    pub(super) fn item_end(&self, id: NodeIndex, key: &ItemKey, result: &Value) {
         let node = self.node(id);
         let files = key.sight.as_ref().filter(|_| node.plan.streams()).map(|sight| {
             let written = Arc::clone(&node.progress().written);
@@ -34,11 +35,8 @@ impl Session {
         if is_unknown {
             node.progress().unstored_item = Some(Kept::Flawed(Flaw::RanChild));
         }
-        ItemResult {
-            key,
-            value: (!is_unknown).then(|| self.encoded_item(id, result)).flatten(),
-            files,
-        }
+        let value = (!is_unknown).then(|| self.encoded_item(id, result)).flatten();
+        *lock(&key.result) = ItemResult { value, files };
     }
 
     /// `None` if the item is not stored.
@@ -70,8 +68,16 @@ impl Session {
         let mut placed = Vec::new();
         for record in page {
             match (record, pass.as_deref_mut()) {
-                (ItemRecord::Failed { key, position, attempts, failure }, _) => {
-                    failed.push(failure_row(key.map(ItemKey::of), position, attempts, failure.0))
+                (ItemRecord::Failed { key, position, attempts, failure }, pass) => {
+                    let key = key.map(ItemKey::of);
+                    let shown = key.as_ref().and_then(|key| key.element.as_ref()).zip(pass);
+                    let element = shown.and_then(|(shown, pass)| {
+                        shown.encoded(&Lists::of(&self.plan, id), &pass.inputs)
+                    });
+                    failed.push(FailureRow {
+                        element,
+                        ..failure_row(key, position, attempts, failure.0)
+                    })
                 }
                 (ItemRecord::Placed(key, position), Some(pass)) => {
                     let (key, position) = (
@@ -85,9 +91,9 @@ impl Session {
                     }));
                     pass.placed += u32::from(position.is_some());
                 }
-                (ItemRecord::Succeeded(result), Some(pass)) => {
-                    let ItemResult { key, value, files } =
-                        wired(result.downcast().ok().and_then(Arc::into_inner));
+                (ItemRecord::Succeeded(key), Some(pass)) => {
+                    let key = ItemKey::of(key);
+                    let ItemResult { value, files } = std::mem::take(&mut *lock(&key.result));
                     // Without a value, the node's whole result depends on the item's files all the same.
                     if value.is_some() || key.sight.is_some() || key.children.get().is_some() {
                         turns.push(key.turn);
@@ -217,11 +223,5 @@ fn failure_row(
     let error = Failure::catch(|| format!("{failure:#}")).unwrap_or_else(|panic| panic.to_string());
     drop_quietly(failure);
     let number = key.as_ref().map_or(position.unwrap_or_default() as u32, |key| key.number);
-    FailureRow {
-        number,
-        position,
-        attempts,
-        error,
-        element: key.and_then(|key| key.element.as_ref()?.encoded()),
-    }
+    FailureRow { number, position, attempts, error, element: None }
 }

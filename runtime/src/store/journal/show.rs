@@ -241,7 +241,12 @@ impl StoredNode {
             };
             (position, made.ok_or_else(|| Portable(Failure::new(error()))))
         });
-        let list = gather(fan.output, op.link.gives_items(), op.link.flatten, outcomes.collect());
+        let list = gather(
+            fan.output,
+            op.link.gives_items(),
+            op.link.flatten,
+            Vec::from_iter(outcomes).into(),
+        );
         list.map(|(list, _)| list).map_err(|error| unreadable(&error))
     }
 }

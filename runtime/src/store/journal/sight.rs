@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::basis::Sight;
 use super::recipe::{Role, Stamp, hash_of};
 use super::session::Session;
-use crate::encoding::codec::{Content, Paths, Survey};
+use crate::encoding::codec::Content;
 use crate::model::edges::Edge;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -54,13 +54,13 @@ impl Session {
             context: None,
             port: None,
         };
-        Call { inputs: inputs.to_vec(), elements: Vec::new(), extras: Some(Box::new(extras)) }
+        Call { inputs: inputs.to_vec(), extras: Some(Box::new(extras)), ..Call::default() }
     }
 
     /// What fails or panics is like nothing else, so a result that depends on it is never reused.
     pub(super) fn evaluate(&self, id: NodeIndex, uses: Uses, call: &Call) -> Sight {
-        let mut survey = Survey::new(Paths::Named);
-        let values = Failure::catch(|| survey.watch(|| uses.values(call))).ok();
+        let used = Failure::catch(|| uses.values(call)).ok();
+        let (values, paths) = used.map(|used| (used.values, used.survey.paths)).unzip();
         let contents = values.as_ref().and_then(|values| {
             let contents =
                 values.iter().map(|(_, encoded)| Content::of(encoded.as_ref().ok()?).ok());
@@ -76,7 +76,7 @@ impl Session {
                 None => Some(hash_of(&Stamp::fresh())),
             },
             uses_inputs: texts.any(|text| inputs.iter().any(|input| text.contains(input.name))),
-            paths: survey.paths.into_iter().map(|path| (path, Folders::Listed)).collect(),
+            paths: paths.into_iter().flatten().map(|path| (path, Folders::Listed)).collect(),
         }
     }
 }

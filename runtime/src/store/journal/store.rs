@@ -11,8 +11,8 @@ use crate::model::name::NodeIndex;
 use crate::model::record::NodeState;
 use crate::model::rerun::RerunReason;
 use crate::model::sync::lock;
-use crate::model::value::{BoxFuture, Value};
-use crate::op::{Input, wired};
+use crate::model::value::{BoxFuture, Value, wired};
+use crate::op::Input;
 use crate::report::Report;
 use crate::store::seam::{
     Answer, Charged, ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem,
@@ -77,8 +77,9 @@ impl Store for SessionStore {
         }
     }
 
-    fn record(&self, node: NodeIndex, key: &Value, result: &Value) -> Option<Value> {
-        Some(Arc::new(self.session.item_end(node, ItemKey::of(Arc::clone(key)), result)))
+    fn record(&self, node: NodeIndex, key: Value, result: &Value) -> Option<Value> {
+        self.session.item_end(node, wired(key.downcast_ref()), result);
+        Some(key)
     }
 
     fn save(&self, node: NodeIndex, records: Vec<ItemRecord<Value>>) -> Answer<'_, ()> {

@@ -55,6 +55,8 @@ impl Driver {
                 Command::HurryStore => self.tell(Notice::Hurry),
                 // A worker learns of a stop only when the attempt has to end.
                 Command::Hurry(_) => {}
+                // Pages are cut by their bytes here.
+                Command::Pack(_) => {}
                 Command::Wake(_) | Command::WakeRun(_) => unreachable!("a run here shares no pool"),
             }
         }
@@ -125,7 +127,7 @@ impl Driver {
         let is_throttled = matches!(outcome, Outcome::Failed(_, Retry::Throttled(_)));
         let paused =
             (is_throttled && self.engine.is_running(id)).then(|| self.engine.estimate(id).0);
-        self.handle(Input::Finished(id, outcome));
+        self.engine.finish(time_at(self.now), id, outcome);
         paused.into_iter().for_each(|key| self.note_pause(attempt.node, key));
     }
 

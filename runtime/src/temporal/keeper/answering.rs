@@ -29,7 +29,7 @@ const PART: usize = 400_000;
 const SMALL_OUTPUT: usize = 96;
 
 /// The keys that a look-up has given, and the elements that they refer to.
-type Page = (Vec<Option<Value>>, Arc<[Vec<(usize, op::Element)>]>);
+type Page = (Vec<Option<Value>>, Arc<[op::Elements]>);
 
 type Answered = Result<Vec<Answer>, Failure>;
 
@@ -299,7 +299,7 @@ impl Keeper {
         let records = records.into_iter().filter_map(move |record| match record {
             ItemRecord::Succeeded((key, result)) => {
                 let result = result.and_then(|_| results.next())?;
-                keeper.store.record(node, &key, &result).map(ItemRecord::Succeeded)
+                keeper.store.record(node, key, &result).map(ItemRecord::Succeeded)
             }
             other => Some(other.map(|(key, _)| key)),
         });

@@ -142,7 +142,7 @@ async fn close(
                 },
             ));
         }
-        gather(list, as_items, flattens, items).map_err(|failure| Portable::of(&failure))
+        gather(list, as_items, flattens, items.into()).map_err(|failure| Portable::of(&failure))
     });
     let (output, shape) = gathered.await?;
     let output = values.write(output, op.output, *threshold, "its output").await?;

@@ -279,7 +279,7 @@ impl Runner {
         let (send, receive) = oneshot::channel();
         if is_async {
             self.runtime.spawn(async move {
-                let mut underway = exec::begin(span, execute);
+                let mut underway = exec::begin(Some(&span), execute);
                 let attempted = poll_fn(|cx| exec::poll(&mut underway, &signal, cx)).await;
                 drop_quietly(underway);
                 drop_quietly(send.send(attempted));
@@ -288,7 +288,12 @@ impl Runner {
             let runtime = self.runtime.clone();
             let spawned = exec::spawn_thread(move || {
                 let _runtime = runtime.enter();
-                drop_quietly(send.send(exec::run_blocking(&runtime, span, &signal, execute)));
+                drop_quietly(send.send(exec::run_blocking(
+                    &runtime,
+                    Some(&span),
+                    &signal,
+                    execute,
+                )));
             });
             spawned.map_err(|error| FailedAttempt::passing(Failure::new(error)))?;
         }

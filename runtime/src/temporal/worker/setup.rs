@@ -167,7 +167,7 @@ impl JobSetup {
         shown.await.ok()
     }
 
-    async fn elements(&self, elements: &Elements) -> Result<Vec<(usize, op::Element)>, ValueError> {
+    async fn elements(&self, elements: &Elements) -> Result<op::Elements, ValueError> {
         enum Fetched {
             At(usize),
             Own(Vec<u8>, ValueType),
@@ -201,7 +201,7 @@ impl JobSetup {
                     Ok((slot, op::Element::Own(decode(&bytes, ty, "its element")?)))
                 }
             });
-            decoded.collect::<Result<Vec<_>, Portable>>()
+            decoded.collect::<Result<_, Portable>>()
         };
         Ok(if has_values { self.values.guarded(decode_all).await } else { decode_all() }?)
     }

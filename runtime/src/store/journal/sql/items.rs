@@ -61,6 +61,9 @@ pub(crate) fn add(sql: &Connection, pass: i64, items: &[NewItem]) -> Result<()> 
     static MANY: LazyLock<String> =
         LazyLock::new(|| ONE.to_owned() + &", (?1, ?, ?, ?, ?, ?, ?)".repeat(BULK - 1));
 
+    // A parameter that is never bound is null.
+    let has_more = items.iter().any(|item| item.seen.is_some() || item.pinned.is_some());
+    let has_places = items.iter().any(|item| item.place.is_some());
     let (bulk, rest) = items.split_at(items.len() / BULK * BULK);
     for (text, items, step) in [(MANY.as_str(), bulk, BULK), (ONE, rest, 1)] {
         if items.is_empty() {
@@ -73,9 +76,13 @@ pub(crate) fn add(sql: &Connection, pass: i64, items: &[NewItem]) -> Result<()> 
                 insert.raw_bind_parameter(at, id_of(pass, item.number))?;
                 insert.raw_bind_parameter(at + 1, item.input.to_be_bytes())?;
                 insert.raw_bind_parameter(at + 2, &item.value)?;
-                insert.raw_bind_parameter(at + 3, &item.seen)?;
-                insert.raw_bind_parameter(at + 4, item.pinned)?;
-                insert.raw_bind_parameter(at + 5, item.place)?;
+                if has_more {
+                    insert.raw_bind_parameter(at + 3, &item.seen)?;
+                    insert.raw_bind_parameter(at + 4, item.pinned)?;
+                }
+                if has_places {
+                    insert.raw_bind_parameter(at + 5, item.place)?;
+                }
             }
             insert.raw_execute()?;
         }
