@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::admission::{Account, Pools};
-use super::protocol::{Command, Input, ItemRecord, Limits, Outcome, Read, Saved, Task, TaskId};
+use super::protocol::{Command, Input, ItemRecord, Limits, Outcome, Read, Saved, TaskId};
 use super::results::{Page, Results};
 use super::rules::Step;
 use super::state::{Ended, Released, State};
@@ -51,7 +51,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
 
     /// Starts the next attempt of `class`, if its slots are free. The host runs it at once.
     #[inline]
-    pub(crate) fn poll_start(&mut self, now: Time, class: Class) -> Option<Task> {
+    pub(crate) fn poll_start(&mut self, now: Time, class: Class) -> Option<TaskId> {
         self.step(now, |step| {
             step.tick();
             step.next_start(class)
@@ -128,7 +128,8 @@ impl<V: Clone, P: Pools> Engine<V, P> {
         let own = self.state.stage(stage);
         debug_assert_eq!(own.saving, Some(0), "one save is under way at a time");
         own.saving = Some(own.unsaved.len());
-        std::mem::take(&mut own.unsaved)
+        let next = Vec::with_capacity(own.unsaved.len());
+        std::mem::replace(&mut own.unsaved, next)
     }
 
     /// The outcomes of a node's items, wherever they are now; `None` if it keeps none.

@@ -19,7 +19,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
 
     /// All keys and records of items that the store may yet be told of.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &V> {
-        let cells = self.state.trees.iter().flat_map(|tree| &tree.cells);
+        let cells = self.state.trees.iter().flat_map(|tree| tree.cells.iter());
         let active =
             cells.filter_map(|cell| if let Cell::Active(key) = cell { key.as_ref() } else { None });
         let of_stages = self.state.stages.iter().flat_map(|stage| {

@@ -33,6 +33,8 @@ pub(crate) struct Limits {
     pub(crate) seed: u64,
     /// There is a store, so every node is opened and closed, not only those with lists.
     pub(crate) stored: bool,
+    /// How much wider the window of a list may get while the store takes many of its items at a time.
+    pub(crate) widening: usize,
     /// Values are held until no restart can need them.
     pub(crate) may_restart: bool,
     /// Attempts wait in queues elsewhere, so only the host knows when one has had its time.

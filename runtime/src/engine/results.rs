@@ -85,8 +85,10 @@ impl<V> Results<V> {
     pub(crate) fn take_next(&mut self, may_move: impl Fn(&V) -> bool) -> impl Iterator<Item = V> {
         let start = self.paged.next_outside(0);
         sort(&mut self.tail, start);
-        let follows = |&(outcome, at): &(&(usize, _), usize)| matches!(outcome, (own, Ok(Made::One(value))) if *own == at && may_move(value));
-        let count = self.tail.iter().zip(start..).take_while(follows).count();
+        let next = self.tail.iter().zip(start..).take_while(|((position, outcome), at)| {
+            position == at && matches!(outcome, Ok(Made::One(value)) if may_move(value))
+        });
+        let count = next.count();
         self.paged =
             Ranges::from_iter(self.paged.iter().chain(std::iter::once(start..start + count)));
         self.tail.drain(..count).filter_map(|(_, outcome)| match outcome {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::machine::Engine;
-use super::protocol::{TaskId, Try};
+use super::protocol::{Task, TaskId, Try};
 use super::results::Made;
 use super::state::{Attempt, Cell, Fate, ItemId, Phase, Why};
 use crate::model::edges::EdgeKind;
@@ -36,6 +36,12 @@ impl<V, P> Engine<V, P> {
     #[inline]
     pub(crate) fn stage(&self, node: NodeIndex) -> Option<&StagePlan> {
         self.topology.stage(node)
+    }
+
+    /// An attempt that is running.
+    #[inline]
+    pub(crate) fn task(&self, id: TaskId) -> &Task {
+        &self.state.running[id].task
     }
 
     /// Whether an answer to `Command::Open` is still wanted.

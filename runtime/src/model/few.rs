@@ -1,6 +1,6 @@
 //! A list that most often has one element, and then costs no allocation.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,18 +16,25 @@ impl<T> Few<T> {
     #[inline]
     pub(crate) fn push(&mut self, next: T) {
         match self {
-            Few::Other(none) if none.is_empty() => *self = Few::One(next),
-            _ => self.push_further(next),
+            Few::Other(none) if none.capacity() == 0 => *self = Few::One(next),
+            Few::Other(all) => all.push(next),
+            Few::One(_) => self.push_second(next),
         }
     }
 
-    fn push_further(&mut self, next: T) {
-        let mut all = match std::mem::take(self) {
-            Few::One(first) => vec![first],
-            Few::Other(all) => all,
-        };
-        all.push(next);
-        *self = Few::Other(all);
+    /// Keeps the room that it has.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        match self {
+            Few::One(_) => *self = Few::NONE,
+            Few::Other(all) => all.clear(),
+        }
+    }
+
+    fn push_second(&mut self, second: T) {
+        if let Few::One(first) = std::mem::take(self) {
+            *self = Few::Other(vec![first, second]);
+        }
     }
 }
 
@@ -44,6 +51,16 @@ impl<T> Deref for Few<T> {
     fn deref(&self) -> &[T] {
         match self {
             Few::One(one) => std::slice::from_ref(one),
+            Few::Other(all) => all,
+        }
+    }
+}
+
+impl<T> DerefMut for Few<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        match self {
+            Few::One(one) => std::slice::from_mut(one),
             Few::Other(all) => all,
         }
     }

@@ -46,9 +46,8 @@ impl FailedAttempt {
 pub struct Call {
     /// One per edge that reads, in order.
     pub(crate) inputs: Vec<Input>,
-
     pub(crate) elements: Elements,
-    pub(crate) extras: Option<Box<Extras>>,
+    pub(crate) extras: Option<Arc<Extras>>,
 }
 
 /// What items read of the lists among their inputs, item by item, each with the number of its input.

@@ -213,6 +213,8 @@ impl Prepared {
             default_threads: usize::MAX,
             stored: true,
             host_times_attempts: true,
+            // What is under way has to fit into the state that moves to a fresh history.
+            widening: 0,
             deadline: self.time_left(),
             ..limits.clone()
         };

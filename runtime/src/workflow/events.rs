@@ -136,6 +136,7 @@ impl Watcher for Broadcast {
             let Some(inbox) = inbox.upgrade() else { return false };
             let mut open = lock(&inbox);
             match is_last && left == 0 {
+                true if open.events.is_empty() => open.events = std::mem::take(events).into(),
                 true => open.events.extend(events.drain(..)),
                 false => open.events.extend(events.iter().cloned()),
             }

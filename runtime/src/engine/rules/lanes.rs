@@ -2,7 +2,7 @@
 
 use super::step::Step;
 use crate::engine::admission::{Answer, Ending, Pools, Request, Ticket};
-use crate::engine::protocol::{Command, Task};
+use crate::engine::protocol::{Command, TaskId};
 use crate::engine::state::{Due, Lane, LaneId, Sequel, State, Timer, Turn};
 use crate::model::duration::Rounded;
 use crate::model::event::Wait;
@@ -26,7 +26,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline(never)]
-    pub(super) fn enter_lane(&mut self, turn: Turn, rules: &Rules) -> Option<Task> {
+    pub(super) fn enter_lane(&mut self, turn: Turn, rules: &Rules) -> Option<TaskId> {
         let id = (rules.lane, turn.key);
         match self.state.queues.lanes.get_mut(&id).filter(|lane| !lane.is_at_rest(turn.key)) {
             Some(lane) => {
@@ -40,7 +40,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// Tries to start the best turn of a lane. A worker is free.
     #[inline(never)]
-    pub(super) fn ask_for_pools(&mut self, id: LaneId) -> Option<Task> {
+    pub(super) fn ask_for_pools(&mut self, id: LaneId) -> Option<TaskId> {
         self.state.queues.lanes.get_mut(&id)?.is_woken = false;
         while let Some(turn) = self.state.queues.lanes.get_mut(&id)?.turns.pop() {
             let rules = self.rules(turn.node);
@@ -54,7 +54,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// Starts a usable turn if its pools have room, or leaves it waiting in its lane.
-    fn request(&mut self, turn: Turn, rules: &Rules) -> Option<Task> {
+    fn request(&mut self, turn: Turn, rules: &Rules) -> Option<TaskId> {
         let (id, now) = ((rules.lane, turn.key), self.state.now);
         let State { queues, limits, pools, .. } = self.state;
         queues.serial += 1;

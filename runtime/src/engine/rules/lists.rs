@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::items::work_of;
-use super::stages::PAGE;
+
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::ListFacts;
@@ -21,9 +21,6 @@ const PAST_BUSY_KEYS: usize = 100_000;
 
 /// So many items of a list begin together, which is cheaper than one before each attempt.
 const TOGETHER: usize = 32;
-
-/// So many that only wait for the store leave their room to others, so that looking up, running and saving overlap.
-const UNSAVED: usize = 1_000;
 
 impl<V, P> State<V, P> {
     /// The positions that were made from `positions`, through these nodes with `flatten`.
@@ -148,13 +145,16 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         // While slots are idle, items that wait for their key make way for those of other keys.
         let passed = if own.running < rules.concurrency { own.behind_their_keys } else { 0 };
         let passed = passed.saturating_mul(rules.policy.batch_size()).min(PAST_BUSY_KEYS);
-        let unsaved = own.unsaved_trees.len().min(UNSAVED);
-        let window = self.topology.flows.flows[flow].window.saturating_add(passed + unsaved);
-        let wanted = wanted.min(window.saturating_sub(under_way[flow]));
-        // The store is asked a page at a time, unless that would leave the stage without work.
-        let in_hand = own.ready.len() + own.to_look_up.len() + own.looking_up.len();
-        if own.looks_up && wanted < PAGE && in_hand >= PAGE.max(rules.policy.batch_size()) {
-            return;
+        let window = self.topology.flows.flows[flow].window.saturating_add(passed + own.widened);
+        let mut wanted = wanted.min(window.saturating_sub(under_way[flow]));
+        if own.looks_up && !rules.estimated {
+            // The store is asked a page at a time, unless that would leave the stage without work.
+            let (page, enough) = (own.page(), own.page().max(rules.policy.batch_size()));
+            let in_hand = own.ready.len() + own.to_look_up.len() + own.looking_up.len();
+            if in_hand >= enough.saturating_mul(3) || (in_hand >= enough && wanted < page) {
+                return;
+            }
+            wanted = wanted.min(enough);
         }
         // The items of whole lists have their inputs from the start.
         let line = if own.looks_up { &mut own.to_look_up } else { &mut own.ready };

@@ -153,8 +153,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         });
         self.release_inputs(node, state);
         let holds_cleanups = self.state.lingering.contains_key(&node);
+        let truth = self.state.node(node).truth;
         for edge in self.topology.dependants.of(node) {
-            if let Some(obstacle) = self.obstacle(node, edge.node, edge) {
+            if let Some(obstacle) = self.obstacle((node, state, truth), edge.node, edge) {
                 self.obstruct(edge.node, obstacle);
             }
             if edge.streams {
@@ -196,12 +197,16 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         }
     }
 
-    /// What `dep` means for `node`, if it has settled. `edge` joins them, in either direction.
+    /// What `dep`, which has settled, means for `node`. `edge` joins them, in either direction.
     #[inline]
-    fn obstacle(&self, dep: NodeIndex, node: NodeIndex, edge: &Edge) -> Option<Obstacle> {
-        let status = &self.state.nodes[dep.index()];
-        match status.state()? {
-            NodeState::Succeeded => edge.kind.says_no(status.truth).then_some(Obstacle::Guard),
+    fn obstacle(
+        &self,
+        (dep, state, truth): (NodeIndex, NodeState, bool),
+        node: NodeIndex,
+        edge: &Edge,
+    ) -> Option<Obstacle> {
+        match state {
+            NodeState::Succeeded => edge.kind.says_no(truth).then_some(Obstacle::Guard),
             // It has had all that it wanted of the stream.
             NodeState::Stopped if self.state.wanting_nothing.contains(&node) => None,
             state => {
@@ -228,7 +233,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// The first dep whose failure keeps `node` from running.
     pub(super) fn blocker(&self, node: NodeIndex) -> Option<NodeIndex> {
-        let blocks = |edge: &&Edge| self.obstacle(edge.node, node, edge) == Some(Obstacle::Failure);
+        let blocks = |edge: &&Edge| {
+            let dep = &self.state.nodes[edge.node.index()];
+            let obstacle = |state| self.obstacle((edge.node, state, dep.truth), node, edge);
+            dep.state().and_then(obstacle) == Some(Obstacle::Failure)
+        };
         self.topology.deps.of(node).iter().find(blocks).map(|edge| edge.node)
     }
 

@@ -78,8 +78,11 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     pub(super) fn saved(&mut self, node: NodeIndex, answer: Result<(), Failure>) {
         let stage = self.stage_of(node);
+        let (now, most) =
+            (self.state.now, if self.plan(stage).streams { 0 } else { self.state.limits.widening });
         let own = self.state.stage(stage);
         let count = own.saving.take().unwrap_or_default();
+        own.widen(count, now.since(own.saving_since), most);
         for tree in Vec::from_iter(own.unsaved_trees.drain(..count)) {
             self.close_one(tree);
         }

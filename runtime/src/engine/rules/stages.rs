@@ -11,9 +11,6 @@ use crate::model::name::NodeIndex;
 use crate::model::record::{ItemCounts, NodeState, Stop};
 use crate::model::topology::Rules;
 
-/// The most items in one `Command::LookUp`.
-pub(super) const PAGE: usize = 256;
-
 /// How long counts that have changed wait for further changes before watchers are told.
 const COUNTS_EVERY: Duration = Duration::from_millis(100);
 
@@ -75,7 +72,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             }
             let own = self.state.stage(stage);
             if !own.to_look_up.is_empty() && own.looking_up.is_empty() {
-                own.looking_up.extend(own.to_look_up.drain(..own.to_look_up.len().min(PAGE)));
+                let count = own.to_look_up.len().min(own.page());
+                own.looking_up.extend(own.to_look_up.drain(..count));
                 self.command(Command::LookUp(plan.node));
             }
             self.offer_batches(stage, plan.node, rules);
@@ -83,7 +81,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let own = &mut self.state.stages[stage as usize];
         own.needs_review = false;
         if !own.unsaved.is_empty() && own.saving.is_none() {
-            own.saving = Some(0);
+            (own.saving, own.saving_since) = (Some(0), self.state.now);
             self.state.commands.push_back(Command::Save(plan.node));
         }
         let is_idle = own.active == 0 && !own.has_job && own.unsaved_trees.is_empty();

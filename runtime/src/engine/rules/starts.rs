@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::step::Step;
 use crate::engine::admission::Pools;
-use crate::engine::protocol::{Command, Estimate, Happened, Task, Try};
+use crate::engine::protocol::{Command, Estimate, Happened, TaskId, Try};
 use crate::engine::state::{Attempt, Due, ItemIds, Job, Sequel, State, Turn};
 use crate::model::event::Wait;
 use crate::model::failure::Failure;
@@ -52,7 +52,7 @@ impl<V, P> State<V, P> {
 
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     #[inline]
-    pub(crate) fn next_start(&mut self, class: Class) -> Option<Task> {
+    pub(crate) fn next_start(&mut self, class: Class) -> Option<TaskId> {
         while self.state.may_start(class) {
             let task = match self.state.queues.woken[class as usize].pop_front() {
                 Some(lane) => self.ask_for_pools(lane),
@@ -117,9 +117,10 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         };
         self.state.queues.serial += 1;
         self.state.node(node).queued_at = self.state.now;
-        let turn = Turn { rank, serial: Reverse(self.state.queues.serial), node, key };
-        if rules.pools.is_empty() || !self.join_waiting_lane(turn, rules) {
-            self.state.queues.by_class[rules.class as usize].push(turn);
+        let serial = Reverse(self.state.queues.serial);
+        let turn = || Turn { rank, serial, node, key };
+        if rules.pools.is_empty() || !self.join_waiting_lane(turn(), rules) {
+            self.state.queues.by_class[rules.class as usize].push(turn());
         }
     }
 
@@ -208,14 +209,14 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     pub(super) fn take_work(&mut self, Turn { node, key, .. }: Turn, rules: &Rules) -> Due {
         match self.state.queues.has_due(node, key) {
             true => self.take_due(node, key),
-            false => Due::Job(self.take_new(node, rules)),
+            false => Due::Job(Job::new(node, self.take_new(node, rules))),
         }
     }
 
     #[inline]
-    fn take_new(&mut self, node: NodeIndex, rules: &Rules) -> Job {
+    fn take_new(&mut self, node: NodeIndex, rules: &Rules) -> ItemIds {
         let is_whole = std::mem::take(&mut self.state.node(node).is_fresh);
-        Job::new(node, if is_whole { ItemIds::NONE } else { self.take_batch(rules) })
+        if is_whole { ItemIds::NONE } else { self.take_batch(rules) }
     }
 
     #[inline(never)]
@@ -238,11 +239,13 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         rules: &Rules,
         waited_for: Wait,
         admitted_at: Time,
-    ) -> Option<Task> {
+    ) -> Option<TaskId> {
         self.state.running.workers[rules.class as usize] += 1;
         let mut attempt = self.state.running.blank();
         if !self.state.queues.has_due(turn.node, turn.key) {
-            attempt.job = self.take_new(turn.node, rules);
+            // Field by field, which is quicker than moving a job that has just been made.
+            attempt.job.node = turn.node;
+            attempt.job.items = self.take_new(turn.node, rules);
         } else {
             match self.take_due(turn.node, turn.key) {
                 Due::Job(job) => attempt.job = job,
@@ -260,7 +263,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    fn start_attempt(&mut self, mut new: Box<Attempt>, rules: &Rules, waited_for: Wait) -> Task {
+    fn start_attempt(&mut self, mut new: Box<Attempt>, rules: &Rules, waited_for: Wait) -> TaskId {
         let job = &mut new.job;
         let (node, now, items) = (job.node, self.state.now, job.items.len());
         job.attempts = job.attempts.saturating_add(1);
@@ -269,20 +272,20 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         record.started_at = record.started_at.min(now);
         let item = job.items.first().map(|&item| self.state.trees.row(item).position);
         let attempt = Try { node, item, number: job.attempts };
-        let task = Task { id: self.state.running.start(new, attempt), attempt };
+        let id = self.state.running.start(new, attempt);
         if let Some(stage) = rules.stage {
             let stage = self.state.stage(stage);
             stage.running += 1;
-            stage.attempt = item.is_none().then_some(task.id);
+            stage.attempt = item.is_none().then_some(id);
         }
         if rules.policy.timeout.is_some() || rules.policy.always {
-            self.start_clock(task.id);
+            self.start_clock(id);
         }
         self.emit(|run| {
             let queued = now.since(run.nodes[node.index()].queued_at);
             Happened::Started(attempt, queued, waited_for, items)
         });
-        task
+        id
     }
 
     /// Queues a job that has had an attempt, or has its estimate.

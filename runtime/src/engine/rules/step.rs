@@ -87,7 +87,6 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
             Input::LookedUp(node, answer) => self.looked_up(node, answer),
             Input::Estimated(answers) => self.estimated(answers),
             Input::Spent(id, spent) => self.note_spent(id, spent),
-
             Input::TimedOut(id, limit) => self.time_out(id, limit),
             Input::Saved(node, answer) => self.saved(node, answer),
             Input::ItemsLost(node, failure) => self.fail_stage(node, failure),

@@ -159,7 +159,7 @@ impl Host<'_> {
             while let Some(class) =
                 Class::BOTH.into_iter().find(|&class| self.engine.may_start(class))
             {
-                let task = self.engine.poll_start(self.now, class);
+                let task = self.engine.poll_start(self.now, class).map(|id| *self.engine.task(id));
                 self.obey();
                 task.into_iter().for_each(|task| self.start(task));
             }
@@ -216,7 +216,11 @@ impl Host<'_> {
     pub(super) fn obey(&mut self) {
         self.referee.is_stopped = self.engine.state.stop.is_some();
         for (flow, plan) in self.scenario.topology.flows.flows.iter().enumerate() {
-            assert!(self.engine.state.under_way[flow] <= plan.window, "over its window");
+            let widening = if plan.source.is_none() { self.scenario.limits.widening } else { 0 };
+            assert!(
+                self.engine.state.under_way[flow] <= plan.window.saturating_add(widening),
+                "over its window"
+            );
         }
         while let Some(command) = self.engine.poll_command() {
             match command {

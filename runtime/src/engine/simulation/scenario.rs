@@ -249,6 +249,7 @@ impl Scenario {
             fail_fast: dice.one_in(8),
             stored: dice.one_in(2),
             may_restart: dice.one_in(3),
+            widening: 3,
             host_times_attempts: !streams && dice.one_in(3),
             budgets: Vec::from_iter(
                 (!pools.is_empty() && dice.one_in(6))

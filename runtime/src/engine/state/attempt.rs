@@ -138,6 +138,7 @@ impl Running {
         (new.timer, new.fate, new.holds_slots, new.children) = (Time::NEVER, Fate::Open, true, 0);
         (new.awaits_item, new.awaits_room, new.awaits_slots) = (false, false, false);
         (new.has_pulled, new.has_flowed) = (false, false);
+        (new.job.attempts, new.job.failures, new.job.pricing) = (0, 0, None);
         new
     }
 

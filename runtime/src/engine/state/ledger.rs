@@ -62,6 +62,7 @@ impl<V> Released<V> {
             std::mem::swap(&mut self.failures, &mut empty.failures);
         }
     }
+
     #[inline]
     pub(crate) fn failure(&mut self, failure: Option<Portable>) {
         if let Some(Portable(failure)) = failure {

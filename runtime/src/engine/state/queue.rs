@@ -89,6 +89,7 @@ impl Lane {
     pub(crate) fn is_at_rest(&self, key: Key) -> bool {
         self.ticket.is_none() && self.turns.is_empty() && key == Key::NONE
     }
+
     pub(crate) fn new(node: NodeIndex) -> Lane {
         Lane {
             node,

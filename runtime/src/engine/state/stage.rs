@@ -1,6 +1,7 @@
 //! The items of one node, by where they are on their way.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,12 @@ use crate::model::portable::Portable;
 use crate::model::record::ItemCounts;
 use crate::model::serial;
 use crate::model::time::Time;
+
+/// The most items in one `Command::LookUp`, while the window is as planned.
+const PAGE: usize = 256;
+
+/// About so many saves count towards a wider window.
+const SAVES: usize = 16;
 
 /// How many failed items of a node are noted for its report.
 const FAILURES_NOTED: usize = 100;
@@ -83,6 +90,9 @@ pub(crate) struct Stage<V> {
     pub(crate) unsaved_trees: Vec<u32>,
     /// How many of those trees, from the first, belong to the save under way.
     pub(crate) saving: Option<usize>,
+    pub(crate) saving_since: Time,
+    /// How much wider than planned its window is.
+    pub(crate) widened: usize,
     /// The keys of the items that the store waits to be told the positions of.
     #[serde(
         with = "serial::pairs",
@@ -132,6 +142,8 @@ impl<V> Stage<V> {
             unsaved: Vec::new(),
             unsaved_trees: Vec::new(),
             saving: None,
+            saving_since: Time::NEVER,
+            widened: 0,
             unplaced: BTreeMap::new(),
             results: Results::default(),
             uncollected: 0,
@@ -152,6 +164,19 @@ impl<V> Stage<V> {
         if !std::mem::replace(&mut self.needs_review, true) {
             to_review.push_back(stage);
         }
+    }
+
+    /// Items that are quicker than the store need room, so that looking up, running and saving overlap. They
+    /// get what the last saves took, but of a slow one only a millisecond's worth: its items are large, or
+    /// the disk is slow.
+    pub(crate) fn widen(&mut self, saved: usize, took: Duration, most: usize) {
+        let share =
+            saved.saturating_mul(1_000) / took.as_micros().clamp(1_000, u32::MAX.into()) as usize;
+        self.widened = (self.widened - self.widened.div_ceil(SAVES) + share).min(most);
+    }
+
+    pub(crate) fn page(&self) -> usize {
+        PAGE + self.widened / 8
     }
 
     pub(crate) fn notes_failures(&self) -> bool {

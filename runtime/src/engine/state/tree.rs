@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut, Range};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::results::Made;
+use crate::model::few::Few;
 use crate::model::portable::Portable;
 
 /// A tree that had more rows than this gives its memory back when it is done.
@@ -60,8 +61,8 @@ pub(crate) struct Tree<V> {
     /// Its unfinished cells, its results that are not saved, and its rows whose children have no
     /// positions yet. It takes up room in its window until there are none.
     pub(crate) open: u32,
-    pub(crate) rows: Vec<Row>,
-    pub(crate) cells: Vec<Cell<V>>,
+    pub(crate) rows: Few<Row>,
+    pub(crate) cells: Few<Cell<V>>,
 }
 
 impl<V> Tree<V> {
@@ -109,24 +110,19 @@ impl<V> Default for Trees<V> {
 impl<V> Trees<V> {
     pub(crate) fn add(&mut self) -> u32 {
         self.vacant.pop().unwrap_or_else(|| {
-            self.all.push(Tree {
-                open: 0,
-                rows: Vec::with_capacity(1),
-                cells: Vec::with_capacity(2),
-            });
+            self.all.push(Tree { open: 0, rows: Few::NONE, cells: Few::NONE });
             self.all.len() as u32 - 1
         })
     }
 
-    /// Adds the tree of an item of whole lists. It has no element of its own, and one stage.
+    /// Adds the tree of an item of whole lists. It has one cell, that of its stage.
     #[inline]
     pub(crate) fn add_active(&mut self, level: u32, position: usize) -> ItemId {
         let tree = self.add();
         let Tree { open, rows, cells } = &mut self[tree];
         *open = 1;
         rows.push(Row { level, parent: 0, ordinal: 0, first_cell: 0, position, is_numbered: true });
-        cells.resize_with(2, || Cell::Void);
-        cells[1] = Cell::Active(None);
+        cells.push(Cell::Active(None));
         ItemId { tree, row: 0 }
     }
 
@@ -136,7 +132,7 @@ impl<V> Trees<V> {
         let Tree { open, rows, cells } = &mut self[tree];
         debug_assert!(*open == 0 && !cells.iter().any(Cell::has_value));
         if rows.len() > ROWS_KEPT {
-            (*rows, *cells) = (Vec::new(), Vec::new());
+            (*rows, *cells) = (Few::NONE, Few::NONE);
         }
         rows.clear();
         cells.clear();

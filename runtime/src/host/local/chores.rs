@@ -61,6 +61,10 @@ impl Shared {
     fn answer(self: &Arc<Self>, inputs: impl IntoIterator<Item = Input<Value>>) {
         let has_failed = self.store.as_ref().is_some_and(|store| store.has_failed());
         self.step(|step| {
+            // Its caches hold the items, and it would only wait for the lock meanwhile.
+            if !has_failed && self.has_quick_runner(step.core) {
+                return step.core.answers.extend(inputs);
+            }
             let mut stops = false;
             for input in inputs {
                 stops |= has_failed && input.is_failure();

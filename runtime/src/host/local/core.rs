@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::family::Family;
 use super::pools::RunPools;
 use crate::engine::{
-    Closing, Engine, Happened, ItemRecord, Released, Results, TaskId, Ticket, Try,
+    self, Closing, Engine, Happened, ItemRecord, Released, Results, TaskId, Ticket, Try,
 };
 use crate::exec::Signal;
 use crate::model::name::NodeIndex;
@@ -24,6 +24,8 @@ pub(super) struct Core {
     pub(super) alarm: Option<Time>,
     /// Per slot of the engine, the way to its attempt.
     pub(super) handles: Vec<AttemptHandle>,
+    /// Those of chores, left for the runner that keeps the pace.
+    pub(super) answers: Vec<engine::Input<Value>>,
     /// Those that no watcher has seen yet.
     pub(super) events: Vec<(Time, Happened)>,
 }

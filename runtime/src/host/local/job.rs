@@ -14,10 +14,11 @@ use super::step::Step;
 use crate::engine::{Input, ItemOutput, Made, Outcome, Retry, Returned, Task};
 use crate::exec::{Signal, is_true, made_of, mark_failed, results_of, retry_of};
 use crate::model::failure::{Failure, drop_quietly};
+use crate::model::name::NodeIndex;
 use crate::model::policy::Policy;
 use crate::model::topology::Class;
 use crate::model::value::Value;
-use crate::op::{Attempted, Call, Context, FailedAttempt};
+use crate::op::{Attempted, Call, Context, Extras, FailedAttempt};
 use crate::store;
 
 /// Each runner has one and fills it again and again, which saves its allocations.
@@ -27,6 +28,8 @@ pub(super) struct Job {
     pub(super) task: Task,
     pub(super) call: Call,
     context: Option<(Context, Arc<Family>)>,
+    /// Those of the last node whose attempts all get the same.
+    extras: Option<(NodeIndex, Arc<Extras>)>,
     pub(super) span: Option<Span>,
     /// The elements of an attempt that has failed.
     shown: Option<Vec<Option<String>>>,
@@ -61,25 +64,30 @@ impl Step<'_> {
     /// Fills `job` with the next attempt of `class`. False if there is none.
     #[inline]
     pub(super) fn take_job(&mut self, class: Class, job: &mut Job) -> bool {
+        if !self.core.answers.is_empty() {
+            self.take_answers();
+        }
         // An answer to a command may make other work ready, which could come first.
         self.carry_out();
-        let Some(task) = self.core.engine.poll_start(self.now, class) else { return false };
-        let (node, engine) = (task.attempt.node, &self.core.engine);
-        job.task = task;
+        let Some(id) = self.core.engine.poll_start(self.now, class) else { return false };
+        let engine = &self.core.engine;
+        let task = engine.task(id);
+        let node = task.attempt.node;
         job.signal.lower();
         self.lend_inputs(node, &mut job.call);
+        job.task = *task;
         if task.attempt.item.is_some() {
-            self.lend_elements(node, engine.job(task.id).0, &mut job.call);
+            self.lend_elements(node, engine.job(id).0, &mut job.call);
         }
         // Slots are given out in order, so this one is known or the next.
-        if self.core.handles.len() <= task.id.slot as usize {
-            self.core.handles.resize_with(task.id.slot as usize + 1, AttemptHandle::default);
+        if self.core.handles.len() <= id.slot as usize {
+            self.core.handles.resize_with(id.slot as usize + 1, AttemptHandle::default);
         }
-        let handle = &mut self.core.handles[task.id.slot as usize];
+        let handle = &mut self.core.handles[id.slot as usize];
         if !Arc::ptr_eq(&handle.signal, &job.signal) {
             handle.signal = Arc::clone(&job.signal);
         }
-        (handle.id, handle.context) = (task.id, None);
+        (handle.id, handle.context) = (id, None);
         (job.context, job.shows_spans) = (None, false);
         if self.shared.store.is_some() {
             self.lend_keys(job);
@@ -88,23 +96,39 @@ impl Step<'_> {
             self.equip(job);
         }
         if self.shared.store.is_some() {
-            job.tab = self.open_tab(task, job.context());
+            job.tab = self.open_tab(job.task, job.context());
         }
         true
+    }
+
+    #[cold]
+    fn take_answers(&mut self) {
+        std::mem::take(&mut self.core.answers).into_iter().for_each(|input| self.handle(input));
     }
 
     #[inline(never)]
     fn lend_keys(&self, job: &mut Job) {
         let engine = &self.core.engine;
         let Some(plan) = engine.stage(job.task.attempt.node) else { return };
-        let items = engine.job(job.task.id).0.iter();
-        job.keys.extend(items.filter_map(|&item| engine.key(plan, item)).cloned());
+        for &item in engine.job(job.task.id).0 {
+            if let Some(key) = engine.key(plan, item) {
+                job.keys.push(Arc::clone(key));
+            }
+        }
     }
 
     #[inline(never)]
     fn equip(&mut self, job: &mut Job) {
         let (Shared { plan, scope, store, .. }, Task { id, attempt }) = (&**self.shared, job.task);
         let def = plan.graph.node(attempt.node);
+        if !def.takes_context() && !def.has_port() {
+            job.extras.take_if(|(node, _)| *node != attempt.node);
+            let (_, extras) = job
+                .extras
+                .get_or_insert_with(|| (attempt.node, Arc::new(self.extras(attempt.node))));
+            job.call.extras = Some(Arc::clone(extras));
+            return;
+        }
         let mut extras = self.extras(attempt.node);
         job.context = def.takes_context().then(|| {
             let identity = store.as_ref().and_then(|store| store.identity(attempt.node, &job.keys));
@@ -124,7 +148,7 @@ impl Step<'_> {
         if def.has_port() {
             extras.port = Some(Arc::new(RunPort::new(self.shared, id, attempt.node)));
         }
-        job.call.extras = Some(extras);
+        job.call.extras = Some(Arc::new(extras));
     }
 
     #[inline]

@@ -20,7 +20,8 @@ const BRIEF: Duration = Duration::from_micros(2);
 /// So many in a row set the pace. One alone says little of the next.
 const IN_A_ROW: u32 = 8;
 
-const NAP: Duration = Duration::from_micros(400);
+/// The first nap and the longest. Waking costs the runner time too, so they grow while the pace lasts.
+const NAPS: (Duration, Duration) = (Duration::from_micros(400), Duration::from_millis(2));
 
 /// Written while the run is locked, and read without. A stale value costs time, never work.
 pub(super) struct Pace {
@@ -106,13 +107,14 @@ impl Pace {
 
     /// Drops `stalled` once a nap has passed without an attempt, or nobody waits for that any more.
     fn nap_until_stalled(&self, stalled: oneshot::Sender<()>) {
-        let mut seen = None;
+        let (mut seen, mut nap) = (None, NAPS.0);
         while !stalled.is_closed()
             && let now = Some(self.attempts.load(Relaxed))
             && now != seen
         {
             seen = now;
-            std::thread::sleep(NAP);
+            std::thread::sleep(nap);
+            nap = (nap + nap / 2).min(NAPS.1);
         }
     }
 }

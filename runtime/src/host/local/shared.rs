@@ -29,6 +29,9 @@ use crate::op::Scope;
 use crate::report::Children;
 use crate::store::Store;
 
+/// Enough for the quickest items to go on while the journal waits for the disk. See [`Limits::widening`].
+const WIDENING: usize = 8_000;
+
 pub(super) struct Shared {
     pub(super) number: u64,
     pub(super) plan: Arc<Plan>,
@@ -92,7 +95,7 @@ impl Shared {
         let spans = watchers.iter().filter_map(|watcher| watcher.spans()).collect();
         let start = Instant::now();
         let now = clock::time_of(start);
-        let limits = Limits { run: number, stored: store.is_some(), ..limits };
+        let limits = Limits { run: number, stored: store.is_some(), widening: WIDENING, ..limits };
         let subscriber = tracing::dispatcher::get_default(|current| {
             (!current.is::<tracing::subscriber::NoSubscriber>()).then(|| current.clone())
         });
@@ -104,6 +107,7 @@ impl Shared {
                 engine: Engine::new(topology, limits, pools.clone(), saved, now),
                 standby: [false; 2],
                 alarm: None,
+                answers: Vec::new(),
                 handles: Vec::new(),
                 events: Vec::new(),
             }),

@@ -27,7 +27,7 @@ use crate::store::Lookup;
 const BACKLOG: usize = 4096;
 
 /// So many events are delivered together while attempts are brief.
-const GATHERED: usize = 512;
+const GATHERED: usize = 1024;
 
 /// A locked run, at one moment.
 pub(super) struct Step<'a> {
@@ -101,7 +101,7 @@ impl Shared {
         let mut step = Step { shared: self, core, effects, now };
         let output = work(&mut step);
         step.carry_out();
-        let call_up = Class::BOTH.map(|class| step.needs_standby(class));
+        let call_up = [step.needs_standby(Class::Async), step.needs_standby(Class::Blocking)];
         let is_late =
             |alarm: &mut Time| core.engine.is_done() || core.engine.next_deadline() < *alarm;
         let notify = core.alarm.take_if(is_late).is_some();
@@ -153,13 +153,15 @@ impl Shared {
         }
     }
 
-    /// Waking a listener takes longer than a brief attempt. The runner on standby delivers what has
-    /// gathered as soon as the pace ends.
+    /// Whether a runner keeps the pace. Work may be left for it, since the one on standby takes a step
+    /// as soon as the pace ends.
+    pub(super) fn has_quick_runner(&self, core: &Core) -> bool {
+        core.standby[Class::Async as usize] && self.pace.is_kept()
+    }
+
+    /// Waking a listener takes longer than a brief attempt.
     fn lets_events_gather(&self, core: &Core) -> bool {
-        core.events.len() < GATHERED
-            && core.standby[Class::Async as usize]
-            && self.pace.is_kept()
-            && !self.has_events.load(SeqCst)
+        core.events.len() < GATHERED && self.has_quick_runner(core) && !self.has_events.load(SeqCst)
     }
 
     #[inline(never)]
@@ -285,7 +287,6 @@ impl Step<'_> {
                 node,
                 closing,
                 items: engine.results(node).map(std::mem::take),
-
                 output: engine.output(node).cloned(),
                 item_count: engine.item_count(node),
                 took: engine.running_for(node),
@@ -366,22 +367,24 @@ impl Step<'_> {
 
     /// The arguments for these items of a node, without a context.
     fn call(&self, node: NodeIndex, items: &[ItemId]) -> Call {
-        let mut call = Call { extras: Some(self.extras(node)), ..Call::default() };
+        let mut call = Call { extras: Some(Arc::new(self.extras(node))), ..Call::default() };
         self.lend_inputs(node, &mut call);
         self.lend_elements(node, items, &mut call);
         call
     }
 
-    pub(super) fn extras(&self, node: NodeIndex) -> Box<Extras> {
+    pub(super) fn extras(&self, node: NodeIndex) -> Extras {
         let (params, resources) =
             (self.shared.plan.params.get(&node).cloned(), Arc::clone(&self.shared.resources));
-        Box::new(Extras { params, resources, context: None, port: None })
+        Extras { params, resources, context: None, port: None }
     }
 
     #[inline]
     pub(super) fn lend_inputs(&self, node: NodeIndex, call: &mut Call) {
         let engine = &self.core.engine;
-        for input in engine.inputs(node) {
+        let inputs = engine.inputs(node);
+        call.inputs.reserve(inputs.size_hint().1.unwrap_or(0));
+        for input in inputs {
             call.inputs.push(match input {
                 Ok(value) => Ok(Arc::clone(value.unwrap_or(&self.shared.no_value))),
                 Err(dep) => Err(engine.failure(dep, &|node| self.shared.plan.graph.name(node))),

@@ -48,7 +48,7 @@ pub(crate) struct Level {
     pub(crate) flow: u32,
     /// The stage whose `flatten` makes its rows.
     pub(crate) made_by: Option<u32>,
-    /// The stage of each column, from column 1.
+    /// The stage of each column that is not the element.
     pub(crate) stages: Vec<u32>,
     /// The columns whose lists are needed in one piece, each with its stage.
     pub(crate) collected: Vec<(u32, u32)>,

@@ -176,7 +176,8 @@ impl Planner {
             let Level { flow, stages, .. } = &mut self.flows.levels[level as usize];
             stages.push(stage);
             self.flows.flows[*flow as usize].stages.push(stage);
-            Spot { level, column: stages.len() as u32 }
+            // An item of whole lists has no element of its own.
+            Spot { level, column: if is_on_stream { stages.len() as u32 } else { 0 } }
         });
         let streams = facts.policy.stream || (is_on_stream && fans_out);
         let before = deps.iter().filter(|edge| edge.streams);

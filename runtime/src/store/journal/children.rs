@@ -115,7 +115,8 @@ impl Session {
         }
         let all = Arc::new(all);
         for key in keys {
-            ItemKey::of(Arc::clone(key)).children.get_or_init(|| Arc::clone(&all));
+            let details = &wired(key.downcast_ref::<ItemKey>()).details;
+            wired(details.as_ref()).children.get_or_init(|| Arc::clone(&all));
         }
         if keys.is_empty() {
             self.node(id).progress().children = all;

@@ -159,7 +159,7 @@ impl Session {
                 && !pass.claims.has(item.id)
                 && item.pinned.is_none_or(|pinned| Some(pinned) == key.position())
         });
-        let (uses, mut why) = (key.sight.as_ref().and_then(|sight| sight.uses), None);
+        let (uses, mut why) = (key.sight().and_then(|sight| sight.uses), None);
         let lenient = Some(self.node(id).judging).filter(|&judging| judging == Judging::Leniently);
         for judging in [Judging::Strictly].into_iter().chain(lenient) {
             for item in &candidates {
@@ -227,7 +227,7 @@ impl Session {
         }
         let Some((old, bytes, is_pinned)) = found else { return Ok(None) };
         let Ok(value) = self.decode(id, &bytes) else { return Ok(None) };
-        findings.rows.push(self.new_item(pass, key, bytes, None, is_pinned));
+        findings.rows.push(self.new_item(pass, key, bytes, is_pinned));
         findings.old.push(old);
         Ok(Some(value))
     }

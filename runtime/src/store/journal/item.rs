@@ -28,7 +28,7 @@ pub(super) struct Page {
     pub(super) items: Vec<Lookup>,
 }
 
-/// Names an item to the session that looked it up.
+/// Names an item to the session that looked it up. It passes through three threads, so it is kept small.
 #[derive(Default)]
 pub(super) struct ItemKey {
     pub(super) number: u32,
@@ -37,21 +37,36 @@ pub(super) struct ItemKey {
     pub(super) input: u128,
     /// See [`NewItem::place`](super::sql::items::NewItem::place).
     pub(super) place: Option<i64>,
-    /// What stands for the item in its idempotency key, if not its position. Only an op with a
-    /// context has one.
-    pub(super) identity: Option<u128>,
-    pub(super) sight: Option<Box<Sight>>,
     pub(super) element: Option<Shown>,
-    /// The row of its stored result, if that was reused.
+    /// From its success until it is saved, if it is stored.
+    pub(super) value: Mutex<Option<Vec<u8>>>,
+    pub(super) details: Option<Box<Details>>,
+}
+
+/// What only an item with a context, `uses` or files has, or one that is reused before it has a position.
+#[derive(Default)]
+pub(super) struct Details {
+    /// What stands for the item in its idempotency key, if not its position.
+    pub(super) identity: Option<u128>,
+    pub(super) sight: Option<Sight>,
+    /// On a stream, its files as it left them: later stages do not wait for it to be saved.
+    pub(super) files: Mutex<Option<Vec<Glance>>>,
+    /// The row of its stored result.
     pub(super) reused: Option<i64>,
     pub(super) children: OnceLock<Arc<ChildWork>>,
-    /// From its success until it is saved.
-    pub(super) result: Mutex<ItemResult>,
 }
 
 impl ItemKey {
     pub(super) fn of(key: Value) -> Arc<ItemKey> {
         wired(key.downcast().ok())
+    }
+
+    pub(super) fn sight(&self) -> Option<&Sight> {
+        self.details.as_ref()?.sight.as_ref()
+    }
+
+    pub(super) fn children(&self) -> Option<&Arc<ChildWork>> {
+        self.details.as_ref()?.children.get()
     }
 
     pub(super) fn position(&self) -> Option<u32> {
@@ -69,19 +84,10 @@ impl LookedUp {
     /// For so many items of a cleanup that goes on without the journal.
     pub(super) fn nothing(length: usize) -> LookedUp {
         let unknown = |_| StoredItem {
-            key: Some(Arc::new(ItemKey::default())),
+            key: Some(Arc::new(ItemKey { details: Some(Box::default()), ..ItemKey::default() })),
             result: None,
             awaits_position: false,
         };
         LookedUp { items: (0..length).map(unknown).collect(), why: None }
     }
-}
-
-/// What is to be saved of an item that has succeeded.
-#[derive(Default)]
-pub(super) struct ItemResult {
-    /// `None` if it is not stored.
-    pub(super) value: Option<Vec<u8>>,
-    /// On a stream, its files as it left them: later stages do not wait for it to be saved.
-    pub(super) files: Option<Vec<Glance>>,
 }

@@ -6,7 +6,7 @@ use super::element::Element;
 use super::equals::{Equals, place_of};
 use super::error::{Cause, Result};
 use super::find_item::{Findings, Old, own_rows};
-use super::item::{ItemKey, LookedUp, Page, UNPLACED};
+use super::item::{Details, ItemKey, LookedUp, Page, UNPLACED};
 use super::notice;
 use super::pass::Pass;
 use super::recipe::{hash_of, short};
@@ -55,9 +55,12 @@ impl Session {
             {
                 findings.rows.extend(under_way.begin(&key));
             }
-            key.reused =
-                findings.links.last().filter(|link| link.0 == key.number).map(|link| link.1);
             let awaits_position = key.position().is_none();
+            if let Some(link) =
+                findings.links.last().filter(|link| awaits_position && link.0 == key.number)
+            {
+                key.details.get_or_insert_default().reused = Some(link.1);
+            }
             let key = (value.is_none() || awaits_position).then(|| Arc::new(key) as Value);
             answers.push(StoredItem { key, result: value, awaits_position });
         }
@@ -148,16 +151,22 @@ impl Session {
             // An element that has no encoding is known by its place in these very lists.
             None => short(&hash_of(&(pass.lists, item.lineage))),
         };
-        let sight =
-            (!element.sight.is_empty()).then(|| Box::new(std::mem::take(&mut element.sight)));
+        let sight = (!element.sight.is_empty()).then(|| std::mem::take(&mut element.sight));
         pass.has_sights |= sight.is_some();
+        let has_context = self.node(id).plan.has_context;
+        let details = (has_context || sight.is_some()).then(|| {
+            Box::new(Details {
+                identity: identity.filter(|_| has_context),
+                sight,
+                ..Details::default()
+            })
+        });
         Ok(ItemKey {
             number,
             turn: pass.looked_up,
             input,
             place: pass.basis.has_places.then(|| place_of(item.lineage)),
-            identity: identity.filter(|_| self.node(id).plan.has_context),
-            sight,
+            details,
             element: element.shown.take(),
             ..ItemKey::default()
         })

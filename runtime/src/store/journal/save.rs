@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::basis::{Basis, Seen};
 use super::equals::Equals;
 use super::error::Result;
-use super::item::{ItemKey, ItemResult, UNPLACED};
+use super::item::{ItemKey, UNPLACED};
 use super::node_plan::Output;
 use super::pass::Pass;
 use super::recipe::{Flaw, Hash, Kept, bytes_of};
@@ -20,23 +20,25 @@ use crate::model::sync::lock;
 use crate::model::value::Value;
 use crate::op::Use;
 use crate::store::elements::Lists;
-use crate::store::files::Glance;
+
 use crate::store::values::BadValue;
 
 impl Session {
     /// Leaves with its key what is to be saved of an item that has just succeeded.
     pub(super) fn item_end(&self, id: NodeIndex, key: &ItemKey, result: &Value) {
         let node = self.node(id);
-        let files = key.sight.as_ref().filter(|_| node.plan.streams()).map(|sight| {
+        if let Some(details) = key.details.as_ref().filter(|_| node.plan.streams())
+            && let Some(sight) = &details.sight
+        {
             let written = Arc::clone(&node.progress().written);
-            sight.glance(&self.files, &written)
-        });
-        let is_unknown = key.children.get().is_some_and(|work| work.is_unknown);
+            *lock(&details.files) = Some(sight.glance(&self.files, &written));
+        }
+        let is_unknown = key.children().is_some_and(|work| work.is_unknown);
         if is_unknown {
             node.progress().unstored_item = Some(Kept::Flawed(Flaw::RanChild));
         }
         let value = (!is_unknown).then(|| self.encoded_item(id, result)).flatten();
-        *lock(&key.result) = ItemResult { value, files };
+        *lock(&key.value) = value;
     }
 
     /// `None` if the item is not stored.
@@ -87,23 +89,17 @@ impl Session {
                     placed.extend(position.map(|position| Placing {
                         position,
                         number: key.number,
-                        reused: key.reused,
+                        reused: key.details.as_ref().and_then(|details| details.reused),
                     }));
                     pass.placed += u32::from(position.is_some());
                 }
                 (ItemRecord::Succeeded(key), Some(pass)) => {
                     let key = ItemKey::of(key);
-                    let ItemResult { value, files } = std::mem::take(&mut *lock(&key.result));
+                    let value = lock(&key.value).take();
                     // Without a value, the node's whole result depends on the item's files all the same.
-                    if value.is_some() || key.sight.is_some() || key.children.get().is_some() {
+                    if value.is_some() || key.sight().is_some() || key.children().is_some() {
                         turns.push(key.turn);
-                        rows.push(self.new_item(
-                            pass,
-                            &key,
-                            value.unwrap_or_default(),
-                            files,
-                            is_pinned,
-                        ));
+                        rows.push(self.new_item(pass, &key, value.unwrap_or_default(), is_pinned));
                     }
                 }
                 (_, None) => {}
@@ -163,23 +159,24 @@ impl Session {
         Ok(())
     }
 
-    /// Without `files`, it looks at the item's files as they are now.
+    /// Unless the key has had a glance at them, it looks at the item's files as they are now.
     pub(super) fn new_item(
         &self,
         pass: &mut Pass,
         key: &ItemKey,
         value: Vec<u8>,
-        files: Option<Vec<Glance>>,
+
         is_pinned: bool,
     ) -> NewItem {
-        let mut seen = key.sight.as_ref().map(|sight| match files {
+        let files = key.details.as_ref().and_then(|details| lock(&details.files).take());
+        let mut seen = key.sight().map(|sight| match files {
             Some(files) => Seen::new(
                 sight.uses,
                 files.into_iter().map(|file| self.files.complete(file)).collect(),
             ),
             None => sight.look(&self.files, &pass.basis.written),
         });
-        if let Some(children) = key.children.get() {
+        if let Some(children) = key.children() {
             seen.get_or_insert_default().add(children);
             pass.has_sights = true;
         }

@@ -54,7 +54,7 @@ impl Session {
             context: None,
             port: None,
         };
-        Call { inputs: inputs.to_vec(), extras: Some(Box::new(extras)), ..Call::default() }
+        Call { inputs: inputs.to_vec(), extras: Some(Arc::new(extras)), ..Call::default() }
     }
 
     /// What fails or panics is like nothing else, so a result that depends on it is never reused.

@@ -72,7 +72,8 @@ impl Store for SessionStore {
         match keys {
             [] => self.session.identity(node),
             _ => identity_of_batch(
-                keys.iter().map(|key| wired(key.downcast_ref::<ItemKey>()).identity),
+                keys.iter()
+                    .map(|key| wired(key.downcast_ref::<ItemKey>()).details.as_ref()?.identity),
             ),
         }
     }

@@ -63,8 +63,8 @@ impl Driver {
         {
             return false;
         }
-        if let Some(task @ Task { id, attempt }) = self.engine.poll_start(time_at(self.now), class)
-        {
+        if let Some(id) = self.engine.poll_start(time_at(self.now), class) {
+            let task @ Task { attempt, .. } = *self.engine.task(id);
             let (node, stream) = (attempt.node, self.stream_order(attempt.node));
             // Nothing shows how far a reader has come in a whole list.
             let default = match self.list_read_by(node) {

@@ -173,7 +173,7 @@ impl Runner {
         let context =
             Context::hosted(&decoded.scope, attempt.clone(), order.identity.map(u128::from), host);
         let list_port = setup.op.element_read.map(|_| Arc::<ListPort>::default());
-        if let Some(extras) = &mut call.extras {
+        if let Some(extras) = call.extras.as_mut().and_then(Arc::get_mut) {
             let port = list_port.clone().map(|port| port as Arc<dyn Port>);
             extras.port = channel.map(|channel| Arc::clone(channel) as Arc<dyn Port>).or(port);
             extras.context = Some(context.clone());

@@ -138,7 +138,7 @@ impl JobSetup {
         let extras =
             Extras { params: decoded.params.clone(), resources, context: None, port: None };
         let elements = self.elements(elements).await?;
-        Ok(Call { inputs: decoded.inputs.clone(), elements, extras: Some(Box::new(extras)) })
+        Ok(Call { inputs: decoded.inputs.clone(), elements, extras: Some(Arc::new(extras)) })
     }
 
     /// The element of each item of an attempt that has failed, as JSON.

@@ -152,7 +152,7 @@ fn uri(path: &Path, options: &str) -> String {
     format!("file:{escaped}?{options}")
 }
 
-pub(super) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let sql = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     sql.busy_timeout(Duration::ZERO)?;
     sql.set_prepared_statement_cache_capacity(64);

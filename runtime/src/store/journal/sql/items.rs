@@ -56,37 +56,64 @@ pub(crate) struct FailureRow {
     pub(crate) element: Option<Vec<u8>>,
 }
 
-pub(crate) fn add(sql: &Connection, pass: i64, items: &[NewItem]) -> Result<()> {
-    const ONE: &str = "INSERT OR REPLACE INTO items (made, id, input, value, seen, pinned, place) VALUES (?1, ?, ?, ?, ?, ?, ?)";
-    static MANY: LazyLock<String> =
-        LazyLock::new(|| ONE.to_owned() + &", (?1, ?, ?, ?, ?, ?, ?)".repeat(BULK - 1));
+/// How rows go in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Insert {
+    One,
+    Many,
+    /// Their ids go on from the table's last. Left to SQLite, they cost no search.
+    Next,
+}
 
-    // A parameter that is never bound is null.
-    let has_more = items.iter().any(|item| item.seen.is_some() || item.pinned.is_some());
-    let has_places = items.iter().any(|item| item.place.is_some());
-    let (bulk, rest) = items.split_at(items.len() / BULK * BULK);
-    for (text, items, step) in [(MANY.as_str(), bulk, BULK), (ONE, rest, 1)] {
-        if items.is_empty() {
-            continue;
-        }
-        let mut insert = sql.prepare_cached(text)?;
-        insert.raw_bind_parameter(1, now())?;
-        for items in items.chunks(step) {
-            for (at, item) in (2..).step_by(6).zip(items) {
-                insert.raw_bind_parameter(at, id_of(pass, item.number))?;
-                insert.raw_bind_parameter(at + 1, item.input.to_be_bytes())?;
-                insert.raw_bind_parameter(at + 2, &item.value)?;
-                if has_more {
-                    insert.raw_bind_parameter(at + 3, &item.seen)?;
-                    insert.raw_bind_parameter(at + 4, item.pinned)?;
-                }
-                if has_places {
-                    insert.raw_bind_parameter(at + 5, item.place)?;
-                }
-            }
-            insert.raw_execute()?;
-        }
+impl Insert {
+    fn text(self) -> &'static str {
+        static TEXTS: LazyLock<[String; 3]> = LazyLock::new(|| {
+            let (chosen, next) = (("REPLACE", ", id", ", ?"), ("FAIL", "", ""));
+            [(chosen, 1), (chosen, BULK), (next, BULK)].map(|((or, id, its), count)| {
+let rows = vec![format!("(?1, ?, ?, ?, ?, ?{its})"); count].join(", ");
+format!("INSERT OR {or} INTO items (made, input, value, seen, pinned, place{id}) VALUES {rows}")
+})
+        });
+        &TEXTS[self as usize]
     }
+
+    fn run(self, sql: &Connection, pass: i64, items: &[NewItem]) -> Result<()> {
+        let mut insert = sql.prepare_cached(self.text())?;
+        insert.raw_bind_parameter(1, now())?;
+        for (at, item) in (2..).step_by(if self == Insert::Next { 5 } else { 6 }).zip(items) {
+            insert.raw_bind_parameter(at, item.input.to_be_bytes())?;
+            insert.raw_bind_parameter(at + 1, &item.value)?;
+            // A parameter that is not bound is null.
+            if item.seen.is_some() || item.pinned.is_some() {
+                insert.raw_bind_parameter(at + 2, &item.seen)?;
+                insert.raw_bind_parameter(at + 3, item.pinned)?;
+            }
+            if let Some(place) = item.place {
+                insert.raw_bind_parameter(at + 4, place)?;
+            }
+            if self != Insert::Next {
+                insert.raw_bind_parameter(at + 5, id_of(pass, item.number))?;
+            }
+        }
+        Ok(insert.raw_execute().map(drop)?)
+    }
+}
+
+pub(crate) fn add(sql: &Connection, pass: i64, items: &[NewItem]) -> Result<()> {
+    let (bulks, rest) = items.as_chunks::<BULK>();
+    let mut last = None;
+    if !bulks.is_empty() {
+        last = first(sql, "SELECT id FROM items ORDER BY id DESC LIMIT 1", [], |row| {
+            row.get::<_, i64>(0)
+        })?;
+    }
+    for bulk in bulks {
+        let ids = || bulk.iter().map(|item| id_of(pass, item.number));
+        let goes_on = last.is_some_and(|last| ids().eq((last + 1..).take(BULK)));
+        if goes_on { Insert::Next } else { Insert::Many }.run(sql, pass, bulk)?;
+        last = last.max(ids().max());
+    }
+    rest.chunks(1).try_for_each(|item| Insert::One.run(sql, pass, item))?;
     let text = "UPDATE passes SET stored = stored + ?, used = ? WHERE id = ?";
     execute(sql, text, [items.len() as i64, now(), pass]).map(drop)
 }

@@ -1,7 +1,6 @@
 //! The SQLite file: opening and sharing it, and every statement that a run needs.
 
 pub(super) mod charges;
-mod checkpoint;
 pub(super) mod choice;
 pub(super) mod claim;
 pub(super) mod file;

@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-use super::checkpoint::Checkpoints;
 use super::claim::Holder;
 use super::file::{self, Access};
 use super::runs::{self, Claims};
@@ -85,10 +84,8 @@ struct Shared {
     done: AtomicU64,
 }
 
-/// The fields are dropped in this order: the last connection to close removes the log, and the file is
-/// closed before the holder lets go.
+/// The file is closed before the holder lets go.
 struct Open {
-    checkpoints: Option<Checkpoints>,
     sql: Connection,
     /// A copy has none.
     holder: Option<Holder>,
@@ -132,13 +129,8 @@ impl Writer {
         };
         let (sql, path) =
             (file::copy(located.as_deref())?, located.unwrap_or_else(|| path.to_owned()));
-        let open = Open {
-            checkpoints: None,
-            sql,
-            holder: None,
-            claimed: BTreeSet::new(),
-            _spared: Spared::new(&path),
-        };
+        let open =
+            Open { sql, holder: None, claimed: BTreeSet::new(), _spared: Spared::new(&path) };
         Writer::claim(Arc::new(Shared::new(path, Some(open))), access, &Wait::default(), enter)
     }
 
@@ -194,9 +186,7 @@ impl Writer {
         mut work: impl FnMut(&Connection) -> Result<T>,
     ) -> Result<T> {
         self.flush(wait)?;
-        let done = self.read(wait, |sql| file::transact(sql, || work(sql)));
-        lock(&self.shared.open).iter_mut().for_each(|open| open.after_commit(&self.shared.path));
-        self.note_failure(done)
+        self.note_failure(self.read(wait, |sql| file::transact(sql, || work(sql))))
     }
 
     /// The query sees what is committed.
@@ -247,18 +237,7 @@ impl Open {
     fn new(path: &Path, access: Access) -> Result<Open> {
         let _spared = Spared::new(path);
         let sql = file::open(path, access)?;
-        let checkpoints = Checkpoints::take_over(&sql)?;
-        Ok(Open {
-            checkpoints,
-            sql,
-            holder: Some(Holder::new(path)?),
-            claimed: BTreeSet::new(),
-            _spared,
-        })
-    }
-
-    fn after_commit(&mut self, path: &Path) {
-        self.checkpoints.iter_mut().for_each(|it| it.after_commit(&self.sql, path));
+        Ok(Open { sql, holder: Some(Holder::new(path)?), claimed: BTreeSet::new(), _spared })
     }
 }
 
@@ -349,7 +328,6 @@ impl Shared {
             taken.extend(next().map(|(run, write)| (run, write.is_none())));
         }
         self.conclude(&mut open, taken, committed);
-        open.iter_mut().for_each(|open| open.after_commit(&self.path));
         Ok(())
     }
 
