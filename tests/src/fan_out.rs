@@ -45,6 +45,22 @@ async fn items_keep_their_order_and_their_limit() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_long_list_keeps_its_order_through_stragglers_and_failures() {
+    /// Not `Clone`, so each has to be moved into its place.
+    struct Own(usize);
+
+    #[op(deps = [upto], each = upto, max_failed_items = 2)]
+    async fn uneven(upto: usize) -> Result<Own, &'static str> {
+        sleep(ms(if upto % 700 == 300 { 100 } else { upto as u64 % 7 })).await;
+        if [1_500, 4_999].contains(&upto) { Err("no") } else { Ok(Own(upto)) }
+    }
+
+    let run = Workflow::of::<uneven>().params::<upto>(5_000).run().await.unwrap();
+    let items = run.output::<uneven>().unwrap().iter().map(|item| item.ok().map(|own| own.0));
+    assert!(items.eq((0..5_000).map(|n| (n != 1_500 && n != 4_999).then_some(n))));
+}
+
 #[tokio::test]
 async fn two_fan_outs_over_an_empty_list_give_an_empty_list_once() {
     #[op(deps = [upto], each = upto)]

@@ -54,6 +54,27 @@ async fn a_restart_keeps_finished_nodes_and_items() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn restarts_keep_the_items_of_a_long_list_in_their_places() {
+    struct Own(usize);
+
+    let calls = Arc::new([const { AtomicUsize::new(0) }; 3_000]);
+    let (seen, mut graph) = (Arc::clone(&calls), Workflow::builder());
+    let list = graph.node("list", (), async |()| Ok(Vec::from_iter(0..3_000))).handle();
+    let items = graph.each("items", list, (), move |&n: &usize, ()| {
+        let fails = seen[n].fetch_add(1, SeqCst) == 0 && n % 1_000 == 700;
+        async move {
+            sleep(Duration::from_millis(n as u64 % 5)).await;
+            if fails { Err("not yet".into()) } else { Ok(Own(n)) }
+        }
+    });
+    let items = items.handle();
+    let run = Controller::new(graph.build()).max_failures(3).run().await.unwrap();
+    assert!(run.node_output(items).unwrap().iter().map(|own| own.0).eq(0..3_000));
+    let repeated = Vec::from_iter((0..3_000).filter(|&n| calls[n].load(SeqCst) != 1));
+    assert_eq!(repeated, [700, 1_700, 2_700]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_restart_keeps_guards_the_run_id_and_the_map() {
     let (log, mut graph) = (Log::default(), Workflow::builder());
     let yes = graph.node("yes", WithContext, async |cx| {

@@ -11,6 +11,7 @@ mod format1;
 mod inputs;
 mod keys;
 mod looking;
+mod pace;
 mod random;
 mod resume;
 mod second_day;

@@ -226,6 +226,7 @@ impl Host<'_> {
             match command {
                 Command::Open(node) if self.engine.is_opening(node) => self.open(node),
                 Command::LookUp(node) => self.look_up(node),
+                Command::Pack(node) => self.pack(node),
                 Command::Estimate => {
                     let jobs = Vec::from_iter(
                         self.engine.estimating().map(|(node, items)| self.results(node, items)),
@@ -252,7 +253,6 @@ impl Host<'_> {
                 | Command::Open(_)
                 | Command::Hurry(_)
                 | Command::HurryStore
-                | Command::Pack(_)
                 | Command::Settled(..) => {}
                 Command::Wake(_) | Command::WakeRun(_) => panic!("there is no other run"),
             }
@@ -349,10 +349,22 @@ impl Host<'_> {
         self.soon(Event::Input(Input::LookedUp(node, Ok(found))));
     }
 
+    /// A page for each result, where the local host has one for all. Some are in use, and may not move.
+    fn pack(&mut self, node: NodeIndex) {
+        let Some(results) = self.engine.results(node) else { return };
+        let next = Vec::from_iter(results.take_next(|value| value.numbers()[0] % 8 > 0));
+        if !next.is_empty() {
+            self.coverage.saw("packed");
+        }
+        results.pages.extend(next);
+    }
+
     fn close(&mut self, node: NodeIndex, closing: Closing) {
         let is_cleanup = self.scenario.topology.rules(node).policy.always;
         let known = self.engine.results(node).map(|results| {
-            let mut items = std::mem::take(&mut results.tail);
+            let results = std::mem::take(results);
+            let packed = results.pages.into_iter().map(|value| Ok(Made::One(value))).enumerate();
+            let mut items = Vec::from_iter(packed.chain(results.tail));
             items.sort_by_key(|item| item.0);
             let may_have_gaps = closing == Closing::Leases || is_cleanup;
             assert!(

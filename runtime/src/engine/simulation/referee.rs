@@ -22,7 +22,7 @@ impl Coverage {
 
     pub(super) fn assert_all_were_seen(&self) {
         let all = "abandoned, budget, buffered, cancel, crash, deadline, full window, gather, join, kept for a resume, \
-                   parked, partial leases, restart, reused item, short batch, split, stopped, store failed, throttled, timeout";
+                   packed, parked, partial leases, restart, reused item, short batch, split, stopped, store failed, throttled, timeout";
         assert_eq!(Vec::from_iter(self.0.iter().copied()).join(", "), all);
     }
 }

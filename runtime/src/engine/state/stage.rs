@@ -190,3 +190,21 @@ impl<V> Stage<V> {
             || (self.short_batch == ShortBatch::MayStart && !self.ready.is_empty())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_large_and_quick_saves_widen_a_window_much() {
+        let mut stage = Stage::<()>::new(0, 0);
+        let mut after = |saved, millis| {
+            (0..200).for_each(|_| stage.widen(saved, Duration::from_millis(millis), 8_000));
+            stage.widened
+        };
+        assert_eq!(
+            [after(2, 0), after(1_000, 1), after(1_000, 100), after(0, 0)],
+            [17, 8_000, 160, 0]
+        );
+    }
+}

@@ -45,6 +45,8 @@ pub(super) struct Effects {
     pub(super) released: Released<Value>,
     pub(super) chores: Vec<Chore>,
     pub(super) wakers: Vec<Waker>,
+    /// A task has been spawned or woken that must not wait for the runner's next attempt.
+    pub(super) has_woken: bool,
     /// Of other runs, for which there is room in a pool.
     pub(super) tickets: Vec<Ticket>,
     /// Other runs, for which there may be room in a budget.

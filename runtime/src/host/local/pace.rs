@@ -15,13 +15,24 @@ use crate::model::race::unless;
 use crate::model::time::Time;
 
 /// An attempt that takes no longer than this, bookkeeping included, is not worth a second thread.
-const BRIEF: Duration = Duration::from_micros(2);
+/// Without optimisation, bookkeeping alone takes that much longer.
+const BRIEF: Duration = Duration::from_micros(if cfg!(debug_assertions) { 40 } else { 2 });
 
 /// So many in a row set the pace. One alone says little of the next.
 const IN_A_ROW: u32 = 8;
 
 /// The first nap and the longest. Waking costs the runner time too, so they grow while the pace lasts.
 const NAPS: (Duration, Duration) = (Duration::from_micros(400), Duration::from_millis(2));
+
+/// What an attempt means for its runner.
+#[derive(PartialEq, Eq)]
+pub(super) enum Noted {
+    Nothing,
+    /// Another keeps the pace, and this one should leave the work to it.
+    Spare,
+    /// Its own pace has ended, which wakes the runner on standby.
+    Ended,
+}
 
 /// Written while the run is locked, and read without. A stale value costs time, never work.
 pub(super) struct Pace {
@@ -41,26 +52,27 @@ impl Pace {
         Pace { has_threads, quick_runner, brief, attempts, ended }
     }
 
-    /// Notes how long a runner's attempt took. True if it should leave the work to another.
+    /// Notes how long a runner's attempt took.
     #[inline]
-    pub(super) fn note(&self, runner: usize, began: Time, ended: Time) -> bool {
+    pub(super) fn note(&self, runner: usize, began: Time, ended: Time) -> Noted {
         let brief = self.brief.load(Relaxed);
         if ended > began.after(BRIEF) || !self.has_threads {
             // The allocator or the system may hold up any one attempt.
             self.brief.store(brief / 2, Relaxed);
-            if brief < IN_A_ROW {
+            if brief < IN_A_ROW && self.is_kept_by(runner) {
                 self.leave(runner);
+                return Noted::Ended;
             }
-            return false;
+            return Noted::Nothing;
         }
         self.brief.store((brief + 1).min(2 * IN_A_ROW), Relaxed);
         match self.quick_runner.load(Relaxed) {
             0 if brief >= IN_A_ROW => self.quick_runner.store(runner, Relaxed),
             0 => {}
-            quick if quick != runner => return true,
+            quick if quick != runner => return Noted::Spare,
             _ => self.attempts.store(self.attempts.load(Relaxed).wrapping_add(1), Relaxed),
         }
-        false
+        Noted::Nothing
     }
 
     pub(super) fn is_kept_by(&self, runner: usize) -> bool {

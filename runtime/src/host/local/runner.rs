@@ -14,6 +14,7 @@ use super::clock;
 use super::core::Effects;
 use super::family::Family;
 use super::job::Job;
+use super::pace::Noted;
 use super::pools::Within;
 use super::shared::{PanicAlarm, Shared};
 use super::spending::Tab;
@@ -36,8 +37,12 @@ impl Shared {
             return self.call_up_thread();
         }
         self.spawn(Runner::new(self, class).run_async());
-        // A worker keeps the task that it spawned last in a slot from which no other worker can steal,
-        // so the runner would wait for whatever this worker does next. An empty task pushes it out.
+        self.push_out();
+    }
+
+    /// A worker keeps the task that it spawned or woke last in a slot from which no other worker can steal,
+    /// so that task would wait for whatever this worker does next. An empty task pushes it out.
+    fn push_out(&self) {
         if self.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
             && tokio::task::try_id().is_some()
         {
@@ -61,9 +66,12 @@ impl Shared {
         }
     }
 
-    /// Readies those who look on for an attempt, and gives it its span.
+    /// Readies the others for an attempt, which may keep its thread for long, and gives it its span.
     #[inline]
     fn announce(self: &Arc<Self>, job: &mut Job, effects: &mut Effects) {
+        if std::mem::take(&mut effects.has_woken) {
+            self.push_out();
+        }
         if job.shows_spans {
             self.catch_up(effects);
         }
@@ -148,9 +156,10 @@ impl Turn {
     fn go_on(&mut self, step: &mut Step<'_>, job: &mut Job) -> bool {
         let pace = &step.shared.pace;
         (self.last, self.attempts) = (step.now, self.attempts + 1);
-        let is_spare = pace.note(job.runner(), self.began, step.now);
+        let noted = pace.note(job.runner(), self.began, step.now);
+        step.effects.has_woken |= noted == Noted::Ended;
         let is_over = self.attempts >= TURN.0 || step.now >= self.ends;
-        if !is_spare && !is_over && step.take_job(Class::Async, job) {
+        if noted != Noted::Spare && !is_over && step.take_job(Class::Async, job) {
             return true;
         }
         self.sequel = Turn::end(step, job, is_over);

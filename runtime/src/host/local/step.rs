@@ -136,6 +136,7 @@ impl Shared {
     fn follow_up(self: &Arc<Self>, effects: &mut Effects, call_up: [bool; 2], notify: bool) {
         effects.released.failures.drain(..).for_each(drop_quietly);
         effects.wakers.drain(..).for_each(|waker| waker.wake());
+        effects.has_woken |= !effects.chores.is_empty();
         effects.chores.drain(..).for_each(|chore| self.start_chore(chore));
         for class in Class::BOTH.into_iter().filter(|&class| call_up[class as usize]) {
             self.call_up(class);

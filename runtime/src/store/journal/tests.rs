@@ -1,5 +1,6 @@
 //! What cannot be seen of a session from outside.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,18 +54,15 @@ async fn open(path: &Path) -> Arc<Session> {
     Session::open(opening(&[echoed::link()], path, None)).await.unwrap()
 }
 
+fn item(number: u32) -> items::NewItem {
+    let value = number.to_le_bytes().into();
+    items::NewItem { number, input: 0, value, seen: None, pinned: None, place: None }
+}
+
 #[tokio::test]
 async fn items_are_found_by_number_whether_made_or_reused() {
     let folder = TempDir::new().unwrap();
     let (session, wait) = (open(&folder.path().join("runs.db")).await, Wait::default());
-    let item = |number: u32| items::NewItem {
-        number,
-        input: 0,
-        value: number.to_le_bytes().into(),
-        seen: None,
-        pinned: None,
-        place: None,
-    };
     let fill = |sql: &rusqlite::Connection| {
         items::add(sql, 7, &Vec::from_iter((0..1000).map(item)))?;
         items::add(sql, 8, &[item(0), item(600)])?;
@@ -79,6 +77,35 @@ async fn items_are_found_by_number_whether_made_or_reused() {
         let page = session.writer.read(&wait, |sql| items::page(sql, 8, from)).unwrap();
         let expected = (from..1000).take(256).map(|number| (number, item(number).value));
         assert!(page.into_iter().map(|(number, row)| (number, row.value)).eq(expected), "{from}");
+    }
+}
+
+#[tokio::test]
+async fn rows_get_their_own_ids_in_whatever_order_they_are_saved() {
+    let folder = TempDir::new().unwrap();
+    let (session, wait) = (open(&folder.path().join("runs.db")).await, Wait::default());
+    let all = |numbers: Range<u32>| Vec::from_iter(numbers);
+    let saves = [
+        (7, all(0..200)),
+        (7, [all(200..250), all(251..500)].concat()),
+        (7, [vec![250], all(500..700)].concat()),
+        (7, all(636..800)),
+        (8, all(0..200)),
+        (7, all(800..1000)),
+    ];
+    for (pass, numbers) in saves {
+        let rows = Vec::from_iter(numbers.into_iter().map(item));
+        session.writer.transact(&wait, |sql| items::add(sql, pass, &rows)).unwrap();
+    }
+    for (pass, count) in [(7, 1000), (8, 200)] {
+        for number in 0..=count {
+            let row =
+                session.writer.read(&wait, |sql| items::by_id(sql, items::id_of(pass, number)));
+            assert_eq!(
+                row.unwrap().map(|row| row.value),
+                (number < count).then(|| item(number).value)
+            );
+        }
     }
 }
 
