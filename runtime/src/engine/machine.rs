@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::admission::{Account, Pools};
-use super::protocol::{Command, Input, ItemRecord, Limits, Outcome, Read, Saved, TaskId};
+use super::protocol::{Command, Happened, Input, ItemRecord, Limits, Outcome, Read, Saved, TaskId};
 use super::results::{Page, Results};
 use super::rules::Step;
 use super::state::{Ended, Released, State};
@@ -94,6 +94,12 @@ impl<V: Clone, P: Pools> Engine<V, P> {
         self.state.commands.pop_front()
     }
 
+    /// What has happened, for the host to take.
+    #[inline]
+    pub(crate) fn events(&mut self) -> &mut Vec<(Time, Happened)> {
+        &mut self.state.events
+    }
+
     /// What the host is to take and drop, once it has carried out the commands.
     #[inline]
     pub(crate) fn released(&mut self) -> &mut Released<V> {
@@ -116,7 +122,7 @@ impl<V: Clone, P: Pools> Engine<V, P> {
         self.state.is_watched
     }
 
-    /// Whether to make [`Command::Emit`]s.
+    /// Whether to make [events](Engine::events).
     #[inline]
     pub(crate) fn set_watched(&mut self, is_watched: bool) {
         self.state.is_watched = is_watched;

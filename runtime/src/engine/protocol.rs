@@ -264,7 +264,6 @@ pub(crate) enum Read<V> {
 /// What a host must do.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Command {
-    Emit(Happened),
     /// Look at the node's lists and ask the store.
     Open(NodeIndex),
     /// Ask the store for the items that [`Engine::looking_up`](super::Engine::looking_up) gives.

@@ -8,7 +8,7 @@ use crate::harness::{Target, heading, ratio};
 use crate::usage::Usage;
 
 const RELEASE: &str = "3433919";
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 21;
 
 fn succeed(command: &mut Command) {
     assert!(command.status().expect("it starts").success(), "{command:?}");

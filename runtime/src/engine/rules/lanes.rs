@@ -2,7 +2,7 @@
 
 use super::step::Step;
 use crate::engine::admission::{Answer, Ending, Pools, Request, Ticket};
-use crate::engine::protocol::{Command, TaskId};
+use crate::engine::protocol::Command;
 use crate::engine::state::{Due, Lane, LaneId, Sequel, State, Timer, Turn};
 use crate::model::duration::Rounded;
 use crate::model::event::Wait;
@@ -17,6 +17,15 @@ use crate::model::usage::{Hold, Limit};
 /// How often a lane may be woken in vain before all its pools keep room for it.
 const MISSES: u32 = 8;
 
+/// A turn that has its pools.
+pub(super) struct Admitted {
+    pub(super) node: NodeIndex,
+    pub(super) key: Key,
+    pub(super) waited_for: Wait,
+    /// When its costs began to count.
+    pub(super) at: Time,
+}
+
 impl<V: Clone, P: Pools> Step<'_, V, P> {
     /// False if the turn's lane does not wait for its pools.
     #[inline(never)]
@@ -26,25 +35,25 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline(never)]
-    pub(super) fn enter_lane(&mut self, turn: Turn, rules: &Rules) -> Option<TaskId> {
+    pub(super) fn enter_lane(&mut self, turn: Turn, rules: &Rules) -> Option<Admitted> {
         let id = (rules.lane, turn.key);
         match self.state.queues.lanes.get_mut(&id).filter(|lane| !lane.is_at_rest(turn.key)) {
             Some(lane) => {
                 lane.turns.push(turn);
                 if lane.ticket.is_some() { None } else { self.ask_for_pools(id) }
             }
-            None => (self.can_use(turn, rules) && self.reserve(turn))
+            None => (self.can_use(turn.node, rules, turn.key) && self.reserve(turn))
                 .then(|| self.request(turn, rules))?,
         }
     }
 
-    /// Tries to start the best turn of a lane. A worker is free.
+    /// Asks for the best turn of a lane. A worker is free.
     #[inline(never)]
-    pub(super) fn ask_for_pools(&mut self, id: LaneId) -> Option<TaskId> {
+    pub(super) fn ask_for_pools(&mut self, id: LaneId) -> Option<Admitted> {
         self.state.queues.lanes.get_mut(&id)?.is_woken = false;
         while let Some(turn) = self.state.queues.lanes.get_mut(&id)?.turns.pop() {
             let rules = self.rules(turn.node);
-            if self.can_use(turn, rules) && self.reserve(turn) {
+            if self.can_use(turn.node, rules, turn.key) && self.reserve(turn) {
                 return self.request(turn, rules);
             }
         }
@@ -53,8 +62,8 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         None
     }
 
-    /// Starts a usable turn if its pools have room, or leaves it waiting in its lane.
-    fn request(&mut self, turn: Turn, rules: &Rules) -> Option<TaskId> {
+    /// Admits a usable turn if its pools have room, or leaves it waiting in its lane.
+    fn request(&mut self, turn: Turn, rules: &Rules) -> Option<Admitted> {
         let (id, now) = ((rules.lane, turn.key), self.state.now);
         let State { queues, limits, pools, .. } = self.state;
         queues.serial += 1;
@@ -73,36 +82,39 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             insists,
         };
         let mut woken = Vec::new();
-        let task = match pools.with(&rules.pools, |pools| pools.request(now, request, &mut woken)) {
-            Answer::Granted(admitted_at) => {
-                let waited_for = self.end_wait(turn, id);
-                self.start(turn, rules, waited_for, admitted_at)
-            }
-            Answer::Wait { pool, limit, until } => {
-                let lane = queues.lane(id, turn.node);
-                let cause = if limit == Limit::Size { Wait::Pool } else { Wait::RateLimit };
-                // A slot that is missing at the very moment when a rate lets go was not the longer wait.
-                if cause != Wait::Pool || lane.timer != now {
-                    lane.cause = cause;
+        let admitted =
+            match pools.with(&rules.pools, |pools| pools.request(now, request, &mut woken)) {
+                Answer::Granted(at) => Some(Admitted {
+                    node: turn.node,
+                    key: turn.key,
+                    waited_for: self.end_wait(turn, id),
+                    at,
+                }),
+                Answer::Wait { pool, limit, until } => {
+                    let lane = queues.lane(id, turn.node);
+                    let cause = if limit == Limit::Size { Wait::Pool } else { Wait::RateLimit };
+                    // A slot that is missing at the very moment when a rate lets go was not the longer wait.
+                    if cause != Wait::Pool || lane.timer != now {
+                        lane.cause = cause;
+                    }
+                    lane.ticket = Some(ticket);
+                    lane.turns.push(turn);
+                    self.unreserve(turn, usize::MAX);
+                    self.set_lane_timer(id, until);
+                    self.set_hold(id, Some(Hold::Pool(pool, limit)));
+                    self.offer_held_back(turn.node, rules);
+                    None
                 }
-                lane.ticket = Some(ticket);
-                lane.turns.push(turn);
-                self.unreserve(turn, usize::MAX);
-                self.set_lane_timer(id, until);
-                self.set_hold(id, Some(Hold::Pool(pool, limit)));
-                self.offer_held_back(turn.node, rules);
-                None
-            }
-            Answer::TooBig(rate) => {
-                self.unreserve(turn, usize::MAX);
-                self.withdraw(id);
-                self.leave_lane(id);
-                self.refuse(turn, &rate);
-                None
-            }
-        };
+                Answer::TooBig(rate) => {
+                    self.unreserve(turn, usize::MAX);
+                    self.withdraw(id);
+                    self.leave_lane(id);
+                    self.refuse(turn, &rate);
+                    None
+                }
+            };
         self.wake(woken);
-        task
+        admitted
     }
 
     /// A turn has got its pools. Gives what it has waited for.

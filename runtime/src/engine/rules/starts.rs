@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::lanes::Admitted;
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::{Command, Estimate, Happened, TaskId, Try};
@@ -11,7 +12,6 @@ use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
 use crate::model::pool::Key;
 use crate::model::portable::Portable;
-use crate::model::time::Time;
 use crate::model::topology::{Class, Rules};
 use crate::model::usage::Hold;
 
@@ -54,26 +54,29 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     #[inline]
     pub(crate) fn next_start(&mut self, class: Class) -> Option<TaskId> {
         while self.state.may_start(class) {
-            let task = match self.state.queues.woken[class as usize].pop_front() {
+            let admitted = match self.state.queues.woken[class as usize].pop_front() {
                 Some(lane) => self.ask_for_pools(lane),
-                None => {
-                    let turn = self.state.queues.by_class[class as usize].pop()?;
-                    let rules = self.rules(turn.node);
-                    if !rules.pools.is_empty() {
-                        self.enter_lane(turn, rules)
-                    } else if self.can_use(turn, rules) {
-                        self.start(turn, rules, Wait::Worker, self.state.now)
-                    } else {
-                        None
-                    }
-                }
+                None => self.take_turn(class),
             };
-            if task.is_some() {
-                return task;
+            if let Some(id) = admitted.and_then(|admitted| self.start(admitted)) {
+                return Some(id);
             }
             self.advance();
         }
         None
+    }
+
+    #[inline]
+    fn take_turn(&mut self, class: Class) -> Option<Admitted> {
+        let queue = &mut self.state.queues.by_class[class as usize];
+        let &Turn { rank, serial, node, key } = queue.peek()?;
+        queue.pop();
+        let rules = self.rules(node);
+        if !rules.pools.is_empty() {
+            return self.enter_lane(Turn { rank, serial, node, key }, rules);
+        }
+        let admitted = Admitted { node, key, waited_for: Wait::Worker, at: self.state.now };
+        self.can_use(node, rules, key).then_some(admitted)
     }
 
     /// Gives a node a turn for its work without a key, unless it has one.
@@ -184,7 +187,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// Turns stay queued when their node halts, and are dropped here when they come up.
     #[inline]
-    pub(super) fn can_use(&mut self, Turn { node, key, .. }: Turn, rules: &Rules) -> bool {
+    pub(super) fn can_use(&mut self, node: NodeIndex, rules: &Rules, key: Key) -> bool {
         if self.has_work(node, rules, key) {
             return !self.is_at_concurrency(node, rules, key);
         }
@@ -233,33 +236,28 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// Gives a worker's slot to a turn that has its pools. A parked attempt that goes on is no new task.
     #[inline]
-    pub(super) fn start(
-        &mut self,
-        turn: Turn,
-        rules: &Rules,
-        waited_for: Wait,
-        admitted_at: Time,
-    ) -> Option<TaskId> {
+    fn start(&mut self, Admitted { node, key, waited_for, at }: Admitted) -> Option<TaskId> {
+        let rules = self.rules(node);
         self.state.running.workers[rules.class as usize] += 1;
         let mut attempt = self.state.running.blank();
-        if !self.state.queues.has_due(turn.node, turn.key) {
+        if !self.state.queues.has_due(node, key) {
             // Field by field, which is quicker than moving a job that has just been made.
-            attempt.job.node = turn.node;
-            attempt.job.items = self.take_new(turn.node, rules);
+            attempt.job.node = node;
+            attempt.job.items = self.take_new(node, rules);
         } else {
-            match self.take_due(turn.node, turn.key) {
+            match self.take_due(node, key) {
                 Due::Job(job) => attempt.job = job,
                 Due::Parked(id) => {
                     self.resume(id);
-                    self.turn_used(turn.node, rules, turn.key);
+                    self.turn_used(node, rules, key);
                     return None;
                 }
             }
         }
-        (attempt.started_at, attempt.admitted_at) = (self.state.now, admitted_at);
-        let task = self.start_attempt(attempt, rules, waited_for);
-        self.turn_used(turn.node, rules, turn.key);
-        Some(task)
+        (attempt.started_at, attempt.admitted_at) = (self.state.now, at);
+        let id = self.start_attempt(attempt, rules, waited_for);
+        self.turn_used(node, rules, key);
+        Some(id)
     }
 
     #[inline]

@@ -34,7 +34,8 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
     #[inline]
     pub(super) fn emit(&mut self, happened: impl FnOnce(&State<V, P>) -> Happened) {
         if self.state.is_watched {
-            self.command(Command::Emit(happened(self.state)));
+            let event = (self.state.now, happened(self.state));
+            self.state.events.push(event);
         }
     }
 

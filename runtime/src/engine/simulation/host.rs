@@ -222,6 +222,7 @@ impl Host<'_> {
                 "over its window"
             );
         }
+        self.engine.events().clear();
         while let Some(command) = self.engine.poll_command() {
             match command {
                 Command::Open(node) if self.engine.is_opening(node) => self.open(node),
@@ -249,8 +250,7 @@ impl Host<'_> {
                     self.soon(Event::Commit(node, results.collect()));
                 }
                 Command::Close(node, closing) => self.close(node, closing),
-                Command::Emit(_)
-                | Command::Open(_)
+                Command::Open(_)
                 | Command::Hurry(_)
                 | Command::HurryStore
                 | Command::Settled(..) => {}

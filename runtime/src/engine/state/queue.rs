@@ -45,16 +45,17 @@ impl Queue {
         }
     }
 
+    /// Removes the turn that [`Queue::peek`] gives.
     #[inline]
-    pub(crate) fn pop(&mut self) -> Option<Turn> {
+    pub(crate) fn pop(&mut self) {
         match self {
-            Queue::InOrder(queue) => queue.pop_front(),
-            Queue::Ranked(heap) => heap.pop(),
+            Queue::InOrder(queue) => _ = queue.pop_front(),
+            Queue::Ranked(heap) => _ = heap.pop(),
         }
     }
 
     #[inline]
-    fn peek(&self) -> Option<&Turn> {
+    pub(crate) fn peek(&self) -> Option<&Turn> {
         match self {
             Queue::InOrder(queue) => queue.front(),
             Queue::Ranked(heap) => heap.peek(),

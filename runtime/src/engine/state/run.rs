@@ -10,7 +10,7 @@ use super::node::NodeStatus;
 use super::queue::{LaneId, Queues};
 use super::stage::Stage;
 use super::tree::{ItemId, Trees};
-use crate::engine::protocol::{Command, Limits, Saved, TaskId};
+use crate::engine::protocol::{Command, Happened, Limits, Saved, TaskId};
 use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::record::{Record, Stop};
@@ -57,7 +57,7 @@ pub(crate) struct State<V, P> {
     pub(crate) pools: P,
     pub(crate) now: Time,
     pub(crate) stop: Option<Stopping>,
-    /// Without watchers, no `Command::Emit` is made. No decision depends on this.
+    /// Without watchers, no events are made. No decision depends on this.
     pub(crate) is_watched: bool,
 
     pub(crate) nodes: Vec<NodeStatus>,
@@ -102,6 +102,8 @@ pub(crate) struct State<V, P> {
     pub(crate) short_batches: BTreeSet<u32>,
 
     pub(crate) commands: VecDeque<Command>,
+    /// Those that the host has not taken yet.
+    pub(crate) events: Vec<(Time, Happened)>,
 }
 
 impl<V, P> State<V, P> {
@@ -158,6 +160,7 @@ impl<V, P> State<V, P> {
             needs_sweep: false,
             short_batches: BTreeSet::new(),
             commands: VecDeque::new(),
+            events: Vec::new(),
             limits,
         }
     }

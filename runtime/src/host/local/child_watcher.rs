@@ -63,7 +63,7 @@ impl Watcher for ChildWatcher {
             _ => {}
         }
         let happened = Happened::InChild(*parent, Arc::clone(key), Box::new(event.kind.clone()));
-        run.step(|step| step.core.events.push((step.now, happened)));
+        run.step(|step| step.core.engine.events().push((step.now, happened)));
     }
 
     fn spans(&self) -> Option<Arc<dyn SpanSink>> {

@@ -26,8 +26,6 @@ pub(super) struct Core {
     pub(super) handles: Vec<AttemptHandle>,
     /// Those of chores, left for the runner that keeps the pace.
     pub(super) answers: Vec<engine::Input<Value>>,
-    /// Those that no watcher has seen yet.
-    pub(super) events: Vec<(Time, Happened)>,
 }
 
 #[derive(Default)]

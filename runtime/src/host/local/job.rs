@@ -154,24 +154,29 @@ impl Step<'_> {
     #[inline]
     pub(super) fn hand_in(&mut self, job: &mut Job, outcome: Outcome<Value>) {
         if job.shown.is_some() || job.context.is_some() || job.tab.is_some() {
-            return self.hand_in_with_notes(job, outcome);
+            self.hand_in_notes(job);
         }
+        let is_throttled = matches!(outcome, Outcome::Failed(_, Retry::Throttled(_)));
         self.core.engine.finish(self.now, job.task.id, outcome);
+        if let Some(tab) = &job.tab {
+            self.close_tab(tab, is_throttled);
+        }
     }
 
     #[inline(never)]
-    fn hand_in_with_notes(&mut self, job: &mut Job, outcome: Outcome<Value>) {
+    fn hand_in_notes(&mut self, job: &mut Job) {
         if let Some(shown) = job.shown.take() {
             self.handle(Input::Shown(job.task.id, shown));
         }
-        let spent = job.context().and_then(Context::take_spent);
-        if let Some(tab) = &job.tab {
-            return self.close_tab(tab, job.task, spent, outcome);
-        }
-        if let Some(spent) = spent {
+        if let Some(spent) = job.context().and_then(Context::take_spent) {
+            job.tab.iter().for_each(|tab| tab.correct(&spent, true));
             self.handle(Input::Spent(job.task.id, spent));
         }
-        self.core.engine.finish(self.now, job.task.id, outcome);
+        if let (Some(refusal), Some(_)) =
+            (job.tab.as_deref().and_then(Tab::refusal), job.task.attempt.item)
+        {
+            self.handle(Input::ItemsLost(job.task.attempt.node, refusal.clone()));
+        }
     }
 }
 

@@ -17,11 +17,20 @@ thread_local! {
 }
 
 impl Within {
-    /// For code that runs an attempt on this thread. It does not unwind.
+    /// Marks this thread as running the attempt, until the guard is dropped.
     #[inline]
-    pub(super) fn scope<T>(self, code: impl FnOnce() -> T) -> T {
-        let outer = CURRENT.replace(Some(self));
-        (code(), CURRENT.set(outer)).0
+    pub(super) fn enter(self) -> Entered {
+        Entered(CURRENT.replace(Some(self)))
+    }
+}
+
+/// Has the attempt that the thread ran before.
+pub(super) struct Entered(Option<Within>);
+
+impl Drop for Entered {
+    #[inline]
+    fn drop(&mut self) {
+        CURRENT.set(self.0);
     }
 }
 

@@ -69,11 +69,18 @@ impl Shared {
     /// Readies the others for an attempt, which may keep its thread for long, and gives it its span.
     #[inline]
     fn announce(self: &Arc<Self>, job: &mut Job, effects: &mut Effects) {
-        if std::mem::take(&mut effects.has_woken) {
-            self.push_out();
+        if effects.has_woken || job.shows_spans || LevelFilter::current() >= Level::INFO {
+            self.announce_to_others(job, effects);
         }
+    }
+
+    #[inline(never)]
+    fn announce_to_others(self: &Arc<Self>, job: &mut Job, effects: &mut Effects) {
         if job.shows_spans {
             self.catch_up(effects);
+        }
+        if std::mem::take(&mut effects.has_woken) {
+            self.push_out();
         }
         if LevelFilter::current() >= Level::INFO {
             self.open_span(job);
@@ -106,7 +113,6 @@ impl Shared {
         });
     }
 
-    #[inline(never)]
     fn open_span(&self, job: &mut Job) {
         let attempt = job.task.attempt;
         let node = self.plan.graph.name(attempt.node);
@@ -259,10 +265,10 @@ impl Runner {
     ) -> Poll<()> {
         let mut underway = waiting.take().unwrap_or_else(|| self.begin());
         loop {
-            let within = Within::new(self.alarm.0.number, self.job.task);
-            let Poll::Ready(attempted) =
-                within.scope(|| exec::poll(&mut underway, &self.job.signal, cx))
-            else {
+            let within = Within::new(self.alarm.0.number, self.job.task).enter();
+            let polled = exec::poll(&mut underway, &self.job.signal, cx);
+            drop(within);
+            let Poll::Ready(attempted) = polled else {
                 *waiting = Some(underway);
                 self.alarm.0.pace.break_off(self.job.runner());
                 return Poll::Pending;
@@ -300,9 +306,8 @@ impl Runner {
                         waited.unwrap_or_else(|| Err(FailedAttempt::interrupted()))
                     });
                 let attempted = reserved.and_then(|()| {
-                    within.scope(|| {
-                        exec::run_blocking(&shared.runtime, span.as_ref(), signal, execute)
-                    })
+                    let _within = within.enter();
+                    exec::run_blocking(&shared.runtime, span.as_ref(), signal, execute)
                 });
                 has_job = self.hand_in(attempted, |step, job| step.take_job(Class::Blocking, job));
             }

@@ -109,7 +109,6 @@ impl Shared {
                 alarm: None,
                 answers: Vec::new(),
                 handles: Vec::new(),
-                events: Vec::new(),
             }),
             span: tracing::info_span!(
                 "run",

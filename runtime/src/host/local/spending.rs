@@ -11,7 +11,7 @@ use super::clock;
 use super::launch::Launch;
 use super::shared::Shared;
 use super::step::Step;
-use crate::engine::{Input, Outcome, Retry, Task};
+use crate::engine::{Input, Task};
 use crate::model::duration::since_1970;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -19,7 +19,6 @@ use crate::model::pool::{Charge, Costs, Key};
 use crate::model::record::Stop;
 use crate::model::sync::lock;
 use crate::model::time::Time;
-use crate::model::value::Value;
 use crate::op::{Context, FailedAttempt};
 use crate::store::{PoolCharge, Store, charged_at};
 
@@ -44,6 +43,10 @@ pub(super) struct Tab {
 }
 
 impl Tab {
+    pub(super) fn refusal(&self) -> Option<&Failure> {
+        self.refusal.get()
+    }
+
     fn charge(&self, is_start: bool, costs: &Costs) {
         for pool in &self.pools {
             let charge = Charge { is_start, costs: costs.clone(), ..pool.charge.clone() };
@@ -52,7 +55,7 @@ impl Tab {
     }
 
     /// Brings the store up to date with what the op has said. An estimate is only lowered at the end.
-    fn correct(&self, spent: &Costs, is_final: bool) {
+    pub(super) fn correct(&self, spent: &Costs, is_final: bool) {
         let (mut noted, mut errors) = (lock(&self.noted), Costs::default());
         for (unit, amount) in spent.iter() {
             let error = amount - noted.of(unit);
@@ -120,23 +123,8 @@ impl Step<'_> {
         Some(tab)
     }
 
-    /// Hands in an attempt that has a tab.
-    pub(super) fn close_tab(
-        &mut self,
-        tab: &Tab,
-        task: Task,
-        spent: Option<Costs>,
-        outcome: Outcome<Value>,
-    ) {
-        if let Some(spent) = spent {
-            tab.correct(&spent, true);
-            self.handle(Input::Spent(task.id, spent));
-        }
-        let is_throttled = matches!(outcome, Outcome::Failed(_, Retry::Throttled(_)));
-        if let Some(refusal) = tab.refusal.get().filter(|_| task.attempt.item.is_some()) {
-            self.handle(Input::ItemsLost(tab.node, refusal.clone()));
-        }
-        self.core.engine.finish(self.now, task.id, outcome);
+    /// For an attempt that has been handed in.
+    pub(super) fn close_tab(&mut self, tab: &Tab, is_throttled: bool) {
         if tab.refusal.get().is_some() {
             self.handle(Input::Stop(Stop::Store));
         }

@@ -106,12 +106,12 @@ impl Shared {
             |alarm: &mut Time| core.engine.is_done() || core.engine.next_deadline() < *alarm;
         let notify = core.alarm.take_if(is_late).is_some();
         core.engine.released().hand_over(&mut effects.released);
-        let watchers = if core.events.is_empty() || self.lets_events_gather(core) {
+        let watchers = if core.engine.events().is_empty() || self.lets_events_gather(core) {
             None
         } else {
             self.take_events(core, effects)
         };
-        let is_far_behind = core.events.len() > BACKLOG;
+        let is_far_behind = core.engine.events().len() > BACKLOG;
         drop(guard);
 
         if let Some(mut watchers) = watchers {
@@ -161,8 +161,10 @@ impl Shared {
     }
 
     /// Waking a listener takes longer than a brief attempt.
-    fn lets_events_gather(&self, core: &Core) -> bool {
-        core.events.len() < GATHERED && self.has_quick_runner(core) && !self.has_events.load(SeqCst)
+    fn lets_events_gather(&self, core: &mut Core) -> bool {
+        core.engine.events().len() < GATHERED
+            && self.has_quick_runner(core)
+            && !self.has_events.load(SeqCst)
     }
 
     #[inline(never)]
@@ -171,7 +173,7 @@ impl Shared {
         self.has_events.store(true, SeqCst);
         let watchers = self.try_watchers()?;
         self.has_events.store(false, SeqCst);
-        std::mem::swap(&mut core.events, &mut effects.events);
+        std::mem::swap(core.engine.events(), &mut effects.events);
         Some(watchers)
     }
 
@@ -204,7 +206,7 @@ impl Shared {
     /// Takes the events that wait, for one who holds the watchers.
     pub(super) fn waiting_events(&self, core: &mut Core) -> Vec<(Time, Happened)> {
         self.has_events.store(false, SeqCst);
-        std::mem::take(&mut core.events)
+        std::mem::take(core.engine.events())
     }
 }
 
@@ -262,7 +264,6 @@ impl Step<'_> {
     fn obey(&mut self, command: Command) {
         let engine = &mut self.core.engine;
         match command {
-            Command::Emit(happened) => self.core.events.push((engine.now(), happened)),
             Command::Open(node) => self.open(node),
             Command::LookUp(node) => self.look_up(node),
             Command::Estimate => {

@@ -24,7 +24,6 @@ impl Driver {
     pub(super) fn obey(&mut self) {
         while let Some(command) = self.engine.poll_command() {
             match command {
-                Command::Emit(happened) => self.log.push(self.now, Logged::Happened(happened)),
                 Command::Open(node) => self.recall(node),
                 Command::LookUp(node) => self.look_up(node),
                 Command::Save(node) => self.save(node),
@@ -59,6 +58,9 @@ impl Driver {
                 Command::Pack(_) => {}
                 Command::Wake(_) | Command::WakeRun(_) => unreachable!("a run here shares no pool"),
             }
+        }
+        for (_, happened) in self.engine.events().drain(..) {
+            self.log.push(self.now, Logged::Happened(happened));
         }
         *self.engine.released() = Default::default();
     }

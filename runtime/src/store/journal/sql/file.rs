@@ -18,6 +18,12 @@ use crate::store::journal::error::{Cause, FORMAT_VERSION, Result};
 
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"OPWV") as i64;
 
+/// Twice SQLite's default, which halves the system calls for many items. A small commit writes more for it.
+const PAGE_BYTES: i64 = 8 << 10;
+
+/// So much of the log is copied into the file at a time, as SQLite does with its own size of pages.
+const LOG_BYTES: i64 = 4 << 20;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,
@@ -61,6 +67,7 @@ pub(crate) fn open(path: &Path, access: Access) -> Result<Connection> {
     let sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     match version(&sql)? {
         None if access == Access::Create => {
+            sql.pragma_update(None, "page_size", PAGE_BYTES)?;
             sql.pragma_update(None, "auto_vacuum", "incremental")?;
             upgrade(&sql, path)?;
         }
@@ -72,6 +79,7 @@ pub(crate) fn open(path: &Path, access: Access) -> Result<Connection> {
     // without waiting for the disk.
     sql.pragma_update(None, "journal_mode", "wal")?;
     sql.pragma_update(None, "synchronous", "normal")?;
+    sql.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / PAGE_BYTES)?;
     Ok(sql)
 }
 
