@@ -20,7 +20,7 @@ pub(crate) fn retry_of(
     fault: FailedAttempt,
     context: Option<&Context>,
 ) -> (Failure, Retry) {
-    let FailedAttempt { failure, retry } = fault;
+    let (failure, retry) = fault.into_parts();
     let is_own = failure.kind() == FailureKind::Error;
     if let Some(wait) = context.and_then(Context::throttling).filter(|_| is_own) {
         return (failure, Retry::Throttled(wait));

@@ -1,6 +1,7 @@
 //! The edges of a graph, in flat arrays.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -79,7 +80,7 @@ impl Edge {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Edges {
     /// Where each list starts, and then where the last one ends.
-    bounds: Vec<usize>,
+    bounds: Vec<u32>,
     edges: Vec<Edge>,
 }
 
@@ -93,14 +94,14 @@ impl Edges {
     /// Starts the list of the next node.
     #[inline]
     pub(crate) fn push_node(&mut self) {
-        self.bounds.push(self.edges.len());
+        self.bounds.push(self.edges.len() as u32);
     }
 
     /// Adds to the list of the last node.
     #[inline]
     pub(crate) fn push(&mut self, edge: Edge) {
         if let [_, .., end] = &mut self.bounds[..] {
-            *end += 1;
+            *end = end.checked_add(1).expect("a graph has fewer than 2³² edges");
             self.edges.push(edge);
         }
     }
@@ -113,12 +114,18 @@ impl Edges {
 
     #[inline]
     pub(crate) fn of(&self, node: NodeIndex) -> &[Edge] {
+        &self.edges[self.range(node)]
+    }
+
+    #[inline]
+    fn range(&self, node: NodeIndex) -> Range<usize> {
         let end = self.bounds[node.index() + 1];
-        &self.edges[self.bounds[node.index()]..end]
+        self.bounds[node.index()] as usize..end as usize
     }
 
     pub(crate) fn of_mut(&mut self, node: NodeIndex) -> &mut [Edge] {
-        &mut self.edges[self.bounds[node.index()]..self.bounds[node.index() + 1]]
+        let range = self.range(node);
+        &mut self.edges[range]
     }
 
     /// `starts`, and all nodes that edges lead to from there.
@@ -137,7 +144,7 @@ impl Edges {
 
     /// The length of each node's list.
     pub(crate) fn counts(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.bounds.array_windows().map(|[start, end]| end - start)
+        self.bounds.array_windows().map(|[start, end]| (end - start) as usize)
     }
 
     /// The edges of all nodes.
@@ -159,9 +166,9 @@ impl Edges {
         }
         let mut edges = self.edges.clone();
         for (node, &[start, end]) in (0..).map(NodeIndex).zip(self.bounds.array_windows()) {
-            for edge in &self.edges[start..end] {
+            for edge in &self.edges[start as usize..end as usize] {
                 let next = &mut ends[edge.node.index()];
-                edges[*next] = Edge { node, ..*edge };
+                edges[*next as usize] = Edge { node, ..*edge };
                 *next += 1;
             }
         }

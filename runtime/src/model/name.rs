@@ -38,7 +38,7 @@ impl NodeIndex {
 #[derive(Debug, Default)]
 pub(crate) struct Names {
     text: String,
-    ends: Vec<usize>,
+    ends: Vec<u32>,
     /// Made on the first look-up, after which no name is added.
     index: OnceLock<Index>,
 }
@@ -67,7 +67,8 @@ impl Names {
     pub(crate) fn push_str(&mut self, name: &str) -> NodeIndex {
         debug_assert!(self.index.get().is_none(), "a name was added after a look-up");
         self.text.push_str(name);
-        self.ends.push(self.text.len());
+        self.ends
+            .push(self.text.len().try_into().expect("the names of a graph take less than 4 GiB"));
         NodeIndex::at(self.ends.len() - 1)
     }
 
@@ -78,7 +79,7 @@ impl Names {
     #[inline]
     fn range(&self, node: NodeIndex) -> Range<usize> {
         let start = node.index().checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        start..self.ends[node.index()]
+        start as usize..self.ends[node.index()] as usize
     }
 
     pub(crate) fn get(&self, node: NodeIndex) -> &str {
@@ -104,7 +105,9 @@ impl Names {
         self.index.get_or_init(|| {
             let mut slots = vec![VACANT; (self.len() * 3).next_power_of_two()];
             let (mut repeats, mut start) = (Vec::new(), 0);
-            for (node, &end) in NodeIndex::all(self.len()).zip(&self.ends) {
+            for (node, end) in
+                NodeIndex::all(self.len()).zip(self.ends.iter().map(|&end| end as usize))
+            {
                 let slot = self.slot_of(&self.text.as_bytes()[start..end], &slots);
                 match slots[slot] {
                     VACANT => slots[slot] = node,

@@ -15,21 +15,31 @@ pub(crate) type Input = Result<Value, Failure>;
 /// What an attempt comes back with.
 pub(crate) type Attempted = Result<Value, FailedAttempt>;
 
-/// A failed attempt.
+/// A failed attempt. It is boxed so that an `Attempted` fits into two registers.
 #[derive(Debug)]
-pub struct FailedAttempt {
-    pub(crate) failure: Failure,
-    /// Whether it may be tried again, if retries are left.
-    pub(crate) retry: bool,
-}
+pub struct FailedAttempt(Box<(Failure, bool)>);
 
 impl FailedAttempt {
+    /// `retry` says whether it may be tried again, if retries are left.
+    pub(crate) fn new(failure: Failure, retry: bool) -> FailedAttempt {
+        FailedAttempt(Box::new((failure, retry)))
+    }
+
     pub(crate) fn fatal(failure: Failure) -> FailedAttempt {
-        FailedAttempt { failure, retry: false }
+        FailedAttempt::new(failure, false)
     }
 
     pub(crate) fn passing(failure: Failure) -> FailedAttempt {
-        FailedAttempt { failure, retry: true }
+        FailedAttempt::new(failure, true)
+    }
+
+    pub(crate) fn failure(&self) -> &Failure {
+        &self.0.0
+    }
+
+    /// What it was made of.
+    pub(crate) fn into_parts(self) -> (Failure, bool) {
+        *self.0
     }
 
     /// Whoever interrupted the attempt has a verdict on it already, and ignores this one.

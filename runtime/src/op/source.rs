@@ -108,7 +108,7 @@ fn end_of(pull: Pull) -> Option<Attempted> {
 }
 
 fn outcome(item: Attempted) -> Result<Value, Failure> {
-    item.map_err(|failed| failed.failure)
+    item.map_err(|failed| failed.into_parts().0)
 }
 
 /// The elements of a `Vec` that were not asked for yet. They exist already and may be leases, so

@@ -191,7 +191,7 @@ pub fn succeeded<T, E: OpError>(
 ) -> Result<T, FailedAttempt> {
     returned.map_err(|error| {
         let retry = retry_if.is_none_or(|retry_if| retry_if(&error));
-        FailedAttempt { failure: hold.unwrap_or(Failure::new)(error), retry }
+        FailedAttempt::new(hold.unwrap_or(Failure::new)(error), retry)
     })
 }
 

@@ -22,22 +22,23 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         let Some(mut attempt) = self.state.running.remove(id) else {
             return self.state.ledger.released.outcome(outcome);
         };
+        if let Fate::Decided(sequel) = attempt.fate {
+            return self.came_back_late(attempt, sequel, outcome);
+        }
         let rules = self.rules(attempt.job.node);
-        match (attempt.fate, outcome) {
-            (Fate::Decided(sequel), outcome) => self.came_back_late(attempt, sequel, outcome),
-            (_, Outcome::Succeeded(Returned::Batch(outputs)))
+        match outcome {
+            Outcome::Failed(failure, retry) => return self.failed(attempt, failure, retry),
+            Outcome::Succeeded(Returned::Batch(outputs))
                 if outputs.len() != attempt.job.items.len() =>
             {
-                self.miscounted(attempt, outputs)
+                return self.miscounted(attempt, outputs);
             }
-            (_, Outcome::Succeeded(returned) | Outcome::CutShort(returned)) => {
-                self.let_go(&mut attempt, rules, true, None);
-                self.note_end(&mut attempt, None, Sequel::Nothing);
-                self.succeed(&attempt.job, rules, returned);
-                self.state.running.recycle(attempt);
-            }
-            (_, Outcome::Failed(failure, retry)) => self.failed(attempt, failure, retry),
+            _ => {}
         }
+        self.let_go(&mut attempt, rules, true, None);
+        self.note_end(&mut attempt, None, Sequel::Nothing);
+        self.succeed(&attempt.job, rules, outcome);
+        self.state.running.recycle(attempt);
     }
 
     #[cold]
@@ -119,20 +120,24 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     ) -> bool {
         let (id, node) = (attempt.task.id, attempt.job.node);
         if attempt.timer != Time::NEVER {
-            self.state.timers.remove(&(attempt.timer, Timer::Attempt(id)));
+            self.stop_clock(attempt);
         }
         match attempt.holds_slots {
             true => self.state.running.workers[rules.class as usize] -= 1,
             false => self.unqueue(id, node, attempt.job.key()),
         }
         if let Some(stage) = rules.stage {
-            self.let_go_of_stage(stage, id);
-            self.offer_held_back(node, rules);
+            self.let_go_of_stage(stage, id, node, rules);
         }
         if rules.pools.is_empty() && attempt.job.pricing.is_none() && throttled.is_none() {
             return false;
         }
         self.settle_costs(attempt, succeeded, throttled, node)
+    }
+
+    #[inline(never)]
+    fn stop_clock(&mut self, attempt: &Attempt) {
+        self.state.timers.remove(&(attempt.timer, Timer::Attempt(attempt.task.id)));
     }
 
     #[inline(never)]
@@ -254,20 +259,28 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     #[inline]
-    fn succeed(&mut self, job: &Job, rules: &Rules, returned: Returned<V>) {
-        match returned {
-            Returned::Whole { value, truth } => {
+    fn succeed(&mut self, job: &Job, rules: &Rules, outcome: Outcome<V>) {
+        use Outcome::{CutShort, Succeeded};
+        match outcome {
+            Succeeded(Returned::Whole { value, truth })
+            | CutShort(Returned::Whole { value, truth }) => {
                 self.state.node(job.node).truth = truth;
-                self.state.ledger.outputs[job.node.index()] = Some(value);
+                let earlier = self.state.ledger.outputs[job.node.index()].replace(value);
+                self.state.ledger.released.value(earlier);
                 self.end_job(job.node, rules, NodeState::Succeeded);
             }
-            Returned::End => self.end_job(job.node, rules, NodeState::Succeeded),
-            Returned::Item(output) => self.succeed_item(rules, job.items[0], output),
-            Returned::Batch(outputs) => {
+            Succeeded(Returned::End) | CutShort(Returned::End) => {
+                self.end_job(job.node, rules, NodeState::Succeeded)
+            }
+            Succeeded(Returned::Item(output)) | CutShort(Returned::Item(output)) => {
+                self.succeed_item(rules, job.items[0], output)
+            }
+            Succeeded(Returned::Batch(outputs)) | CutShort(Returned::Batch(outputs)) => {
                 for (&item, output) in job.items.iter().zip(outputs) {
                     self.succeed_item(rules, item, output);
                 }
             }
+            Outcome::Failed(..) => unreachable!("it has succeeded"),
         }
     }
 

@@ -119,12 +119,12 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     /// A turn has got its pools. Gives what it has waited for.
     fn end_wait(&mut self, turn: Turn, id: LaneId) -> Wait {
+        let queued_at = self.state.queued_at(turn.node);
         let Some(lane) = self.state.queues.lanes.get_mut(&id) else { return Wait::Worker };
         if lane.ticket.is_some() {
             lane.held_up_until = self.state.now;
         }
-        let was_held_up = self.state.nodes[turn.node.index()].queued_at < lane.held_up_until;
-        let waited_for = if was_held_up { lane.cause } else { Wait::Worker };
+        let waited_for = if queued_at < lane.held_up_until { lane.cause } else { Wait::Worker };
         if !lane.is_at_rest(turn.key) {
             self.leave_lane(id);
         }

@@ -92,11 +92,16 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             }
         }
         if rules.estimated {
-            self.state.to_estimate.push_back(Job::new(node, ItemIds::NONE));
+            self.estimate_whole(node);
         } else {
             self.state.node(node).is_fresh = true;
             self.queue_node(node, rules);
         }
+    }
+
+    #[cold]
+    fn estimate_whole(&mut self, node: NodeIndex) {
+        self.state.to_estimate.push_back(Job::new(node, ItemIds::NONE));
     }
 
     /// The node's work is done. Its dependants start once its output is whole and safe.
@@ -175,7 +180,9 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if self.state.node(node).readers == 0 {
             self.state.ledger.release(node);
         }
-        for edge in self.topology.deps.of(node).iter().filter(|edge| edge.reads_whole()) {
+        let deps = self.topology.deps.of(node);
+        self.state.ledger.released.values.reserve(deps.len());
+        for edge in deps.iter().filter(|edge| edge.reads_whole()) {
             if may_run_again && self.state.standings[edge.node.index()].is_final {
                 continue;
             }
@@ -207,18 +214,29 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     ) -> Option<Obstacle> {
         match state {
             NodeState::Succeeded => edge.kind.says_no(truth).then_some(Obstacle::Guard),
-            // It has had all that it wanted of the stream.
-            NodeState::Stopped if self.state.wanting_nothing.contains(&node) => None,
-            state => {
-                let is_cleanup = self.rules(node).policy.always;
-                let has_leases = match self.rules(dep).stage.filter(|_| edge.streams) {
-                    Some(stage) => self.state.stages[stage as usize].has_begun,
-                    None => self.state.ledger.outputs[dep.index()].is_some(),
-                };
-                let releases_them = is_cleanup && edge.kind.releases() && has_leases;
-                Obstacle::of(edge.kind, state, is_cleanup).filter(|_| !releases_them)
-            }
+            state => self.obstacle_without_output(dep, state, node, edge),
         }
+    }
+
+    #[inline(never)]
+    fn obstacle_without_output(
+        &self,
+        dep: NodeIndex,
+        state: NodeState,
+        node: NodeIndex,
+        edge: &Edge,
+    ) -> Option<Obstacle> {
+        // It has had all that it wanted of the stream.
+        if state == NodeState::Stopped && self.state.wanting_nothing.contains(&node) {
+            return None;
+        }
+        let is_cleanup = self.rules(node).policy.always;
+        let has_leases = match self.rules(dep).stage.filter(|_| edge.streams) {
+            Some(stage) => self.state.stages[stage as usize].has_begun,
+            None => self.state.ledger.outputs[dep.index()].is_some(),
+        };
+        let releases_them = is_cleanup && edge.kind.releases() && has_leases;
+        Obstacle::of(edge.kind, state, is_cleanup).filter(|_| !releases_them)
     }
 
     #[inline(never)]

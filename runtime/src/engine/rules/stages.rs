@@ -191,14 +191,21 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     }
 
     /// An attempt of the stage is not running any more.
-    #[inline]
-    pub(super) fn let_go_of_stage(&mut self, stage: u32, id: TaskId) {
+    #[inline(never)]
+    pub(super) fn let_go_of_stage(
+        &mut self,
+        stage: u32,
+        id: TaskId,
+        node: NodeIndex,
+        rules: &Rules,
+    ) {
         let own = self.state.stage(stage);
         own.running -= 1;
         if own.attempt.take_if(|own| *own == id).is_some() {
             // Until now its code may have used the item, which may be a lease.
             own.lent.take().into_iter().for_each(|item| self.finish_item(stage, item, Cell::Void));
         }
+        self.offer_held_back(node, rules);
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@ use super::lanes::Admitted;
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::{Command, Estimate, Happened, TaskId, Try};
-use crate::engine::state::{Attempt, Due, ItemIds, Job, Sequel, State, Turn};
+use crate::engine::state::{Attempt, Due, ItemIds, Job, Queue, Sequel, State, Turn};
 use crate::model::event::Wait;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -36,17 +36,19 @@ impl<V, P> State<V, P> {
 
     #[inline]
     pub(crate) fn may_start(&self, class: Class) -> bool {
-        self.queues.urgency(class).is_some()
+        self.queues.has_work(class)
             && match self.free_workers(class) {
                 0 => false,
                 // The last shared slot goes to the better of the two classes.
-                1 if self.limits.max_workers.is_some() => {
-                    let [of_async, of_blocking] =
-                        Class::BOTH.map(|class| self.queues.urgency(class));
-                    (of_async >= of_blocking) == (class == Class::Async)
-                }
+                1 if self.limits.max_workers.is_some() => self.most_pressing() == class,
                 _ => true,
             }
+    }
+
+    #[inline(never)]
+    fn most_pressing(&self) -> Class {
+        let [of_async, of_blocking] = Class::BOTH.map(|class| self.queues.urgency(class));
+        if of_async >= of_blocking { Class::Async } else { Class::Blocking }
     }
 }
 
@@ -68,9 +70,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     #[inline]
     fn take_turn(&mut self, class: Class) -> Option<Admitted> {
-        let queue = &mut self.state.queues.by_class[class as usize];
-        let &Turn { rank, serial, node, key } = queue.peek()?;
-        queue.pop();
+        let Turn { rank, serial, node, key } = self.state.queues.by_class[class as usize].pop()?;
         let rules = self.rules(node);
         if !rules.pools.is_empty() {
             return self.enter_lane(Turn { rank, serial, node, key }, rules);
@@ -111,6 +111,17 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if self.is_at_concurrency(node, rules, key) {
             return;
         }
+        if self.state.is_watched {
+            self.state.note_queued(node);
+        }
+        match &mut self.state.queues.by_class[rules.class as usize] {
+            Queue::InOrder(queue) => queue.push_back(node),
+            Queue::Ranked(_) => self.enqueue_by_rank(node, rules, key),
+        }
+    }
+
+    #[inline(never)]
+    fn enqueue_by_rank(&mut self, node: NodeIndex, rules: &Rules, key: Key) {
         let rank = match &self.state.limits.ranks {
             None => 0,
             Some(ranks) if self.state.records[node.index()].attempts == 0 => {
@@ -119,11 +130,10 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             Some(_) => rules.stage.map_or(0, |stage| self.plan(stage).depth.into()),
         };
         self.state.queues.serial += 1;
-        self.state.node(node).queued_at = self.state.now;
-        let serial = Reverse(self.state.queues.serial);
-        let turn = || Turn { rank, serial, node, key };
-        if rules.pools.is_empty() || !self.join_waiting_lane(turn(), rules) {
-            self.state.queues.by_class[rules.class as usize].push(turn());
+
+        let turn = Turn { rank, serial: Reverse(self.state.queues.serial), node, key };
+        if rules.pools.is_empty() || !self.join_waiting_lane(turn, rules) {
+            self.state.queues.by_class[rules.class as usize].push(turn);
         }
     }
 
@@ -173,16 +183,18 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
 
     #[inline]
     fn has_work(&self, node: NodeIndex, rules: &Rules, key: Key) -> bool {
-        let status = &self.state.nodes[node.index()];
-        let has_batch = |stage: u32| {
-            self.state.stages[stage as usize].has_batch(rules.policy.batch_size())
-                && rules.fans_out
-                && !rules.estimated
-                && status.is_working()
-        };
-        status.is_fresh
-            || rules.stage.is_some_and(has_batch)
+        self.state.nodes[node.index()].is_fresh
+            || (rules.fans_out && self.has_batch(node, rules))
             || self.state.queues.has_due(node, key)
+    }
+
+    #[inline(never)]
+    fn has_batch(&self, node: NodeIndex, rules: &Rules) -> bool {
+        let has_one =
+            |stage: u32| self.state.stages[stage as usize].has_batch(rules.policy.batch_size());
+        rules.stage.is_some_and(has_one)
+            && !rules.estimated
+            && self.state.nodes[node.index()].is_working()
     }
 
     /// Turns stay queued when their node halts, and are dropped here when they come up.
@@ -263,7 +275,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     #[inline]
     fn start_attempt(&mut self, mut new: Box<Attempt>, rules: &Rules, waited_for: Wait) -> TaskId {
         let job = &mut new.job;
-        let (node, now, items) = (job.node, self.state.now, job.items.len());
+        let (node, now) = (job.node, self.state.now);
         job.attempts = job.attempts.saturating_add(1);
         let record = &mut self.state.records[node.index()];
         record.attempts = record.attempts.saturating_add(1);
@@ -279,9 +291,14 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
         if rules.policy.timeout.is_some() || rules.policy.always {
             self.start_clock(id);
         }
-        self.emit(|run| {
-            let queued = now.since(run.nodes[node.index()].queued_at);
-            Happened::Started(attempt, queued, waited_for, items)
+        self.emit(move |run| {
+            let Attempt { task, job, .. } = &run.running[id];
+            Happened::Started(
+                task.attempt,
+                now.since(run.queued_at(node)),
+                waited_for,
+                job.items.len(),
+            )
         });
         id
     }

@@ -34,9 +34,14 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
     #[inline]
     pub(super) fn emit(&mut self, happened: impl FnOnce(&State<V, P>) -> Happened) {
         if self.state.is_watched {
-            let event = (self.state.now, happened(self.state));
-            self.state.events.push(event);
+            self.add_event(happened);
         }
+    }
+
+    #[inline(never)]
+    fn add_event(&mut self, happened: impl FnOnce(&State<V, P>) -> Happened) {
+        let event = (self.state.now, happened(self.state));
+        self.state.events.push(event);
     }
 
     /// Moves the clock to the moment of an input. Timers of that very moment wait, so an attempt
@@ -78,7 +83,10 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         match input {
             Input::Tick => self.tick(),
             Input::Stop(reason) => self.stop(reason),
-            Input::MaxWorkers(workers) => self.state.limits.max_workers = Some(workers),
+            Input::MaxWorkers(workers) => {
+                self.state.limits.max_workers = Some(workers);
+                self.state.queues.rank();
+            }
             Input::Woken(ticket) => self.wake_lane((ticket.lane, ticket.key)),
             Input::BudgetSettled => self.budget_settled(),
             Input::Shown(id, elements) => self.note_shown(id, elements),
@@ -125,6 +133,7 @@ impl<'a, V: Clone, P: Pools> Step<'a, V, P> {
         }
     }
 
+    #[inline(never)]
     fn move_items(&mut self) {
         while let Some((stage, item)) = self.state.to_check.pop_front() {
             self.check_item(stage, item);

@@ -11,7 +11,7 @@ mod tree;
 pub(super) use attempt::{Attempt, Fate, ItemIds, Job, Sequel, Verdict};
 pub(crate) use ledger::{Ended, Released, Why};
 pub(super) use node::{Halt, Obstacle, Phase};
-pub(super) use queue::{Due, Lane, LaneId, Turn};
+pub(super) use queue::{Due, Lane, LaneId, Queue, Turn};
 pub(super) use run::{State, Stopping, Timer};
 pub(super) use stage::{Cursor, NotedFailure, ShortBatch};
 pub(crate) use tree::ItemId;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::edges::EdgeKind;
 use crate::model::record::NodeState;
-use crate::model::time::Time;
+
 use crate::model::topology::Topology;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, crate::States)]
@@ -82,8 +82,6 @@ pub(crate) struct NodeStatus {
     pub(crate) waiting: u32,
     /// Edges that may yet read its output whole, and one more if that is kept.
     pub(crate) readers: u32,
-    /// When it last got a turn in a queue.
-    pub(crate) queued_at: Time,
 }
 
 impl NodeStatus {
@@ -99,7 +97,6 @@ impl NodeStatus {
             is_queued: false,
             waiting: deps as u32,
             readers: kept.into(),
-            queued_at: Time::NEVER,
         }));
         for edge in topology.deps.all() {
             nodes[edge.node.index()].readers += u32::from(edge.reads_whole());

@@ -29,10 +29,17 @@ pub(crate) struct Turn {
     pub(crate) key: Key,
 }
 
+impl Turn {
+    #[inline]
+    fn plain(node: NodeIndex, serial: u64) -> Turn {
+        Turn { rank: 0, serial: Reverse(serial), node, key: Key::NONE }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Queue {
-    /// Cheaper, and as good where every turn starts at once anyway.
-    InOrder(VecDeque<Turn>),
+    /// Smaller, and as good while no turn has a rank, a key or a pool, or competes with the other class.
+    InOrder(VecDeque<NodeIndex>),
     Ranked(BinaryHeap<Turn>),
 }
 
@@ -40,25 +47,28 @@ impl Queue {
     #[inline]
     pub(crate) fn push(&mut self, turn: Turn) {
         match self {
-            Queue::InOrder(queue) => queue.push_back(turn),
+            Queue::InOrder(_) => unreachable!("a run with pools or keys has ranked queues"),
             Queue::Ranked(heap) => heap.push(turn),
         }
     }
 
-    /// Removes the turn that [`Queue::peek`] gives.
     #[inline]
-    pub(crate) fn pop(&mut self) {
+    pub(crate) fn pop(&mut self) -> Option<Turn> {
         match self {
-            Queue::InOrder(queue) => _ = queue.pop_front(),
-            Queue::Ranked(heap) => _ = heap.pop(),
+            Queue::InOrder(queue) => queue.pop_front().map(|node| Turn::plain(node, 0)),
+            Queue::Ranked(heap) => {
+                let &Turn { rank, serial, node, key } = heap.peek()?;
+                heap.pop();
+                Some(Turn { rank, serial, node, key })
+            }
         }
     }
 
     #[inline]
-    pub(crate) fn peek(&self) -> Option<&Turn> {
+    fn is_empty(&self) -> bool {
         match self {
-            Queue::InOrder(queue) => queue.front(),
-            Queue::Ranked(heap) => heap.peek(),
+            Queue::InOrder(queue) => queue.is_empty(),
+            Queue::Ranked(heap) => heap.is_empty(),
         }
     }
 }
@@ -147,17 +157,39 @@ impl Queues {
         }
     }
 
-    /// How pressing a class's best work is. A woken lane comes first, since pools keep room for it.
+    /// From now on the classes compete for workers.
+    pub(crate) fn rank(&mut self) {
+        for queue in &mut self.by_class {
+            if let Queue::InOrder(nodes) = queue {
+                self.serial += nodes.len() as u64;
+                *queue = Queue::Ranked(
+                    nodes.iter().zip(0..).map(|(&node, at)| Turn::plain(node, at)).collect(),
+                );
+            }
+        }
+    }
+
     #[inline]
-    pub(crate) fn urgency(&self, class: Class) -> Option<(bool, Option<&Turn>)> {
-        let is_woken = !self.woken[class as usize].is_empty();
-        let best = self.by_class[class as usize].peek();
-        (is_woken || best.is_some()).then_some((is_woken, best))
+    pub(crate) fn has_work(&self, class: Class) -> bool {
+        !self.by_class[class as usize].is_empty() || !self.woken[class as usize].is_empty()
+    }
+
+    /// How pressing a class's best work is. A woken lane comes first, since pools keep room for it.
+    pub(crate) fn urgency(&self, class: Class) -> (bool, Option<&Turn>) {
+        let Queue::Ranked(heap) = &self.by_class[class as usize] else {
+            unreachable!("classes that compete have ranked queues")
+        };
+        (!self.woken[class as usize].is_empty(), heap.peek())
     }
 
     #[inline]
     pub(crate) fn has_due(&self, node: NodeIndex, key: Key) -> bool {
-        !self.due.is_empty() && self.due.contains_key(&(node, key))
+        !self.due.is_empty() && self.has_line(node, key)
+    }
+
+    #[inline(never)]
+    fn has_line(&self, node: NodeIndex, key: Key) -> bool {
+        self.due.contains_key(&(node, key))
     }
 
     pub(crate) fn take_due(&mut self, node: NodeIndex, key: Key) -> Due {
@@ -176,7 +208,7 @@ impl Queues {
     }
 
     pub(crate) fn has_turns(&self) -> bool {
-        Class::BOTH.into_iter().any(|class| self.urgency(class).is_some())
+        Class::BOTH.into_iter().any(|class| self.has_work(class))
     }
 
     pub(crate) fn lane(&mut self, id: LaneId, node: NodeIndex) -> &mut Lane {

@@ -62,6 +62,8 @@ pub(crate) struct State<V, P> {
 
     pub(crate) nodes: Vec<NodeStatus>,
     pub(crate) records: Vec<Record>,
+    /// Per node, when it last got a turn. Only events tell of it, so it is empty until the run is watched.
+    queued_at: Vec<Time>,
     pub(crate) unsettled: usize,
     pub(crate) ledger: Ledger<V>,
     pub(crate) saved: Saved<V>,
@@ -123,6 +125,9 @@ impl<V, P> State<V, P> {
                 wanting.count() + usize::from(topology.kept[plan.node.index()]),
             )
         });
+        let is_ranked = limits.ranks.is_some()
+            || limits.max_workers.is_some()
+            || topology.rules.iter().any(|rules| rules.estimated || !rules.pools.is_empty());
         let roots = NodeIndex::all(topology.len()).zip(topology.deps.counts());
         State {
             pools,
@@ -131,6 +136,7 @@ impl<V, P> State<V, P> {
             is_watched: true,
             nodes: NodeStatus::all(topology),
             records: vec![Record::UNSETTLED; topology.len()],
+            queued_at: Vec::new(),
             unsettled: topology.len(),
             ledger: Ledger::new(topology.len()),
             saved,
@@ -141,7 +147,7 @@ impl<V, P> State<V, P> {
             under_way: vec![0; topology.flows.flows.len()],
             windows: topology.flows.flows.iter().map(|flow| flow.window).collect(),
             rows: vec![(0, 0); topology.flows.levels.len()],
-            queues: Queues::new(limits.ranks.is_some()),
+            queues: Queues::new(is_ranked),
             running: Running::default(),
             timers: limits
                 .deadline
@@ -173,6 +179,18 @@ impl<V, P> State<V, P> {
     #[inline]
     pub(crate) fn stage(&mut self, stage: u32) -> &mut Stage<V> {
         &mut self.stages[stage as usize]
+    }
+
+    #[inline(never)]
+    pub(crate) fn note_queued(&mut self, node: NodeIndex) {
+        self.queued_at.resize(self.nodes.len(), Time::default());
+        self.queued_at[node.index()] = self.now;
+    }
+
+    /// A turn from before the run was watched counts from when its node became ready.
+    pub(crate) fn queued_at(&self, node: NodeIndex) -> Time {
+        let noted = self.queued_at.get(node.index()).copied().unwrap_or_default();
+        noted.max(self.records[node.index()].ready_at)
     }
 
     /// Whether a source has reached the run's `limit`.

@@ -1,5 +1,6 @@
 //! A runner's attempt, from when it is taken until it is handed in.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use tracing::Span;
@@ -79,16 +80,16 @@ impl Step<'_> {
         if task.attempt.item.is_some() {
             self.lend_elements(node, engine.job(id).0, &mut job.call);
         }
-        // Slots are given out in order, so this one is known or the next.
-        if self.core.handles.len() <= id.slot as usize {
-            self.core.handles.resize_with(id.slot as usize + 1, AttemptHandle::default);
+        match self.core.handles.get_mut(id.slot as usize) {
+            Some(handle)
+                if Arc::ptr_eq(&handle.signal, &job.signal)
+                    && job.context.is_none()
+                    && handle.context.is_none() =>
+            {
+                handle.id = id
+            }
+            _ => self.renew_handle(job),
         }
-        let handle = &mut self.core.handles[id.slot as usize];
-        if !Arc::ptr_eq(&handle.signal, &job.signal) {
-            handle.signal = Arc::clone(&job.signal);
-        }
-        (handle.id, handle.context) = (id, None);
-        (job.context, job.shows_spans) = (None, false);
         if self.shared.store.is_some() {
             self.lend_keys(job);
         }
@@ -99,6 +100,19 @@ impl Step<'_> {
             job.tab = self.open_tab(job.task, job.context());
         }
         true
+    }
+
+    /// Mostly a runner has the same slot as for its last attempt, and nothing is left of that.
+    #[inline(never)]
+    fn renew_handle(&mut self, job: &mut Job) {
+        let id = job.task.id;
+        // Slots are given out in order, so this one is known or the next.
+        if self.core.handles.len() <= id.slot as usize {
+            self.core.handles.resize_with(id.slot as usize + 1, AttemptHandle::default);
+        }
+        let handle = &mut self.core.handles[id.slot as usize];
+        (handle.id, handle.signal, handle.context) = (id, Arc::clone(&job.signal), None);
+        (job.context, job.shows_spans) = (None, false);
     }
 
     #[cold]
@@ -189,38 +203,56 @@ impl Shared {
         if !job.call.is_spent() {
             drop_quietly(std::mem::take(&mut job.call));
         }
+        // Without a destructor it stays in registers. Nothing of the user's can unwind past it.
         let value = match attempted {
-            Ok(value) => value,
+            Ok(value) => ManuallyDrop::new(value),
             Err(fault) => return self.assess_failure(job, fault),
         };
         job.span = None;
-        let (node, mut is_cut_short) = (job.task.attempt.node, false);
-        if let Some((context, family)) = &job.context {
-            is_cut_short = context.was_told_to_stop();
-            if let Some(store) = &self.store {
-                let depended_on = family.change(|it| std::mem::take(&mut it.depended_on));
-                store.note_children(node, &job.keys, depended_on);
+        let is_cut_short = job.context.is_some() && self.close_context(job);
+        let policy = &self.plan.topology.rules(job.task.attempt.node).policy;
+        let truth = job.task.attempt.item.is_none() && is_true(&value);
+        let value = ManuallyDrop::into_inner(value);
+        let returned = match job.task.attempt.item {
+            Some(_) => return self.assess_items(job, policy, value, is_cut_short),
+            None if policy.stream => Returned::End,
+            None => Returned::Whole { truth, value },
+        };
+        succeeded(returned, is_cut_short)
+    }
+
+    /// Gives whether the attempt was told to stop.
+    #[inline(never)]
+    fn close_context(&self, job: &Job) -> bool {
+        let Some((context, family)) = &job.context else { return false };
+        if let Some(store) = &self.store {
+            let depended_on = family.change(|it| std::mem::take(&mut it.depended_on));
+            store.note_children(job.task.attempt.node, &job.keys, depended_on);
+        }
+        context.was_told_to_stop()
+    }
+
+    #[inline(never)]
+    fn assess_items(
+        &self,
+        job: &mut Job,
+        policy: &Policy,
+        value: Value,
+        is_cut_short: bool,
+    ) -> Outcome<Value> {
+        match Failure::catch(|| self.items_of(job, policy, value)) {
+            Ok(returned) => succeeded(returned, is_cut_short),
+            Err(failure) => {
+                job.keys.clear();
+                Outcome::Failed(failure, Retry::Never)
             }
         }
-        let policy = &self.plan.topology.rules(node).policy;
-        let returned = match job.task.attempt.item {
-            Some(_) => match Failure::catch(|| self.items_of(job, policy, value)) {
-                Ok(returned) => returned,
-                Err(failure) => {
-                    job.keys.clear();
-                    return Outcome::Failed(failure, Retry::Never);
-                }
-            },
-            None if policy.stream => Returned::End,
-            None => Returned::Whole { truth: is_true(&value), value },
-        };
-        if is_cut_short { Outcome::CutShort(returned) } else { Outcome::Succeeded(returned) }
     }
 
     #[cold]
     fn assess_failure(self: &Arc<Self>, job: &mut Job, fault: FailedAttempt) -> Outcome<Value> {
         job.keys.clear();
-        job.span.take().iter().for_each(|span| mark_failed(span, &fault.failure));
+        job.span.take().iter().for_each(|span| mark_failed(span, fault.failure()));
         job.shown = self.shown(job.task);
         let filter = self.plan.graph.node(job.task.attempt.node).options().retry_if.as_ref();
         let (failure, retry) = retry_of(filter, fault, job.context());
@@ -254,4 +286,9 @@ impl Shared {
             (results_of(self.plan.graph.node(node), value), job.keys.drain(..));
         Returned::Batch(results.into_iter().map(|result| output(result, keys.next())).collect())
     }
+}
+
+#[inline]
+fn succeeded(returned: Returned<Value>, is_cut_short: bool) -> Outcome<Value> {
+    if is_cut_short { Outcome::CutShort(returned) } else { Outcome::Succeeded(returned) }
 }

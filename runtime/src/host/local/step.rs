@@ -11,7 +11,7 @@ use super::shared::Shared;
 use crate::engine::{Command, Happened, Input, ItemId, Pick, Task, TaskId};
 use crate::exec::{open, pack};
 use crate::model::event::{Attempt, Event};
-use crate::model::failure::drop_quietly;
+use crate::model::failure::{Failure, drop_quietly};
 use crate::model::flow::StagePlan;
 use crate::model::name::NodeIndex;
 use crate::model::sync::lock;
@@ -389,9 +389,14 @@ impl Step<'_> {
         for input in inputs {
             call.inputs.push(match input {
                 Ok(value) => Ok(Arc::clone(value.unwrap_or(&self.shared.no_value))),
-                Err(dep) => Err(engine.failure(dep, &|node| self.shared.plan.graph.name(node))),
+                Err(dep) => Err(self.failure_of(dep)),
             });
         }
+    }
+
+    #[cold]
+    fn failure_of(&self, node: NodeIndex) -> Failure {
+        self.core.engine.failure(node, &|node| self.shared.plan.graph.name(node))
     }
 
     #[inline]

@@ -198,7 +198,7 @@ impl Runner {
         };
         let took = began.elapsed();
         let failure = match &ended {
-            Ok(attempted) => attempted.as_ref().err().map(|fault| fault.failure.clone()),
+            Ok(attempted) => attempted.as_ref().err().map(|fault| fault.failure().clone()),
             Err(failure) => Some(failure.clone()),
         };
         decoded.watchers.ended(attempt, took, failure);
