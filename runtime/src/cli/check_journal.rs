@@ -2,7 +2,7 @@
 
 use crate::graph::Plan;
 use crate::model::text::Printable;
-use crate::store::journal::{cache_notes, path_notes};
+use crate::store::journal::advice::{cache_notes, path_notes};
 use crate::workflow::Workflow;
 
 /// Whole lines, safe on a terminal.

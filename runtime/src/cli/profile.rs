@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::output::{self, Status};
+use crate::encoding::tree::duration;
 use crate::exec::fault::FaultPlan;
-use crate::model::duration;
 use crate::model::duration::since_1970;
 use crate::model::text::Printable;
 use crate::model::value::BoxError;

@@ -6,13 +6,14 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use super::output::{self, Status};
-use super::progress::failed_item;
+use super::progress::table::failed_item;
 use super::show;
-use crate::model::duration::{self, Rounded};
+use crate::encoding::tree::duration;
+use crate::model::duration::Rounded;
 use crate::model::pool::Costs;
 use crate::model::record::Stop;
 use crate::model::text::{Name, counted, table};
-use crate::report::spending;
+use crate::report::usage::spending;
 use crate::store::journal::{Journal, JournalError, JournalNode, JournalRun};
 use crate::workflow::Workflow;
 

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use super::output::{self, Status};
-use crate::encoding::codec::quoted;
-use crate::store::journal::{JournalFailure, StoredNode};
+use crate::encoding::codec::json::quoted;
+use crate::store::journal::JournalFailure;
+use crate::store::journal::show::StoredNode;
 use crate::workflow::Workflow;
 
 #[derive(Debug, clap::Args)]

@@ -12,13 +12,13 @@ mod leases;
 mod node;
 #[cfg(feature = "yaml")]
 mod on_load;
-#[cfg(feature = "yaml")]
+#[cfg_attr(not(feature = "yaml"), path = "absent/overrides.rs")]
 mod overrides;
 mod params;
 mod plan;
 mod pools;
 mod resources;
-mod rules;
+pub(crate) mod rules;
 mod select;
 mod settings;
 mod validate;
@@ -30,8 +30,6 @@ pub(crate) use draft::Draft;
 pub use inputs::{Inputs, Node, OptionOf, OutcomeOf, WithContext};
 pub(crate) use plan::Plan;
 pub(crate) use resources::Resource;
-#[cfg(feature = "profiler")]
-pub(crate) use rules::DEFAULT_CONCURRENCY;
 pub(crate) use settings::{Settings, Target};
 
 pub(crate) use self::node::NodeDef;

@@ -12,7 +12,26 @@ use crate::model::value::Value;
 use crate::op::OpDef;
 
 /// The overrides of each node, in order.
-pub(super) fn by_node<'a>(
+pub(super) struct Overrides<'a>(pub(super) BTreeMap<&'a str, Vec<Tree>>);
+
+impl<'a> Overrides<'a> {
+    pub(super) fn new(graph: &Graph, settings: &'a Settings, problems: &mut Vec<Problem>) -> Self {
+        Overrides(by_node(graph, settings, problems))
+    }
+
+    /// Reads the params from trees, or gives `None` if no tree has a say in them.
+    pub(super) fn read(
+        &self,
+        graph: &Graph,
+        node: NodeIndex,
+        op: &OpDef,
+        from_code: Option<&Value>,
+    ) -> Option<Result<Value, Vec<Problem>>> {
+        read(graph, node, op, from_code, self.0.get(graph.name(node)).map_or(&[], Vec::as_slice))
+    }
+}
+
+fn by_node<'a>(
     graph: &Graph,
     settings: &'a Settings,
     problems: &mut Vec<Problem>,
@@ -48,8 +67,17 @@ fn problem_in(what: fmt::Arguments<'_>, error: TreeError) -> Problem {
     }
 }
 
-/// The node and the value of an `--input`.
-pub(super) fn input(
+/// The node and the value of each `--input`.
+pub(super) fn inputs(
+    graph: &Graph,
+    settings: &Settings,
+    problems: &mut Vec<Problem>,
+) -> Vec<(NodeIndex, Value)> {
+    let each = settings.inputs.iter().map(|setting| input(graph, settings, setting));
+    each.filter_map(|input| input.map_err(|more| problems.extend(more)).ok()).collect()
+}
+
+fn input(
     graph: &Graph,
     settings: &Settings,
     setting: &str,
@@ -109,8 +137,7 @@ fn parse<'a>(graph: &Graph, setting: &'a str, flag: String) -> Result<(&'a str, 
     Ok((node, tree.map_err(|error| Problem::new(ProblemKind::Params, error.to_string()))?))
 }
 
-/// Reads the params from trees, or gives `None` if no tree has a say in them.
-pub(super) fn read(
+fn read(
     graph: &Graph,
     node: NodeIndex,
     op: &OpDef,

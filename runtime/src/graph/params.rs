@@ -1,5 +1,6 @@
 //! Works out the params of each node, from code, the pipeline file and overrides.
 
+use super::overrides::Overrides;
 use super::{Graph, Settings};
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
@@ -10,8 +11,7 @@ use crate::op::{OpDef, ParamsType};
 /// The sources of params, prepared once for all nodes.
 pub(super) struct Sources<'a> {
     settings: &'a Settings,
-    #[cfg(feature = "yaml")]
-    pub(super) overrides: std::collections::BTreeMap<&'a str, Vec<crate::encoding::tree::Tree>>,
+    pub(super) overrides: Overrides<'a>,
 }
 
 impl<'a> Sources<'a> {
@@ -21,13 +21,7 @@ impl<'a> Sources<'a> {
         settings: &'a Settings,
         problems: &mut Vec<Problem>,
     ) -> Sources<'a> {
-        #[cfg(not(feature = "yaml"))]
-        let _ = (whole, problems);
-        Sources {
-            settings,
-            #[cfg(feature = "yaml")]
-            overrides: super::overrides::by_node(whole, settings, problems),
-        }
+        Sources { settings, overrides: Overrides::new(whole, settings, problems) }
     }
 
     /// The params of `node`, if its op takes any.
@@ -42,14 +36,8 @@ impl<'a> Sources<'a> {
         let mut given = self.settings.params.iter().rev();
         let from_code = given.find(|(link, _)| *link == op.link).map(|(_, value)| value.clone());
         let bind = || {
-            #[cfg(feature = "yaml")]
-            {
-                let overrides = self.overrides.get(graph.name(node)).map_or(&[][..], Vec::as_slice);
-                if let Some(read) =
-                    super::overrides::read(graph, node, op, from_code.as_ref(), overrides)
-                {
-                    return read.map(Some);
-                }
+            if let Some(read) = self.overrides.read(graph, node, op, from_code.as_ref()) {
+                return read.map(Some);
             }
             let params = op.params.map(|ty| from_code.map_or_else(|| fallback(op, ty), Ok));
             params.transpose().map_err(complain)

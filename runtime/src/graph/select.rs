@@ -32,7 +32,7 @@ impl Selection {
                 .collect()
         };
         let provided = settings.provided.iter();
-        let all = Selection {
+        let mut all = Selection {
             graph: Arc::clone(whole),
             provided: provided
                 .flat_map(|(link, value)| whole.nodes_of(link).map(|node| (node, value.clone())))
@@ -40,25 +40,13 @@ impl Selection {
             targets: resolve(&settings.targets),
             kept: resolve(&settings.kept),
         };
-        #[cfg(feature = "yaml")]
-        let all = all.with_inputs(settings, problems);
+        // What code provides gives way to `--input`.
+        all.provided.extend(super::overrides::inputs(&all.graph, settings, problems));
         if settings.targets.is_empty() && all.provided.is_empty() {
             all
         } else {
             all.narrowed(settings)
         }
-    }
-
-    /// What code provides gives way to `--input`.
-    #[cfg(feature = "yaml")]
-    fn with_inputs(mut self, settings: &Settings, problems: &mut Vec<Problem>) -> Selection {
-        for setting in &settings.inputs {
-            match super::overrides::input(&self.graph, settings, setting) {
-                Ok((node, value)) => drop(self.provided.insert(node, value)),
-                Err(more) => problems.extend(more),
-            }
-        }
-        self
     }
 
     fn narrowed(self, settings: &Settings) -> Selection {

@@ -22,8 +22,10 @@ impl Graph {
 
     /// What is wrong whatever the settings are: names, cycles and types.
     pub(crate) fn structural_problems(&self) -> Vec<Problem> {
-        if self.len() > MAX_NODES {
-            let message = format!("the graph has over {MAX_NODES} nodes; use a fan-out for lists");
+        if self.len() > MAX_NODES || self.deps.is_full() || self.names.is_full() {
+            let message = format!(
+                "the graph has over {MAX_NODES} nodes, 2³² deps or 4 GiB of names; use a fan-out for lists"
+            );
             return vec![Problem::new(ProblemKind::Setting, message)];
         }
         let mut problems = self.problems.clone();

@@ -97,13 +97,19 @@ impl Edges {
         self.bounds.push(self.edges.len() as u32);
     }
 
-    /// Adds to the list of the last node.
+    /// Adds to the list of the last node, unless it [is full](Edges::is_full).
     #[inline]
     pub(crate) fn push(&mut self, edge: Edge) {
-        if let [_, .., end] = &mut self.bounds[..] {
-            *end = end.checked_add(1).expect("a graph has fewer than 2³² edges");
+        if let [_, .., end] = &mut self.bounds[..]
+            && *end < u32::MAX
+        {
+            *end += 1;
             self.edges.push(edge);
         }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.edges.len() == u32::MAX as usize
     }
 
     /// The number of nodes.

@@ -39,6 +39,7 @@ impl NodeIndex {
 pub(crate) struct Names {
     text: String,
     ends: Vec<u32>,
+    is_full: bool,
     /// Made on the first look-up, after which no name is added.
     index: OnceLock<Index>,
 }
@@ -67,9 +68,23 @@ impl Names {
     pub(crate) fn push_str(&mut self, name: &str) -> NodeIndex {
         debug_assert!(self.index.get().is_none(), "a name was added after a look-up");
         self.text.push_str(name);
-        self.ends
-            .push(self.text.len().try_into().expect("the names of a graph take less than 4 GiB"));
+        let end = u32::try_from(self.text.len()).unwrap_or_else(|_| self.leave_out());
+        self.ends.push(end);
         NodeIndex::at(self.ends.len() - 1)
+    }
+
+    /// Takes back a name for which there is no room, and gives where the one before it ends.
+    #[cold]
+    fn leave_out(&mut self) -> u32 {
+        let end = self.ends.last().copied().unwrap_or(0);
+        self.text.truncate(end as usize);
+        self.is_full = true;
+        end
+    }
+
+    /// Whether a name was left out, which makes its graph invalid.
+    pub(crate) fn is_full(&self) -> bool {
+        self.is_full
     }
 
     pub(crate) fn len(&self) -> usize {

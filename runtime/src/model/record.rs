@@ -27,16 +27,6 @@ pub enum NodeState {
 }
 
 impl NodeState {
-    #[cfg(feature = "journal")]
-    pub(crate) const ALL: [NodeState; 6] = [
-        NodeState::Succeeded,
-        NodeState::Failed,
-        NodeState::Skipped,
-        NodeState::UpstreamFailed,
-        NodeState::Cancelled,
-        NodeState::Stopped,
-    ];
-
     /// Whether a run can succeed with a node in this state.
     pub(crate) fn is_ok(self) -> bool {
         matches!(self, NodeState::Succeeded | NodeState::Skipped | NodeState::Stopped)

@@ -25,8 +25,8 @@ mod shared_map;
 mod source;
 mod span;
 pub(crate) mod typing;
-mod uses;
-mod value_type;
+pub(crate) mod uses;
+pub(crate) mod value_type;
 
 pub(crate) use body::{Body, Work};
 
@@ -48,9 +48,5 @@ pub use source::Outlet;
 pub use span::Span;
 pub(crate) use span::SpanSink;
 pub use uses::Used;
-#[cfg(feature = "journal")]
-pub(crate) use uses::Uses;
 
-#[cfg(any(feature = "journal", feature = "temporal"))]
-pub(crate) use value_type::Codec;
 pub(crate) use value_type::{ParamsType, ValueType};

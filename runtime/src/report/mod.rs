@@ -8,7 +8,7 @@ mod node;
 mod outputs;
 mod run;
 mod summary;
-mod usage;
+pub(crate) mod usage;
 mod whole;
 
 pub use critical::CriticalPath;
@@ -19,9 +19,5 @@ pub(crate) use facts::Facts;
 pub(crate) use node::Children;
 pub use node::{ChildReport, NodeReport};
 pub use run::Run;
-#[cfg(feature = "cli")]
-pub(crate) use usage::PoolUsage;
 pub(crate) use usage::Usage;
-#[cfg(any(feature = "profiler", all(feature = "cli", feature = "journal")))]
-pub(crate) use usage::spending;
 pub use whole::Report;

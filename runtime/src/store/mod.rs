@@ -8,15 +8,13 @@ pub(crate) mod files;
 #[cfg(feature = "journal")]
 pub mod journal;
 #[cfg_attr(not(feature = "journal"), allow(dead_code))]
-mod seam;
+pub(crate) mod seam;
 #[cfg(any(feature = "journal", feature = "temporal"))]
 #[cfg_attr(not(feature = "journal"), allow(dead_code))]
 pub(crate) mod values;
 
 #[cfg(any(feature = "journal", feature = "temporal"))]
 pub(crate) use elements::shown;
-#[cfg(feature = "temporal")]
-pub(crate) use seam::identity_of_batch;
 pub(crate) use seam::{
     ChildOpening, Commit, Lookup, PoolCharge, Recalled, Store, StoredItem, charged_at,
 };

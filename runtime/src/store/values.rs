@@ -8,7 +8,7 @@ use crate::graph::NodeDef;
 use crate::model::failure::Failure;
 use crate::model::policy::Storing;
 use crate::model::value::{Type, Value};
-use crate::op::Codec;
+use crate::op::value_type::Codec;
 use crate::op::{Lossy, ValueType};
 
 /// SQLite takes rows of up to 10⁹ bytes.

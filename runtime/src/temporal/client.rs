@@ -33,7 +33,8 @@ use crate::host::local::Launch;
 use crate::model::random;
 use crate::model::text::{Printable, quoted_list};
 use crate::report::{Error, Run};
-use crate::workflow::{EventSource, Workflow};
+use crate::workflow::Workflow;
+use crate::workflow::events::EventSource;
 
 /// A connection to Temporal, on which workflows run. Cheap to clone.
 ///

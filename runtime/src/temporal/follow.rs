@@ -29,7 +29,7 @@ use crate::model::portable::Portable;
 use crate::model::sync::lock;
 use crate::op::SharedMap;
 use crate::report::{Error, Facts, Report, Run};
-use crate::workflow::EventSource;
+use crate::workflow::events::EventSource;
 
 /// A server may bill each request, so after a run's first minute events come once a second.
 const LATER_PAUSE: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(1));

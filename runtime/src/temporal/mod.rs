@@ -38,7 +38,7 @@ mod group;
 mod handle;
 mod journal;
 mod keeper;
-mod prepare;
+pub(crate) mod prepare;
 mod relay;
 mod remote_run;
 #[cfg(feature = "test-util")]
@@ -50,7 +50,5 @@ pub use dispatcher::WorkerReport;
 pub use error::{Refusal, TemporalError};
 pub use group::TemporalGroup;
 pub use prepare::check;
-#[cfg(feature = "cli")]
-pub(crate) use prepare::check_under;
 pub use remote_run::RemoteRun;
 pub use worker::Worker;

@@ -11,7 +11,8 @@ use super::follow::{Ended, Follower, Leftovers, Orders};
 use super::journal::RunJournal;
 use crate::host::local::joined;
 use crate::report::{Error, Run};
-use crate::workflow::{EventSource, Events};
+use crate::workflow::Events;
+use crate::workflow::events::EventSource;
 
 /// A run on Temporal. Dropping this only stops following it: the run goes on, and
 /// [`Client::attach`](super::Client::attach) finds it again. A run with a journal stops instead.

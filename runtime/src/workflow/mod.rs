@@ -1,10 +1,10 @@
 //! [`Workflow`]: a graph with its settings, and the ways to run it.
 
-mod child;
+pub(crate) mod child;
 #[cfg(feature = "temporal")]
 mod client;
 mod dry_run;
-mod events;
+pub(crate) mod events;
 #[cfg(feature = "test-util")]
 mod explore;
 mod handle;
@@ -25,10 +25,6 @@ use std::fmt::{self, Debug};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-#[cfg(feature = "temporal")]
-pub(crate) use child::OnWorker;
-#[cfg(feature = "temporal")]
-pub(crate) use events::EventSource;
 pub use events::Events;
 #[cfg(feature = "test-util")]
 pub use explore::{Counterexample, Exploration, ExploreError};

@@ -8,10 +8,8 @@ mod observer;
 mod pace;
 mod rows;
 mod screen;
-mod table;
+pub(super) mod table;
 
 pub(super) use self::logs::show_logs;
 pub(super) use self::observer::Progress;
 pub(super) use self::screen::{clear_at_exit, say_soon, write};
-#[cfg(feature = "journal")]
-pub(super) use table::failed_item;

@@ -9,7 +9,8 @@ use crate::model::failure::Failure;
 use crate::model::pool::Costs;
 use crate::model::record::Origin;
 use crate::model::usage::Limit;
-use crate::report::{DryRun, Error, NodeReport, PoolUsage, Report, Run};
+use crate::report::usage::PoolUsage;
+use crate::report::{DryRun, Error, NodeReport, Report, Run};
 
 /// Raised when a key changes its meaning or goes away. New keys may appear at any time.
 const VERSION: u32 = 1;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::cli::output::{self, Status};
 use crate::cli::profiling::{ControlArgs, Profiling};
 use crate::model::text::Printable;
-use crate::observe::profiler::WholeFile;
+use crate::observe::profiler::whole_file::WholeFile;
 use crate::observe::render::HtmlReport;
 use crate::report::Error;
 use crate::workflow::Workflow;

@@ -69,7 +69,7 @@ impl TemporalArgs {
     async fn client(&self, workflow: &Workflow) -> Result<Client, Error> {
         workflow.plan()?;
         let config = self.connect.config(workflow)?;
-        temporal::check_under(workflow, &config)?;
+        temporal::prepare::check_under(workflow, &config)?;
         Client::connect(config).await
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::reader::{At, Reader, Source, is_free};
 use crate::encoding::tree::{Pair, Tree};
 use crate::exec::fault::FaultPlan;
-use crate::exec::fault::messages::check_kind;
+use crate::exec::fault::messages::plan::check_kind;
 use crate::graph::Graph;
 use crate::model::problem::ProblemKind;
 use crate::report::Error;

@@ -7,7 +7,7 @@ mod canonical;
 mod decoder;
 mod encoder;
 mod format;
-mod json;
+pub(crate) mod json;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -17,7 +17,5 @@ pub(crate) use self::canonical::Content;
 pub(crate) use self::decoder::decode;
 pub(crate) use self::encoder::{encode, encode_for};
 pub(crate) use self::format::CodecError;
-#[cfg(all(feature = "journal", feature = "cli"))]
-pub(crate) use self::json::quoted;
 pub(crate) use self::json::to_json;
 pub(crate) use self::survey::{Paths, Survey};

@@ -9,6 +9,7 @@ mod de_error;
 mod debug_fields;
 mod diagnose;
 mod display;
+pub(crate) mod duration;
 mod error;
 mod file;
 mod flag;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::duration;
+use super::duration;
 
 pub(super) fn is_null(text: &str) -> bool {
     matches!(text, "" | "~" | "null" | "Null" | "NULL")

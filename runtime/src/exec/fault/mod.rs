@@ -2,13 +2,11 @@
 
 mod executor;
 pub(crate) mod messages;
-mod plan;
+pub(crate) mod plan;
 #[cfg(feature = "messages")]
 mod sender;
 
 pub(crate) use executor::{Faulty, Injection, Injector, TryCounts};
 pub use plan::FaultPlan;
-#[cfg(feature = "temporal")]
-pub(crate) use plan::NodeFaults;
 #[cfg(feature = "messages")]
 pub use sender::{FaultySender, MessageSender};

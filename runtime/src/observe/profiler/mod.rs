@@ -23,7 +23,7 @@ mod thread;
 mod timeline;
 mod trace;
 mod watcher;
-mod whole_file;
+pub(crate) mod whole_file;
 mod zmtp;
 
 pub use broadcast::{Broadcast, Delivery};
@@ -34,5 +34,3 @@ pub use listener::Listener;
 pub use protocol::{
     Control, ControlHandler, ControlKind, ProfilerConfig, ProfilerStart, ProfilerStop,
 };
-#[cfg(feature = "cli")]
-pub(crate) use whole_file::WholeFile;

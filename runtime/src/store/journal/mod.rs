@@ -7,7 +7,7 @@
 // file; `session` is the store of one run, which the modules from `sight` to `commit` add to, and
 // `api` offers; `runs` and `advice` are the view from outside.
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-mod advice;
+pub(crate) mod advice;
 mod api;
 mod basis;
 mod begin_pass;
@@ -35,7 +35,7 @@ mod runs;
 mod save;
 mod session;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-mod show;
+pub(crate) mod show;
 mod sight;
 mod spending;
 mod sql;
@@ -46,16 +46,12 @@ mod streams;
 mod tests;
 
 pub use advice::Repeat;
-#[cfg(feature = "cli")]
-pub(crate) use advice::{cache_notes, path_notes};
 pub(crate) use advice::{cache_problems, repeats};
 pub use error::{JournalError, JournalErrorKind};
 pub(crate) use opening::Opening;
 pub use runs::{Journal, JournalNode, JournalRun, Pruned};
 pub(crate) use session::Session;
 pub use show::JournalFailure;
-#[cfg(feature = "cli")]
-pub(crate) use show::StoredNode;
 pub(crate) use sql::choice::{Flags, Resume};
 pub use status::{NodeStatus, RunStatus};
 pub(crate) use store::SessionStore;

@@ -9,7 +9,8 @@ use crate::model::edges::EdgeKind;
 use crate::model::name::NodeIndex;
 use crate::model::policy::Storing;
 use crate::model::value::Type;
-use crate::op::{Uses, registry};
+use crate::op::registry;
+use crate::op::uses::Uses;
 use crate::store::files::Folders;
 use crate::store::values::{Encoding, NoEncoding};
 

@@ -18,7 +18,7 @@ use super::sql::row::{CACHE, all};
 use super::sql::runs::{self, NodeRow};
 use crate::encoding::codec;
 use crate::engine::Made;
-use crate::exec::gather;
+use crate::exec::lists::gather;
 use crate::model::failure::Failure;
 use crate::model::portable::Portable;
 use crate::model::text::{Name, Printable, counted, suggest};

@@ -9,7 +9,8 @@ use crate::encoding::codec::Content;
 use crate::model::edges::Edge;
 use crate::model::failure::Failure;
 use crate::model::name::NodeIndex;
-use crate::op::{Call, Extras, Input, Uses};
+use crate::op::uses::Uses;
+use crate::op::{Call, Extras, Input};
 use crate::store::files::Folders;
 
 impl Session {

@@ -71,7 +71,9 @@ impl NodeStatus {
     }
 
     pub(super) fn of_state(state: &str) -> Self {
-        let mut known = NodeState::ALL.map(Self::Settled).into_iter().chain([Self::Started]);
+        use NodeState::*;
+        let settled = [Succeeded, Failed, Skipped, UpstreamFailed, Cancelled, Stopped];
+        let mut known = settled.map(Self::Settled).into_iter().chain([Self::Started]);
         known.find(|status| status.as_str() == state).unwrap_or(Self::Pending)
     }
 }

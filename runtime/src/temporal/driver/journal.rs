@@ -10,7 +10,7 @@ use crate::model::name::NodeIndex;
 use crate::model::pool::{Charge, Costs, Key};
 use crate::model::record::Stop;
 use crate::op::Use;
-use crate::store::identity_of_batch;
+use crate::store::seam::identity_of_batch;
 use crate::temporal::blob::Blob;
 use crate::temporal::dispatcher::Arrival;
 use crate::temporal::questions::{Answer, Answers, Notice, Question, Questions, Sought, Token};

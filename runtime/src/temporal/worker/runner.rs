@@ -31,7 +31,8 @@ use crate::temporal::cipher::mismatch;
 use crate::temporal::store::{BlobStore, RunStore, StoreError};
 use crate::temporal::values::{ValueError, Values, encode};
 use crate::temporal::wire::{Done, Ending, ItemDone, OpRef, Order, Reply, RunRef};
-use crate::workflow::{OnWorker, Workflow};
+use crate::workflow::Workflow;
+use crate::workflow::child::OnWorker;
 
 /// How long an attempt that has timed out may take to let go before the run is told without it.
 const TIME_TO_LET_GO: Duration = Duration::from_millis(50);

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "messages")]
 mod injector;
-mod plan;
+pub(crate) mod plan;
 
 #[cfg(feature = "messages")]
 pub(crate) use injector::MessageInjector;
@@ -10,5 +10,3 @@ pub(crate) use injector::MessageInjector;
 pub use injector::SendError;
 
 pub(crate) use plan::MessageFaults;
-#[cfg(feature = "yaml")]
-pub(crate) use plan::check_kind;

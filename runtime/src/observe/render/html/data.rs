@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use super::flow::Flow;
 use super::lists::{self, Room};
 use super::recording::{Recording, Slice, Tally, shortened};
-use crate::graph::DEFAULT_CONCURRENCY;
+use crate::graph::rules::DEFAULT_CONCURRENCY;
 use crate::model::duration::micros;
 use crate::model::failure::FailureKind;
 use crate::model::name::NodeIndex;
 use crate::model::record::{NodeState, Origin};
 use crate::observe::order::places_by_start;
-use crate::report::{Report, spending};
+use crate::report::Report;
+use crate::report::usage::spending;
 
 /// More than a picture can hold, so that a picture's nodes are all there, at their own positions.
 const MAX_NODES: usize = 10_000;
