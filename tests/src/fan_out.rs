@@ -62,6 +62,18 @@ async fn a_long_list_keeps_its_order_through_stragglers_and_failures() {
 }
 
 #[tokio::test]
+async fn a_filter_takes_room_only_for_what_it_keeps() {
+    #[op(deps = [upto], each = upto, flatten)]
+    async fn few(upto: usize) -> Option<usize> {
+        upto.is_multiple_of(1_000).then_some(upto)
+    }
+
+    let run = Workflow::of::<few>().params::<upto>(3_000).run().await.unwrap();
+    let kept = run.output::<few>().unwrap();
+    assert_eq!((&kept[..], kept.capacity()), (&[0, 1_000, 2_000][..], 3));
+}
+
+#[tokio::test]
 async fn two_fan_outs_over_an_empty_list_give_an_empty_list_once() {
     #[op(deps = [upto], each = upto)]
     fn once(upto: usize) -> usize {

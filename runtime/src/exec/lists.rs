@@ -59,7 +59,11 @@ pub(crate) fn pack(def: NodeDef<'_>, results: &mut Results<Value>, length: usize
     let Some(ty) = def.gather() else { return };
     let mut start = results.pages.pop();
     if start.as_mut().is_none_or(|start| Arc::get_mut(start).is_some()) {
-        (ty.append)(&mut start, &mut results.take_next(|it| Arc::strong_count(it) == 1), length);
+        let mut next = results.take_next(|it| Arc::strong_count(it) == 1).peekable();
+        // Under `flatten` nothing ever moves, and `length` says nothing of the list.
+        if next.peek().is_some() {
+            (ty.append)(&mut start, &mut next, length);
+        }
     }
     results.pages.extend(start);
 }

@@ -4,12 +4,11 @@
 //! that pace, the runner on standby sleeps. It steps in at once if the other meets an op that waits, and
 //! after its nap if that has met one that computes.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Duration;
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
 use crate::model::race::unless;
 use crate::model::time::Time;
@@ -105,27 +104,15 @@ impl Pace {
     }
 
     /// Returns at once unless a runner keeps up the pace.
-    pub(super) async fn stand_by(self: &Arc<Self>) {
+    pub(super) async fn stand_by(&self) {
+        let mut nap = NAPS.0;
         while self.is_kept() {
-            let (ended, pace, (stalled, heard)) =
-                (self.ended.notified(), Arc::clone(self), oneshot::channel());
+            let (ended, seen) = (self.ended.notified(), self.attempts.load(Relaxed));
             // Not tokio's timer, which is coarser, and which a run without time limits does not need.
-            tokio::task::spawn_blocking(move || pace.nap_until_stalled(stalled));
-            if unless(ended, heard).await.is_some() {
+            let napped = tokio::task::spawn_blocking(move || std::thread::sleep(nap));
+            if unless(ended, napped).await.is_some() && self.attempts.load(Relaxed) == seen {
                 return self.quick_runner.store(0, Relaxed);
             }
-        }
-    }
-
-    /// Drops `stalled` once a nap has passed without an attempt, or nobody waits for that any more.
-    fn nap_until_stalled(&self, stalled: oneshot::Sender<()>) {
-        let (mut seen, mut nap) = (None, NAPS.0);
-        while !stalled.is_closed()
-            && let now = Some(self.attempts.load(Relaxed))
-            && now != seen
-        {
-            seen = now;
-            std::thread::sleep(nap);
             nap = (nap + nap / 2).min(NAPS.1);
         }
     }

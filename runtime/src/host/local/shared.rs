@@ -62,7 +62,7 @@ pub(super) struct Shared {
     /// Events wait for whoever holds `watchers`.
     pub(super) has_events: AtomicBool,
     pub(super) threads: Threads,
-    pub(super) pace: Arc<Pace>,
+    pub(super) pace: Pace,
     /// Wakes the caller's future: the run is done, or needs an earlier timer.
     pub(super) supervisor: Notify,
     pub(super) is_broken: AtomicBool,
@@ -124,7 +124,7 @@ impl Shared {
             watchers: Mutex::new(watchers),
             has_events: AtomicBool::new(false),
             threads: Threads::default(),
-            pace: Arc::new(Pace::new(runtime.metrics().num_workers() > 1)),
+            pace: Pace::new(runtime.metrics().num_workers() > 1),
             supervisor: Notify::new(),
             is_broken: AtomicBool::new(false),
             plan,

@@ -9,7 +9,7 @@ use crate::model::edges::{Edge, EdgeKind, Edges};
 use crate::model::name::NodeIndex;
 
 /// How many items of a fan-out over whole lists may wait for a retry or for the store, beyond those
-/// that can run. In an outage no more than these are started in vain.
+/// that can run. In an outage no more than these are started in vain, unless the window was widened.
 const WAITING_ITEMS: usize = 1_000;
 
 /// The bounds of a default window, unless its stages can hold more at once.

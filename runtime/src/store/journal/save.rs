@@ -165,7 +165,6 @@ impl Session {
         pass: &mut Pass,
         key: &ItemKey,
         value: Vec<u8>,
-
         is_pinned: bool,
     ) -> NewItem {
         let files = key.details.as_ref().and_then(|details| lock(&details.files).take());

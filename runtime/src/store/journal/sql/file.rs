@@ -18,7 +18,7 @@ use crate::store::journal::error::{Cause, FORMAT_VERSION, Result};
 
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"OPWV") as i64;
 
-/// Twice SQLite's default, which halves the system calls for many items. A small commit writes more for it.
+/// Of a new file. Twice SQLite's default halves the system calls for many items; a small commit writes more.
 const PAGE_BYTES: i64 = 8 << 10;
 
 /// So much of the log is copied into the file at a time, as SQLite does with its own size of pages.
@@ -79,7 +79,8 @@ pub(crate) fn open(path: &Path, access: Access) -> Result<Connection> {
     // without waiting for the disk.
     sql.pragma_update(None, "journal_mode", "wal")?;
     sql.pragma_update(None, "synchronous", "normal")?;
-    sql.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / PAGE_BYTES)?;
+    let page_bytes: i64 = sql.pragma_query_value(None, "page_size", |row| row.get(0))?;
+    sql.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / page_bytes)?;
     Ok(sql)
 }
 

@@ -67,14 +67,18 @@ enum Insert {
 
 impl Insert {
     fn text(self) -> &'static str {
-        static TEXTS: LazyLock<[String; 3]> = LazyLock::new(|| {
-            let (chosen, next) = (("REPLACE", ", id", ", ?"), ("FAIL", "", ""));
-            [(chosen, 1), (chosen, BULK), (next, BULK)].map(|((or, id, its), count)| {
-let rows = vec![format!("(?1, ?, ?, ?, ?, ?{its})"); count].join(", ");
-format!("INSERT OR {or} INTO items (made, input, value, seen, pinned, place{id}) VALUES {rows}")
-})
-        });
+        static TEXTS: LazyLock<[String; 3]> =
+            LazyLock::new(|| [Insert::One, Insert::Many, Insert::Next].map(Insert::write));
         &TEXTS[self as usize]
+    }
+
+    fn write(self) -> String {
+        let (or, id, its) =
+            if self == Insert::Next { ("FAIL", "", "") } else { ("REPLACE", ", id", ", ?") };
+        let count = if self == Insert::One { 1 } else { BULK };
+        let rows = vec![format!("(?1, ?, ?, ?, ?, ?{its})"); count].join(", ");
+        let columns = "made, input, value, seen, pinned, place";
+        format!("INSERT OR {or} INTO items ({columns}{id}) VALUES {rows}")
     }
 
     fn run(self, sql: &Connection, pass: i64, items: &[NewItem]) -> Result<()> {
