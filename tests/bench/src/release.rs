@@ -86,9 +86,15 @@ pub fn run() {
         "ms",
         Target::AtMost(1.1),
     );
-    let [with, without] = ["large", "large-unjournalled"].map(|case| compare(programs, case));
-    for (at, when, target) in [(0, "then", Target::None), (1, "today", Target::AtMost(1.3))] {
-        let measure = format!("30,000 outputs of 10 kB, {when}: with a journal / without");
-        ratio(&measure, with[at].peak_mib, without[at].peak_mib, "MiB at the peak", target);
+    for (case, outputs, most) in [
+        ("large", "30,000 outputs of 10 kB", Target::AtMost(1.3)),
+        ("watched", "100,000 outputs of 100 bytes", Target::None),
+    ] {
+        let [with, without] =
+            [case, &format!("{case}-unjournalled")].map(|case| compare(programs, case));
+        for (at, when, target) in [(0, "then", Target::None), (1, "today", most)] {
+            let measure = format!("{outputs}, {when}: with a journal / without");
+            ratio(&measure, with[at].peak_mib, without[at].peak_mib, "MiB at the peak", target);
+        }
     }
 }

@@ -24,9 +24,10 @@ pub(super) enum Equals {
     Placed(UnderWay),
 }
 
-/// How many of each element have come so far. Most come once, and those take half the room.
+/// How many of each element have come so far. Most come once, and those take a quarter of the room.
 pub(super) struct Counts {
-    seen: HashSet<u128, RandomState>,
+    /// Half of each hash. Should two share it, the later is counted once too often, each time alike.
+    seen: HashSet<u64, RandomState>,
     repeats: HashMap<u128, u32, RandomState>,
 }
 
@@ -40,7 +41,7 @@ impl Counts {
 
     /// Gives how many equal ones have come before it.
     pub(super) fn add(&mut self, element: u128) -> u32 {
-        if self.seen.insert(element) {
+        if self.seen.insert(element as u64) {
             return 0;
         }
         *self.repeats.entry(element).and_modify(|k| *k += 1).or_insert(1)

@@ -73,6 +73,7 @@ fn main() {
     let work = async {
         match case.as_str() {
             "watched" => watched(100_000, 100, Some(&journal)).await,
+            "watched-unjournalled" => watched(100_000, 100, None).await,
             "large" => watched(30_000, 10_000, Some(&journal)).await,
             "large-unjournalled" => watched(30_000, 10_000, None).await,
             "chain" => built_and_run(Shape::chain(10_000)).await,
