@@ -138,7 +138,6 @@ pub(crate) enum Input<V> {
     /// With what the child has spent. After its last one the attempt waits for its slots, until
     /// [`Command::Resume`].
     ChildEnded(TaskId, Costs),
-
     /// Under [`Limits::host_times_attempts`]: an attempt has run for so long, which was its limit.
     TimedOut(TaskId, Duration),
     /// Answers [`Command::Save`].

@@ -29,20 +29,10 @@ impl<V> Made<V> {
 /// Outcomes by position, in the order in which they came.
 pub(crate) type Page<V> = Vec<(usize, Result<Made<V>, Portable>)>;
 
-/// Puts outcomes from the position `start` on in order, the success of an item before a failure of it.
-pub(crate) fn sort<V>(page: &mut Page<V>, start: usize) {
-    if page.is_sorted_by(|a, b| a.0 < b.0) {
-        return;
-    }
-    // Most positions are there once, so they can be put in their places before they are compared.
-    for at in 0..page.len() {
-        while let (own, place) = (page[at].0, page[at].0.wrapping_sub(start))
-            && page.get(place).is_some_and(|&(other, _)| other != own)
-        {
-            page.swap(at, place);
-        }
-    }
-    page.sort_unstable_by_key(|(position, outcome)| (*position, outcome.is_err()));
+/// Puts outcomes in order, the success of an item before a failure of it.
+pub(crate) fn sort<V>(page: &mut Page<V>) {
+    // They are nearly in order, which the stable sort makes use of.
+    page.sort_by_key(|(position, outcome)| (*position, outcome.is_err()));
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -84,7 +74,7 @@ impl<V> Results<V> {
     /// there, up to the first that is missing or may not move.
     pub(crate) fn take_next(&mut self, may_move: impl Fn(&V) -> bool) -> impl Iterator<Item = V> {
         let start = self.paged.next_outside(0);
-        sort(&mut self.tail, start);
+        sort(&mut self.tail);
         let next = self.tail.iter().zip(start..).take_while(|((position, outcome), at)| {
             position == at && matches!(outcome, Ok(Made::One(value)) if may_move(value))
         });
@@ -117,7 +107,7 @@ impl Ranges {
     }
 
     /// The first position from `start` on that is not in the set.
-    pub(crate) fn next_outside(&self, start: usize) -> usize {
+    pub(super) fn next_outside(&self, start: usize) -> usize {
         let found = self.0.get(self.0.partition_point(|&(_, end)| end <= start));
         found.filter(|&&(from, _)| from <= start).map_or(start, |&(_, end)| end)
     }

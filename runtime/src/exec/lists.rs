@@ -82,7 +82,7 @@ pub(crate) fn gather(
     flattens: bool,
     Results { mut pages, paged, tail: mut items }: Results<Value>,
 ) -> Result<(Value, Option<Vec<usize>>), Failure> {
-    sort(&mut items, paged.next_outside(0));
+    sort(&mut items);
     // After a restart an item may be there twice, and its success counts.
     items.dedup_by_key(|(position, _)| *position);
     items.retain(|(position, _)| !paged.contains(*position));

@@ -29,6 +29,6 @@ impl Graph {
         &self,
         settings: &'a Settings,
     ) -> std::collections::BTreeMap<&'a str, Vec<crate::encoding::tree::Tree>> {
-        Sources::new(self, settings, &mut Vec::new()).overrides.0
+        super::overrides::Overrides::new(self, settings, &mut Vec::new()).0
     }
 }

@@ -16,7 +16,14 @@ pub(super) struct Overrides<'a>(pub(super) BTreeMap<&'a str, Vec<Tree>>);
 
 impl<'a> Overrides<'a> {
     pub(super) fn new(graph: &Graph, settings: &'a Settings, problems: &mut Vec<Problem>) -> Self {
-        Overrides(by_node(graph, settings, problems))
+        let mut overrides = BTreeMap::<&str, Vec<Tree>>::new();
+        for setting in &settings.overrides {
+            match parse(graph, setting, flag_of("--set", setting, settings)) {
+                Ok((node, tree)) => overrides.entry(node).or_default().push(tree),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        Overrides(overrides)
     }
 
     /// Reads the params from trees, or gives `None` if no tree has a say in them.
@@ -29,21 +36,6 @@ impl<'a> Overrides<'a> {
     ) -> Option<Result<Value, Vec<Problem>>> {
         read(graph, node, op, from_code, self.0.get(graph.name(node)).map_or(&[], Vec::as_slice))
     }
-}
-
-fn by_node<'a>(
-    graph: &Graph,
-    settings: &'a Settings,
-    problems: &mut Vec<Problem>,
-) -> BTreeMap<&'a str, Vec<Tree>> {
-    let mut overrides = BTreeMap::<&str, Vec<Tree>>::new();
-    for setting in &settings.overrides {
-        match parse(graph, setting, flag_of("--set", setting, settings)) {
-            Ok((node, tree)) => overrides.entry(node).or_default().push(tree),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    overrides
 }
 
 /// Ends the name of a flag whose value must not be shown.

@@ -11,7 +11,7 @@ use crate::op::{OpDef, ParamsType};
 /// The sources of params, prepared once for all nodes.
 pub(super) struct Sources<'a> {
     settings: &'a Settings,
-    pub(super) overrides: Overrides<'a>,
+    overrides: Overrides<'a>,
 }
 
 impl<'a> Sources<'a> {

@@ -98,8 +98,7 @@ impl Gate {
 
     #[inline]
     fn expire(&mut self, now: Time) {
-        self.starts.iter_mut().for_each(|starts| starts.expire(now));
-        self.rates.iter_mut().for_each(|(_, rate)| rate.expire(now));
+        self.stretches().for_each(|stretch| stretch.expire(now));
     }
 
     /// How many attempts may run at once, as things are.

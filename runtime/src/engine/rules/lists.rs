@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::items::work_of;
-
 use super::step::Step;
 use crate::engine::admission::Pools;
 use crate::engine::protocol::ListFacts;

@@ -226,7 +226,6 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     fn end_if_over(&mut self, stage: u32) {
         let plan = self.plan(stage);
         let (node, own) = (plan.node, &self.state.stages[stage as usize]);
-
         let counts = own.counts;
         let halted = self.state.nodes[node.index()].halt.map(|halt| halt.state);
         let is_complete =

@@ -130,7 +130,6 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
             Some(_) => rules.stage.map_or(0, |stage| self.plan(stage).depth.into()),
         };
         self.state.queues.serial += 1;
-
         let turn = Turn { rank, serial: Reverse(self.state.queues.serial), node, key };
         if rules.pools.is_empty() || !self.join_waiting_lane(turn, rules) {
             self.state.queues.by_class[rules.class as usize].push(turn);
@@ -150,7 +149,7 @@ impl<V: Clone, P: Pools> Step<'_, V, P> {
     #[inline(never)]
     fn hold_back(&mut self, node: NodeIndex, stage: u32, key: Key) -> bool {
         let rules = self.rules(node);
-        let next = self.state.queues.due.get(&(node, key)).and_then(|due| due.front());
+        let next = self.state.queues.next_due(node, key);
         if !rules.fans_out || matches!(next, Some(Due::Parked(_))) {
             return false;
         }

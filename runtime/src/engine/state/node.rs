@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::edges::EdgeKind;
 use crate::model::record::NodeState;
-
 use crate::model::topology::Topology;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, crate::States)]

@@ -192,6 +192,10 @@ impl Queues {
         self.due.contains_key(&(node, key))
     }
 
+    pub(crate) fn next_due(&self, node: NodeIndex, key: Key) -> Option<&Due> {
+        self.due.get(&(node, key))?.front()
+    }
+
     pub(crate) fn take_due(&mut self, node: NodeIndex, key: Key) -> Due {
         let line = self.due.get_mut(&(node, key)).expect("it has work that is due");
         let due = line.pop_front().expect("no line is empty");
@@ -203,8 +207,7 @@ impl Queues {
 
     /// What the next work of a turn is estimated to cost, unless that is no start.
     pub(crate) fn costs_of(&self, turn: Turn) -> Option<&Costs> {
-        let next = self.due.get(&(turn.node, turn.key)).and_then(|due| due.front());
-        next.map_or(Some(Costs::NONE), Due::costs)
+        self.next_due(turn.node, turn.key).map_or(Some(Costs::NONE), Due::costs)
     }
 
     pub(crate) fn has_turns(&self) -> bool {

@@ -12,7 +12,7 @@ use super::port::RunPort;
 use super::shared::Shared;
 use super::spending::Tab;
 use super::step::Step;
-use crate::engine::{Input, ItemOutput, Made, Outcome, Retry, Returned, Task};
+use crate::engine::{Input, ItemOutput, Outcome, Retry, Returned, Task};
 use crate::exec::{Signal, is_true, made_of, mark_failed, results_of, retry_of};
 use crate::model::failure::{Failure, drop_quietly};
 use crate::model::name::NodeIndex;
@@ -269,21 +269,16 @@ impl Shared {
 
     #[inline]
     fn items_of(&self, job: &mut Job, policy: &Policy, value: Value) -> Returned<Value> {
-        let node = job.task.attempt.node;
+        let (node, def) = (job.task.attempt.node, self.plan.graph.node(job.task.attempt.node));
         let output = |result: Value, key: Option<Value>| {
             let store = self.store.as_ref().zip(key);
             let record = store.and_then(|(store, key)| store.record(node, key, &result));
-            let made = match policy.flatten {
-                true => made_of(self.plan.graph.node(node), result),
-                false => Made::One(result),
-            };
-            ItemOutput { made, record }
+            ItemOutput { made: made_of(def, result), record }
         };
         if policy.batch.is_none() {
             return Returned::Item(output(value, job.keys.pop()));
         }
-        let (results, mut keys) =
-            (results_of(self.plan.graph.node(node), value), job.keys.drain(..));
+        let (results, mut keys) = (results_of(def, value), job.keys.drain(..));
         Returned::Batch(results.into_iter().map(|result| output(result, keys.next())).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! How items go into the journal.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::basis::{Basis, Seen};
@@ -20,7 +21,6 @@ use crate::model::sync::lock;
 use crate::model::value::Value;
 use crate::op::Use;
 use crate::store::elements::Lists;
-
 use crate::store::values::BadValue;
 
 impl Session {
@@ -67,19 +67,15 @@ impl Session {
         let mut pass = lock(&node.pass);
         let (mut rows, mut turns, mut failed) =
             (Vec::with_capacity(page.len()), Vec::new(), Vec::new());
-        let mut placed = Vec::new();
+        let (mut placed, lists) = (Vec::new(), LazyCell::new(|| Lists::of(&self.plan, id)));
         for record in page {
             match (record, pass.as_deref_mut()) {
                 (ItemRecord::Failed { key, position, attempts, failure }, pass) => {
                     let key = key.map(ItemKey::of);
                     let shown = key.as_ref().and_then(|key| key.element.as_ref()).zip(pass);
-                    let element = shown.and_then(|(shown, pass)| {
-                        shown.encoded(&Lists::of(&self.plan, id), &pass.inputs)
-                    });
-                    failed.push(FailureRow {
-                        element,
-                        ..failure_row(key, position, attempts, failure.0)
-                    })
+                    let element =
+                        shown.and_then(|(shown, pass)| shown.encoded(&lists, &pass.inputs));
+                    failed.push(failure_row(key, position, attempts, failure.0, element))
                 }
                 (ItemRecord::Placed(key, position), Some(pass)) => {
                     let (key, position) = (
@@ -215,9 +211,10 @@ fn failure_row(
     position: Option<usize>,
     attempts: u32,
     failure: Failure,
+    element: Option<Vec<u8>>,
 ) -> FailureRow {
     let error = Failure::catch(|| format!("{failure:#}")).unwrap_or_else(|panic| panic.to_string());
     drop_quietly(failure);
     let number = key.as_ref().map_or(position.unwrap_or_default() as u32, |key| key.number);
-    FailureRow { number, position, attempts, error, element: None }
+    FailureRow { number, position, attempts, error, element }
 }

@@ -33,8 +33,7 @@ impl Driver {
         if !self.engine.is_opening(node) {
             return;
         }
-        if let Some(plan) = self.engine.stage(node).filter(|plan| plan.fans_out() && !plan.streams)
-        {
+        if let Some(plan) = self.engine.stage(node).filter(|plan| plan.is_over_lists()) {
             let is_limited = |dep| self.engine.topology().is_limited(node, dep);
             let limit = self.engine.limit().filter(|_| is_limited(plan.ties[0].dep));
             self.post(node, Work::Open { limit }, Purpose::Open(node, looks_up));
